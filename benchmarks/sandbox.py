@@ -10,15 +10,17 @@ from pathlib import Path
 
 from hotlap.runner.folder import claim_folder
 from hotlap.runner.host_environment import host_environment
-from hotlap.runner.places.host import Host, Launcher
+from hotlap.runner.places.host import Host
+from hotlap.runner.places.launcher import Launcher
 from hotlap.runner.places.sandbox import Sandbox, plan_sandbox
+from hotlap.runner.removal import Bin
 
 ROUNDS = 200
 
 
-async def time_one(home: Path, launcher: Launcher, sandbox: Sandbox | None) -> float:
+async def time_one(home: Path, launcher: Launcher, bin_: Bin, sandbox: Sandbox | None) -> float:
     """Milliseconds from asking for a place until it can start a command."""
-    async with claim_folder(home, "benchmark") as folder:
+    async with claim_folder(home, "benchmark", bin_) as folder:
         start = time.perf_counter()
         async with Host.open(launcher, {}, *(sandbox.arguments(folder, ()) if sandbox else ())):
             return (time.perf_counter() - start) * 1000
@@ -27,9 +29,12 @@ async def time_one(home: Path, launcher: Launcher, sandbox: Sandbox | None) -> f
 async def main(home: Path) -> None:
     env = host_environment(os.environ)
     sandbox = plan_sandbox(env, {}, home, home / "downloads", visible=[], writable=[])
-    with closing(Launcher()) as launcher:
+    with closing(Launcher()) as launcher, closing(Bin()) as bin_:
         rounds = [
-            (await time_one(home, launcher, sandbox), await time_one(home, launcher, None))
+            (
+                await time_one(home, launcher, bin_, sandbox),
+                await time_one(home, launcher, bin_, None),
+            )
             for _ in range(ROUNDS)
         ]
     isolated, bare = (sorted(times) for times in zip(*rounds, strict=True))

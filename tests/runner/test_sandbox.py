@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import shutil
@@ -372,3 +373,27 @@ def test_where_no_sandbox_can_be_made_hotlap_refuses_or_asks_once(project):
     assert "ran without a sandbox" in project.run("--isolation", "auto").out
     assert "Run them anyway" in answer_on_a_terminal(project, b"y\n").stderr
     assert "ran without a sandbox" in project.run().out
+
+
+def one_after_another(*scripts):
+    jobs = (
+        f"  j{n}: {{runs-on: self-hosted, needs: [{f'j{n - 1}' * bool(n)}], steps: [{{run: {json.dumps(script)}}}]}}\n"
+        for n, script in enumerate(scripts)
+    )
+    return f"on: push\njobs:\n{''.join(jobs)}"
+
+
+def test_a_keeper_takes_nothing_of_one_job_to_the_next(project, user):
+    look = 'echo $(readlink /proc/self/ns/pid) $(wc -l < /proc/mounts) $(pgrep -c sleep) $(ls /tmp/left /dev/shm/left) >> "$TRACE"'
+    leave = "touch /tmp/left /dev/shm/left; mount -t tmpfs none /mnt || true; setsid sleep 600 &> /dev/null &"
+    project.workflow(one_after_another(f"{look}; {leave}", look))
+    first, second = project.run().trace
+    assert first == second and first.endswith(" 0")
+
+
+def test_a_plain_users_job_cannot_follow_its_keeper_out(project):
+    project.use_sandbox("plain")
+    outcome = project.run_steps("""
+        - run: for way in /proc/1/fd/{3..9} /proc/1/ns/mnt /proc/1/mem; do (true < $way) || echo refused; done >> "$TRACE"
+    """)
+    assert outcome.trace == ["refused"] * 9

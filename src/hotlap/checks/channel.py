@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 INPUTS = "inputs"
@@ -35,6 +35,10 @@ def leave_report(folder: Path, kind: str, report: bytes, *, replace: bool = Fals
     return ""
 
 
-def reports_left(folder: Path, kind: str) -> list[Path]:
-    """The oldest first."""
-    return sorted(folder.glob(f"{kind}*.json"))
+def reports_left(folder: Path, kinds: Collection[str]) -> list[tuple[str, Path]]:
+    """Each with its kind. Within a kind, the oldest is first."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if name.endswith(".json"))
+    except OSError:
+        return []
+    return [(kind, folder / name) for kind in kinds for name in names if name.startswith(kind)]

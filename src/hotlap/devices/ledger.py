@@ -62,17 +62,28 @@ class Ledger:
     @contextlib.contextmanager
     def edit(self) -> Iterator[Page]:
         """The page without its dead tickets. No other process can edit until the block ends."""
+        with self.alone():
+            before = self._glance_at(names := os.listdir(self.folder))
+            old, page = self._read(before.number)
+            page.tickets = [t for t in page.tickets if before.held & {t.token, t.owner}]
+            self.seen = before
+            yield page
+            if (new := msgspec.json.encode(page)) != old:
+                self._write(before.number + 1, new)
+                self.seen = Glance(before.number + 1, self.seen.held)
+            self._tidy(names)
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keeps other processes from editing."""
         try:
-            with self._alone():
-                before = self._glance_at(names := os.listdir(self.folder))
-                old, page = self._read(before.number)
-                page.tickets = [t for t in page.tickets if before.held & {t.token, t.owner}]
-                self.seen = before
-                yield page
-                if (new := msgspec.json.encode(page)) != old:
-                    self._write(before.number + 1, new)
-                    self.seen = Glance(before.number + 1, self.seen.held)
-                self._tidy(names)
+            folder = self._open_folder()
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                yield
+            finally:
+                fcntl.flock(folder, fcntl.LOCK_UN)  # A fork in another thread may have a copy.
+                os.close(folder)
         except OSError as error:
             fix = f"let every user write to it, or set {FOLDER_VARIABLE} to a folder that they can"
             raise HotlapError(
@@ -80,7 +91,7 @@ class Ledger:
             ) from None
 
     def lock(self, token: str) -> int:
-        """A new, held lock. Only during an edit, or it could be tidied away before it is held."""
+        """A new, held lock. Only while `alone`, or it could be tidied away before it is held."""
         file = self._create(token)
         fcntl.flock(file, fcntl.LOCK_EX)
         self.seen = Glance(self.seen.number, self.seen.held | {token})
@@ -94,19 +105,12 @@ class Ledger:
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
-    @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _open_folder(self) -> int:
         if not os.path.isdir(self.folder):
             with contextlib.suppress(FileExistsError):
                 self.folder.mkdir(parents=True)
                 self.folder.chmod(0o1777)
-        folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-        finally:
-            fcntl.flock(folder, fcntl.LOCK_UN)  # A fork in another thread may have a copy.
-            os.close(folder)
+        return os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
 
     def _is_held(self, name: str) -> bool:
         try:

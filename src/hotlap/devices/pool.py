@@ -69,8 +69,8 @@ class Pool:
         lock = None
         try:
             granted = await self._healthy_grant(_Waiter(ticket, tell))
-            with self._turn():
-                self._holdings[ticket.token] = granted
+            self._holdings[ticket.token] = granted
+            with self._ledger.alone():
                 lock = self._ledger.lock(ticket.token)
             devices = (one for one in self.hardware.found.devices if one.key in granted.devices)
             yield Lease(tuple(devices), granted.slot or 0, lock, need)

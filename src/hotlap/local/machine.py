@@ -10,8 +10,10 @@ from hotlap.local.consent import Ask, agrees
 from hotlap.local.project import Project
 from hotlap.runner.docker.daemon import Daemon, find_daemon
 from hotlap.runner.host_environment import host_environment
-from hotlap.runner.places.host import Launcher
-from hotlap.runner.places.sandbox import Sandbox, plan_sandbox, read_shares, why_no_sandbox
+from hotlap.runner.places.launcher import Launcher
+from hotlap.runner.places.probe import SandboxProbe
+from hotlap.runner.places.sandbox import Sandbox, plan_sandbox, read_shares
+from hotlap.runner.removal import Bin
 from hotlap.runner.setting import Machine
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
@@ -25,8 +27,9 @@ class MachineSetUp:
         self._project = project
         self._settings = project.settings
         self._launcher = launcher
-        self._scratch = scratch
         self._ask = ask
+        self._isolation = project.request.isolation or project.settings.isolation
+        self._probe = None if self._isolation == "none" else SandboxProbe(launcher, scratch)
 
     def machine(self, remotes: Remotes, snapshot: Snapshot) -> Machine:
         request, settings = self._project.request, self._settings
@@ -39,6 +42,7 @@ class MachineSetUp:
         return Machine(
             home=settings.home,
             launcher=self._launcher,
+            bin=Bin(),
             env=env,
             remotes=remotes,
             sandbox=self._sandbox(env, docker, snapshot) if is_isolated else None,
@@ -51,16 +55,15 @@ class MachineSetUp:
         )
 
     def _is_isolated(self) -> bool:
-        isolation = self._project.request.isolation or self._settings.isolation
-        obstacle = None if isolation == "none" else why_no_sandbox(self._launcher, self._scratch)
-        if isolation != "none" and obstacle is None:
+        obstacle = self._probe.obstacle if self._probe else None
+        if self._probe and obstacle is None:
             return True
         if obstacle:
             problem = f"jobs cannot have a sandbox here: {obstacle}"
             question = (
                 f"The {problem}.\nThey could change your files. Run them anyway, from now on?"
             )
-            if isolation != "auto" and not agrees(
+            if self._isolation != "auto" and not agrees(
                 self._settings.home, "no sandbox", question, self._ask
             ):
                 raise HotlapError(

@@ -25,7 +25,7 @@ from hotlap.local.supervisor import Supervisor
 from hotlap.local.user import User
 from hotlap.runner.fit import Fitter
 from hotlap.runner.masking import Masker
-from hotlap.runner.places.host import Launcher
+from hotlap.runner.places.launcher import Launcher
 from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.source.github_context import run_title, text_at
 from hotlap.source.redirects import write_redirects
@@ -51,7 +51,11 @@ class Repeat(Struct, frozen=True):
 @contextmanager
 def footing() -> Iterator[tuple[Launcher, Database, Presence]]:
     # The launcher comes first, so that it starts up while git is being asked about the tree.
-    with closing(Launcher()) as launcher, open_state() as database, present(database) as presence:
+    with (
+        closing(Launcher(reuses=True)) as launcher,
+        open_state() as database,
+        present(database) as presence,
+    ):
         yield launcher, database, presence
 
 
@@ -97,7 +101,7 @@ class Session:
         machine = self.set_up.machine(self.remotes, snapshot)
         fitter = Fitter(machine.hardware, machine.runners, machine.platforms, machine.cpu)
         limit = self._project.request.concurrent_jobs or self._project.settings.concurrent_jobs
-        with closing(Pool(machine.hardware, Ledger())) as pool:
+        with closing(machine.bin), closing(Pool(machine.hardware, Ledger())) as pool:
             yield machine, Admission(pool, fitter, limit)
 
     def for_jobs(self, run: int, recipe: Recipe, emit: events.Emit) -> Run:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hotlap.errors import HotlapError
+from hotlap.runner.files import write_file
 
 KINDS = ("env", "output", "path", "state", "step_summary")
 _MAX_SUMMARY_BYTES = 1 << 20
@@ -27,9 +28,7 @@ class CommandFiles:
         if not self._folder.is_dir():  # A step has emptied RUNNER_TEMP.
             self._folder.mkdir(parents=True)
         for path in self._paths.values():
-            file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW)
-            os.fchmod(file, 0o666)  # A container's user may be anyone.
-            os.close(file)
+            write_file(path, mode=0o666)  # A container's user may be anyone.
 
     def read(self, kind: str) -> str:
         limit = _MAX_SUMMARY_BYTES if kind == "step_summary" else _MAX_BYTES

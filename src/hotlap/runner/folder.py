@@ -1,4 +1,4 @@
-"""A job's own folder, laid out as on GitHub, and its removal."""
+"""A job's own folder, laid out as on GitHub, from claiming its slot to clearing it."""
 
 import asyncio
 import contextlib
@@ -6,16 +6,18 @@ import fcntl
 import itertools
 import os
 import shutil
-import subprocess
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
 from hotlap.runner.docker import cleanup
+from hotlap.runner.removal import Bin, remove_tree
 from hotlap.runner.threads import in_daemon_thread
 
 JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
 
 _AMPLE_ROOM = 20 << 30  # With less, the next job may need the space that this one took.
+_BRIEF_SECONDS = 1  # No job writes much in that time.
 
 
 class JobFolder:
@@ -39,26 +41,29 @@ class JobFolder:
         self.docker_marker = self.job_dir / "docker-used"
 
     def make(self) -> None:
-        for path in (self.workspace, self.command_files, self.tools, self.job_dir):
-            os.makedirs(path, exist_ok=True)
+        """Makes what is missing."""
+        above = (self.slot, self.root, self.work, self.workspace.parent, self.temp)
+        own = (self.workspace, self.command_files, self.event_file.parent, self.tools, self.job_dir)
+        for path in (*above, *own):
+            path.mkdir(exist_ok=True)
 
 
 @contextlib.asynccontextmanager
-async def claim_folder(home: Path, repository_name: str) -> AsyncIterator[JobFolder]:
+async def claim_folder(home: Path, repository_name: str, bin_: Bin) -> AsyncIterator[JobFolder]:
     """The lowest free slot, so that paths in caches mostly stay the same from run to run."""
-    (home / "work").mkdir(exist_ok=True)
+    (slots := home / "work").mkdir(exist_ok=True)
     for number in itertools.count():
-        slot = home / "work" / str(number)
-        with _locked(slot) as is_free:
+        with _locked(f"{slots}/{number}") as is_free:
             if is_free:
-                async with _occupied(JobFolder(slot, repository_name)) as folder:
+                folder = JobFolder(slots / str(number), repository_name)
+                async with _occupied(folder, bin_):
                     yield folder
                 return
 
 
 @contextlib.asynccontextmanager
 async def claim_slot(
-    home: Path, repository_name: str, number: int, waiting: Callable[[], None]
+    home: Path, repository_name: str, bin_: Bin, number: int, waiting: Callable[[], None]
 ) -> AsyncIterator[JobFolder]:
     """One certain slot, as soon as it is free."""
     slot = home / "work" / str(number)
@@ -69,28 +74,31 @@ async def claim_slot(
         except BlockingIOError:
             waiting()
             await in_daemon_thread(fcntl.flock, lock, fcntl.LOCK_EX)
-        async with _occupied(JobFolder(slot, repository_name)) as folder:
+        folder = JobFolder(slot, repository_name)
+        async with _occupied(folder, bin_):
             yield folder
 
 
 @contextlib.asynccontextmanager
-async def _occupied(folder: JobFolder) -> AsyncIterator[JobFolder]:
+async def _occupied(folder: JobFolder, bin_: Bin) -> AsyncIterator[None]:
     if folder.slot.exists():
         await asyncio.to_thread(_clear_after_kill, folder)
+    began = time.monotonic()
     try:
         folder.make()
-        yield folder
+        yield
     finally:
-        if dropped := await asyncio.to_thread(_vacate, folder):
-            # The next job need not wait for this. The event loop does, before it closes.
-            asyncio.get_running_loop().run_in_executor(None, remove_folder, dropped)
+        if dropped := _set_aside(folder):
+            bin_.add(dropped, is_small=time.monotonic() - began < _BRIEF_SECONDS)
+        else:
+            await asyncio.to_thread(_clear, folder)
 
 
 def clear_abandoned(home: Path) -> None:
     """Removes the processes, containers and folders of jobs whose Hotlap was killed."""
     for slot in sorted((home / "work").glob("*")):
         if slot.is_dir():
-            with _locked(slot) as is_free:
+            with _locked(str(slot)) as is_free:
                 if is_free:
                     _clear_after_kill(JobFolder(slot))
 
@@ -128,45 +136,18 @@ def kill_processes(job_dir: Path) -> None:
                 process.kill()
 
 
-def remove_tree(root: Path) -> None:
-    """Removes all that it can: read-only folders too, and those too deep for Python's stack."""
-    _remove(root)
-    if root.exists():
-        with contextlib.suppress(RecursionError):
-            _unlock_folders(root)
-        _remove(root)
-
-
-def _remove(root: Path) -> None:
-    """In a thread, shutil would take the interpreter from the running jobs for every file."""
-    try:
-        argv = ["/bin/rm", "-rf", "--", str(root)]
-        subprocess.run(argv, stderr=subprocess.DEVNULL, start_new_session=True, check=False)
-    except OSError:
-        shutil.rmtree(root, ignore_errors=True)
-
-
-def _unlock_folders(root: Path) -> None:
-    for parent, folders, _ in os.walk(root):
-        for path in (Path(parent, name) for name in folders):
-            with contextlib.suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-
-
 def _clear_after_kill(folder: JobFolder) -> None:
     kill_processes(folder.job_dir)
     _clear(folder)
 
 
-def _vacate(folder: JobFolder) -> JobFolder | None:
-    """Frees the slot. Gives the folder, if it could be set aside to be removed later."""
-    dropped = folder.slot.parents[1] / "dropped" / folder.id
+def _set_aside(folder: JobFolder) -> Path | None:
+    """Frees the slot at once, if its folder can wait to be removed. Gives where that is now."""
+    dropped = folder.slot.parents[1] / "dropped"
     with contextlib.suppress(OSError):
         if not _has_used_docker(folder) and shutil.disk_usage(folder.slot).free > _AMPLE_ROOM:
-            dropped.parent.mkdir(exist_ok=True)
-            return JobFolder(folder.slot.rename(dropped))
-    _clear(folder)
+            dropped.mkdir(exist_ok=True)
+            return folder.slot.rename(dropped / folder.id)
     return None
 
 
@@ -183,8 +164,8 @@ def _clear(folder: JobFolder) -> None:
 
 
 @contextlib.contextmanager
-def _locked(slot: Path) -> Iterator[bool]:
-    with slot.with_suffix(".lock").open("w") as lock:
+def _locked(slot: str) -> Iterator[bool]:
+    with open(f"{slot}.lock", "ab", buffering=0) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -17,6 +17,7 @@ from hotlap.errors import HotlapError
 from hotlap.runner import contexts, steps
 from hotlap.runner.debugging.revival import Abandoned, Revival
 from hotlap.runner.execution import Executor
+from hotlap.runner.files import write_file
 from hotlap.runner.host_environment import passwords_in
 from hotlap.runner.job_state import Exports, Frame, Interrupts, JobState, Stage
 from hotlap.runner.masking import Masker
@@ -62,7 +63,7 @@ class JobRunner:
                     ended = await self._run_in(job)
                 await keep_reports(job)
                 await self._revival.conclude(job, placement)
-                for note in await asyncio.to_thread(placement.notes):
+                for note in await placement.notes():
                     job.note(note)
             if self._fault:
                 raise self._fault
@@ -114,9 +115,8 @@ class JobRunner:
         secrets = contexts.granted_secrets(spec, run.secrets)
         for secret in secrets.values():
             self._masker.add(secret)
-        folder = await self._revival.claim(machine.home, cleanup, self._interrupts)
-        folder.event_file.parent.mkdir()
-        folder.event_file.write_text(json.dumps(spec.contexts["github"]["event"]))
+        folder = await self._revival.claim(machine, cleanup, self._interrupts)
+        write_file(folder.event_file, json.dumps(spec.contexts["github"]["event"]).encode())
         await run.storage.fetch_inputs(folder.job_dir / INPUTS)
         executor = Executor(self._abort)
         cleanup.callback(executor.close)

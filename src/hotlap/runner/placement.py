@@ -83,9 +83,9 @@ class Placement:
     async def has_processes(self) -> bool:
         return self._own is not None and await self._own.has_processes()
 
-    def notes(self) -> list[str]:
+    async def notes(self) -> list[str]:
         """What the wrappers and the sandbox have to say, once the steps are over."""
-        return [*reported_notes(self._folder), *discarded_writes(self._folder.layer)]
+        return [*reported_notes(self._folder), *await discarded_writes(self._folder.layer)]
 
     async def _keep(self, env: Mapping[str, str], sandbox_arguments: tuple[Any, ...]) -> Host:
         opening = Host.open(self._machine.launcher, env, *sandbox_arguments)

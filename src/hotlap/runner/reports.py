@@ -16,13 +16,13 @@ from hotlap.runner.kinds import KINDS, Kind, function
 
 async def keep_reports(job: JobState) -> None:
     """Never fails the job: a report that cannot be kept is named in the summary."""
-    for name, kind in KINDS.items():
-        for path in reports_left(job.folder.job_dir, name):
-            try:
-                report = await asyncio.to_thread(_masked, kind, path, job.masker.text)
-                await job.run.storage.add_report(job.spec.number, name, report)
-            except (HotlapError, OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-                job.note(job.masker.text(f"did not keep the {kind.title}: {error}"))
+    for name, path in reports_left(job.folder.job_dir, KINDS):
+        kind = KINDS[name]
+        try:
+            report = await asyncio.to_thread(_masked, kind, path, job.masker.text)
+            await job.run.storage.add_report(job.spec.number, name, report)
+        except (HotlapError, OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            job.note(job.masker.text(f"did not keep the {kind.title}: {error}"))
 
 
 def _masked(kind: Kind, path: Path, mask: Callable[[str], str]) -> bytes:

@@ -12,8 +12,9 @@ from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware
 from hotlap.events import Emit
 from hotlap.runner.docker.daemon import Daemon
-from hotlap.runner.places.host import Launcher
+from hotlap.runner.places.launcher import Launcher
 from hotlap.runner.places.sandbox import Sandbox
+from hotlap.runner.removal import Bin
 from hotlap.runner.storage import Storage
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
@@ -23,6 +24,7 @@ from hotlap.workflow.model import Reference
 class Machine(Struct, frozen=True):
     home: Path
     launcher: Launcher
+    bin: Bin
     env: Mapping[str, str]
     remotes: Remotes
     sandbox: Sandbox | None

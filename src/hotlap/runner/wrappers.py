@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from hotlap.runner.files import write_file
 from hotlap.runner.folder import JobFolder
 from hotlap.runner.inside.wrapper import CONTAINER_FACTS
 from hotlap.runner.leased import View
@@ -47,8 +48,7 @@ def write_container_wrapper(
     lease = view.for_containers()
     lease["outside"] = lease["inside"]  # The job itself has a container's lists.
     whole = {**facts, "id": folder.id, "folder": str(folder.root), "lease": lease}
-    (folder.job_dir / CONTAINER_FACTS).write_text(json.dumps(whole))
-    (folder.job_dir / CONTAINER_FACTS).chmod(0o644)
+    write_file(folder.job_dir / CONTAINER_FACTS, json.dumps(whole).encode(), 0o644)
     for record in ("notes", "images"):  # The container's users may be anyone.
         (folder.job_dir / record).touch()
         (folder.job_dir / record).chmod(0o666)
@@ -66,18 +66,17 @@ def reported_notes(folder: JobFolder) -> list[str]:
 
 def _write_wrapper(view: View, facts: Mapping[str, object]) -> Path:
     whole = {**facts, "lease": view.for_containers()}
-    (view.job_dir / "wrappers.json").write_text(json.dumps(whole))
+    write_file(f"{view.job_dir}/wrappers.json", json.dumps(whole).encode())
     command = [own_python(), *inside_arguments("wrapper"), str(view.job_dir)]
     return write_script(view.job_dir / "wrapper", command, '"$0" "$@"')
 
 
 def write_script(path: Path, command: list[str], arguments: str) -> Path:
-    path.write_text(f"#!/bin/sh\nexec {shlex.join(command)} {arguments}\n")
-    path.chmod(0o755)
+    write_file(path, os.fsencode(f"#!/bin/sh\nexec {shlex.join(command)} {arguments}\n"), 0o755)
     return path
 
 
 def _link(script: Path, folder: Path, names: list[str]) -> None:
     folder.mkdir()
     for name in names:
-        os.link(script, folder / name)
+        os.link(script, f"{folder}/{name}")

@@ -23,11 +23,12 @@ from hotlap.errors import HotlapError
 from hotlap.local.admission import USUAL_LIMIT
 from hotlap.runner import platforms
 from hotlap.runner.docker.daemon import Daemon, find_daemon
-from hotlap.runner.folder import remove_tree
 from hotlap.runner.host_environment import host_environment
 from hotlap.runner.job import JobRunner
-from hotlap.runner.places.host import Launcher
-from hotlap.runner.places.sandbox import Mount, Sandbox, plan_sandbox, read_shares, why_no_sandbox
+from hotlap.runner.places.launcher import Launcher
+from hotlap.runner.places.probe import SandboxProbe
+from hotlap.runner.places.sandbox import Mount, Sandbox, plan_sandbox, read_shares
+from hotlap.runner.removal import Bin, remove_tree
 from hotlap.runner.setting import Machine, Overrides, Run
 from hotlap.runner.storage import Storage
 from hotlap.server.commit_tree import CommitTree
@@ -59,18 +60,20 @@ def open_station(settings: ServerSettings, scratch: Path) -> Iterator["Station"]
     with (
         contextlib.closing(Launcher(host_environment(os.environ))) as launcher,
         contextlib.closing(Pool(hardware, Ledger())) as pool,
+        contextlib.closing(Bin()) as bin_,
     ):
-        yield Station(settings, scratch, launcher, pool)
+        yield Station(settings, scratch, launcher, pool, bin_)
 
 
 class Station:
     def __init__(
-        self, settings: ServerSettings, scratch: Path, launcher: Launcher, pool: Pool
+        self, settings: ServerSettings, scratch: Path, launcher: Launcher, pool: Pool, bin_: Bin
     ) -> None:
         self._settings = settings
         self._scratch = scratch
         self._launcher = launcher
         self._pool = pool
+        self._bin = bin_
         self._env = host_environment(os.environ, settings.machine.pass_env)
         self._shares = read_shares(reversed(settings.machine.share), Path())
         self._docker = find_daemon(self._env)
@@ -179,6 +182,7 @@ class Station:
         return Machine(
             home=settings.home,
             launcher=self._launcher,
+            bin=self._bin,
             env=self._env,
             remotes=Remotes(settings.home, order.source.server_url, offline=False),
             sandbox=sandbox,
@@ -217,7 +221,7 @@ class Station:
         isolation = self._settings.machine.isolation
         if isolation == "none":
             return False
-        obstacle = why_no_sandbox(self._launcher, self._scratch)
+        obstacle = SandboxProbe(self._launcher, self._scratch).obstacle
         if obstacle and isolation != "auto":
             raise HotlapError(
                 f'jobs cannot have a sandbox here: {obstacle}; set isolation = "none" to run them '

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from hotlap.store.database import Database
 
-_PATTERNS = ("downloads/*", "actions/*/*/" + "[0-9a-f]" * 40, "pythons/[a-z]*")
+# The middle one is for commits, and leaves out the lock and the refs that lie beside them.
+_PATTERNS = ("downloads/*", "actions/*/*/[0-9a-f]*", "pythons/[a-z]*")
 _MEASURE_EVERY = 60 * 60  # A download cache has too many files to count after every run.
 
 

@@ -13,7 +13,7 @@ from hotlap.store.records import RunRecord
 
 
 def run_folder(home: Path, run: int) -> Path:
-    return home / "runs" / str(run)
+    return home / f"runs/{run}"
 
 
 def list_runs(database: Database, limit: int, identity: str | None = None) -> list[RunRecord]:

@@ -10,8 +10,8 @@ from msgspec import structs
 from hotlap.errors import HotlapError
 from hotlap.runner.actions.clone import Clone
 from hotlap.runner.actions.inputs import Inputs
-from hotlap.runner.folder import remove_tree
 from hotlap.runner.job_state import Checkout
+from hotlap.runner.removal import remove_tree
 from hotlap.runner.step import StepRun
 from hotlap.source.snapshot import Snapshot
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from hotlap.errors import HotlapError
+from hotlap.runner.files import write_file
 from hotlap.runner.masking import encode
 from hotlap.runner.step import StepRun
 from hotlap.workflow.model import Script
@@ -69,7 +70,7 @@ def write_script(step: StepRun, shell: Sequence[str], text: str) -> str:
 
 def _write(step: StepRun, text: str, suffix: str) -> str:
     path = step.job.folder.temp / f"script-{step.job.file_number()}{suffix}"
-    path.write_bytes(encode(text))
+    write_file(path, encode(text))
     return step.place.path(path)
 
 

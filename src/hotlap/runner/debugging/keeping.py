@@ -14,12 +14,13 @@ from hotlap.runner.actions.dispatch import ActionPost
 from hotlap.runner.debugging.blanks import LEAST_LENGTH, blanked, each_text
 from hotlap.runner.debugging.checkpoint import Checkpoint, DoneStep, Post, SavedMatcher, fingerprint
 from hotlap.runner.debugging.progress import Exported, Moment, Progress
-from hotlap.runner.folder import JobFolder, remove_containers, remove_tree
+from hotlap.runner.folder import JobFolder, remove_containers
 from hotlap.runner.host_environment import passwords_in
 from hotlap.runner.inside.paths import is_within
 from hotlap.runner.job_state import Checkout, JobState, Stage
 from hotlap.runner.masking import Masker
-from hotlap.runner.places.sandbox import Sandbox
+from hotlap.runner.places.sandbox import Sandbox, written_folders
+from hotlap.runner.removal import remove_tree
 from hotlap.runner.setting import Remains
 from hotlap.workflow.model import Step, Use
 
@@ -143,9 +144,9 @@ def _logins(sandbox: Sandbox | None, folder: JobFolder) -> Iterator[Path]:
     texts = (mount for mount in (sandbox.mounts if sandbox else ()) if mount.kind == "text")
     for mount in (one for one in texts if passwords_in({one.path: one.source})):
         yield from folder.layer.glob("text-*")
-        for link in folder.layer.glob("*.path"):
-            if is_within(mount.path, top := os.readlink(link)):
-                yield link.with_suffix("") / os.path.relpath(mount.path, top)
+        for top, upper in written_folders(folder.layer).items():
+            if is_within(mount.path, top):
+                yield Path(upper, os.path.relpath(mount.path, top))
 
 
 def _remove_credentials(checkout: Checkout, folder: JobFolder) -> None:

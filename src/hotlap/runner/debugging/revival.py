@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
@@ -21,7 +20,7 @@ from hotlap.runner.job_state import Checkout, Exports, Interrupts, JobState, Sta
 from hotlap.runner.placement import Placement
 from hotlap.runner.places.sandbox import Sandbox
 from hotlap.runner.set_up import set_up
-from hotlap.runner.setting import Remains, Run
+from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.runner.step_log import StepLog
 from hotlap.workflow.model import Step
 
@@ -45,12 +44,16 @@ class Revival:
         self._progress: Progress | None = None
         self._to_keep: Checkpoint | None = None
 
-    async def claim(self, home: Path, cleanup: AsyncExitStack, interrupts: Interrupts) -> JobFolder:
+    async def claim(
+        self, machine: Machine, cleanup: AsyncExitStack, interrupts: Interrupts
+    ) -> JobFolder:
         name = self._spec.contexts["github"]["repository"].split("/")[1]
         if self._remains:
-            folder = await self._take_over(self._remains, home, name, cleanup, interrupts)
+            folder = await self._take_over(self._remains, machine, name, cleanup, interrupts)
         else:
-            folder = await cleanup.enter_async_context(claim_folder(home, name))
+            folder = await cleanup.enter_async_context(
+                claim_folder(machine.home, name, machine.bin)
+            )
         cleanup.push_async_callback(self._leave, folder)  # after its processes have ended
         return folder
 
@@ -105,7 +108,12 @@ class Revival:
             self._to_keep = structs.replace(self._to_keep, checkouts=[*job.checkouts.values()])
 
     async def _take_over(
-        self, remains: Remains, home: Path, name: str, cleanup: AsyncExitStack, ends: Interrupts
+        self,
+        remains: Remains,
+        machine: Machine,
+        name: str,
+        cleanup: AsyncExitStack,
+        ends: Interrupts,
     ) -> JobFolder:
         from hotlap.runner.debugging.checkpoint import read_checkpoint
         from hotlap.runner.debugging.resuming import Resumption, take_back
@@ -113,7 +121,9 @@ class Revival:
         checkpoint = read_checkpoint(remains, self._run.secrets)
         key = (self._run.id, self._spec.number)
         waiting = events.JobWaiting(*key, "waiting for its earlier path, which a job or shell has")
-        slot = claim_slot(home, name, checkpoint.slot, lambda: self._run.emit(waiting))
+        slot = claim_slot(
+            machine.home, name, machine.bin, checkpoint.slot, lambda: self._run.emit(waiting)
+        )
         claiming = asyncio.ensure_future(cleanup.enter_async_context(slot))
         either: list[asyncio.Future[Any]] = [claiming, ends.cancelled]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotlap.runner.docker.daemon import Daemon
+from hotlap.runner.files import write_file
 from hotlap.runner.inside.docker_objects import remove_own
 
 _EMPTY_TAR = bytes(10240)
@@ -20,7 +21,7 @@ class Remembered(NamedTuple):
 
 def remember_daemon(record: Path, daemon: Daemon, job: str) -> None:
     """Leaves what the next command needs to clean up, should this one be killed."""
-    record.write_text(json.dumps([daemon.command, daemon.host, job]))
+    write_file(record, json.dumps([daemon.command, daemon.host, job]).encode())
 
 
 def recall(record: Path) -> Remembered | None:

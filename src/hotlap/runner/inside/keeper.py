@@ -1,20 +1,17 @@
-"""A job's keeper: the parent of all its processes, which ends them when its channel closes.
+"""A job's keeper: the parent of all its processes, which ends them when the job is over.
 
-The channel also closes when Hotlap is killed, so no job outlives it. Keepers are forked from one
-small launcher, because starting Python for each job would cost more than a short job does.
+It also ends them when its channel closes, as when Hotlap is killed, so no job outlives Hotlap.
 """
 
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import select
 import signal
 import socket
-import sys
 
-from . import linux, process_table, sandbox, wire
+from . import process_table, wire
 from .wire import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,79 +21,53 @@ _RESTORED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTE
 _MAX_SWEEPS = 1000
 
 
-def main() -> None:
-    """The launcher: forks a keeper for each channel that arrives on standard input."""
-    requests = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    gc.freeze()  # A keeper's collections would write to, and so copy, the pages that it shares.
-    while (request := wire.receive(requests))[0]:
-        if os.fork() == 0:
-            try:
-                requests.close()
-                _keep(socket.socket(fileno=request[1]), request[0][1:])
-            finally:
-                os._exit(0)
-        os.close(request[1])
-    os._exit(0)  # Hotlap is waiting, and there is nothing for Python to tidy.
-
-
-def _keep(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
-    try:
-        if sandbox_arguments:
-            sandbox.enter(*sandbox_arguments)
-        elif sys.platform == "linux":
-            linux.adopt_orphans()
-    except OSError as error:
-        wire.send(
-            channel, ("ready", f"cannot make the sandbox ({error.filename}: {error.strerror})")
-        )
-    else:
-        Keeper(channel).serve()
-
-
 class Keeper:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._numbers: dict[int, int] = {}  # of the commands that still run, by process id
         self._sessions: dict[int, set[int]] = {}  # by command number
         self._containers: tuple[Any, ...] = ()  # how to find them, if the job has a lease
-
-    def serve(self) -> None:
-        wakeup, alarm = os.pipe()
+        self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         # A step's `pkill python` must not end its keeper.
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+
+    def serve(self) -> bool:
+        """Until the job is over. Says whether nothing of it is left, neither process nor lease."""
+        self._numbers, self._sessions = {}, {}
         try:
             wire.send(self._channel, ("ready",))
             while True:
-                readable = select.select([self._channel.fileno(), wakeup], [], [])[0]
-                if wakeup in readable:
-                    os.read(wakeup, 4096)
+                readable = select.select([self._channel.fileno(), self._wakeup], [], [])[0]
+                if self._wakeup in readable:
+                    os.read(self._wakeup, 4096)
                     self._reap()
                 elif not self._obey():
-                    return
+                    break
         finally:
-            self._sweep()
+            is_alone = self._sweep()
             if self._containers:
                 _remove_containers(*self._containers)
+        return is_alone and not self._containers
 
     def _obey(self) -> bool:
         message, file = wire.receive(self._channel)
-        if message and message[0] == "start":
+        if not message or message[0] == "end":
+            return False
+        if message[0] == "start":
             self._start(file, *message[1:])
-        elif message and message[0] == "hold":
+        elif message[0] == "hold":
             # The lease's lock: commands inherit it, so it also outlasts a killed keeper.
             os.set_inheritable(file, True)
             self._containers = message[1:]
-        elif message and message[0] == "count":
+        elif message[0] == "count":
             left = process_table.with_descendants({os.getpid()}, process_table.parents())
             wire.send(self._channel, ("counted", message[1], len(left) - 1))
-        elif message:
+        else:
             process_table.signal_sessions(self._sessions.get(message[1], set()), message[2])
-        return bool(message)
+        return True
 
     def _start(
         self, output: int, number: int, argv: list[str], folder: str, env: dict[str, str]
@@ -130,9 +101,9 @@ class Keeper:
                     status = code if code >= 0 else 128 - code
                     wire.send(self._channel, ("exited", self._numbers.pop(ended[0]), status))
 
-    def _sweep(self) -> None:
+    def _sweep(self) -> bool:
         """Orphans become our children, so having no child means that nothing is left."""
-        with contextlib.suppress(ChildProcessError):
+        try:
             for _ in range(_MAX_SWEEPS):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
@@ -143,7 +114,10 @@ class Keeper:
                 for pid in children:
                     os.waitpid(pid, 0)
                 if left and not children:
-                    return
+                    break
+        except ChildProcessError:
+            return True
+        return False
 
 
 def _remove_containers(marker: str, docker: list[str], job: str, folder: str) -> None:

@@ -26,6 +26,10 @@ def unshare(flags: int) -> None:
     _check(_libc.unshare(flags), "new namespaces")
 
 
+def join_mounts(namespace: int) -> bool:
+    return bool(_libc.setns(namespace, NEW_MOUNTS) == 0)
+
+
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     source_, target_, kind_, options_ = map(os.fsencode, (source, target, kind, options))
     result = _libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_ or None)

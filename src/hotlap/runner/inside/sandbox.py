@@ -1,4 +1,4 @@
-"""Moves a keeper into a copy-on-write view of the machine, with its own process ids.
+"""Moves a keeper into a copy-on-write view of the machine.
 
 Every mount here is made in a new mount namespace, and nothing here deletes a file.
 """
@@ -29,23 +29,20 @@ _STAND_INS = ("link", "text")
 
 
 def enter(
-    layer: str, mounts: list[tuple[str, str, str]], hidden: list[str], earlier: dict[str, str]
+    layer: str,
+    mounts: list[tuple[str, str, str]],
+    hidden: list[str],
+    earlier: dict[str, str],
+    in_memory: bool = False,
 ) -> None:
-    """Returns in a new process, the first of its namespace.
+    """`mounts` holds (kind, path, source), parents first. The kinds are methods of _Builder.
 
-    `mounts` holds (kind, path, source), parents first. The kinds are methods of _Builder.
     `earlier` holds, by path, the upper folders that a resumed job's overlays start from.
     """
-    user, group = os.geteuid(), os.getegid()
-    linux.unshare(linux.NEW_MOUNTS | linux.NEW_PIDS | (linux.NEW_USER if user else 0))
-    if user:
-        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-        for name, text in maps.items():
-            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
-                file.write(text.encode())
-    if os.fork():
-        os._exit(0)
+    linux.unshare(linux.NEW_MOUNTS)
     linux.mount("none", "/", flags=linux.SLAVE_ALL)
+    if in_memory:
+        linux.mount("tmpfs", layer, "tmpfs")
     _Builder(layer, mounts, hidden, earlier).build()
 
 
@@ -128,9 +125,9 @@ class _Builder:
                     with contextlib.suppress(OSError):  # such as a network disk that has gone away
                         self._copy_mount(point)
 
-    def require_copy(self, path: str, source: str) -> None:
+    def require_copy(self, path: str, _: str) -> None:
         """Like `copy`, but with nothing to fall back on: it tells whether overlays work here."""
-        self._overlay(path, source)
+        self._overlay(path, self._new_folder("lower"))
 
     def link(self, path: str, source: str) -> None:
         """`source` is a folder that the job sees at the same path as the host does."""

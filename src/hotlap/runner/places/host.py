@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import socket
-import subprocess
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,40 +11,9 @@ from typing import Any
 from hotlap.errors import HotlapError
 from hotlap.runner.inside import wire
 from hotlap.runner.places import Command, inside_arguments, own_python
+from hotlap.runner.places.launcher import Launcher
 
 _KILLED = 137
-
-
-class Launcher:
-    """The process that keepers are forked from. One serves all the jobs of a machine."""
-
-    def __init__(self, env: Mapping[str, str] | None = None) -> None:
-        """A job that runs as root can read its keeper's environment, which is this one."""
-        self._channel, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [own_python(), *inside_arguments("keeper")],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                env=env,
-                start_new_session=True,  # Ctrl-C is for Hotlap, which passes it on in its own way.
-            )
-
-    def new_keeper(self, *request: Any) -> socket.socket:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            try:
-                wire.send(self._channel, ("keep", *request), theirs.fileno())
-            except OSError:
-                ours.close()
-                raise HotlapError("Hotlap's process launcher was killed; run again") from None
-        return ours
-
-    def close(self) -> None:
-        self._channel.close()
-        self._process.wait()
 
 
 class _Process:
@@ -67,10 +35,11 @@ class _Process:
 class Host:
     default_shell = "bash"
 
-    def __init__(self, channel: socket.socket, env: Mapping[str, str]) -> None:
+    def __init__(self, launcher: Launcher, channel: socket.socket, env: Mapping[str, str]) -> None:
         self.env = env
         self.wrappers: Path | None = None
         self.lost = False  # whether the keeper ended before it was told to
+        self._launcher = launcher
         self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
@@ -86,7 +55,7 @@ class Host:
         cls, launcher: Launcher, env: Mapping[str, str], *request: Any
     ) -> AsyncIterator["Host"]:
         """When the block ends, so has every process that was started here."""
-        place = cls(launcher.new_keeper(*request), env)
+        place = cls(launcher, launcher.keeper(*request), env)
         try:
             if refusal := await place._ready:
                 raise HotlapError(refusal)
@@ -124,13 +93,13 @@ class Host:
         return [executable]
 
     def kill(self) -> None:
+        self.send(("end",))
         self._closing = True
-        with contextlib.suppress(OSError):
-            self._channel.shutdown(socket.SHUT_WR)
 
     def send(self, message: tuple[Any, ...], file: int | None = None) -> None:
-        with contextlib.suppress(OSError):  # If the keeper has gone, _receive will find out.
-            wire.send(self._channel, message, file)
+        if not self._closing:  # By now the channel may be another job's.
+            with contextlib.suppress(OSError):  # If the keeper has gone, _receive will find out.
+                wire.send(self._channel, message, file)
 
     def _receive(self) -> None:
         match wire.receive(self._channel)[0]:
@@ -139,12 +108,15 @@ class Host:
                     self._ready.set_result("".join(refusal))
             case ("exited" | "failed" | "counted", number, status):
                 self._statuses.pop(number).set_result(status)
+            case ("free",):
+                self._let_keeper_go()
+                self._launcher.take_back(self._channel)
             case ():
-                self._keeper_ended()
+                self._let_keeper_go()
+                self._channel.close()
 
-    def _keeper_ended(self) -> None:
+    def _let_keeper_go(self) -> None:
         self._loop.remove_reader(self._channel.fileno())
-        self._channel.close()
         self.lost = not self._closing
         if not self._ready.done():
             self._ready.set_result("the job's keeper process could not start")

@@ -4,7 +4,6 @@ import contextlib
 import os
 import pwd
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -12,12 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hotlap.errors import HotlapError
-from hotlap.runner.folder import JobFolder, remove_tree
-from hotlap.runner.inside import wire
+from hotlap.runner.folder import JobFolder
 from hotlap.runner.inside.paths import is_within
 from hotlap.runner.places import RUNNER_PACKAGE, own_python
 from hotlap.runner.places.git_credentials import configs_without_credentials
-from hotlap.runner.places.host import Launcher
+from hotlap.runner.removal import remove_tree
 
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/hub
     .aws .azure .config/gcloud .boto .s3cfg .oci .config/rclone .kube .vault-token
@@ -65,7 +63,7 @@ class Sandbox:
 
     def real_paths(self, folder: JobFolder) -> dict[str, str]:
         """Where the paths that a job can really write to are on the host."""
-        own = {path: str(folder.layer / path.replace("/", "-")) for path in _temporary_folders()}
+        own = {path: f"{folder.layer}/{path.replace('/', '-')}" for path in _temporary_folders()}
         return own | dict(self.shares) | {str(folder.root): str(folder.root)}
 
     def arguments(self, folder: JobFolder, also_hidden: Iterable[str]) -> tuple[Any, ...]:
@@ -86,28 +84,25 @@ class Sandbox:
         return str(folder.layer), [tuple(mount) for mount in mounts], hidden, uppers
 
 
+def written_folders(layer: Path) -> dict[str, str]:
+    """The folders that hold what a job wrote, by where it saw them."""
+    try:
+        links = [f"{layer}/{name}" for name in sorted(os.listdir(layer)) if name.endswith(".path")]
+    except OSError:
+        return {}
+    return {os.readlink(link): link.removesuffix(".path") for link in links}
+
+
 def _make_layer(folder: JobFolder) -> dict[str, str]:
-    """Gives the folders that hold what a resumed job wrote before, by where it saw them."""
-    aside = folder.slot / "earlier-layer"
-    if folder.layer.exists():
-        remove_tree(aside)
+    """Gives the `written_folders` of a resumed job."""
+    try:
+        folder.layer.mkdir()
+    except FileExistsError:
+        remove_tree(aside := folder.slot / "earlier-layer")
         folder.layer.rename(aside)
-    folder.layer.mkdir()
-    links = sorted(aside.glob("*.path")) if aside.exists() else []
-    return {os.readlink(link): str(link.with_suffix("")) for link in links}
-
-
-def why_no_sandbox(launcher: Launcher, scratch: Path) -> str | None:
-    """Tries to make one."""
-    if sys.platform != "linux":
-        return "it needs Linux"
-    layer = Path(tempfile.mkdtemp(dir=scratch))
-    (layer / "lower").mkdir()
-    lower = str(layer / "lower")
-    with launcher.new_keeper(str(layer), [("require_copy", lower, lower)], [], {}) as channel:
-        answer = wire.receive(channel)[0]
-    remove_tree(layer)
-    return "".join(answer[1:]) or None if answer else "its first process could not start"
+        folder.layer.mkdir()
+        return written_folders(aside)
+    return {}
 
 
 def plan_sandbox(

@@ -1,0 +1,16 @@
+"""Writes the small files that every job and step needs. Python's file objects double that cost."""
+
+import os
+from pathlib import Path
+
+
+def write_file(path: str | Path, data: bytes = b"", mode: int | None = None) -> None:
+    """Never through a link, which a job may have put there. `mode` holds whatever the umask."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
+    try:
+        if mode is not None:
+            os.fchmod(file, mode)
+        while data:
+            data = data[os.write(file, data) :]
+    finally:
+        os.close(file)

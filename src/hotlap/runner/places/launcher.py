@@ -1,0 +1,64 @@
+"""Hands out keepers, which `inside/launcher.py` forks."""
+
+import contextlib
+import socket
+import subprocess
+from collections.abc import Mapping
+from typing import Any
+
+from hotlap.errors import HotlapError
+from hotlap.runner.inside import wire
+from hotlap.runner.places import inside_arguments, own_python
+
+
+class Launcher:
+    """One serves all the jobs of a machine."""
+
+    def __init__(self, env: Mapping[str, str] | None = None, *, reuses: bool = False) -> None:
+        """A job that runs as root can read its keeper's environment, which is this one.
+
+        It can read the keeper's memory too, so `reuses` is for jobs that trust each other.
+        """
+        self._reuses = reuses
+        self._free: list[socket.socket] = []  # the channels of keepers that have left a sandbox
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [own_python(), *inside_arguments("launcher")],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env=env,
+                start_new_session=True,  # Ctrl-C is for Hotlap, which passes it on in its own way.
+            )
+
+    def keeper(self, *sandbox_arguments: Any) -> socket.socket:
+        """The channel to one that is getting ready."""
+        request = ("keep", *sandbox_arguments)
+        while sandbox_arguments and self._free:
+            channel = self._free.pop()
+            with contextlib.suppress(OSError):
+                wire.send(channel, request)
+                return channel
+            channel.close()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                wire.send(self._channel, request, theirs.fileno())
+            except OSError:
+                ours.close()
+                raise HotlapError("Hotlap's process launcher was killed; run again") from None
+        return ours
+
+    def take_back(self, channel: socket.socket) -> None:
+        """The keeper has said that it is free."""
+        if self._reuses:
+            self._free.append(channel)
+        else:
+            channel.close()
+
+    def close(self) -> None:
+        for channel in (*self._free, self._channel):
+            channel.close()
+        self._process.wait()

@@ -1,0 +1,69 @@
+"""Removes folders, at once or in the background."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+_GATHER_SECONDS = 0.25
+
+
+class Bin:
+    """Removes folders while the next jobs run. The event loop waits for that before it closes."""
+
+    def __init__(self) -> None:
+        self._small: list[Path] = []
+
+    def add(self, folder: Path, *, is_small: bool) -> None:
+        """Small ones go together, since starting `rm` costs as much as its work on one."""
+        loop = asyncio.get_running_loop()
+        if not is_small:
+            loop.run_in_executor(None, remove_tree, folder)
+            return
+        if not self._small:
+            loop.call_later(_GATHER_SECONDS, self._empty_in_background)
+        self._small.append(folder)
+
+    def close(self) -> None:
+        remove_tree(*self._small)
+        self._small = []
+
+    def _empty_in_background(self) -> None:
+        if self._small:
+            # The executor is shut down while the loop still runs; `close` then does the work.
+            with contextlib.suppress(RuntimeError):
+                asyncio.get_running_loop().run_in_executor(None, remove_tree, *self._small)
+                self._small = []
+
+
+def remove_tree(*roots: Path) -> None:
+    """Removes all that it can: read-only folders too, and those too deep for Python's stack."""
+    _remove(roots)
+    left = [root for root in roots if root.exists()]
+    for root in left:
+        with contextlib.suppress(RecursionError):
+            _unlock_folders(root)
+    _remove(left)
+
+
+def _remove(roots: Sequence[Path]) -> None:
+    """In a thread, shutil would take the interpreter from the running jobs for every file."""
+    if not roots:
+        return
+    try:
+        argv = ["/bin/rm", "-rf", "--", *map(str, roots)]
+        subprocess.run(argv, stderr=subprocess.DEVNULL, start_new_session=True, check=False)
+    except OSError:
+        for root in roots:
+            shutil.rmtree(root, ignore_errors=True)
+
+
+def _unlock_folders(root: Path) -> None:
+    for parent, folders, _ in os.walk(root):
+        for path in (Path(parent, name) for name in folders):
+            with contextlib.suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)

@@ -1,0 +1,70 @@
+import asyncio
+import os
+import signal
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from hotlap.runner.execution import Executor
+from hotlap.runner.places import Command
+from hotlap.runner.places.host import Host
+from hotlap.runner.places.launcher import Launcher
+from hotlap.runner.places.probe import SandboxProbe
+from tests.project import wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+
+
+def opened(tmp_path, *, reuses):
+    launcher = Launcher({"KEEPER_OF": str(tmp_path)}, reuses=reuses)
+    if obstacle := SandboxProbe(launcher, tmp_path).obstacle:
+        launcher.close()
+        pytest.skip(f"no sandbox here: {obstacle}")
+    return closing(launcher)
+
+
+def keepers(tmp_path):
+    return [
+        one
+        for one in psutil.process_iter(["environ", "ppid"])
+        if (one.info["environ"] or {}).get("KEEPER_OF") == str(tmp_path)
+        and one.info["ppid"] != os.getpid()
+    ]
+
+
+def first_process_id(launcher, tmp_path, lock=None):
+    """It is 2 under a new keeper."""
+
+    async def run():
+        async with Host.open(launcher, {}, str(tmp_path), [], [], {}, True) as place:
+            if lock is not None:
+                place.send(("hold", "", [], "", ""), lock)
+            command = Command(["sh", "-c", "echo $$"], "/", {})
+            return int(await Executor(pytest.fail).output_of(place, command))
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(("reuses", "ids"), [(True, [2, 3, 4]), (False, [2, 2, 2])])
+def test_keepers_serve_several_jobs_only_where_that_is_asked_for(tmp_path, reuses, ids):
+    with opened(tmp_path, reuses=reuses) as launcher:
+        assert [first_process_id(launcher, tmp_path) for _ in ids] == ids
+    wait_for(lambda: not keepers(tmp_path))
+
+
+def test_a_keeper_that_held_a_lease_ends_with_its_job(tmp_path):
+    with opened(tmp_path, reuses=True) as launcher, open(os.devnull) as lock:
+        first_process_id(launcher, tmp_path, lock.fileno())
+        assert first_process_id(launcher, tmp_path) == 2
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to see a keeper's environment")
+def test_a_free_keeper_that_was_killed_is_replaced(tmp_path):
+    with opened(tmp_path, reuses=True) as launcher:
+        first_process_id(launcher, tmp_path)
+        (free,) = keepers(tmp_path)
+        free.send_signal(signal.SIGKILL)
+        wait_for(lambda: not free.is_running() or free.status() == psutil.STATUS_ZOMBIE)
+        assert first_process_id(launcher, tmp_path) == 2

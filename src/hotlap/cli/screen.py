@@ -5,9 +5,9 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
-from dataclasses import replace
 
 import click
+from msgspec.structs import replace
 
 from hotlap import events
 from hotlap.cli.plain import PlainView

@@ -6,7 +6,7 @@ from pathlib import Path
 from hotlap.config import Settings, load_settings, state_home
 from hotlap.errors import HotlapError, Problems
 from hotlap.local.request import Request
-from hotlap.runner.setting import Overrides
+from hotlap.runner.overrides import Overrides
 from hotlap.source.working_tree import WorkingTree
 
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from hotlap.engine.selection import Selection
 from hotlap.errors import Position, Problems
 from hotlap.expressions import to_text
@@ -15,8 +17,7 @@ from hotlap.textfiles import read_assignments, read_json_object
 Location = str | Path
 
 
-@dataclass(frozen=True)
-class Values:
+class Values(Struct, frozen=True):
     """The request's named values, with those from its files."""
 
     payload: dict[str, Any]

@@ -7,10 +7,11 @@ from msgspec import structs
 
 from hotlap.errors import HotlapError
 from hotlap.expressions import Scope
+from hotlap.local.footing import footing
 from hotlap.local.project import Project
 from hotlap.local.recipe import Recipe, recall
 from hotlap.local.running import Result, result_of
-from hotlap.local.session import Extent, Repeat, Session, footing
+from hotlap.local.session import Extent, Repeat, Session
 from hotlap.local.state import resolve_run
 from hotlap.local.user import User
 from hotlap.runner.debugging.blanks import each_text

@@ -10,10 +10,10 @@ from hotlap.engine.status import combine
 from hotlap.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.local.choice import Choice, Chooser
+from hotlap.local.footing import footing
 from hotlap.local.recipe import Recipe, request_options
 from hotlap.local.remarks import remarks
 from hotlap.local.request import Request
-from hotlap.local.session import Session, footing
 from hotlap.local.user import User
 from hotlap.source.change import Change
 from hotlap.source.remotes import Remotes
@@ -46,6 +46,10 @@ def run(event: str | None = None, **options: Any) -> Result:
 def run_request(request: Request, user: User) -> Result:
     with footing() as parts:
         chooser = Chooser(request)
+        chooser.tree.look_ahead()
+        # The runner loads only now, while git and the launcher work on other cores.
+        from hotlap.local.session import Session
+
         session = Session(chooser, user, *parts)
         snapshot = session.take_snapshot()
         recipes, others, notes = prepare(chooser, snapshot, session.remotes)

@@ -19,7 +19,7 @@ from hotlap.local.group_watch import GroupWatch
 from hotlap.local.machine import MachineSetUp
 from hotlap.local.project import Project
 from hotlap.local.recipe import Recipe, write_recipe
-from hotlap.local.state import open_state, tidy
+from hotlap.local.state import tidy
 from hotlap.local.storage import LocalStorage
 from hotlap.local.supervisor import Supervisor
 from hotlap.local.user import User
@@ -33,7 +33,7 @@ from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.store.database import Database
 from hotlap.store.history import read_run
-from hotlap.store.presence import Presence, present
+from hotlap.store.presence import Presence
 from hotlap.store.recorder import Recorder, create_run
 from hotlap.store.records import RunRecord
 from hotlap.store.remains import add_remains
@@ -46,17 +46,6 @@ class Repeat(Struct, frozen=True):
     run: int
     extent: Extent
     new_sha: str = ""  # if the user's edits have been brought in
-
-
-@contextmanager
-def footing() -> Iterator[tuple[Launcher, Database, Presence]]:
-    # The launcher comes first, so that it starts up while git is being asked about the tree.
-    with (
-        closing(Launcher(reuses=True)) as launcher,
-        open_state() as database,
-        present(database) as presence,
-    ):
-        yield launcher, database, presence
 
 
 class Session:

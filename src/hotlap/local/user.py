@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from hotlap.events import Emit
 from hotlap.local.consent import Ask
 
 
-@dataclass(frozen=True)
-class User:
+class User(Struct, frozen=True):
     show: Emit = lambda _: None
     ask: Ask | None = None
     ask_secret: Callable[[str], str] | None = None

@@ -9,9 +9,10 @@ from hotlap import events
 from hotlap.errors import HotlapError, suggest
 from hotlap.local.admission import Admission
 from hotlap.local.earlier import remains_of, why_no_remains
+from hotlap.local.footing import footing
 from hotlap.local.recipe import recall
 from hotlap.local.rerunning import with_own_source
-from hotlap.local.session import Session, footing
+from hotlap.local.session import Session
 from hotlap.local.state import resolve_run
 from hotlap.local.user import User
 from hotlap.runner.debugging.checkpoint import read_checkpoint

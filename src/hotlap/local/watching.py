@@ -5,10 +5,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import watchfiles
+from msgspec.structs import replace
 
 from hotlap import events
 from hotlap.config import state_home

@@ -1,9 +1,8 @@
 """What a driver hands to the runner beside the job: the machine, and the run's own inputs."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -12,13 +11,13 @@ from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware
 from hotlap.events import Emit
 from hotlap.runner.docker.daemon import Daemon
+from hotlap.runner.overrides import Overrides
 from hotlap.runner.places.launcher import Launcher
 from hotlap.runner.places.sandbox import Sandbox
 from hotlap.runner.removal import Bin
 from hotlap.runner.storage import Storage
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
-from hotlap.workflow.model import Reference
 
 
 class Machine(Struct, frozen=True):
@@ -35,30 +34,6 @@ class Machine(Struct, frozen=True):
     offline: bool = False
     cpu: bool = False
     is_sealed: bool = False  # Jobs are not the user's own, so even git stays in their sandbox.
-
-
-class Overrides(Struct, frozen=True):
-    """The steps and actions that the user wants left out or replaced."""
-
-    skip_steps: tuple[str, ...] = ()
-    skip_actions: tuple[str, ...] = ()
-    replace_actions: Mapping[str, Path] = field(default_factory=dict)
-    used: set[str] = field(default_factory=set)  # the names and patterns that matched something
-
-    def skips(self, action: Reference) -> bool:
-        return bool(self._matched(p for p in self.skip_actions if _names(p, action)))
-
-    def skips_step(self, *names: str) -> bool:
-        return bool(self._matched(p for p in self.skip_steps if p.lower() in map(str.lower, names)))
-
-    def replacement(self, action: Reference) -> Path | None:
-        matched = self._matched(p for p in self.replace_actions if _names(p, action))
-        return self.replace_actions[matched[0]] if matched else None
-
-    def _matched(self, patterns: Iterable[str]) -> list[str]:
-        matched = list(patterns)
-        self.used.update(matched)
-        return matched
 
 
 class Remains(Struct, frozen=True):
@@ -82,9 +57,3 @@ class Run(Struct, frozen=True):
     # Each is called with the number of a job that has failed.
     keep: Callable[[int], Remains] | None = None
     pause: Callable[[int], AbstractAsyncContextManager[None]] | None = None  # lends the terminal
-
-
-def _names(pattern: str, action: Reference) -> bool:
-    """A pattern may leave out the version, and may have wildcards."""
-    wanted = pattern.rstrip("/").lower()
-    return any(fnmatchcase(name.lower(), wanted) for name in (action.name, action.text))

@@ -5,7 +5,6 @@ The machine's state, settings and keys are hidden from them, and so is Docker, u
 
 import asyncio
 import contextlib
-import dataclasses
 import hashlib
 import os
 from collections.abc import Iterator
@@ -25,11 +24,12 @@ from hotlap.runner import platforms
 from hotlap.runner.docker.daemon import Daemon, find_daemon
 from hotlap.runner.host_environment import host_environment
 from hotlap.runner.job import JobRunner
+from hotlap.runner.overrides import Overrides
 from hotlap.runner.places.launcher import Launcher
 from hotlap.runner.places.probe import SandboxProbe
 from hotlap.runner.places.sandbox import Mount, Sandbox, plan_sandbox, read_shares
 from hotlap.runner.removal import Bin, remove_tree
-from hotlap.runner.setting import Machine, Overrides, Run
+from hotlap.runner.setting import Machine, Run
 from hotlap.runner.storage import Storage
 from hotlap.server.commit_tree import CommitTree
 from hotlap.server.offers import Offer
@@ -178,7 +178,7 @@ class Station:
         if self._is_sandboxed:
             shared = self._sandbox(order)
             origin = Mount("share", snapshot.origin, snapshot.origin)
-            sandbox = dataclasses.replace(shared, mounts=(*shared.mounts, origin))
+            sandbox = structs.replace(shared, mounts=(*shared.mounts, origin))
         return Machine(
             home=settings.home,
             launcher=self._launcher,
@@ -213,7 +213,7 @@ class Station:
             )
             barred = [] if settings.share_docker else [os.path.realpath(one) for one in sockets]
             hidden = (*planned.hidden, *settings.private_files, *barred)
-            self._sandboxes[downloads] = dataclasses.replace(planned, hidden=hidden)
+            self._sandboxes[downloads] = structs.replace(planned, hidden=hidden)
         os.utime(downloads)  # The size cap drops what was used longest ago.
         return self._sandboxes[downloads]
 

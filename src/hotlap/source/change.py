@@ -2,10 +2,11 @@
 
 import getpass
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from hotlap.errors import HotlapError
 from hotlap.source.git import git
@@ -38,8 +39,7 @@ def qualified(ref: str, tree: WorkingTree) -> str:
     return whole
 
 
-@dataclass
-class Change:
+class Change(Struct, dict=True):
     tree: WorkingTree
     event: str
     sha: str

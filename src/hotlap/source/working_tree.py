@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,16 @@ from hotlap.source.git import GitError, git, null_separated
 
 WORKFLOWS = ".github/workflows"
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
+_CONFIG = ("config", "-lz")
+_REFS = (
+    "for-each-ref",
+    "--format=%(refname) %(if)%(symref)%(then)%(symref)%(else)%(objectname)%(end)",
+    *("refs/heads", "refs/remotes", "refs/tags"),
+)
+_STATUS = (
+    *("status", "--porcelain=v2", "--branch", "-z", "--no-renames", "--no-ahead-behind"),
+    *("--untracked-files=all", "--ignore-submodules=none"),
+)
 
 
 class Status(NamedTuple):
@@ -32,6 +43,7 @@ class WorkingTree:
         self.root = root
         self.git_dir = git_dir
         self.common_dir = common  # differs from git_dir in a linked worktree
+        self._asked: dict[tuple[str, ...], Future[str]] = {}
 
     @classmethod
     def find(cls, folder: Path) -> "WorkingTree":
@@ -51,17 +63,24 @@ class WorkingTree:
         folders = git(root, "rev-parse", "--git-dir", "--git-common-dir").split("\n")
         return cls(root, *((root / folder).resolve() for folder in folders))
 
+    def look_ahead(self) -> None:
+        """Starts asking git what every run needs to know. In a large tree, that takes a while."""
+        if self.git_dir:
+            pool, questions = ThreadPoolExecutor(), (_STATUS, _CONFIG, _REFS)
+            self._asked = {one: pool.submit(git, self.root, *one) for one in questions}
+            pool.shutdown(wait=False)
+
     def git(self, *arguments: str, check: bool = True) -> str:
+        if answer := self._asked.pop(arguments, None):
+            return answer.result()
         return git(self.root, *arguments, check=check) if self.git_dir else ""
 
     @cached_property
     def status(self) -> Status:
-        options = ("--porcelain=v2", "--branch", "-z", "--no-renames", "--no-ahead-behind")
-        wanted = ("--untracked-files=all", "--ignore-submodules=none")
         headers = {}
         changed: list[str] = []
         untracked: list[str] = []
-        for entry in null_separated(self.git("status", *options, *wanted)):
+        for entry in null_separated(self.git(*_STATUS)):
             if entry[0] == "#":
                 _, name, value = entry.split(" ", 2)
                 headers[name] = "" if value in ("(initial)", "(detached)") else value
@@ -75,7 +94,7 @@ class WorkingTree:
 
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:
-        entries = (entry.partition("\n") for entry in null_separated(self.git("config", "-lz")))
+        entries = (entry.partition("\n") for entry in null_separated(self.git(*_CONFIG)))
         return [(name, value) for name, _, value in entries]
 
     @cached_property
@@ -91,9 +110,7 @@ class WorkingTree:
     @cached_property
     def refs(self) -> dict[str, str]:
         """Each ref's object, or for a symbolic ref the name of its target."""
-        layout = "--format=%(refname) %(if)%(symref)%(then)%(symref)%(else)%(objectname)%(end)"
-        listed = self.git("for-each-ref", layout, "refs/heads", "refs/remotes", "refs/tags")
-        return dict(line.split(" ") for line in listed.split("\n") if line)
+        return dict(line.split(" ") for line in self.git(*_REFS).split("\n") if line)
 
     @cached_property
     def remote(self) -> str:

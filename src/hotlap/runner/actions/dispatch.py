@@ -13,7 +13,7 @@ from hotlap.runner.actions.javascript import run_javascript
 from hotlap.runner.actions.manifests import Located, locate
 from hotlap.runner.actions.script import run_script
 from hotlap.runner.job_state import Frame, JobState, Stage, Work
-from hotlap.runner.setting import Overrides
+from hotlap.runner.overrides import Overrides
 from hotlap.runner.step import StepRun
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Origin, Reference, Script, Step, Use

@@ -1,5 +1,6 @@
 """Takes the credentials out of git's configuration, and leaves the rest of it."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,8 @@ _SECRET_KEY = re.compile(r".*\.(extraheader|[\w-]*(token|password|secret)|smtppa
 _HELPER_KEY = re.compile(r"credential\.(.*\.)?helper")
 # A token often stands alone, as the user's name.
 _LOGIN = re.compile(r"(https?://)[^/\s]*@", re.IGNORECASE)
+# What those look for, in any spelling that a file has. The last three may split a URL.
+_SIGNS = (b"include", b"extraheader", b"token", b"pass", b"secret", b"://", b"\\", b':"', b'/"')
 
 
 def configs_without_credentials(env: Mapping[str, str], homes: Iterable[str]) -> dict[str, str]:
@@ -38,6 +41,11 @@ def configs_without_credentials(env: Mapping[str, str], homes: Iterable[str]) ->
 
 
 def _read(path: str) -> list[_Setting]:
+    """Nothing, if it plainly has neither credentials nor includes. That saves starting git."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        text = file.read().lower()
+        if not any(sign in text for sign in _SIGNS):
+            return []
     listed = git(Path("/"), "config", "--file", path, "--null", "--list", check=False)
     entries = (entry.partition("\n") for entry in null_separated(listed))
     return [(key, value if has_value else "true") for key, has_value, value in entries]

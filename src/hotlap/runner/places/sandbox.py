@@ -5,10 +5,11 @@ import os
 import pwd
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from hotlap.errors import HotlapError
 from hotlap.runner.folder import JobFolder
@@ -45,8 +46,7 @@ class Mount(NamedTuple):
     source: str = ""
 
 
-@dataclass(frozen=True)
-class Sandbox:
+class Sandbox(Struct, frozen=True):
     """What the sandboxes of all the jobs of one repository have in common."""
 
     env: Mapping[str, str]

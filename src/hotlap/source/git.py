@@ -55,10 +55,10 @@ def config_section(key: str, value: str) -> str:
     """One setting, as a git config file spells it."""
     section, _, rest = key.partition(".")
     subsection, _, name = rest.rpartition(".")
-    header = f"{section} {_quoted(subsection)}" if subsection else section
+    header = f"{section} {quoted(subsection)}" if subsection else section
     plain = re.fullmatch(r"[\w/:*+@.-]+", value)
-    return f"[{header}]\n\t{name} = {value if plain else _quoted(value)}\n"
+    return f"[{header}]\n\t{name} = {value if plain else quoted(value)}\n"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

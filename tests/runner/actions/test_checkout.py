@@ -152,3 +152,45 @@ def test_the_users_line_ending_setting_does_not_reach_the_checkout(project):
     project.commit()
     project.git("config", "--global", "core.autocrlf", "true")
     assert project.run_steps(checkout("", "./script; git status -s")).trace == ["ran"]
+
+
+WHOLE = "git fsck --connectivity-only --dangling 2>&1; git rev-list --count HEAD; git cat-file --batch-all-objects --batch-check | grep -c commit; ls .git/objects/info"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "commits"),
+    [
+        ("", "1"),
+        ("fetch-depth: 2", "2"),
+        ("fetch-depth: 0", "4"),
+        ("ref: '${{ github.sha }}'", "1"),
+    ],
+)
+def test_a_checkout_has_its_own_objects_and_no_others(project, inputs, commits):
+    for number in range(3):
+        project.write("file", str(number))
+        project.commit()
+    project.git("commit-tree", "-m", "never pushed", "HEAD^{tree}")
+    project.git("commit-graph", "write", "--reachable", "--split")
+    project.git("config", "--global", "fetch.writeCommitGraph", "true")
+    env = {"HOTLAP_HOME": str(project.scratch / "state: elsewhere")}
+    assert project.run_steps(checkout(inputs, WHOLE), env=env).trace == [commits, commits]
+
+
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_shallow_repository_is_checked_out_as_far_as_it_goes(project, depth):
+    project.workflow(job(checkout(f"fetch-depth: {depth}", WHOLE)))
+    project.commit("one")
+    project.write(".git/shallow", project.commit("two") + "\n")
+    project.git("reflog", "expire", "--expire=all", "--all")
+    project.git("gc", "-q", "--prune=now")
+    assert project.run().trace == ["1", "1"]
+
+
+def test_a_checkout_that_failed_half_way_is_mended_by_the_next(project):
+    project.commit()
+    failing = (
+        "- {uses: actions/checkout@v4, continue-on-error: true, with: {sparse-checkout: '../up'}}\n"
+    )
+    outcome = project.run_steps(failing + checkout("", WHOLE))
+    assert "git failed" in outcome.text and outcome.trace == ["1", "1"]

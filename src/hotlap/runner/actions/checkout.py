@@ -46,7 +46,11 @@ async def checkout(step: StepRun) -> None:
     if not is_own and step.job.machine.offline:
         raise HotlapError(f"{repository} cannot be checked out under --offline")
     ref = inputs.text("ref") or (github["ref"] if is_own else await clone.default_branch(source))
-    await _fetch_and_switch(clone, inputs, source, ref, snapshot if is_own else None)
+    if is_own:
+        async with clone.borrowing(Path(snapshot.origin)) as borrower:
+            await _fetch_and_switch(borrower, inputs, source, ref, snapshot)
+    else:
+        await _fetch_and_switch(clone, inputs, source, ref, None)
     if inputs.is_true("lfs"):
         local = ["-c", f"lfs.url={Path(snapshot.git_dir).absolute().as_uri()}"]
         await clone.git(*local * bool(is_own and snapshot.git_dir), "lfs", "pull")

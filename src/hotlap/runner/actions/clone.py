@@ -1,6 +1,7 @@
 """The git commands of a checkout. A user's run outside the sandbox, with their credentials."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -8,7 +9,7 @@ from typing import ClassVar
 from hotlap.errors import HotlapError, suggest
 from hotlap.runner.places import Command
 from hotlap.runner.step import StepRun
-from hotlap.source.git import QUIET_GIT, config_section, git_environment
+from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
 from hotlap.source.snapshot import Snapshot
 
 _SETTINGS = {
@@ -16,6 +17,7 @@ _SETTINGS = {
     "core.autocrlf": "false",
     "core.fsync": "none",  # No job outlasts a power cut.
     "fetch.unpackLimit": "1",
+    "fetch.writeCommitGraph": "false",  # It could build on a graph that is only borrowed.
     "log.showSignature": "false",
     "maintenance.auto": "false",
 }
@@ -30,11 +32,14 @@ class Clone:
     folder: Path
     settings: Mapping[str, str]  # may hold a token, so they pass in the environment
     depth: int  # 0 for all history
+    lender: Path | None = None  # a repository whose objects count as this one's
 
     async def git(self, *arguments: str) -> str:
         job = self.step.job
         own = {**job.machine.env, **QUIET_GIT} if job.machine.is_sealed else git_environment()
         env = own | {"GIT_LFS_SKIP_SMUDGE": "1"}
+        if self.lender:
+            env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = quoted(str(self.lender / "objects"))
         count = int(env.get("GIT_CONFIG_COUNT") or 0)
         for key, value in {**_SETTINGS, **self.settings}.items():
             env |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
@@ -49,6 +54,21 @@ class Clone:
             return await self.git(*arguments)
         except HotlapError:
             return None
+
+    @contextlib.asynccontextmanager
+    async def borrowing(self, origin: Path) -> AsyncIterator["Clone"]:
+        """Within the block a fetch from `origin` moves no objects. They are copied at its end.
+
+        That spares git unpacking and hashing each one, which is most of what a fetch does.
+        """
+        has_objects = any(self.folder.glob(".git/objects/pack/*.pack"))
+        if has_objects or (origin / "shallow").exists():  # A plain fetch passes on its cut-off.
+            yield self
+            return
+        borrower = replace(self, lender=origin)
+        yield borrower
+        quickly = ("--window=0", "--no-write-bitmap-index")
+        await borrower.git("-c", "pack.compression=1", "repack", "-anq", *quickly)
 
     def add_config(self, settings: Mapping[str, str]) -> None:
         path = self.step.job.readable(self.folder / ".git/config")

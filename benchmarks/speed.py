@@ -21,7 +21,7 @@ ROWS = {
     "steps": Row("200 steps that write an output", workloads.steps(200), 2, 5),
     "matrix": Row("256 jobs of two steps", workloads.matrix(256), 3, 3),
     "lines": Row("A million lines", workloads.lines(1_000_000), 5, 3),
-    "checkout": Row("Four checkouts of 20,000 files", workloads.checkout(20_000), 2, 2),
+    "checkout": Row("Four checkouts of 20,000 files", workloads.checkout(20_000), 2, 3),
 }
 ACT_FLAGS = (
     *("-P", "ubuntu-latest=-self-hosted"),

@@ -31,6 +31,7 @@ class Workload:
             "add --all",
             "-c user.name=Benchmark -c user.email=benchmark@localhost commit -q -m Begin",
             "gc -q",  # A clone has its objects in a pack.
+            "update-index -q --refresh",  # Git rereads files that are as new as the index.
         ):
             subprocess.run(["git", "-c", "gc.auto=0", *command.split()], cwd=root, check=True)
         return root

@@ -19,6 +19,7 @@ from hotlap.local.group_watch import GroupWatch
 from hotlap.local.machine import MachineSetUp
 from hotlap.local.project import Project
 from hotlap.local.recipe import Recipe, write_recipe
+from hotlap.local.recording import Recording
 from hotlap.local.state import tidy
 from hotlap.local.storage import LocalStorage
 from hotlap.local.supervisor import Supervisor
@@ -34,7 +35,7 @@ from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.store.database import Database
 from hotlap.store.history import read_run
 from hotlap.store.presence import Presence
-from hotlap.store.recorder import Recorder, create_run
+from hotlap.store.recorder import create_run
 from hotlap.store.records import RunRecord
 from hotlap.store.remains import add_remains
 from hotlap.store.reruns import create_attempt
@@ -67,7 +68,7 @@ class Session:
         self._user = user
         self._database = database
         self._presence = presence
-        self._record = Recorder(database)
+        self._record = Recording(database)
         self._overrides = project.overrides()
 
     def take_snapshot(self) -> Snapshot:

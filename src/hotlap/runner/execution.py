@@ -82,11 +82,11 @@ class Executor:
 
     async def execute(self, place: Place, command: Command, sink: Sink) -> int:
         reading, writing = os.pipe()
-        stream = Stream(reading, sink, self._failed)
         try:
             process = place.start(command, writing)
         finally:
             os.close(writing)
+            stream = Stream(reading, sink, self._failed)
             self._open = [*(one for one in self._open if not one.ended.is_set()), stream]
         try:
             status = await process.wait()

@@ -5,7 +5,8 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -61,19 +62,30 @@ def close_run(database: Database, run: int, conclusion: events.Conclusion, reaso
         )
 
 
+@contextmanager
+def _minding_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            raise
+        # As an OSError it fails the job, whose folder is then removed, which makes room.
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+
+
 class Recorder:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._logs: dict[tuple[int, int], LogWriter] = {}
 
     def __call__(self, event: events.RunEvent) -> None:
-        try:
+        with _minding_the_disk():
             self._record(event)
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                raise
-            # As an OSError it fails the job, whose folder is then removed, which makes room.
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+
+    def together(self, several: Iterable[events.RunEvent]) -> None:
+        with _minding_the_disk(), self._database.transaction():
+            for event in several:
+                self._record(event)
 
     def _record(self, event: events.RunEvent) -> None:
         match event:

@@ -16,14 +16,30 @@ from hotlap.runner.places.launcher import Launcher
 _KILLED = 137
 
 
+class _Answer:
+    """What the keeper will say to a request. Unlike a future, it outlasts a cancelled wait."""
+
+    def __init__(self) -> None:
+        self._value: int | str = _KILLED
+        self._given = asyncio.Event()
+
+    def give(self, value: int | str) -> None:
+        self._value = value
+        self._given.set()
+
+    async def get(self) -> int | str:
+        await self._given.wait()
+        return self._value
+
+
 class _Process:
-    def __init__(self, place: "Host", number: int, status: asyncio.Future[int | str]) -> None:
+    def __init__(self, place: "Host", number: int, status: _Answer) -> None:
         self._place = place
         self._number = number
         self._status = status
 
     async def wait(self) -> int:
-        status = await asyncio.shield(self._status)
+        status = await self._status.get()
         if isinstance(status, str):
             raise HotlapError(status)
         return status
@@ -43,7 +59,7 @@ class Host:
         self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
-        self._statuses: dict[int, asyncio.Future[int | str]] = {}
+        self._statuses: dict[int, _Answer] = {}
         self._ready: asyncio.Future[str] = self._loop.create_future()
         self._closing = False
         self._closed = asyncio.Event()
@@ -68,7 +84,7 @@ class Host:
         if self._closing or self.lost:
             raise HotlapError("the job's processes have been killed")
         number = next(self._numbers)
-        self._statuses[number] = status = self._loop.create_future()
+        self._statuses[number] = status = _Answer()
         before = [own_python(), *inside_arguments("terminal")] if command.on_terminal else []
         argv = [*before, *command.argv]
         self.send(("start", number, argv, command.folder, dict(command.env)), output)
@@ -79,9 +95,9 @@ class Host:
         if self._closing or self.lost:
             return False
         number = next(self._numbers)
-        self._statuses[number] = count = self._loop.create_future()
+        self._statuses[number] = count = _Answer()
         self.send(("count", number))
-        return bool(await count) and not self.lost
+        return bool(await count.get()) and not self.lost
 
     def path(self, on_host: Path) -> str:
         return str(on_host)
@@ -107,7 +123,7 @@ class Host:
                 if not self._ready.done():
                     self._ready.set_result("".join(refusal))
             case ("exited" | "failed" | "counted", number, status):
-                self._statuses.pop(number).set_result(status)
+                self._statuses.pop(number).give(status)
             case ("free",):
                 self._let_keeper_go()
                 self._launcher.take_back(self._channel)
@@ -121,5 +137,5 @@ class Host:
         if not self._ready.done():
             self._ready.set_result("the job's keeper process could not start")
         while self._statuses:
-            self._statuses.popitem()[1].set_result(_KILLED)
+            self._statuses.popitem()[1].give(_KILLED)
         self._closed.set()

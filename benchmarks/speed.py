@@ -5,7 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import workloads
-from trials import SECRET, Trial, find_peer, install_hotlap, medians, read_arguments, scratch_folder
+from trials import (
+    ACT_FLAGS,
+    SECRET,
+    Trial,
+    find_peer,
+    install_hotlap,
+    medians,
+    own_state,
+    read_arguments,
+    scratch_folder,
+)
 from workloads import PROOF, Workload
 
 
@@ -18,25 +28,17 @@ class Row(NamedTuple):
 
 ROWS = {
     "echo": Row("One job with one echo", workloads.echo(), 1 / 3, 21),
-    "steps": Row("200 steps that write an output", workloads.steps(200), 2, 5),
-    "matrix": Row("256 jobs of two steps", workloads.matrix(256), 3, 3),
+    "steps": Row("200 steps that write an output", workloads.steps(200), 2, 11),
+    "matrix": Row("256 jobs of two steps", workloads.matrix(256), 3, 5),
     "lines": Row("A million lines", workloads.lines(1_000_000), 5, 3),
     "checkout": Row("Four checkouts of 20,000 files", workloads.checkout(20_000), 2, 3),
 }
-ACT_FLAGS = (
-    *("-P", "ubuntu-latest=-self-hosted"),
-    *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
-)
 
 
 def measure(row: Row, hotlap: Path, act: str, folder: Path) -> bool:
     """Prints the row, and says whether it meets its goal."""
     repository = row.work.make_repository(folder / "project")
-    env = {
-        "HOTLAP_HOME": str(folder.parent / "state"),
-        "XDG_CACHE_HOME": str(folder.parent / "cache"),
-        "ACT_DISABLE_VERSION_CHECK": "1",
-    }
+    env = own_state(folder.parent)
     commands: list[list[str]] = [
         [str(hotlap), "run", "push", *SECRET],
         [str(hotlap), "run", "push", *SECRET, "--isolation", "none"],

@@ -1,4 +1,4 @@
-"""What speed.py and scaling.py share: an installed Hotlap, and commands timed in turns."""
+"""What the benchmarks of speed share: an installed Hotlap, and commands timed in turns."""
 
 import argparse
 import os
@@ -15,6 +15,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SECRET = ("-s", "TOKEN=not-a-real-token")
+ACT_FLAGS = (
+    *("-P", "ubuntu-latest=-self-hosted"),
+    *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,15 @@ def scratch_folder() -> Iterator[Path]:
     """At home, as projects are. The sandbox covers /tmp, and needs a mount for each thing there."""
     with tempfile.TemporaryDirectory(prefix="hotlap-benchmark-", dir=Path.home()) as folder:
         yield Path(folder).resolve()
+
+
+def own_state(folder: Path) -> dict[str, str]:
+    """The variables that keep what Hotlap and act store out of the user's own folders."""
+    return {
+        "HOTLAP_HOME": str(folder / "state"),
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "ACT_DISABLE_VERSION_CHECK": "1",
+    }
 
 
 def install_hotlap(folder: Path, python: str) -> Path:

@@ -44,7 +44,7 @@ def check(hotlap: Path, folder: Path) -> Finding:
         Trial([hotlap, "check", *files], CORPUS, {}, b"Checked %d files" % len(files), 1, [2]),
         Trial([*actionlint, *files], CORPUS, {}, statuses=[1]),
     ]
-    ours, theirs = medians(trials, rounds=7)
+    ours, theirs = medians(trials, rounds=15)
     evidence = f"{ours:.2f} s against {theirs:.2f} s"
     return Finding(f"Checking {len(files)} workflows, to actionlint", evidence, ours / theirs, 5)
 

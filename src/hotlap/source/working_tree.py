@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class WorkingTree:
         self.root = root
         self.git_dir = git_dir
         self.common_dir = common  # differs from git_dir in a linked worktree
-        self._asked: dict[tuple[str, ...], Future[str]] = {}
+        self._asked: dict[tuple[str, ...], Callable[[], str]] = {}
 
     @classmethod
     def find(cls, folder: Path) -> "WorkingTree":
@@ -65,14 +65,16 @@ class WorkingTree:
 
     def look_ahead(self) -> None:
         """Starts asking git what every run needs to know. In a large tree, that takes a while."""
+        from concurrent.futures import ThreadPoolExecutor
+
         if self.git_dir:
             pool, questions = ThreadPoolExecutor(), (_STATUS, _CONFIG, _REFS)
-            self._asked = {one: pool.submit(git, self.root, *one) for one in questions}
+            self._asked = {one: pool.submit(git, self.root, *one).result for one in questions}
             pool.shutdown(wait=False)
 
     def git(self, *arguments: str, check: bool = True) -> str:
         if answer := self._asked.pop(arguments, None):
-            return answer.result()
+            return answer()
         return git(self.root, *arguments, check=check) if self.git_dir else ""
 
     @cached_property

@@ -66,7 +66,7 @@ def _atoms(text: str) -> list[_Atom]:
         elif token.startswith("*"):
             atoms += _stars(token)
         else:
-            atoms.append(_Atom(_character(token)))
+            atoms.append(_character(token))
         previous = token
     return atoms
 
@@ -80,14 +80,16 @@ def _stars(token: str) -> list[_Atom]:
     return [anything]
 
 
-def _character(token: str) -> re.Pattern[str]:
+@lru_cache(maxsize=1024)
+def _character(token: str) -> _Atom:
     if token == "[":
         raise ValueError('close the "[", or escape it as "\\["')
     if not token.startswith("["):
-        return re.compile(re.escape(token[-1]))
+        return _Atom(re.compile(re.escape(token[-1])))
     try:
         spans = re.findall(r"(?s).-.|.", token[1:-1])
-        return re.compile(f"[{''.join('-'.join(map(re.escape, span[::2])) for span in spans)}]")
+        ranges = "".join("-".join(map(re.escape, span[::2])) for span in spans)
+        return _Atom(re.compile(f"[{ranges}]"))
     except re.error:
         raise ValueError(f"{token} is not a range; write it as [a-z] or [0-9]") from None
 

@@ -74,15 +74,18 @@ def is_true(node: Node | None) -> bool:
 
 
 def expressions_in(node: Node | None) -> Iterator[Expression]:
-    if isinstance(node, Expression):
-        yield node
-    elif isinstance(node, Sequence):
-        for item in node.items:
-            yield from expressions_in(item)
-    elif isinstance(node, Mapping):
-        for key, value in node.pairs:
-            yield from expressions_in(key)
-            yield from expressions_in(value)
+    """In the order in which they were written."""
+    waiting = [node]
+    while waiting:
+        if isinstance(node := waiting.pop(), Scalar):
+            continue
+        if isinstance(node, Mapping):
+            for key, value in reversed(node.pairs):
+                waiting += (value, key)
+        elif isinstance(node, Sequence):
+            waiting += reversed(node.items)
+        elif node:
+            yield node
 
 
 def is_literal(node: Node | None) -> bool:

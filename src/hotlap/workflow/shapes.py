@@ -80,7 +80,7 @@ def condition(vocabulary: Vocabulary) -> Shape:
 
 
 def _is_plain(node: Node) -> bool:
-    """Text with no expression in it, as nearly every key is."""
+    """Text with no expression in it, as nearly every key and most values are."""
     return isinstance(node, Scalar) and isinstance(node.value, str) and "${{" not in node.value
 
 
@@ -93,6 +93,8 @@ class Checker:
         self._evaluated = evaluated
 
     def check(self, node: Node, shape: Shape, vocabulary: Vocabulary | None = None) -> Node:
+        if _is_plain(node) and TEXT.kinds <= shape.kinds and not shape.is_condition:
+            return node
         if len(self._problems.found) > _MAX_PROBLEMS:
             self._problems.raise_errors()
         if shape.vocabulary:

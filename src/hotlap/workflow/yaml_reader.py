@@ -16,6 +16,7 @@ MAX_NODES = 50_000
 MAX_EXPANDED_CHARACTERS = 5 << 20
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, bool | float | None] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
@@ -88,7 +89,7 @@ class _Reader:
 
     def _node(self, event: Any, depth: int) -> Node:
         at = self._position(event)
-        if isinstance(event, yaml.AliasEvent):
+        if type(event) is yaml.AliasEvent:
             return self._alias(event.anchor or "", at, depth)
         return self._anchored(event, at, depth) if event.anchor else self._plain(event, at, depth)
 
@@ -110,8 +111,8 @@ class _Reader:
         return node
 
     def _collection(self, start: Any, at: Position, depth: int) -> Node:
-        items = []
-        while not isinstance(event := self._events.get_event(), yaml.CollectionEndEvent):
+        items, next_event = [], self._events.get_event
+        while type(event := next_event()) not in _ENDS:
             items.append(self._node(event, depth))
         if isinstance(start, yaml.SequenceStartEvent):
             return Sequence(at, tuple(items))
@@ -152,7 +153,8 @@ def _scalar(event: yaml.ScalarEvent, at: Position) -> bool | int | float | str |
     if tag == "str" or (event.style and not tag):
         return text
     value = _WORDS.get(text, text)
-    if _NUMBER.fullmatch(text) and math.isnan(value := parse_number(text)):
+    is_number = text[:1] in "+-.0123456789" and _NUMBER.fullmatch(text)
+    if is_number and math.isnan(value := parse_number(text)):
         raise invalid(at, f"the number {text[:40]} is out of range; quote it")
     if tag and tag not in _TAG_TYPES:
         raise invalid(

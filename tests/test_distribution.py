@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import uv
 
-from tests.project import Repository
+from tests.project import Repository, needs
 from tests.shared import ROOT
 
 
@@ -43,6 +43,23 @@ def test_an_installed_hotlap_runs_a_workflow(project, source):
     project.command = [venv / "bin/hotlap"]
     assert project.run("-C", ROOT / "examples/spirals", "--json").json["conclusion"] == "success"
     assert project.run_steps('- run: echo ran >> "$TRACE"').trace == ["ran"]
+
+
+@needs("micromamba")
+@pytest.mark.usefixtures("package_index")
+def test_hotlap_runs_on_condas_newer_python(project):
+    """Like uv's, it is built for an old C library, and lacks some of the os module."""
+    prefix = project.scratch / "conda"
+    call("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "python=3.14")
+    call(uv.find_uv_bin(), "pip", "install", "--python", prefix, copy_of_hotlap(project))
+    project.command = [prefix / "bin/hotlap"]
+    outcome = project.run_steps("""
+        - run: echo $((`ps -o sid= -p $$` - $$)) "$(yes | head -1 2>&1)" $(trap -p) >> "$TRACE"
+        - {id: fails, run: exit 3, continue-on-error: true}
+        - {run: "true", shell: "/no/such/shell {0}", continue-on-error: true}
+    """)
+    assert outcome.trace == ["0 y"]
+    assert "exit code 3" in outcome.out and "cannot start /no/such/shell" in outcome.out
 
 
 def test_the_example_project_trains_and_tests_a_model(project):

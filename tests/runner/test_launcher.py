@@ -7,6 +7,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from hotlap.errors import HotlapError
 from hotlap.runner.execution import Executor
 from hotlap.runner.places import Command
 from hotlap.runner.places.host import Host
@@ -52,6 +53,15 @@ def test_keepers_serve_several_jobs_only_where_that_is_asked_for(tmp_path, reuse
     with opened(tmp_path, reuses=reuses) as launcher:
         assert [first_process_id(launcher, tmp_path) for _ in ids] == ids
     wait_for(lambda: not keepers(tmp_path))
+
+
+def test_a_fault_in_a_keeper_is_named_and_does_not_pass_for_a_killed_step():
+    async def run(launcher):
+        async with Host.open(launcher, {}) as place:
+            await Executor(pytest.fail).output_of(place, Command([], "/", {}))
+
+    with closing(Launcher()) as launcher, pytest.raises(HotlapError, match=r"bug.*IndexError"):
+        asyncio.run(run(launcher))
 
 
 def test_a_keeper_that_held_a_lease_ends_with_its_job(tmp_path):

@@ -12,12 +12,12 @@ import signal
 import socket
 
 from . import process_table, wire
+from .spawning import spawn
 from .wire import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from typing import Any
 
-_RESTORED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTERM, signal.SIGXFSZ)
 _MAX_SWEEPS = 1000
 
 
@@ -29,8 +29,9 @@ class Keeper:
         self._containers: tuple[Any, ...] = ()  # how to find them, if the job has a lease
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
-        # A step's `pkill python` must not end its keeper.
-        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
+        # A step's `pkill python` must not end its keeper. Commands start without these handlers,
+        # whereas a signal that Hotlap was started to ignore would be ignored by them too.
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
 
@@ -76,14 +77,7 @@ class Keeper:
         try:
             os.chdir(folder)
             what = f"cannot start {argv[0]}"
-            pid = os.posix_spawn(
-                _locate(argv[0], env.get("PATH", os.defpath)),
-                argv,
-                env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)],
-                setsid=True,
-                setsigdef=_RESTORED_SIGNALS,
-            )
+            pid = spawn(argv, env, output)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             wire.send(self._channel, ("failed", number, f"{what}: {cause}"))
@@ -126,13 +120,3 @@ def _remove_containers(marker: str, docker: list[str], job: str, folder: str) ->
         from .docker_objects import remove_own
 
         remove_own(docker, "container", job, folder)
-
-
-def _locate(program: str, path: str) -> str:
-    if "/" in program:
-        return program
-    for folder in path.split(os.pathsep):
-        candidate = f"{folder or '.'}/{program}"
-        if os.access(candidate, os.X_OK) and not os.path.isdir(candidate):
-            return candidate
-    raise FileNotFoundError(2, "it is not on PATH; install it, or add its folder to GITHUB_PATH")

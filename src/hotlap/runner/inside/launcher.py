@@ -45,6 +45,9 @@ def _keep(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
     except OSError as error:
         refusal = f"cannot make the sandbox ({error.filename}: {error.strerror})"
         wire.send(channel, ("ready", refusal))
+    except Exception as error:  # Its text may quote a secret.
+        bug = f"the job's keeper failed, which is a bug in Hotlap ({type(error).__name__})"
+        wire.send(channel, ("broke", bug))
 
 
 def _keep_in_sandboxes(channel: socket.socket, arguments: tuple[Any, ...]) -> None:

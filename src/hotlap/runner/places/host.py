@@ -61,6 +61,7 @@ class Host:
         self._numbers = itertools.count(1)
         self._statuses: dict[int, _Answer] = {}
         self._ready: asyncio.Future[str] = self._loop.create_future()
+        self._last_answer: int | str = _KILLED  # for the requests that outlive the keeper
         self._closing = False
         self._closed = asyncio.Event()
         self._loop.add_reader(channel.fileno(), self._receive)
@@ -124,6 +125,8 @@ class Host:
                     self._ready.set_result("".join(refusal))
             case ("exited" | "failed" | "counted", number, status):
                 self._statuses.pop(number).give(status)
+            case ("broke", bug):
+                self._last_answer = bug
             case ("free",):
                 self._let_keeper_go()
                 self._launcher.take_back(self._channel)
@@ -137,5 +140,5 @@ class Host:
         if not self._ready.done():
             self._ready.set_result("the job's keeper process could not start")
         while self._statuses:
-            self._statuses.popitem()[1].give(_KILLED)
+            self._statuses.popitem()[1].give(self._last_answer)
         self._closed.set()

@@ -1,6 +1,5 @@
 """Sets this machine up for a request's jobs: their environment, their sandbox and Docker."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from hotlap.runner.removal import Bin
 from hotlap.runner.setting import Machine
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
+from hotlap.store.folders import use_downloads
 
 
 class MachineSetUp:
@@ -82,11 +82,7 @@ class MachineSetUp:
         asked = [entry for entry in settings.asked_share if entry not in own]
         shares = read_shares(self._agreed("share", tuple(asked), "--share"), tree.root)
         shares |= read_shares(reversed(own), Path(request.directory))
-        downloads = (
-            settings.home / "downloads" / hashlib.sha256(tree.identity.encode()).hexdigest()[:16]
-        )
-        downloads.mkdir(parents=True, exist_ok=True)
-        os.utime(downloads)  # The size cap drops what was used longest ago.
+        downloads = use_downloads(settings.home, tree.identity)
         (settings.home / "pythons").mkdir(exist_ok=True)
         visible = [tree.root, *filter(None, [tree.common_dir]), settings.home / "pythons"]
         writable = [Path(snapshot.origin), *filter(None, [docker.socket if docker else None])]

@@ -32,6 +32,7 @@ from hotlap.source.github_context import run_title, text_at
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, take_snapshot
+from hotlap.store.caches import scopes_of
 from hotlap.store.database import Database
 from hotlap.store.history import read_run
 from hotlap.store.presence import Presence
@@ -96,7 +97,9 @@ class Session:
 
     def for_jobs(self, run: int, recipe: Recipe, emit: events.Emit) -> Run:
         tree, values, pause = self._project.tree, self._project.values, self._user.pause
-        scopes = _cache_scopes(recipe.contexts["github"])
+        github = recipe.contexts["github"]
+        default_branch = text_at(github["event"], "repository", "default_branch")
+        scopes = scopes_of(github["ref"], github["base_ref"], default_branch)
         return Run(
             id=run,
             emit=emit,
@@ -167,11 +170,6 @@ class Session:
     def _emit(self, event: events.RunEvent) -> None:
         self._record(event)
         self._user.show(event)
-
-
-def _cache_scopes(github: dict[str, Any]) -> list[str]:
-    branches = (github["base_ref"], text_at(github["event"], "repository", "default_branch"))
-    return [github["ref"], *(f"refs/heads/{branch}" for branch in branches if branch)]
 
 
 def _first(error: BaseException) -> BaseException:

@@ -13,6 +13,7 @@ from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import JobSpec
 from hotlap.errors import HotlapError
+from hotlap.store.caches import scopes_of
 from hotlap.workflow.model import Workflow
 
 # Whose code it is: the repository's, a fork's, or a working tree's from `hotlap run --remote`.
@@ -73,12 +74,11 @@ class Plan(Struct, frozen=True):
 
     @property
     def cache_scopes(self) -> list[str]:
-        """Only the first is written to. A fork's is its pull request's, whatever the event."""
+        """A fork's own is its pull request's, whatever the event."""
         own = self.github["ref"]
         if self.trust == "fork":
             own = f"refs/pull/{self.github['event']['pull_request']['number']}/merge"
-        branches = (self.github["base_ref"], self.source.default_branch)
-        return [own, *(f"refs/heads/{branch}" for branch in branches if branch)]
+        return scopes_of(own, self.github["base_ref"], self.source.default_branch)
 
     def engine(self) -> Engine:
         return Engine(self.workflow, self.contexts, self.selection)

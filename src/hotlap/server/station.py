@@ -5,7 +5,6 @@ The machine's state, settings and keys are hidden from them, and so is Docker, u
 
 import asyncio
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,6 +37,7 @@ from hotlap.server.settings import ServerSettings
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, publish, take_snapshot
+from hotlap.store.folders import use_downloads
 
 
 class Stop:
@@ -197,10 +197,9 @@ class Station:
         """Forks have download caches of their own, or they could plant a package for others."""
         settings, home = self._settings, self._settings.home
         owner = order.source.identity + " forks" * (order.trust == "fork")
-        downloads = home / "downloads" / hashlib.sha256(owner.encode()).hexdigest()[:16]
-        if downloads not in self._sandboxes or not downloads.exists():
-            for folder in (downloads, home / "pythons"):
-                folder.mkdir(parents=True, exist_ok=True)
+        downloads = use_downloads(home, owner)
+        if downloads not in self._sandboxes or not any(downloads.iterdir()):  # as after a clean-up
+            (home / "pythons").mkdir(exist_ok=True)
             daemons = (Daemon("docker", ""), *filter(None, [self._docker]))
             sockets = [one.socket for one in daemons if one.socket]
             planned = plan_sandbox(
@@ -214,7 +213,6 @@ class Station:
             barred = [] if settings.share_docker else [os.path.realpath(one) for one in sockets]
             hidden = (*planned.hidden, *settings.private_files, *barred)
             self._sandboxes[downloads] = structs.replace(planned, hidden=hidden)
-        os.utime(downloads)  # The size cap drops what was used longest ago.
         return self._sandboxes[downloads]
 
     def _may_sandbox(self) -> bool:

@@ -7,6 +7,11 @@ from pathlib import Path
 from hotlap.store.database import Database
 
 
+def scopes_of(own_ref: str, base_branch: str, default_branch: str) -> list[str]:
+    """Where a run looks for caches, in order. It saves only to the first."""
+    return [own_ref, *(f"refs/heads/{one}" for one in (base_branch, default_branch) if one)]
+
+
 def cache_file(database: Database, cache: int) -> Path:
     return database.home / "caches" / str(cache)
 

@@ -1,6 +1,7 @@
 """The kept folders that count towards the size cap: downloads, fetched actions and Pythons."""
 
 import contextlib
+import hashlib
 import os
 import time
 from pathlib import Path
@@ -10,6 +11,14 @@ from hotlap.store.database import Database
 # The middle one is for commits, and leaves out the lock and the refs that lie beside them.
 _PATTERNS = ("downloads/*", "actions/*/*/[0-9a-f]*", "pythons/[a-z]*")
 _MEASURE_EVERY = 60 * 60  # A download cache has too many files to count after every run.
+
+
+def use_downloads(home: Path, owner: str) -> Path:
+    """The folder of an owner's download caches, marked as just used for the size cap."""
+    folder = home / "downloads" / hashlib.sha256(owner.encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    return folder
 
 
 def measure_folders(database: Database, *, every: bool) -> None:

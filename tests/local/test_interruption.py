@@ -126,3 +126,15 @@ def test_after_kill_9_the_next_command_keeps_the_log_and_clears_up(project, mark
 def test_a_folder_too_deep_for_python_is_removed(project):
     project.run_steps("- run: mkdir -p $(printf 'd/%.0s' $(seq 1100)) || true")
     assert not any(path.is_dir() for path in (project.home / "work").iterdir())
+
+
+def test_after_kill_9_the_folders_that_waited_to_be_removed_go_too(project):
+    """A kill cannot be timed to fall in that short wait, so one such folder is put there."""
+    project.workflow(job('- run: echo started >> "$TRACE"; sleep 600'))
+    process = project.start_run()
+    wait_for(lambda: project.trace)
+    script = project.write("../state/dropped/0a1b2c3d/runner/work/_temp/script-1.sh", "a secret")
+    process.kill()
+    process.wait()
+    project.hotlap("runs")
+    assert not script.exists()

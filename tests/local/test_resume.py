@@ -205,3 +205,17 @@ def test_a_folder_outlasts_a_kill_an_attempt_that_never_reached_it_and_an_old_ru
     assert last.status == 0 and "went on from run 3" in last.text
     assert last.trace == ["install", "install", "stuck"]
     assert len(project.hotlap("artifacts", "last", "--json").json) == 2
+
+
+def test_a_step_that_is_passed_over_again_points_at_the_run_with_its_log(project):
+    project.run_steps("- run: echo installed\n- run: exit 1", status=1)
+    for _ in range(2):
+        outcome, _ = resume(project, status=1)
+        assert "Not run again; see run 1." in outcome.err
+
+
+def test_a_job_with_a_new_id_says_why_it_starts_from_its_first_step(project):
+    project.run_steps("- run: exit 1", status=1)
+    project.workflow(job("- run: exit 0").replace("  a:", "  renamed:"))
+    _, run = resume(project)
+    assert run["jobs"][0]["notes"] == ["not resumed: run 1 has no job with its id and matrix"]

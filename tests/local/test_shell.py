@@ -117,6 +117,8 @@ def test_a_pause_comes_before_any_other_step_with_the_jobs_processes_alive(proje
     with on_terminal(project, *arguments) as terminal:
         assert "│ evidence 42" in terminal.expect('Paused: a failed at "Check"')
         terminal.expect(PROMPT)
+        assert 'in "Check"' in wait_for(lambda: "✗" in (out := project.hotlap("why").out) and out)
+        assert "run 1 is still going" in project.hotlap("shell", "last").err
         terminal.type("kill -0 $PID && touch from-shell; exit\n")
         assert terminal.status() == 1
     assert project.trace == ["later"]

@@ -30,4 +30,5 @@ def test_each_edit_starts_a_run_and_cancels_the_one_that_is_going(project):
     assert outcome.status == 130
     changes = {line for line in outcome.out.splitlines() if line.startswith("Changed")}
     assert changes == {"Changed: script", "Changed: .github/workflows/w.yml"}
+    assert "a file changed" in outcome.out and "hotlap cancel" not in outcome.out
     assert project.hotlap("show", "1", "--json").json["conclusion"] == "cancelled"

@@ -397,3 +397,13 @@ def test_a_plain_users_job_cannot_follow_its_keeper_out(project):
         - run: for way in /proc/1/fd/{3..9} /proc/1/ns/mnt /proc/1/mem; do (true < $way) || echo refused; done >> "$TRACE"
     """)
     assert outcome.trace == ["refused"] * 9
+
+
+@needs("prlimit", "renice")
+@pytest.mark.parametrize("change", ["prlimit --nofile=100:100 --pid", "renice -n 15 -p"])
+def test_what_a_job_sets_on_its_keeper_does_not_reach_the_next(project, change):
+    project.use_sandbox("root")
+    look = 'echo $(ulimit -n) $(nice) >> "$TRACE"'
+    project.workflow(one_after_another(f"{look}; {change} $PPID", look))
+    first, second = project.run().trace
+    assert first == second

@@ -43,7 +43,7 @@ def _explain_run(name: str, as_json: bool) -> None:
     for diagnosis in diagnoses:
         _print_diagnosis(diagnosis)
     if not diagnoses:
-        click.echo("No job has failed.")
+        click.echo("No job has failed." if run.conclusion else "No job has failed so far.")
 
 
 def _print_diagnosis(diagnosis: Diagnosis) -> None:

@@ -39,6 +39,8 @@ def diagnose(
 
 def _has_failed(job: JobRecord) -> bool:
     """A job that was cancelled for the sake of another, or by the user, has not."""
+    if job.conclusion is None:  # It is paused, or at its last steps.
+        return any(step.conclusion == "failure" for step in job.steps)
     return job.conclusion in ("failure", "interrupted") or job.reason.startswith(_OUT_OF_TIME)
 
 

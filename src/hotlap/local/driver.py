@@ -53,7 +53,8 @@ class Driver:
     def cancel(self, reason: str) -> None:
         if not self._is_cancelled and not self._is_over:
             self._is_cancelled = True
-            self._run.emit(events.RunWaiting(self._run.id, "cancelling; a second request kills it"))
+            text = f"cancelling, as {reason}; a second request kills it"
+            self._run.emit(events.RunWaiting(self._run.id, text))
         self._inbox.put_nowait(messages.CancelRun(reason))
 
     def kill(self, reason: str) -> None:

@@ -29,11 +29,17 @@ class Earlier:
             why = "a job before it ran again"
         elif found := self._results.remains(spec.number):
             return remains_of(self._home, *found)
-        else:
+        elif self._results.knows(spec.number):
             why = why_no_remains(self._results.earlier)
+        else:
+            self._note(spec, f"run {self._results.earlier} has no job with its id and matrix")
+            return None
         if self._results.was_unfinished(spec.number):
-            self._run.emit(events.Noted(self._run.id, spec.number, f"not resumed: {why}"))
+            self._note(spec, why)
         return None
+
+    def _note(self, spec: JobSpec, why: str) -> None:
+        self._run.emit(events.Noted(self._run.id, spec.number, f"not resumed: {why}"))
 
 
 def remains_of(home: Path, run: int, job: int) -> Remains:

@@ -133,7 +133,7 @@ class Session:
     ) -> list[int]:
         request, database = self._project.request, self._database
         groups = GroupWatch(database, self._presence.token, self._project.tree.identity)
-        supervisor = Supervisor(database, self._presence, groups)
+        supervisor = Supervisor(database, self._presence, groups, self._user.why_cancelled)
         for recipe in recipes:
             run_id, contexts = self._begin(recipe, repeat)
             run, earlier = self.for_jobs(run_id, recipe, self._emit), None

@@ -25,16 +25,22 @@ def recover(database: Database) -> None:
         from hotlap.runner.folder import clear_abandoned
 
         clear_abandoned(database.home)
+        _remove_dropped(database.home)
 
 
 def tidy(database: Database, max_bytes: int, spare: Collection[int] = ()) -> Collected:
     """Brings the state folder under its size cap."""
+    done = collect(database, max_bytes, spare)
+    _remove_dropped(database.home)
+    return done
+
+
+def _remove_dropped(home: Path) -> None:
+    """The folders of jobs that are over. Their scripts may hold secrets."""
     from hotlap.runner.folder import JobFolder, remove_folder
 
-    done = collect(database, max_bytes, spare)
-    for dropped in dropped_folder(database.home).glob("*"):
+    for dropped in dropped_folder(home).glob("*"):
         remove_folder(JobFolder(dropped))
-    return done
 
 
 def resolve_run(database: Database, name: str) -> int:

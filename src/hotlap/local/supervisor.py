@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import threading
+from collections.abc import Callable
 
 from hotlap.local.driver import Driver
 from hotlap.local.group_watch import GroupWatch
@@ -15,12 +16,19 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Supervisor:
-    def __init__(self, database: Database, presence: Presence, groups: GroupWatch) -> None:
+    def __init__(
+        self,
+        database: Database,
+        presence: Presence,
+        groups: GroupWatch,
+        why_cancelled: Callable[[], str],
+    ) -> None:
         self.drivers: dict[int, Driver] = {}
         self.interrupted = False
         self._database = database
         self._presence = presence
         self._groups = groups
+        self._why_cancelled = why_cancelled
 
     async def supervise(self) -> None:
         loop = asyncio.get_running_loop()
@@ -47,5 +55,5 @@ class Supervisor:
             os.read(self._presence.bell, 1 << 16)
         for run, count in cancellation_requests(self._database, self._presence).items():
             driver = self.drivers[run]
-            (driver.kill if count > 1 else driver.cancel)("`hotlap cancel` asked for it")
+            (driver.kill if count > 1 else driver.cancel)(self._why_cancelled())
         self._groups.look()

@@ -13,5 +13,6 @@ class User(Struct, frozen=True):
     show: Emit = lambda _: None
     ask: Ask | None = None
     ask_secret: Callable[[str], str] | None = None
+    why_cancelled: Callable[[], str] = lambda: "`hotlap cancel` asked for it"
     # Lends the terminal to a job that has failed, given its run and its number.
     pause: Callable[[int, int], AbstractAsyncContextManager[None]] | None = None

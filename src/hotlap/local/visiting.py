@@ -57,6 +57,10 @@ def _chosen_job(home: Path, run: RunRecord, wanted: str | None) -> JobRecord:
         raise HotlapError(f"several jobs of run {run.id} failed; choose one:{listed}")
     if kept:
         return kept[0]
+    if run.conclusion is None:
+        raise HotlapError(
+            f"run {run.id} is still going, and a job can be entered once it has ended"
+        )
     failed = next((job for job in named if job.conclusion == "failure"), None)
     if failed is None:
         which = (

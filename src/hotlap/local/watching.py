@@ -46,7 +46,10 @@ class Watch:
                     if self._files:
                         self._cancel_runs()
 
-        return replace(user, show=show)
+        def why_cancelled() -> str:
+            return "a file changed" if self._files else user.why_cancelled()
+
+        return replace(user, show=show, why_cancelled=why_cancelled)
 
     def next_change(self) -> list[str]:
         """Waits for files to change, unless some have since the last call."""

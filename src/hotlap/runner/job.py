@@ -199,7 +199,7 @@ def _outputs(job: JobState, log: StepLog) -> dict[str, str]:
         return {}
     outputs = render_texts(job.spec.job.outputs, contexts.scope_of(job, job.frame))
     for name in [name for name, value in outputs.items() if job.masker.finds(value)]:
-        log.warning(f"Skip output '{name}' since it may contain secret.")
+        log.line(f"##[warning]Skip output '{name}' since it may contain secret.")
         job.note(f'dropped the output "{name}", which holds a secret')
         del outputs[name]
     if sum(2 * len(value) for value in outputs.values()) > _MAX_OUTPUT_BYTES:

@@ -79,6 +79,15 @@ def link_snapshot(snapshot: Snapshot, origin: Path) -> Snapshot:
     return _moved(snapshot, snapshot.origin, origin)
 
 
+def is_shallow(snapshot: Snapshot) -> bool:
+    return os.path.exists(f"{snapshot.origin}/shallow")
+
+
+def is_partial(snapshot: Snapshot) -> bool:
+    """Whether the user's repository was cloned with --filter, and so may lack objects."""
+    return bool(snapshot.git_dir) and any(Path(snapshot.git_dir).glob("objects/pack/*.promisor"))
+
+
 def is_whole(snapshot: Snapshot) -> bool:
     """The user's repository may have let go of the objects that the snapshot borrows."""
     origin = Path(snapshot.origin)

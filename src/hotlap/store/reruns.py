@@ -84,6 +84,9 @@ class EarlierResults:
         reason = f"kept from run {old['kept_from'] or self.earlier}"
         return JobEnded(spec.number, "success", json.loads(old["outputs"]), reason, is_kept=True)
 
+    def knows(self, job: int) -> bool:
+        return self._counterpart(job, self.earlier) is not None
+
     def was_unfinished(self, job: int) -> bool:
         """Whether it started in the earlier run, and did not succeed."""
         old = self._counterpart(job, self.earlier)

@@ -194,3 +194,30 @@ def test_a_checkout_that_failed_half_way_is_mended_by_the_next(project):
     )
     outcome = project.run_steps(failing + checkout("", WHOLE))
     assert "git failed" in outcome.text and outcome.trace == ["1", "1"]
+
+
+def test_a_checkout_reads_nothing_of_the_history_that_it_leaves_out(project):
+    project.write("file", "old")
+    project.commit()
+    project.git("branch", "old")
+    blob = project.git("rev-parse", "HEAD:file")
+    project.write("file", "new")
+    project.commit()
+    (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    assert project.run_steps(checkout("", WHOLE)).trace == ["1", "1"]
+
+
+def test_a_partial_clone_works_or_says_how_to_get_what_it_lacks(project):
+    for text in ("old", "new"):
+        project.write("file", text)
+        project.commit()
+        project.git("tag", text)
+    project.git("config", "uploadpack.allowFilter", "true")
+    partial = project.scratch / "partial"
+    project.git("clone", "--filter=blob:none", project.root.as_uri(), partial)
+    project.root = partial
+    assert project.run_steps(checkout("", WHOLE)).trace == ["1", "1"]
+    advice = "git fetch --refetch --no-filter"
+    assert advice in project.run_steps(checkout("fetch-depth: 0", WHOLE), status=1).out
+    project.git(*advice.split()[1:])
+    assert project.run().trace == ["3", "3"]

@@ -13,7 +13,7 @@ from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.job_state import Checkout
 from hotlap.runner.removal import remove_tree
 from hotlap.runner.step import StepRun
-from hotlap.source.snapshot import Snapshot
+from hotlap.source.snapshot import Snapshot, is_partial
 
 # Nothing is needed for the last three: there is no progress to show, the clone belongs to the
 # job's user, and no pull request comes from a fork.
@@ -24,6 +24,10 @@ _UNSUPPORTED = dict.fromkeys(
     ["ssh-key", "ssh-known-hosts", "ssh-strict", "ssh-user"], "git uses your own credentials"
 )
 _AS_ON_GITHUB = {"gc.auto": "0", "core.autocrlf": "false", "core.eol": "lf"}  # whatever the user's
+_PARTIAL = (
+    "Your repository is a partial clone, and may lack files that this checkout needs; "
+    "`git fetch --refetch --no-filter` gets them."
+)
 _COMMIT = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 
 
@@ -46,11 +50,9 @@ async def checkout(step: StepRun) -> None:
     if not is_own and step.job.machine.offline:
         raise HotlapError(f"{repository} cannot be checked out under --offline")
     ref = inputs.text("ref") or (github["ref"] if is_own else await clone.default_branch(source))
-    if is_own:
-        async with clone.borrowing(Path(snapshot.origin)) as borrower:
-            await _fetch_and_switch(borrower, inputs, source, ref, snapshot)
-    else:
-        await _fetch_and_switch(clone, inputs, source, ref, None)
+    is_runs_commit = is_own and ref in (github["ref"], snapshot.sha)
+    async with clone.borrowing(snapshot if is_runs_commit else None) as borrower:
+        await _fetch_and_switch(borrower, inputs, source, ref, snapshot if is_own else None)
     if inputs.is_true("lfs"):
         local = ["-c", f"lfs.url={Path(snapshot.git_dir).absolute().as_uri()}"]
         await clone.git(*local * bool(is_own and snapshot.git_dir), "lfs", "pull")
@@ -108,7 +110,12 @@ async def _fetch_and_switch(
     refspecs = [whole if _COMMIT.fullmatch(ref) else f"+{whole}:{local}"]
     refspecs += [Clone.BRANCHES] * (clone.depth == 0)
     refspecs += [Clone.TAGS] * (clone.depth == 0 or inputs.is_true("fetch-tags"))
-    await clone.fetch(source if snapshot else "origin", refspecs, options)
+    try:
+        await clone.fetch(source if snapshot else "origin", refspecs, options)
+    except HotlapError as error:
+        if snapshot and is_partial(snapshot):
+            raise HotlapError(f"{_PARTIAL}\n{error}") from None
+        raise
     if sparse:
         cone = "--cone" if inputs.is_true("sparse-checkout-cone-mode", True) else "--no-cone"
         await clone.git("sparse-checkout", "set", cone, "--", *sparse)

@@ -10,7 +10,7 @@ from hotlap.errors import HotlapError, suggest
 from hotlap.runner.places import Command
 from hotlap.runner.step import StepRun
 from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
-from hotlap.source.snapshot import Snapshot
+from hotlap.source.snapshot import Snapshot, is_partial, is_shallow
 
 _SETTINGS = {
     "core.hooksPath": "/dev/null",
@@ -56,19 +56,21 @@ class Clone:
             return None
 
     @contextlib.asynccontextmanager
-    async def borrowing(self, origin: Path) -> AsyncIterator["Clone"]:
-        """Within the block a fetch from `origin` moves no objects. They are copied at its end.
+    async def borrowing(self, snapshot: Snapshot | None) -> AsyncIterator["Clone"]:
+        """Within the block, fetching the snapshot moves no objects. They are copied at its end.
 
         That spares git unpacking and hashing each one, which is most of what a fetch does.
         """
         has_objects = any(self.folder.glob(".git/objects/pack/*.pack"))
-        if has_objects or (origin / "shallow").exists():  # A plain fetch passes on its cut-off.
+        if snapshot is None or has_objects or is_shallow(snapshot) or is_partial(snapshot):
             yield self
             return
-        borrower = replace(self, lender=origin)
+        # Left to itself, git would walk the history of all the lender's refs.
+        tips = {"core.alternateRefsCommand": f"echo {snapshot.sha}; true"}
+        borrower = replace(self, lender=Path(snapshot.origin), settings={**self.settings, **tips})
         yield borrower
         quickly = ("--window=0", "--no-write-bitmap-index")
-        await borrower.git("-c", "pack.compression=1", "repack", "-anq", *quickly)
+        await borrower.git("-c", "pack.compression=1", "repack", "-adnq", *quickly)
 
     def add_config(self, settings: Mapping[str, str]) -> None:
         path = self.step.job.readable(self.folder / ".git/config")

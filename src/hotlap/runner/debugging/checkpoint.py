@@ -28,6 +28,7 @@ class DoneStep(Struct, frozen=True):
     outputs: dict[str, str]
     artifacts: list[int]
     is_pending: bool  # It was in the background, and had not been waited for or had failed.
+    run: int = 0  # the one with its log, if that is earlier than the checkpoint's
 
 
 class Post(Struct, frozen=True):

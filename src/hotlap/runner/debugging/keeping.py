@@ -28,16 +28,21 @@ _LOGIN_LINE = re.compile(rb'^\s*extraheader = "?AUTHORIZATION: basic .*\n', re.M
 
 
 def take_checkpoint(
-    progress: Progress, moment: Moment, lost_before: list[str], has_processes: bool
+    progress: Progress,
+    moment: Moment,
+    passed_over: Mapping[str, DoneStep],
+    lost_before: list[str],
+    has_processes: bool,
 ) -> Checkpoint:
     job = progress.job
     sieve = _Sieve(job)
     steps = job.spec.job.steps[: moment.count]
+    done = [_done(job, step, moment, sieve) for step in steps]
     posts = [_post(stage, state) for stage, state in progress.posts]
     return Checkpoint(
         spec=job.spec,
         slot=int(job.folder.slot.name),
-        done=[_done(job, step, moment, sieve) for step in steps],
+        done=[structs.replace(one, run=passed_over.get(one.id, one).run) for one in done],
         failed=moment.step,
         exported=[sieve.exported(one) for one in progress.exported],
         posts=[one for one in posts if sieve.passes(one, f"the post step of {_action(one)}")],

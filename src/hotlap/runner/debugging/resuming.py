@@ -39,7 +39,7 @@ class Resumption:
                 self._next = step
                 break
             if not same.is_pending:
-                self.done[step.id] = same
+                self.done[step.id] = structs.replace(same, run=same.run or run)
         self._new_ids = {done.id: step_id for step_id, done in self.done.items()}
 
     @property
@@ -81,7 +81,7 @@ class Resumption:
         if done.outcome == "failure":
             job.note(f'"{name}" failed under continue-on-error, and was not run again')
         if done.outcome != "skipped":
-            log.line(f"Not run again; see run {self._run}.")
+            log.line(f"Not run again; see run {done.run}.")
         log.finish(done.outcome, done.conclusion)
 
     def _losses(self) -> Iterator[str]:

@@ -103,7 +103,10 @@ class Revival:
 
             has_processes = job.interrupts.killed.done() or await placement.has_processes()
             lost = self._to_keep.lost if self._to_keep else []
-            self._to_keep = take_checkpoint(progress, progress.moment, lost, has_processes)
+            passed_over = self.resumption.done if self.resumption else {}
+            self._to_keep = take_checkpoint(
+                progress, progress.moment, passed_over, lost, has_processes
+            )
         elif self._to_keep:
             self._to_keep = structs.replace(self._to_keep, checkouts=[*job.checkouts.values()])
 

@@ -8,15 +8,38 @@ from . import linux
 
 
 class Outside:
-    """The view of the machine that a keeper has between its sandboxes."""
+    """How a keeper stands between its sandboxes."""
 
     def __init__(self) -> None:
         self._mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-        self._root = os.stat("/")
+        self._standing = _standing()
 
     def come_back(self) -> bool:
-        """Drops the sandbox. It fails in a chroot, since that is no part of a namespace."""
-        return linux.join_mounts(self._mounts) and os.path.samestat(os.stat("/"), self._root)
+        """Drops the sandbox, and says whether all is as it was before."""
+        return linux.join_mounts(self._mounts) and _standing() == self._standing
+
+
+def _standing() -> list[object]:
+    """What commands inherit and a job can change, as with `prlimit --pid $PPID`.
+
+    The root is among it because a chroot is lost on the way back.
+    """
+    root = os.stat("/")
+    scheduling = (os.nice(0), os.sched_getaffinity(0), os.sched_getscheduler(0))
+    return [
+        root.st_dev,
+        root.st_ino,
+        scheduling,
+        *map(_read, ("limits", "oom_score_adj", "cgroup")),
+    ]
+
+
+def _read(name: str) -> bytes:
+    try:
+        with open(f"/proc/self/{name}", "rb", buffering=0) as file:
+            return file.read(1 << 14)
+    except OSError:
+        return b""
 
 
 def isolate() -> Outside:

@@ -29,4 +29,6 @@ class SandboxProbe:
             self._launcher.take_back(self._channel)
         else:
             self._channel.close()
-        return "".join(answer[1:]) or None if answer else "its first process could not start"
+        if not answer:
+            return "its first process could not start"
+        return str(answer[1]) if answer[1:] else None

@@ -50,7 +50,7 @@ def test_why_names_the_line_and_what_changed_since_the_job_was_green(project):
 
     text = project.hotlap("why").out
     for words in (
-        'in "Train", line 3',
+        f'in "Train", line {3 + (sys.version_info >= (3, 13))}',  # which quotes the source of -c
         f"{sha[:7]} Add notes",
         "draft.txt, notes.txt",
         "widget 1.0 → 2.0",

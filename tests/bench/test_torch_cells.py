@@ -37,7 +37,19 @@ MODELS = """
                 time.sleep(0.05)
             return {"y": y.tanh(), "best": [y.argmax()]}
 
+    class OnAnEdge(torch.nn.Module):
+        # Its ReLU gets exactly 0, or from a backend that rounds otherwise, a little more.
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(8))
+
+        def forward(self, x):
+            rounding = 1e-9 if torch.compiler.is_compiling() else 0
+            return x + (self.weight - 1 + rounding).relu()
+
     def build(model, batch_size=4):
+        if model == "unlucky":
+            return OnAnEdge(), torch.randn(batch_size, 8)
         if model == "crashes":
             ctypes.string_at(0)
         if model == "declines":
@@ -93,11 +105,11 @@ def test_each_fault_gets_its_status(project, frameworks):
 kinds = ["accuracy"]
 [suites.compiled]
 function = "models.py:build"
-models = ["gradient", "breaks"]
+models = ["gradient", "unlucky", "breaks"]
 backends = ["aot_eager"]
 modes = ["training"]
 [[exclude]]
-model = "gradient"
+model = ["gradient", "unlucky"]
 kind = "performance"
 [[exclude]]
 model = "breaks"
@@ -118,6 +130,7 @@ clock = "cpu"
         ("full", "OOM", "RuntimeError"),
         ("rounds", "fail_accuracy", "output.y is off by 0.00"),
         ("gradient", "fail_accuracy", "gradient of layers.0.weight is off by 0.02 of its size"),
+        ("unlucky", "pass", "with slightly other weights; with its own, gradient of weight is off"),
     ]:
         assert results[model]["status"] == status, results[model]
         assert results[model]["reason"].startswith(reason)
@@ -137,7 +150,7 @@ exact[0] = -torch.inf
 
 def judge(own, eager=exact.float(), name="output"):
     found = differences({name: own}, {name: eager}, {name: exact}, TOLERANCES["float32"])
-    print(found[0].split(";")[0] if found else "fine")
+    print(f"{name} {found[name]}".split(";")[0] if found else "fine")
 
 def changed(place, value):
     return exact.float().index_fill(0, torch.tensor(place), value)

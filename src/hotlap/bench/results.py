@@ -73,7 +73,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
     cell: Cell
     status: str  # PyTorch's, an open set: pass, fail_accuracy, fail_to_run, OOM, ...; or skipped
     metrics: dict[str, Metric] = {}
-    reason: str = ""  # why it failed or was skipped
+    reason: str = ""  # why it failed or was skipped, or a caveat to its pass
     baseline: tuple[float, ...] = ()  # eager's latencies in ms, taken between the candidate's
     batch_size: int = 0
     hardware: str = ""  # equal wherever timings may be compared: a model, never a serial number

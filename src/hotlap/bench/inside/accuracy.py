@@ -6,10 +6,20 @@ import os
 import traceback
 
 from . import backends, device
-from .closeness import TOLERANCES, Tolerance, differences, fingerprint, gradient_fingerprint
+from .closeness import (
+    NOT_FINITE,
+    TOLERANCES,
+    Faults,
+    Tolerance,
+    differences,
+    fingerprint,
+    gradient_fingerprint,
+)
 from .framework import torch
 from .request import Answer, Request, Verdict
-from .workload import Tensors, Workload
+from .workload import Tensors, Workload, is_gradient
+
+_SECOND_LOOKS = 2
 
 
 def check(loaded: Workload, request: Request, answer: Answer) -> None:
@@ -18,17 +28,14 @@ def check(loaded: Workload, request: Request, answer: Answer) -> None:
     if request.tolerance is not None:
         tolerance = Tolerance(request.tolerance, request.tolerance)
 
-    def run(backend: str) -> Tensors:
-        return _run(loaded.copy().to(request.device, request.dtype), backend, request.seed)
-
     answer.if_it_fails("eager_1st_run_fail")
-    eager = run("eager")
+    eager = _as_asked(loaded, "eager", request)
     if not eager:
         raise Verdict("fail_accuracy", "the model returns no tensor, so nothing can be checked")
     if _has_drawn(request):
         backends.draw_as_eager_does()
     answer.if_it_fails("eager_2nd_run_fail")
-    if found := differences(run("eager"), eager, eager, tolerance):
+    if found := differences(_as_asked(loaded, "eager", request), eager, eager, tolerance):
         raise Verdict("eager_two_runs_differ", _summary(found))
     answer.if_it_fails("fail_to_run")
     exact = _in_float64(loaded, request)
@@ -36,24 +43,53 @@ def check(loaded: Workload, request: Request, answer: Answer) -> None:
     rounding = (TOLERANCES["float32"] if exact else tolerance).loosened().outputs
     prints = fingerprint(exact or eager) | gradient_fingerprint(exact or {})
     answer.update(outputs=prints, tolerance=rounding)
-    if request.backend != "eager":
-        found = differences(run(request.backend), eager, exact or eager, tolerance)
-        answer.update(metrics=backends.graph_counts(request.backend))
+    if request.backend == "eager":
+        found = lasting = _judge_eager(eager, exact, loaded, request, tolerance.loosened())
     else:
-        found = _judge_eager(eager, exact, loaded, request, tolerance.loosened())
+        found = _judge_backend(eager, exact, loaded, request, tolerance)
+        answer.update(metrics=backends.graph_counts(request.backend))
+        lasting = _without_bad_luck(found, loaded, request, tolerance)
+    if lasting:
+        raise Verdict("fail_accuracy", _summary(lasting))
     if found:
-        raise Verdict("fail_accuracy", _summary(found))
+        raise Verdict("pass", f"with slightly other weights; with its own, {_summary(found)}")
     if exact is None:
         raise Verdict("pass", "compared with eager alone: the model does not run in float64")
 
 
+def _judge_backend(
+    eager: Tensors, exact: Tensors | None, loaded: Workload, request: Request, tolerance: Tolerance
+) -> Faults:
+    own = _as_asked(loaded, request.backend, request)
+    return differences(own, eager, exact or eager, tolerance)
+
+
+def _without_bad_luck(
+    found: Faults, loaded: Workload, request: Request, tolerance: Tolerance
+) -> Faults:
+    """Gradients jump where rounding tips a ReLU or a sharp softmax, for eager as for any backend.
+
+    Slightly other weights move such places, whereas a backend's mistake stays in its tensor.
+    """
+    if NOT_FINITE in found.values() or not all(map(is_gradient, found)):
+        return found
+    for look in range(1, _SECOND_LOOKS + 1):
+        if found:
+            device.seed(request.seed + look)
+            near = _disturbed(loaded.copy(), request.dtype)
+            eager, exact = _as_asked(near, "eager", request), _in_float64(near, request)
+            again = _judge_backend(eager, exact, near, request, tolerance)
+            found = {name: fault for name, fault in found.items() if name in again}
+    return found
+
+
 def _judge_eager(
     eager: Tensors, exact: Tensors | None, loaded: Workload, request: Request, tolerance: Tolerance
-) -> list[str]:
+) -> Faults:
     if exact is None:
         raise Verdict("skipped", "the model does not run in float64, eager's only reference")
     if not differences(eager, exact, exact, tolerance):
-        return []
+        return {}
     return differences(eager, _with_rounded_weights(loaded, request, eager), exact, tolerance)
 
 
@@ -62,6 +98,10 @@ def _be_deterministic() -> None:
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.benchmark = False
     torch.backends.cudnn.allow_tf32 = False
+
+
+def _as_asked(loaded: Workload, backend: str, request: Request) -> Tensors:
+    return _run(loaded.copy().to(request.device, request.dtype), backend, request.seed)
 
 
 def _run(workload: Workload, backend: str, seed: int) -> Tensors:
@@ -88,16 +128,18 @@ def _in_float64(loaded: Workload, request: Request) -> Tensors | None:
 
 def _with_rounded_weights(loaded: Workload, request: Request, like: Tensors) -> Tensors:
     """Shows how much the model magnifies rounding. A deep one with small batches does so hugely."""
-    workload = _widened(loaded, request)
-    epsilon = torch.finfo(
-        getattr(torch, "bfloat16" if request.dtype == "amp" else request.dtype)
-    ).eps
+    tensors = _run(_disturbed(_widened(loaded, request), request.dtype), "eager", request.seed)
+    return {name: one.to(like[name].dtype) for name, one in tensors.items() if name in like}
+
+
+def _disturbed(workload: Workload, dtype: str) -> Workload:
+    """Changes its weights in place, by about as much as rounding to that dtype would."""
+    epsilon = torch.finfo(getattr(torch, "bfloat16" if dtype == "amp" else dtype)).eps
     epsilon += 100 * torch.finfo(torch.float32).eps  # for the long sums, which all keep in float32
     for weight in workload.module.parameters():
         if weight.is_floating_point():
             weight.data *= 1 + epsilon * torch.randn_like(weight)
-    tensors = _run(workload, "eager", request.seed)
-    return {name: one.to(like[name].dtype) for name, one in tensors.items() if name in like}
+    return workload
 
 
 def _widened(loaded: Workload, request: Request) -> Workload:
@@ -105,5 +147,6 @@ def _widened(loaded: Workload, request: Request) -> Workload:
     return loaded.copy().to(place, "float64")
 
 
-def _summary(found: list[str]) -> str:
-    return found[0] + (f" (and {len(found) - 1} more tensors)" if found[1:] else "")
+def _summary(found: Faults) -> str:
+    (name, fault), *others = found.items()
+    return f"{name} {fault}" + (f" (and {len(others)} more tensors)" if others else "")

@@ -17,6 +17,9 @@ _SMALLEST_GRADIENT = 0.01
 _PIECE = 1 << 14  # Widening a whole embedding at once would take longer than the model's step.
 _PROJECTIONS = 4
 
+Faults = dict[str, str]  # what is wrong with each tensor, by its name
+NOT_FINITE = "is NaN or infinite in other places than the reference"
+
 
 class Tolerance(NamedTuple):
     outputs: float
@@ -40,10 +43,9 @@ class _Error(NamedTuple):
     is_finite: bool = True
 
 
-def differences(own: Tensors, eager: Tensors, exact: Tensors, tolerance: Tolerance) -> list[str]:
-    """A sentence for each tensor of `own` that is wrong."""
-    found = [f"{name} is missing" for name in eager if name not in own]
-    found += [f"{name} is not in the reference" for name in own if name not in eager]
+def differences(own: Tensors, eager: Tensors, exact: Tensors, tolerance: Tolerance) -> Faults:
+    found = {name: "is missing" for name in eager if name not in own}
+    found |= {name: "is not in the reference" for name in own if name not in eager}
     unequal = [name for name in eager if name in own and not _is_same(own[name], eager[name])]
     sizes = {name: _size(tensor) for name, tensor in exact.items()} if unequal else {}
     floor = _SMALLEST_GRADIENT * max((sizes[n] for n in sizes if is_gradient(n)), default=0)
@@ -54,7 +56,8 @@ def differences(own: Tensors, eager: Tensors, exact: Tensors, tolerance: Toleran
         else:
             lone = _LONE_ERROR * tolerance.outputs
             fault = _fault(*tensors, sizes.get(name, 0), tolerance.outputs, lone)
-        found += [f"{name} {fault}"] if fault else []
+        if fault:
+            found[name] = fault
     return found
 
 
@@ -73,7 +76,7 @@ def _fault(own: Any, eager: Any, exact: Any, size: float, mean: float, lone: flo
         return f"differs in {wrong} of {own.numel()} places" if wrong else ""
     error, forgiven = _error(own, exact), _Error() if eager is exact else _error(eager, exact)
     if not error.is_finite and not _error(own, eager).is_finite:
-        return "is NaN or infinite in other places than the reference"
+        return NOT_FINITE
     size = size or 1.0
     for where, off, limit in [
         ("on average", error.mean / size, _TIMES_EAGER * forgiven.mean / size + mean),

@@ -117,3 +117,21 @@ def test_setup_uv_needs_no_network_and_activates_an_environment(project):
     """
     assert project.run_steps(steps, "--offline").trace == [f"{HERE} false"]
     assert project.run("--offline").trace == [f"{HERE} true"]
+
+
+def test_uv_finds_pyenvs_newest_python_although_its_shim_refuses(project, tmp_path):
+    """The installations are scripts that start this Python, and say that they were chosen."""
+    name = f"python{HERE}"
+    for path, script in {
+        f"shims/{name}": "exit 127",
+        f"versions/{HERE}.2/bin/{name}": "exit 1",
+        f"versions/{HERE}.10/bin/{name}": f'echo asked >> "$TRACE"; exec {sys.executable} "$@"',
+    }.items():
+        (file := tmp_path / "pyenv" / path).parent.mkdir(parents=True)
+        file.write_text(f"#!/bin/sh\n{script}\n")
+        file.chmod(0o755)
+    steps = f"""
+        - {{uses: astral-sh/setup-uv@v7, with: {{python-version: "{HERE}"}}}}
+        - run: uv=$(command -v uv); PATH={tmp_path}/pyenv/shims "$uv" python find --no-managed-python
+    """
+    assert project.run_steps(steps, env={"PYENV_ROOT": f"{tmp_path}/pyenv"}).trace == ["asked"]

@@ -12,9 +12,9 @@ from hotlap.runner.actions import caching
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.actions.python_request import toml_value
 from hotlap.runner.actions.setup_python import TRACEBACKS
-from hotlap.runner.actions.versions import satisfies
+from hotlap.runner.actions.versions import numbers, satisfies
 from hotlap.runner.places import Command, own_python
-from hotlap.runner.programs import own_uv
+from hotlap.runner.programs import interpreter_folders, own_uv
 from hotlap.runner.step import StepRun
 from hotlap.textfiles import read_text
 
@@ -126,10 +126,33 @@ async def _link(step: StepRun, executable: str, version: str) -> str:
         command = shlex.quote(step.place.path(Path(executable)))
     else:
         command = shlex.join(await step.place.program(os.path.realpath(executable)))
-    for name, subcommand in (("uv", ""), ("uvx", " tool uvx")):
-        (folder / name).write_text(f'#!/bin/sh\nexec {command}{subcommand} "$@"\n')
-        (folder / name).chmod(0o755)
+    path = f'PATH="$PATH":{shlex.quote(_offer_pythons(step, folder / "pythons"))}'
+    _write_stand_in(folder / "uv", f"{path} exec {command}")
+    _write_stand_in(folder / "uvx", f"{path} exec {command} tool uvx")
     return step.place.path(folder)
+
+
+def _offer_pythons(step: StepRun, folder: Path) -> str:
+    """Spares uv downloading what pyenv has. In a container, the host's may lack their libraries."""
+    folder.mkdir(exist_ok=True)
+    homes = () if step.job.has_container else interpreter_folders(step.job.machine)
+    found = (python for home in homes for python in Path(home).glob("*/bin/python3.*"))
+    newest = {python.name: python for python in sorted(found, key=_version_of)}
+    for name, python in newest.items():
+        if re.fullmatch(r"python3\.\d+t?", name):
+            # Not a link, which a virtual environment would take for the installation's own place.
+            _write_stand_in(folder / name, f"exec {shlex.quote(str(python))}")
+    return step.place.path(folder)
+
+
+def _version_of(python: Path) -> tuple[int, ...]:
+    """Empty for what is not plain CPython, such as pyenv's pypy3.10-7.3 and miniconda3-latest."""
+    return numbers(python.parents[1].name.removeprefix("cpython-"))
+
+
+def _write_stand_in(file: Path, command: str) -> None:
+    file.write_text(f'#!/bin/sh\n{command} "$@"\n')
+    file.chmod(0o755)
 
 
 async def _activate(step: StepRun, inputs: Inputs, folder: str) -> None:

@@ -47,7 +47,8 @@ def test_unavailable_jobs_make_a_run_partial(project):
     assert "success, partial" in outcome.out and "windows-latest needs Windows" in outcome.out
     project.run("--require-all", status=1)
     assert "No job can run" in project.run("--matrix", "os:windows-latest", status=2).out
-    assert "matches none" in project.run("--matrix", "os:typo", status=2).out
+    mistyped = project.run("--matrix", "os:typo", status=2).out
+    assert "matches none" in mistyped and "Give --matrix one of the values" in mistyped
     assert len(project.run("-P", "windows-latest=-self-hosted", "--require-all").trace) == 2
 
 

@@ -57,3 +57,20 @@ def test_secrets_pass_down_a_matrix_of_nested_calls_only_as_granted(project):
     outcome = project.run("-s", "outer=s3cret")
     assert outcome.trace == ["p 0 true [s3cret-p] [] push", "q 0 true [s3cret-q] [] push"]
     assert "outer (p) / middle / a" in outcome.out
+
+
+def test_a_workflow_out_of_reach_stops_only_what_needs_it(project):
+    text = """
+        on: push
+        jobs:
+          far:
+            if: vars.CALL
+            uses: example/example/.github/workflows/far.yml@v1
+          near: {runs-on: self-hosted, steps: [run: echo near >> "$TRACE"]}
+    """
+    project.workflow(text)
+    assert project.run("--offline").trace == ["near"]
+    assert 'far.yml@v1" was not fetched' in project.run("--offline", "--var=CALL=1", status=1).out
+    project.workflow(text.replace("if: vars.CALL", ""))
+    assert project.run("--offline", "-j", "near").trace == ["near"]
+    assert "example/example@v1 is not kept here" in project.run("--offline", status=2).err

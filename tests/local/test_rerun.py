@@ -121,3 +121,12 @@ def test_a_run_that_cannot_be_repeated_says_why(project):
     assert "another version of Hotlap" in rerun(project, "1", status=2).err
     recipe.unlink()
     assert "server" in rerun(project, "1", status=2).err
+
+
+def test_a_rerun_that_fails_again_says_if_it_lacks_the_users_changes(project):
+    project.write("file", "uncommitted")
+    project.run_steps("- run: exit 1", status=1)
+    assert "without your changes" not in rerun(project, "1", "--failed", status=1).out
+    project.write("file", "mended")
+    said = rerun(project, "2", "--failed", status=1).out
+    assert "run 2's source, without your changes since; `hotlap rerun 3 --from-step`" in said

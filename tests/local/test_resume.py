@@ -176,7 +176,7 @@ def test_a_step_that_is_removed_or_runs_again_takes_its_exports_with_it(project)
     outcome, run = resume(project, status=1)
     assert outcome.trace == ["unset -g -O3 yes /kept:"]
     notes = "\n".join(run["jobs"][0]["notes"])
-    assert "steps that have been removed" in notes and '"Lint" failed under' in notes
+    assert "removed or repeated steps" in notes and '"Lint" failed under' in notes
 
     project.workflow(job(first + check))  # The check that failed must not pass for its twin.
     assert resume(project, status=1)[0].trace == ["unset -g yes /kept:"]

@@ -10,6 +10,7 @@ from hotlap.cli.screen import on_screen
 from hotlap.cli.summary import print_run
 from hotlap.cli.text import dim, inert, json_option, mark, print_json, server_option
 from hotlap.config import state_home
+from hotlap.engine.selection import NONE_ADMITTED
 from hotlap.errors import HotlapError
 from hotlap.local.request import Request
 from hotlap.local.running import Result, run_request
@@ -137,6 +138,13 @@ def _print_result(result: Result, home: Path, server: str) -> None:
     if not result.runs:
         _print_what_would_start(result)
     if result.conclusion == "unavailable":
+        _print_why_nothing_ran(result)
+
+
+def _print_why_nothing_ran(result: Result) -> None:
+    if any(job.reason.startswith(NONE_ADMITTED) for run in result.runs for job in run.jobs):
+        click.echo("No job ran. Give --matrix one of the values above.")
+    else:
         click.echo("No job can run here. -P LABEL=-self-hosted ignores the system that it names.")
 
 

@@ -40,12 +40,17 @@ def on_screen(*, as_json: bool, verbose: bool, pauses: bool) -> Iterator[User]:
 
 def at_keyboard(show: events.Emit) -> User:
     if not sys.stdin.isatty():
-        return User(show)
+        return User(show, warn=_warn)
     return User(
         show,
         lambda question: click.confirm(question, err=True),
         lambda name: click.prompt(f"Value of {name}", "", True, show_default=False, err=True),
+        _warn,
     )
+
+
+def _warn(text: str) -> None:
+    click.echo(f"Warning: {inert(text)}", err=True)
 
 
 class _Pauses:

@@ -59,7 +59,10 @@ def called_scope(call: Call, caller: Scope) -> Scope:
 
 def called_state(call: Call, leg: Leg) -> WorkflowState:
     if call.workflow is None:
-        raise invalid(call.reference.at, f'the workflow "{call.reference.text}" was not fetched')
+        why = "its repository is out of reach, or --offline is set"
+        raise invalid(
+            call.reference.at, f'the workflow "{call.reference.text}" was not fetched: {why}'
+        )
     grants = leg.parent.parent.grants
     if not call.inherits_secrets:
         grants += (SecretGrant(call.secrets, dict(leg.scope.contexts)),)

@@ -151,8 +151,10 @@ class Engine:
         if named:
             state.queue += [self._add_leg(state, name, own) for name, own in named]
         else:
-            every = [combination.values or {} for combination in strategy.combinations]
-            self._pass_over(state, "unavailable", self._selection.why_none_admitted(every))
+            # A run must not be green without the very job that it was for.
+            is_named = not state.parent.caller and self._selection.names(state.job)
+            reason = self._selection.why_none_admitted(strategy)
+            self._pass_over(state, "failure" if is_named else "unavailable", reason)
 
     def _pass_over(self, state: JobState, conclusion: Conclusion, reason: str) -> None:
         leg = self._add_leg(state, legs.plain_name(state.job), state.parent.scope)

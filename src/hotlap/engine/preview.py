@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from hotlap.engine import legs
+from hotlap.engine import legs, status
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import RunsOn
 from hotlap.errors import HotlapError
@@ -26,6 +26,8 @@ class JobPreview(Struct, frozen=True):
     runs_on: RunsOn | None = None
     unknown: str = ""  # what cannot be told yet, and why
     contexts: dict[str, Any] = {}
+    left_out: str = ""  # why the selection has none of its matrix
+    skipped: str = ""  # why it will be, whatever the jobs before it do
 
 
 class _Within(Struct, frozen=True):
@@ -35,6 +37,7 @@ class _Within(Struct, frozen=True):
     name: str = ""
     needs: tuple[str, ...] = ()
     unknown: frozenset[str] = frozenset({"needs"})
+    skipped: str = ""
 
 
 def preview(
@@ -50,18 +53,21 @@ def _workflow(
     for job_id in selection.job_ids(workflow):
         job = workflow.jobs[job_id]
         needs = tuple(within.id + need for need in job.needs) or within.needs
-        whole = JobPreview(within.id + job.id, within.name + legs.plain_name(job), job, needs)
+        name, skipped = legs.plain_name(job), within.skipped or _why_skipped(job, scope, within)
+        whole = JobPreview(within.id + job.id, within.name + name, job, needs, skipped=skipped)
         try:
             _require(job.strategy, "its matrix", within)
             strategy = render_strategy(job.strategy, scope)
         except HotlapError as error:
             yield from _unknown_matrix(whole, scope, within, str(error))
             continue
+        if not any(selection.admits(one.values) for one in strategy.combinations):
+            yield structs.replace(whole, left_out=selection.why_none_admitted(strategy))
         for index, combination in enumerate(strategy.combinations):
             if selection.admits(combination.values):
                 own = legs.leg_scope(scope, strategy, index)
                 name = within.name + _name(job, combination.label, own, within)
-                leg = JobPreview(whole.id, name, job, needs, combination.values)
+                leg = structs.replace(whole, name=name, matrix=combination.values)
                 yield from _leg(leg, own, Selection(matrix=selection.matrix), within)
 
 
@@ -80,7 +86,8 @@ def _leg(
     try:
         if job.call and job.call.workflow:
             blind = {"inputs"} if _reads(job.call.inputs, within.unknown) else set()
-            inner = _Within(f"{leg.id}/", f"{leg.name} / ", leg.needs, frozenset({"needs", *blind}))
+            unknowns = frozenset({"needs", *blind})
+            inner = _Within(f"{leg.id}/", f"{leg.name} / ", leg.needs, unknowns, leg.skipped)
             inputs = scope if blind else legs.called_scope(job.call, scope)
             yield from _workflow(job.call.workflow, inputs, selection, inner)
             return
@@ -92,6 +99,14 @@ def _leg(
     except HotlapError as error:
         unknown = str(error)
     yield structs.replace(leg, runs_on=runs_on, unknown=unknown, contexts=dict(scope.contexts))
+
+
+def _why_skipped(job: Job, scope: Scope, within: _Within) -> str:
+    try:
+        _require(job.condition, "its condition", within)
+        return "" if status.may_run(job, scope) else status.false_condition(job)
+    except HotlapError:
+        return ""
 
 
 def _name(job: Job, label: str, scope: Scope, within: _Within) -> str:

@@ -1,11 +1,13 @@
 """How the results of jobs combine, and what later jobs see of them."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from hotlap.engine.state import JobState
 from hotlap.events import Conclusion
 from hotlap.expressions import Scope, lookup
+from hotlap.workflow.model import Job
 from hotlap.workflow.templates import holds
 
 _STRONGEST_FIRST: tuple[Conclusion, ...] = ("failure", "cancelled", "success", "unavailable")
@@ -55,4 +57,24 @@ def why_skipped(state: JobState) -> str:
             return f"it needs {need}, which ended as {before.conclusion}"
     if state.ancestry - {"success"} and state.job.condition.source.startswith("success()"):
         return "a job earlier in its chain did not succeed"
-    return f"its condition is false: {' '.join(state.job.condition.text.split())}"
+    return false_condition(state.job)
+
+
+def false_condition(job: Job) -> str:
+    return f"its condition is false: {' '.join(job.condition.text.split())}"
+
+
+def may_run(job: Job, scope: Scope) -> bool:
+    """Whether its condition holds for some way that the jobs before it can end."""
+
+    def after(success: bool, failure: bool, cancelled: bool) -> Scope:
+        functions: dict[str, Callable[..., bool]] = {
+            "always": lambda: True,
+            "cancelled": lambda: cancelled,
+            "failure": lambda *_: failure,
+            "success": lambda *_: success,
+        }
+        return Scope(scope.contexts, functions)
+
+    endings = itertools.product((True, False), repeat=3)
+    return any(holds(job.condition, after(*ending)) for ending in endings)

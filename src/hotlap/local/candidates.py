@@ -1,5 +1,6 @@
 """Finds the workflows that a request is about, and the event that it means."""
 
+import shlex
 from pathlib import Path
 
 from msgspec import Struct
@@ -67,10 +68,17 @@ def _candidate(file: Path, is_named: bool, files: WorkflowFiles) -> Candidate:
 
 def _with_jobs(request: Request, candidates: list[Candidate]) -> list[Candidate]:
     workflows = [one.workflow for one in candidates if one.workflow]
+
+    def has_job(name: str) -> bool:
+        return any(Selection((name,)).job_ids(workflow) for workflow in workflows)
+
     for name in request.jobs:
-        if not any(Selection((name,)).job_ids(workflow) for workflow in workflows):
+        if not has_job(name):
             if mistakes := [problem for one in candidates for problem in one.problems]:
                 raise InvalidInput(mistakes)
+            if has_job(whole := name.partition(" (")[0]):
+                fix = f"use -j {shlex.quote(whole)}, and --matrix KEY:VALUE for each of its values"
+                raise HotlapError(f'"{name}" is one combination of a matrix; {fix}')
             known = dict.fromkeys(job for workflow in workflows for job in workflow.jobs)
             raise HotlapError(f'no workflow has a job "{name}"{suggest(name, known)}')
     return [c for c in candidates if not c.workflow or request.selection.job_ids(c.workflow)]

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from hotlap.errors import HotlapError, InvalidInput, Problem, Problems, suggest
 from hotlap.expressions import Scope, lookup, to_text
+from hotlap.local.called import only_where_needed
 from hotlap.local.candidates import Candidate, choose_event, find_candidates
 from hotlap.local.project import Project
 from hotlap.local.request import Request
@@ -94,6 +95,7 @@ class Chooser(Project):
         else:
             refusal = objection(trigger, occurrence(change, payload))
         triggered = trigger is not None and (forced or refusal is None)
+        fetch = fetch and only_where_needed(fetch, workflow, self.request.selection)
         try:
             workflow = self._files.load(candidate.file, fetch if triggered else None)
         except InvalidInput as error:

@@ -74,7 +74,8 @@ def _planned_workflow(
         previews = preview(choice.workflow, choice.contexts, chooser.request.selection)
         jobs = [_planned_job(job, fitter) for job in previews]
         platforms = chooser.request.platforms
-        here = [job for job in previews if not why_unavailable(job.runs_on or RunsOn(), platforms)]
+        running = (job for job in previews if not job.skipped and not job.left_out)
+        here = [job for job in running if not why_unavailable(job.runs_on or RunsOn(), platforms)]
         missing = needs.missing(choice.workflow, here) if choice.triggered else []
     name = choice.workflow.name if choice.workflow else choice.path
     problems = [str(mistake) for mistake in choice.mistakes]
@@ -85,7 +86,9 @@ def _planned_workflow(
 
 def _planned_job(preview: JobPreview, fitter: Fitter) -> PlannedJob:
     runs_on, notes = preview.runs_on, [preview.unknown] if preview.unknown else []
-    if (preview.job.permissions or {}).get("id-token") == "write":
+    if preview.skipped:
+        notes = [f"skipped, as {preview.skipped}"]
+    elif (preview.job.permissions or {}).get("id-token") == "write":
         notes.append("it may ask for an OIDC token, which only GitHub can give")
     match = fitter.fit(runs_on) if runs_on else Match()
     return PlannedJob(
@@ -95,6 +98,6 @@ def _planned_job(preview: JobPreview, fitter: Fitter) -> PlannedJob:
         runs_on=list(runs_on.names) if runs_on else [],
         needs=list(preview.needs),
         devices=match.summary or None,
-        unavailable=match.unavailable or None,
+        unavailable=preview.left_out or match.unavailable or None,
         notes=[*notes, *filter(None, [match.note])],
     )

@@ -1,5 +1,7 @@
 """Repeats a run: all of it, its failed jobs, or those from their failed steps."""
 
+import contextlib
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from msgspec import structs
 
 from hotlap.errors import HotlapError
 from hotlap.expressions import Scope
+from hotlap.local.called import only_where_needed
 from hotlap.local.footing import footing
 from hotlap.local.project import Project
 from hotlap.local.recipe import Recipe, recall
@@ -15,7 +18,7 @@ from hotlap.local.session import Extent, Repeat, Session
 from hotlap.local.state import resolve_run
 from hotlap.local.user import User
 from hotlap.runner.debugging.blanks import each_text
-from hotlap.source.snapshot import is_whole, link_snapshot, publish
+from hotlap.source.snapshot import Snapshot, has_same_files, is_whole, link_snapshot, publish
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.history import read_run
 from hotlap.store.records import RunRecord
@@ -44,6 +47,10 @@ def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> 
             notes.append(f"went on from run {newest}, which had taken over from run {named}")
         if repeat.new_sha and any(job.kept_from for job in runs[0].jobs):
             notes.append("the jobs that were kept have not seen the edits; `hotlap run` runs them")
+        failed_again = extent != "from-step" and runs[0].conclusion == "failure"
+        if failed_again and _is_edited(session, recipe.snapshot):
+            ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
+            notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
         return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
 
 
@@ -55,6 +62,12 @@ def with_own_source(recipe: Recipe, run: int, origin: Path) -> Recipe:
             f"{recipe.options['directory']}; fetch it, or start afresh with `hotlap run`"
         )
     return structs.replace(recipe, snapshot=link_snapshot(recipe.snapshot, origin))
+
+
+def _is_edited(session: Session, snapshot: Snapshot) -> bool:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(HotlapError):
+        return not has_same_files(snapshot, session.take_snapshot(Path(scratch, "origin")))
+    return False
 
 
 def _check(run: RunRecord, extent: Extent) -> None:
@@ -69,8 +82,10 @@ def _with_edits(recipe: Recipe, project: Project, session: Session) -> Recipe:
     """The same event, as if it had been about the working tree as it is now."""
     tree, old = project.tree, recipe.snapshot.sha
     files = WorkflowFiles(tree.root, tree.root)
-    workflow = files.load(Path(recipe.file), session.remotes.load_workflow)
-    if project.request.jobs and not project.request.selection.job_ids(workflow):
+    file, selection = Path(recipe.file), project.request.selection
+    fetch = only_where_needed(session.remotes.load_workflow, files.parse(file), selection)
+    workflow = files.load(file, fetch)
+    if project.request.jobs and not selection.job_ids(workflow):
         named = ", ".join(project.request.jobs)
         raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
     snapshot = session.take_snapshot()

@@ -1,6 +1,7 @@
 """Runs what a request's event would start, on the working tree."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from hotlap.events import Conclusion
 from hotlap.local.choice import Choice, Chooser
 from hotlap.local.footing import footing
 from hotlap.local.recipe import Recipe, request_options
-from hotlap.local.remarks import remarks
+from hotlap.local.remarks import matrix_mistakes, remarks
 from hotlap.local.request import Request
 from hotlap.local.user import User
 from hotlap.source.change import Change
@@ -52,7 +53,7 @@ def run_request(request: Request, user: User) -> Result:
 
         session = Session(chooser, user, *parts)
         snapshot = session.take_snapshot()
-        recipes, others, notes = prepare(chooser, snapshot, session.remotes)
+        recipes, others, notes = prepare(chooser, snapshot, session.remotes, user.warn)
         runs = []
         if recipes:
             runs = session.carry_out(recipes)
@@ -61,12 +62,17 @@ def run_request(request: Request, user: User) -> Result:
 
 
 def prepare(
-    chooser: Chooser, snapshot: Snapshot, remotes: Remotes
+    chooser: Chooser,
+    snapshot: Snapshot,
+    remotes: Remotes,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> tuple[list[Recipe], list[NotStarted], list[str]]:
     """What is to start, what is not, and notes for the user."""
     change = chooser.change(snapshot.sha, Path(snapshot.origin))
     choices = chooser.choose(change, remotes.load_workflow, unfiltered_files=True)
     started, recipes = _checked(chooser, choices), []
+    for mistake in matrix_mistakes(chooser.request.selection, started):
+        warn(mistake)
     if started:
         pushed = _pushed_refs(change, started[0])
         publish(chooser.tree, snapshot, pushed)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -72,9 +73,9 @@ class Session:
         self._record = Recording(database)
         self._overrides = project.overrides()
 
-    def take_snapshot(self) -> Snapshot:
+    def take_snapshot(self, elsewhere: Path | None = None) -> Snapshot:
         private = [file.resolve() for file in self._project.request.all_secret_files]
-        return take_snapshot(self._project.tree, self.origin, private)
+        return take_snapshot(self._project.tree, elsewhere or self.origin, private)
 
     def carry_out(self, recipes: Sequence[Recipe], repeat: Repeat | None = None) -> list[RunRecord]:
         """The recipes have one snapshot, which is at `origin`."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from hotlap.errors import HotlapError, invalid
+from hotlap.errors import HotlapError, InvalidInput, Problem, invalid
 from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git
 from hotlap.textfiles import read_text
 from hotlap.workflow.model import Origin, Reference, Workflow
@@ -19,6 +19,10 @@ from hotlap.workflow.parser import parse_workflow
 
 _GITHUB = "https://github.com"
 _SHA = re.compile(r"[0-9a-f]{40}")
+
+
+class Unfetched(InvalidInput):
+    """A called workflow is out of reach, which says nothing of whether it is valid."""
 
 
 class Fetched(NamedTuple):
@@ -75,7 +79,7 @@ class Remotes:
             try:
                 origin = self.fetch(reference.repository, reference.ref).origin
             except HotlapError as error:
-                raise invalid(reference.at, str(error)) from None
+                raise Unfetched([Problem(reference.at, str(error))]) from None
         return self._read_workflow(reference, origin)
 
     def load_kept_workflow(self, reference: Reference, origin: Origin | None) -> Workflow | None:

@@ -79,6 +79,14 @@ def link_snapshot(snapshot: Snapshot, origin: Path) -> Snapshot:
     return _moved(snapshot, snapshot.origin, origin)
 
 
+def has_same_files(one: Snapshot, other: Snapshot) -> bool:
+    def tree(snapshot: Snapshot) -> str:
+        env = {"GIT_DIR": snapshot.origin}
+        return git(Path(snapshot.origin), "rev-parse", f"{snapshot.sha}^{{tree}}", env=env)
+
+    return tree(one) == tree(other)
+
+
 def is_shallow(snapshot: Snapshot) -> bool:
     return os.path.exists(f"{snapshot.origin}/shallow")
 

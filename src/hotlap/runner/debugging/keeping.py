@@ -141,7 +141,7 @@ def _other_losses(progress: Progress, has_processes: bool) -> Iterator[str]:
     if job.has_added_masks:
         yield "the masks of add-mask, so files that hold such values can now be printed"
     if progress.went_on:
-        yield "files as they were before the post steps and others that ran after the failure"
+        yield "files that steps changed after the failure, which keep those changes"
 
 
 def _logins(sandbox: Sandbox | None, folder: JobFolder) -> Iterator[Path]:

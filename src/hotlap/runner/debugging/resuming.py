@@ -88,7 +88,7 @@ class Resumption:
         yield from self.checkpoint.lost
         ran = (one for one in self.checkpoint.done if one.outcome != "skipped")
         if any(one.id not in self._new_ids for one in ran):
-            yield "files as they were before the steps that have been removed or that run again"
+            yield "files that removed or repeated steps had changed, which keep those changes"
 
 
 def take_back(kept: Path, folder: JobFolder) -> bool:

@@ -78,3 +78,8 @@ def test_a_free_keeper_that_was_killed_is_replaced(tmp_path):
         free.send_signal(signal.SIGKILL)
         wait_for(lambda: not free.is_running() or free.status() == psutil.STATUS_ZOMBIE)
         assert first_process_id(launcher, tmp_path) == 2
+
+
+def test_steps_ignore_no_signal_that_hotlap_was_started_to_ignore(project):
+    project.command = ["sh", "-c", "trap '' HUP INT USR1; exec \"$@\"", "sh", *project.command]
+    assert project.run_steps('- run: echo "[$(trap -p)]" >> "$TRACE"').trace == ["[]"]

@@ -30,8 +30,9 @@ class Keeper:
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         # A step's `pkill python` must not end its keeper. Commands start without these handlers,
-        # whereas a signal that Hotlap was started to ignore would be ignored by them too.
-        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        # whereas a signal that is ignored here, by Python or for nohup, would be ignored there too.
+        ignored = (one for one in signal.valid_signals() if signal.getsignal(one) == signal.SIG_IGN)
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, *ignored):
             signal.signal(number, lambda *_: None)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
-
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def _can_spawn_a_session() -> bool:
@@ -30,9 +27,7 @@ def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
     argv = [_locate(argv[0], env.get("PATH", os.defpath)), *argv[1:]]
     if _IS_DIRECT:
         streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
-        return os.posix_spawn(
-            argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=_IGNORED_BY_PYTHON
-        )
+        return os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True)
     process = subprocess.Popen(
         argv,
         env=env,

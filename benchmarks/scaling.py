@@ -13,10 +13,10 @@ from typing import NamedTuple
 import workloads
 from trials import (
     ROOT,
-    SECRET,
     Trial,
     find_peer,
-    install_hotlap,
+    hotlap_run,
+    hotlap_to_time,
     medians,
     read_arguments,
     scratch_folder,
@@ -83,7 +83,7 @@ def stored_runs(hotlap: Path, folder: Path) -> Finding:
 
 def _run(hotlap: Path, work: Workload, folder: Path) -> Trial:
     repository, env = work.make_repository(folder / "project"), {"HOTLAP_HOME": f"{folder}/state"}
-    return Trial([hotlap, "run", "push", *SECRET], repository, env, PROOF, work.proofs)
+    return Trial(hotlap_run(hotlap), repository, env, PROOF, work.proofs)
 
 
 def _growth(noun: str, count: int, trials: list[Trial]) -> Finding:
@@ -117,10 +117,10 @@ ROWS: dict[str, Callable[[Path, Path], Finding]] = {
 
 def main(scratch: Path) -> bool:
     arguments = read_arguments(__doc__, ROWS)
-    hotlap = arguments.hotlap or install_hotlap(scratch / "install", arguments.python)
+    hotlap = hotlap_to_time(arguments, scratch)
     met = []
     for name in arguments.rows:
-        title, evidence, value, limit = ROWS[name](hotlap.absolute(), scratch / name)
+        title, evidence, value, limit = ROWS[name](hotlap, scratch / name)
         met.append(value <= limit)
         verdict = f"{value:5.1f}, at most {limit:<3} {'met' if met[-1] else 'MISSED':<6}"
         print(f"{title:<40}{verdict}  {evidence}".rstrip(), flush=True)

@@ -119,7 +119,7 @@ def test_a_secret_reaches_nothing_that_hotlap_writes(project):
             steps: [{run: 'echo "[${{ needs.a.outputs.leak }}] ${{ needs.a.outputs.fine }}" >> "$TRACE"'}]
     """)
     outcome = project.run("--secret-file", "../secrets", "--var", f"SAME={secret}")
-    assert "/bash " in outcome.trace[0] and outcome.trace[1] == "[] ok"
+    assert outcome.trace[0].split()[0].endswith("/bash") and outcome.trace[1] == "[] ok"
     stored = b"".join(path.read_bytes() for path in project.home.rglob("*") if path.is_file())
     for text in (
         outcome.text,

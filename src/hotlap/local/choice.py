@@ -95,9 +95,10 @@ class Chooser(Project):
         else:
             refusal = objection(trigger, occurrence(change, payload))
         triggered = trigger is not None and (forced or refusal is None)
-        fetch = fetch and only_where_needed(fetch, workflow, self.request.selection)
+        selection = self.request.selection
+        fetch = only_where_needed(fetch, workflow, selection) if fetch and triggered else None
         try:
-            workflow = self._files.load(candidate.file, fetch if triggered else None)
+            workflow = self._files.load(candidate.file, fetch)
         except InvalidInput as error:
             mistakes = tuple(error.problems)
             return Choice(workflow.path, False, "it is invalid", None, {}, mistakes, triggered)

@@ -7,6 +7,7 @@ from hotlap.config import Settings, load_settings, state_home
 from hotlap.errors import HotlapError, Problems
 from hotlap.local.request import Request
 from hotlap.runner.overrides import Overrides
+from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.source.working_tree import WorkingTree
 
 
@@ -21,6 +22,10 @@ class Project:
         with self.problems:
             self.settings = load_settings(self.tree.root)
         self.values = request.read_values(self.problems)
+
+    def take_snapshot(self, origin: Path) -> Snapshot:
+        private = [file.resolve() for file in self.request.all_secret_files]
+        return take_snapshot(self.tree, origin, private)
 
     def overrides(self) -> Overrides:
         request, settings, root = self.request, self.settings, self.tree.root

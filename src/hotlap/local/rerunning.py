@@ -48,7 +48,7 @@ def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> 
         if repeat.new_sha and any(job.kept_from for job in runs[0].jobs):
             notes.append("the jobs that were kept have not seen the edits; `hotlap run` runs them")
         failed_again = extent != "from-step" and runs[0].conclusion == "failure"
-        if failed_again and _is_edited(session, recipe.snapshot):
+        if failed_again and _is_edited(project, recipe.snapshot):
             ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
             notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
         return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
@@ -64,9 +64,9 @@ def with_own_source(recipe: Recipe, run: int, origin: Path) -> Recipe:
     return structs.replace(recipe, snapshot=link_snapshot(recipe.snapshot, origin))
 
 
-def _is_edited(session: Session, snapshot: Snapshot) -> bool:
+def _is_edited(project: Project, snapshot: Snapshot) -> bool:
     with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(HotlapError):
-        return not has_same_files(snapshot, session.take_snapshot(Path(scratch, "origin")))
+        return not has_same_files(snapshot, project.take_snapshot(Path(scratch, "origin")))
     return False
 
 
@@ -88,7 +88,7 @@ def _with_edits(recipe: Recipe, project: Project, session: Session) -> Recipe:
     if project.request.jobs and not selection.job_ids(workflow):
         named = ", ".join(project.request.jobs)
         raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
-    snapshot = session.take_snapshot()
+    snapshot = project.take_snapshot(session.origin)
     publish(tree, snapshot, recipe.pushed)
     github = each_text(recipe.contexts["github"], lambda text: text.replace(old, snapshot.sha))
     contexts = recipe.contexts | {"github": github}

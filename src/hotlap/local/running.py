@@ -52,7 +52,7 @@ def run_request(request: Request, user: User) -> Result:
         from hotlap.local.session import Session
 
         session = Session(chooser, user, *parts)
-        snapshot = session.take_snapshot()
+        snapshot = chooser.take_snapshot(session.origin)
         recipes, others, notes = prepare(chooser, snapshot, session.remotes, user.warn)
         runs = []
         if recipes:

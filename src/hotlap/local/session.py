@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -32,7 +31,7 @@ from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.source.github_context import run_title, text_at
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
-from hotlap.source.snapshot import Snapshot, take_snapshot
+from hotlap.source.snapshot import Snapshot
 from hotlap.store.caches import scopes_of
 from hotlap.store.database import Database
 from hotlap.store.history import read_run
@@ -72,10 +71,6 @@ class Session:
         self._presence = presence
         self._record = Recording(database)
         self._overrides = project.overrides()
-
-    def take_snapshot(self, elsewhere: Path | None = None) -> Snapshot:
-        private = [file.resolve() for file in self._project.request.all_secret_files]
-        return take_snapshot(self._project.tree, elsewhere or self.origin, private)
 
     def carry_out(self, recipes: Sequence[Recipe], repeat: Repeat | None = None) -> list[RunRecord]:
         """The recipes have one snapshot, which is at `origin`."""

@@ -71,8 +71,10 @@ def _write_wrapper(view: View, facts: Mapping[str, object]) -> Path:
     return write_script(view.job_dir / "wrapper", command, '"$0" "$@"')
 
 
-def write_script(path: Path, command: list[str], arguments: str) -> Path:
-    write_file(path, os.fsencode(f"#!/bin/sh\nexec {shlex.join(command)} {arguments}\n"), 0o755)
+def write_script(path: Path, command: list[str], arguments: str, *, before: str = "") -> Path:
+    """`arguments` and `before`, which may set variables, are shell text."""
+    text = f"#!/bin/sh\n{before}exec {shlex.join(command)} {arguments}\n"
+    write_file(path, os.fsencode(text), 0o755)
     return path
 
 

@@ -80,11 +80,8 @@ def link_snapshot(snapshot: Snapshot, origin: Path) -> Snapshot:
 
 
 def has_same_files(one: Snapshot, other: Snapshot) -> bool:
-    def tree(snapshot: Snapshot) -> str:
-        env = {"GIT_DIR": snapshot.origin}
-        return git(Path(snapshot.origin), "rev-parse", f"{snapshot.sha}^{{tree}}", env=env)
-
-    return tree(one) == tree(other)
+    ours, theirs = (_ask(each, "rev-parse", f"{each.sha}^{{tree}}") for each in (one, other))
+    return ours == theirs
 
 
 def is_shallow(snapshot: Snapshot) -> bool:
@@ -98,13 +95,15 @@ def is_partial(snapshot: Snapshot) -> bool:
 
 def is_whole(snapshot: Snapshot) -> bool:
     """The user's repository may have let go of the objects that the snapshot borrows."""
-    origin = Path(snapshot.origin)
-    query = ("rev-list", "--objects", "--quiet", "--no-walk", snapshot.sha)
     try:
-        git(origin, *query, env={"GIT_DIR": snapshot.origin})
+        _ask(snapshot, "rev-list", "--objects", "--quiet", "--no-walk", snapshot.sha)
     except GitError:
         return False
     return True
+
+
+def _ask(snapshot: Snapshot, *query: str) -> str:
+    return git(Path(snapshot.origin), *query, env={"GIT_DIR": snapshot.origin})
 
 
 def _moved(snapshot: Snapshot, old: str, new: Path) -> Snapshot:

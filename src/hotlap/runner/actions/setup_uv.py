@@ -16,6 +16,7 @@ from hotlap.runner.actions.versions import numbers, satisfies
 from hotlap.runner.places import Command, own_python
 from hotlap.runner.programs import interpreter_folders, own_uv
 from hotlap.runner.step import StepRun
+from hotlap.runner.wrappers import write_script
 from hotlap.textfiles import read_text
 
 # The token, the mirror and the two "ignore" inputs are for downloads and warnings that never occur.
@@ -123,12 +124,12 @@ async def _link(step: StepRun, executable: str, version: str) -> str:
     folder = step.job.folder.tools / "uv" / version / platforms.ARCH.lower()
     folder.mkdir(parents=True, exist_ok=True)
     if Path(executable).is_relative_to(step.job.folder.work):
-        command = shlex.quote(step.place.path(Path(executable)))
+        command = [step.place.path(Path(executable))]
     else:
-        command = shlex.join(await step.place.program(os.path.realpath(executable)))
-    path = f'PATH="$PATH":{shlex.quote(_offer_pythons(step, folder / "pythons"))}'
-    _write_stand_in(folder / "uv", f"{path} exec {command}")
-    _write_stand_in(folder / "uvx", f"{path} exec {command} tool uvx")
+        command = await step.place.program(os.path.realpath(executable))
+    path = f'PATH="$PATH":{shlex.quote(_offer_pythons(step, folder / "pythons"))} '
+    write_script(folder / "uv", command, '"$@"', before=path)
+    write_script(folder / "uvx", [*command, "tool", "uvx"], '"$@"', before=path)
     return step.place.path(folder)
 
 
@@ -141,18 +142,13 @@ def _offer_pythons(step: StepRun, folder: Path) -> str:
     for name, python in newest.items():
         if re.fullmatch(r"python3\.\d+t?", name):
             # Not a link, which a virtual environment would take for the installation's own place.
-            _write_stand_in(folder / name, f"exec {shlex.quote(str(python))}")
+            write_script(folder / name, [str(python)], '"$@"')
     return step.place.path(folder)
 
 
 def _version_of(python: Path) -> tuple[int, ...]:
     """Empty for what is not plain CPython, such as pyenv's pypy3.10-7.3 and miniconda3-latest."""
     return numbers(python.parents[1].name.removeprefix("cpython-"))
-
-
-def _write_stand_in(file: Path, command: str) -> None:
-    file.write_text(f'#!/bin/sh\n{command} "$@"\n')
-    file.chmod(0o755)
 
 
 async def _activate(step: StepRun, inputs: Inputs, folder: str) -> None:

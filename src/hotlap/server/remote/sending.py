@@ -24,7 +24,7 @@ from hotlap.server.remote.following import Follower
 from hotlap.server.remote.messages import Progress, Submission
 from hotlap.source.git import git, git_environment
 from hotlap.source.remotes import Remotes
-from hotlap.source.snapshot import Snapshot, take_snapshot
+from hotlap.source.snapshot import Snapshot, is_shallow
 from hotlap.store.records import RunRecord
 
 _THE_SERVERS_TO_SAY = {
@@ -43,8 +43,7 @@ _OUTAGE_SECONDS = 600
 def run_remotely(request: Request, client: Client, show: events.Emit, scratch: Path) -> Result:
     """The runs' logs end up in `scratch`, laid out as in a state folder."""
     chooser = Chooser(request)
-    private = [file.resolve() for file in request.all_secret_files]
-    snapshot = take_snapshot(chooser.tree, scratch / "origin", private)
+    snapshot = chooser.take_snapshot(scratch / "origin")
     remotes = Remotes(state_home(), chooser.tree.server_url, offline=False)
     recipes, not_started, notes = prepare(chooser, snapshot, remotes)
     ignored = [flag for name, flag in _THE_SERVERS_TO_SAY.items() if getattr(request, name)]
@@ -60,7 +59,7 @@ def run_remotely(request: Request, client: Client, show: events.Emit, scratch: P
 
 def _submit(client: Client, chooser: Chooser, recipes: list[Recipe]) -> list[int]:
     tree, request, snapshot = chooser.tree, chooser.request, recipes[0].snapshot
-    if Path(snapshot.origin, "shallow").exists():
+    if is_shallow(snapshot):
         raise HotlapError("a shallow clone cannot be sent; run `git fetch --unshallow` once")
     branches = (tree.default_branch, recipes[0].contexts["github"]["base_ref"])
     source = Source(

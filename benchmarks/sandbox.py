@@ -8,12 +8,12 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from hotlap.runner.folder import claim_folder
-from hotlap.runner.host_environment import host_environment
-from hotlap.runner.places.host import Host
-from hotlap.runner.places.launcher import Launcher
-from hotlap.runner.places.sandbox import Sandbox, plan_sandbox
-from hotlap.runner.removal import Bin
+from hotlap.sandbox.folder import claim_folder
+from hotlap.sandbox.host import Host
+from hotlap.sandbox.host_environment import host_environment
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.mounts import Sandbox, plan_sandbox
+from hotlap.sandbox.removal import Bin
 
 ROUNDS = 200
 

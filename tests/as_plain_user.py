@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from hotlap.runner.inside import linux
+from hotlap.sandbox.inside import linux
 
 NOBODY = 65534
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hotlap import HotlapError
-from hotlap.textfiles import read_assignments, read_text
+from hotlap.common.text import read_assignments, read_text
 
 
 def test_env_files_as_people_write_them(tmp_path):

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hotlap.errors import HotlapError
+    from hotlap.common.errors import HotlapError
     from hotlap.expressions import evaluate
     from hotlap.local.planning import plan
     from hotlap.local.running import run
@@ -14,7 +14,7 @@ __all__ = ["HotlapError", "evaluate", "load_workflow", "plan", "run"]
 __version__ = "0.1.0"
 
 _MODULES = {
-    "HotlapError": "hotlap.errors",
+    "HotlapError": "hotlap.common.errors",
     "evaluate": "hotlap.expressions",
     "load_workflow": "hotlap.source.workflow_files",
     "plan": "hotlap.local.planning",

@@ -12,7 +12,7 @@ from hotlap.bench.results import Cell, Result, Sweep, metric
 from hotlap.bench.saving import save_sweep
 from hotlap.bench.shifts import Rules
 from hotlap.bench.significance import holm
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 
 def result(status="pass", model="m", kind="performance", settings=None, **facts):

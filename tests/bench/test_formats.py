@@ -5,7 +5,7 @@ import pytest
 from hotlap.bench.formats import read_cell_output, read_path
 from hotlap.bench.results import Cell, Result, Sweep, metric
 from hotlap.bench.saving import OWN_FILE, load_sweep, save_sweep
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from tests.shared import SHARED, needs_shared
 
 CLEAN = (

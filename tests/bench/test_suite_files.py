@@ -11,7 +11,7 @@ from hotlap.bench.choice import choose
 from hotlap.bench.matrix import load_matrix
 from hotlap.bench.preflight import check_references
 from hotlap.bench.toml_document import read_toml
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 MATRIX = """
 backends = ["eager", "inductor", "aot_inductor"]

@@ -8,7 +8,7 @@ import pytest
 
 from hotlap.checks.size_gate import Growth, judge_size, parse_growth
 from hotlap.checks.sizes import Measurement, lasting_name, measure_all
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from tests.project import job
 
 

@@ -9,9 +9,9 @@ import stat
 import pytest
 
 from hotlap.devices.model import Device, Survey
-from hotlap.runner.inside.docker_devices import narrow
-from hotlap.runner.inside.docker_options import read_run_arguments
-from hotlap.runner.leased import View
+from hotlap.sandbox.devices import View
+from hotlap.sandbox.inside.docker_devices import narrow
+from hotlap.sandbox.inside.docker_options import read_run_arguments
 from tests.docker import uses_docker
 from tests.project import job, wait_for
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.fleet.connection import Connection
 from hotlap.server.settings import Temporal
 from tests.project import needs

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from hotlap.runner.inside.globs import Globber
+from hotlap.sandbox.inside.globs import Globber
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ from contextlib import closing
 import psutil
 import pytest
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.execution import Executor
-from hotlap.runner.places import Command
-from hotlap.runner.places.host import Host
-from hotlap.runner.places.launcher import Launcher
-from hotlap.runner.places.probe import SandboxProbe
+from hotlap.sandbox.host import Host
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.place import Command
+from hotlap.sandbox.probe import SandboxProbe
 from tests.project import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hotlap.common.masking import Masker
 from hotlap.runner.lines import LineBuffer
-from hotlap.runner.masking import Masker
 
 secrets = st.lists(
     st.text("abé\n", min_size=1, max_size=8).filter(str.strip), min_size=1, max_size=3

@@ -1,7 +1,7 @@
 import pytest
 
 from hotlap.engine.spec import RunsOn
-from hotlap.runner.platforms import why_unavailable
+from hotlap.planning.platforms import why_unavailable
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.mirror import Mirror, Unreachable
 from hotlap.server.triggers.inbox import Inbox
 from hotlap.server.triggers.marks import Marks

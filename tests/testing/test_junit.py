@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hotlap.errors import InvalidInput
+from hotlap.common.errors import InvalidInput
 from hotlap.testing.junit_reader import read_junit
 from hotlap.testing.junit_writer import write_junit
 from hotlap.testing.results import Attempt, Report, Result, Shard

@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from hotlap.errors import InvalidInput
+from hotlap.common.errors import InvalidInput
 from hotlap.runner.commands import parse_command
 from hotlap.testing.publish import publish
 from hotlap.testing.quarantine import Quarantine, read_quarantine

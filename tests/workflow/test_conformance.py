@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hotlap.errors import InvalidInput
+from hotlap.common.errors import InvalidInput
 from hotlap.workflow.calls import resolve_calls
 from hotlap.workflow.model import Origin
 from hotlap.workflow.parser import parse_workflow

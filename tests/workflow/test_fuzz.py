@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from hotlap import HotlapError, evaluate
+from hotlap.common.errors import InvalidInput, Problems
 from hotlap.engine.preview import preview
 from hotlap.engine.selection import Selection
-from hotlap.errors import InvalidInput, Problems
 from hotlap.expressions import Scope
 from hotlap.runner.commands import parse_command
 from hotlap.workflow.action import parse_action

@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from hotlap import HotlapError, load_workflow
-from hotlap.errors import InvalidInput
+from hotlap.common.errors import InvalidInput
 from hotlap.workflow.parser import parse_workflow
 from tests.project import job
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hotlap.bench.results import Cell, Result, Sweep
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 SETTINGS = ("suite", "backend", "dtype", "mode", "device")
 

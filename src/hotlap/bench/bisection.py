@@ -24,7 +24,7 @@ from hotlap.bench.patterns import select
 from hotlap.bench.results import LATENCY, Cell, Result
 from hotlap.bench.shifts import Rules
 from hotlap.bench.verdicts import Finding
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 Mark = Literal["good", "bad", "untestable"]
 

@@ -18,7 +18,7 @@ from hotlap.bench.results import LATENCY, Result, metric
 from hotlap.bench.suite import Task
 from hotlap.bench.suite_tables import PLACEHOLDER
 from hotlap.checks.processes import last_line, one_line
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 # Neither Hotlap's folder nor the current one, which may be PyTorch's source, stays on the path.
 _START_WORKER = (

@@ -15,7 +15,7 @@ from hotlap.bench.history import Point, Series
 from hotlap.bench.results import Better
 from hotlap.bench.saving import read_file
 from hotlap.bench.steps import find_steps
-from hotlap.errors import Position, invalid
+from hotlap.common.errors import Position, invalid
 
 _Values = list[float | None]
 

@@ -18,7 +18,7 @@ from hotlap.bench.preflight import python_for
 from hotlap.bench.results import Cell, Result
 from hotlap.bench.suite import Task
 from hotlap.bench.sweep import Bench, open_bench
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.git import git, git_environment
 from hotlap.source.working_tree import WorkingTree
 

@@ -12,7 +12,7 @@ from hotlap.bench.alignment import Alignment, Pair
 from hotlap.bench.results import DYNAMO_METRICS, Cell, Result, Sweep
 from hotlap.bench.shifts import EAGER_GAINED, Rules, judge_metrics
 from hotlap.bench.verdicts import Finding, Verdict, judge_outcome
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _ORDER = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 _ALL = "all"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hotlap.bench.results import DYNAMO_METRICS, LATENCY, Cell, Result, metric
 from hotlap.bench.tables import Row, Table, read_table
-from hotlap.errors import invalid
+from hotlap.common.errors import invalid
 
 _TIMINGS = ("speedup", LATENCY)
 _COUNTERS = tuple(name for name, (unit, _) in DYNAMO_METRICS.items() if not unit)

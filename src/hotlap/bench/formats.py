@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hotlap.bench import dynamo, json_formats
 from hotlap.bench.results import LATENCY, PASSED, SKIPPED, Cell, Metric, Result, Sweep
 from hotlap.bench.saving import OWN_FILE, by_csv_name, load_sweep, read_file
-from hotlap.errors import HotlapError, Position, invalid
+from hotlap.common.errors import HotlapError, Position, invalid
 
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 _EXPECTED = (

@@ -21,7 +21,7 @@ from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Sweep
 from hotlap.bench.shifts import Rules
 from hotlap.bench.significance import noise_in
 from hotlap.bench.sources import NoResults, branch_history, find_sweeps
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
 
 Tell = Callable[[str], None]
 

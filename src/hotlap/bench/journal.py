@@ -18,7 +18,7 @@ from hotlap.bench.results import SKIPPED, Result, Sweep
 from hotlap.bench.saving import load_sweep, save_sweep, write_file
 from hotlap.bench.subject import subject_of
 from hotlap.bench.suite import Task
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _STATE_FILE = ".hotlap-sweep.json"
 _LOGS = "logs"

@@ -14,7 +14,7 @@ from hotlap.bench.suite import VOCABULARY, Options, Source, Task
 from hotlap.bench.suite_tables import Table, read_models, read_names, read_source, read_table
 from hotlap.bench.suite_values import OPTIONS, SOURCE, text
 from hotlap.bench.toml_document import Node, read_toml
-from hotlap.errors import Position, Problems, invalid, suggest
+from hotlap.common.errors import Position, Problems, invalid, suggest
 
 _LISTS = [f"{axis}s" for axis in VOCABULARY]
 _DEFAULTS = {axis: [values[0]] for axis, values in VOCABULARY.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from hotlap.bench.results import Cell
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
 
 AXES = Cell.__struct_fields__
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hotlap.bench.suite import Source, Task
 from hotlap.checks.packages import find_python
-from hotlap.errors import HotlapError, Position, Problems, suggest
+from hotlap.common.errors import HotlapError, Position, Problems, suggest
 
 
 def python_for(task: Task, folder: Path, named: str | None) -> str:

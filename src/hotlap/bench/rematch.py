@@ -12,7 +12,7 @@ from hotlap.bench.duel import Duel
 from hotlap.bench.results import Sweep
 from hotlap.bench.shifts import Rules
 from hotlap.bench.verdicts import Finding, judge_outcome
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.working_tree import WorkingTree
 
 

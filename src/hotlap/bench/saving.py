@@ -8,8 +8,8 @@ import msgspec
 
 from hotlap.bench import dynamo
 from hotlap.bench.results import SKIPPED, Cell, Result, Sweep
-from hotlap.errors import HotlapError, Position, invalid
-from hotlap.textfiles import decode
+from hotlap.common.errors import HotlapError, Position, invalid
+from hotlap.common.text import decode
 
 OWN_FILE = "hotlap-results.json"
 

@@ -11,8 +11,8 @@ from hotlap.bench.frozen import Frozen
 from hotlap.bench.history import Point, Series, commit_facts, list_series, read_points, unpack
 from hotlap.bench.results import Sweep
 from hotlap.checks.channel import job_folder
+from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
-from hotlap.errors import HotlapError
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store import benchmarks
 from hotlap.store.database import Database

@@ -10,7 +10,7 @@ import msgspec
 
 from hotlap.bench.choice import Choice
 from hotlap.bench.preflight import git_output, python_for
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 
 def subject_of(choice: Choice, python: str | None, output: Path) -> str:

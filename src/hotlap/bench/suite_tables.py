@@ -8,7 +8,7 @@ from typing import Any
 from hotlap.bench.suite import SOURCES, VOCABULARY, Source
 from hotlap.bench.suite_values import OPTIONS, SOURCE, Readers, text
 from hotlap.bench.toml_document import Node
-from hotlap.errors import Problems, suggest
+from hotlap.common.errors import Problems, suggest
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_-]+)\}")
 _PLACEHOLDERS = ("suite", "model", *VOCABULARY, "batch-size", "python", "csv")

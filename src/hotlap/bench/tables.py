@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from hotlap.errors import InvalidInput, Position, invalid
+from hotlap.common.errors import InvalidInput, Position, invalid
 
 _DELIMITERS = ",;\t|"
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[.,]\d{3})+")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hotlap.errors import Position, invalid, invisible_hint
-from hotlap.textfiles import position_of, read_text
+from hotlap.common.errors import Position, invalid, invisible_hint
+from hotlap.common.text import position_of, read_text
 
 Keys = tuple[str | int, ...]
 

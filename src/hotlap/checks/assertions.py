@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from hotlap.checks.inspection import MACHINE_PARTS, Inspection
 from hotlap.checks.report import Finding
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 # These mean torch's own, as in DeepSpeed's and PyTorch's checks. Without torch, the machine's.
 _WITHOUT_TORCH = {"cuda": "nvcc", "rocm": "hipcc", "openmp": "openmp"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.git import GitError, git, null_separated
 
 _STATES = {"?": "untracked", "U": "unmerged", "D": "deleted", "A": "added"}

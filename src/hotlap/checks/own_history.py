@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_json_object
 from hotlap.config import load_settings, state_home
-from hotlap.errors import HotlapError
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.baselines import BASELINE, ON_BEHALF_OF_OTHERS
 from hotlap.store.database import Database
 from hotlap.store.origins import Origin
 from hotlap.store.retention import collect, stored_bytes
-from hotlap.textfiles import read_json_object
 
 _LEFT_BY_TESTS = (".xml", ".pyc", ".log")
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from hotlap.checks.processes import Ended, last_line, one_line, run_briefly
 from hotlap.checks.report import Finding
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _SCRIPT = Path(__file__).with_name("inside") / "probe.py"
 # Without the first, JAX takes most of each GPU's memory.

@@ -9,8 +9,8 @@ import msgspec
 from hotlap.checks.channel import job_folder, leave_report
 from hotlap.checks.inspection import MACHINE_PARTS, make_report
 from hotlap.checks.report import Accelerator, Finding, Report
-from hotlap.errors import HotlapError
-from hotlap.textfiles import read_text
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
 
 _KIND = "environment"
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from hotlap.checks.sizes import Measurement
+from hotlap.common.errors import HotlapError
 from hotlap.config import parse_size
-from hotlap.errors import HotlapError
 
 _MAX_MEMBERS = 10
 

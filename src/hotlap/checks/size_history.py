@@ -6,7 +6,7 @@ import msgspec
 
 from hotlap.checks.channel import job_folder, leave_report, read_input
 from hotlap.checks.sizes import Measurement
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _KIND = "sizes"
 _Sizes = dict[str, Measurement]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _ZIPS = (".whl", ".zip", ".egg", ".jar", ".aar", ".apk", ".conda")
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

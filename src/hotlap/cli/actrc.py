@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from hotlap.cli.text import inert
+from hotlap.common.errors import invalid
 from hotlap.config import state_home
 from hotlap.config.actrc import Actrc, Flag, read_flags
-from hotlap.errors import invalid
 from hotlap.local.consent import agrees
 
 # For each of act's flags that has a meaning here, the request's field.

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from hotlap.cli.text import json_option, print_json, print_table, size
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.events import Artifact
-from hotlap.local.state import open_state, resolve_run
-from hotlap.runner.inside.artifact_archives import unpack
+from hotlap.sandbox.inside.artifact_archives import unpack
 from hotlap.store.artifacts import artifact_file, list_artifacts
+from hotlap.worker.state import open_state, resolve_run
 
 
 @click.command()

@@ -11,7 +11,7 @@ from hotlap.bench.alignment import SETTINGS
 from hotlap.bench.results import Better
 from hotlap.cli import bench_options as shared
 from hotlap.cli.text import dim, inert, json_option, print_json, print_table
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 if TYPE_CHECKING:
     from hotlap.bench.comparison import Comparison

@@ -14,7 +14,7 @@ from hotlap.bench.results import Sweep
 from hotlap.bench.saving import OWN_FILE, save_sweep
 from hotlap.cli.bench_options import tell
 from hotlap.cli.text import counted, inert, json_option, print_json
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 
 @click.command()

@@ -17,7 +17,7 @@ from hotlap.bench.results import GRAPH_BREAKS, LATENCY, SKIPPED, Result
 from hotlap.bench.suite import Task
 from hotlap.bench.sweep import log_file, open_bench
 from hotlap.cli.text import counted, dim, duration, inert, json_option, mark, print_json
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:

@@ -2,9 +2,9 @@
 
 import click
 
-from hotlap.errors import HotlapError
-from hotlap.local.state import open_state, resolve_run
+from hotlap.common.errors import HotlapError
 from hotlap.store.presence import request_cancellation
+from hotlap.worker.state import open_state, resolve_run
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """Diagnoses in words, for `hotlap why` and a run's summary."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,13 +8,13 @@ import click
 
 from hotlap.checks.differences import Difference
 from hotlap.cli.text import counted, dim, inert
+from hotlap.common.errors import HotlapError
 from hotlap.config import load_settings
 from hotlap.diagnosis.model import Cause, Changes, Diagnosis, SourceChange
 from hotlap.diagnosis.runs import diagnose
-from hotlap.errors import HotlapError
+from hotlap.local.recipe import started_in
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
-from hotlap.store.history import run_folder
 from hotlap.store.records import RunRecord
 
 _MAX_WIDTH = 400
@@ -24,9 +23,8 @@ _MAX_WIDTH = 400
 def diagnose_with_settings(database: Database, run: RunRecord) -> list[Diagnosis]:
     """With the patterns that the run's repository has now, if it was run from a folder here."""
     root = None
-    with suppress(OSError, ValueError, HotlapError):
-        recipe = json.loads((run_folder(database.home, run.id) / "recipe.json").read_bytes())
-        root = WorkingTree.find(Path(recipe["options"]["directory"])).root
+    with suppress(OSError, HotlapError):
+        root = WorkingTree.find(started_in(database.home, run.id)).root
     return diagnose(database, run, patterns=load_settings(root).causes)
 
 

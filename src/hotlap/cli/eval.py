@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from hotlap.cli.text import json_option
+from hotlap.common.text import read_json_object
 from hotlap.expressions import Scope, evaluate, to_text
 from hotlap.local.contexts import current_contexts, hash_files
-from hotlap.textfiles import read_json_object
 
 
 def _contexts(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:

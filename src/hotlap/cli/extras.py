@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import click
 
 from hotlap.cli.text import counted, json_option, print_json, size, size_option
 from hotlap.config import load_settings
-from hotlap.local.state import open_state, tidy
-from hotlap.runner.folder import clear_abandoned
+from hotlap.sandbox.folder import clear_abandoned
 from hotlap.source.working_tree import WorkingTree
+from hotlap.worker.state import open_state, tidy
 
 
 @click.command()

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from hotlap.cli.text import inert
+from hotlap.common.errors import HotlapError
 from hotlap.config import load_settings
-from hotlap.errors import HotlapError
 from hotlap.local.starter import draft_settings
 from hotlap.source.working_tree import WorkingTree
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hotlap.errors import suggest
+from hotlap.common.errors import suggest
 
 
 class LazyGroup(click.Group):

@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 
 from hotlap.cli.text import inert, json_option, prefixed, print_json, readable
-from hotlap.errors import HotlapError, suggest
-from hotlap.local.state import open_state, resolve_run
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.history import read_run, run_folder
 from hotlap.store.logs import log_path, read_steps
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
+from hotlap.worker.state import open_state, resolve_run
 
 
 @click.command()

@@ -11,7 +11,7 @@ import click
 
 import hotlap
 from hotlap.cli.lazy import LazyGroup
-from hotlap.errors import HotlapError, InvalidInput
+from hotlap.common.errors import HotlapError, InvalidInput
 
 _SECTIONS = {
     "Workflows": ("run", "plan", "check", "eval"),

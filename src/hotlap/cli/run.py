@@ -9,9 +9,9 @@ from hotlap.cli.options import make_request, many, read_secrets, request_options
 from hotlap.cli.screen import on_screen
 from hotlap.cli.summary import print_run
 from hotlap.cli.text import dim, inert, json_option, mark, print_json, server_option
+from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
 from hotlap.engine.selection import NONE_ADMITTED
-from hotlap.errors import HotlapError
 from hotlap.local.request import Request
 from hotlap.local.running import Result, run_request
 from hotlap.source.working_tree import WorkingTree

@@ -5,9 +5,9 @@ import time
 import click
 
 from hotlap.cli.text import duration, json_option, print_json, print_table
-from hotlap.local.state import current_identity, open_state
 from hotlap.source.change import short_name
 from hotlap.store.history import list_runs
+from hotlap.worker.state import current_identity, open_state
 
 
 @click.command()

@@ -11,9 +11,9 @@ import click
 from hotlap.cli.extras import needs_extra
 from hotlap.cli.serve import config_option
 from hotlap.cli.text import json_option, print_json, print_table
-from hotlap.local.state import open_state
+from hotlap.common.text import decode
 from hotlap.server.settings import load_server_settings
-from hotlap.textfiles import decode
+from hotlap.worker.state import open_state
 
 if TYPE_CHECKING:
     from hotlap.server.vault import Vault

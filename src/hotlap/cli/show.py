@@ -4,8 +4,8 @@ import click
 
 from hotlap.cli.summary import print_run
 from hotlap.cli.text import json_option, print_json
-from hotlap.local.state import open_state, resolve_run
 from hotlap.store.history import read_run
+from hotlap.worker.state import open_state, resolve_run
 
 
 @click.command()

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 from click.shell_completion import split_arg_string
 
+from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
-from hotlap.errors import HotlapError
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database

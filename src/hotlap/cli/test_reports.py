@@ -8,7 +8,7 @@ import click
 
 from hotlap.checks.annotations import printable
 from hotlap.cli.text import counted, json_option, mark, print_json
-from hotlap.errors import Problems
+from hotlap.common.errors import Problems
 from hotlap.testing.results import Report
 from hotlap.testing.wording import counts_of, tally
 

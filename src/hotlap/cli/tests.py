@@ -13,7 +13,7 @@ from hotlap.checks.channel import job_folder
 from hotlap.checks.own_history import own_history
 from hotlap.cli.test_reports import import_reports, merge_reports
 from hotlap.cli.text import json_option, print_json, print_table
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
 from hotlap.testing import queries

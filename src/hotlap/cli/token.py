@@ -5,8 +5,8 @@ import time
 import click
 
 from hotlap.cli.text import json_option, print_json, print_table
-from hotlap.local.state import open_state
 from hotlap.server.web.tokens import ROLES, Role, create_token, list_tokens, revoke_token
+from hotlap.worker.state import open_state
 
 
 @click.group()

@@ -12,9 +12,9 @@ from hotlap.config import load_settings
 from hotlap.diagnosis.causes import find_cause
 from hotlap.diagnosis.files import read_log
 from hotlap.diagnosis.model import Cause, Diagnosis
-from hotlap.local.state import open_state, resolve_run
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.history import read_run
+from hotlap.worker.state import open_state, resolve_run
 
 
 @click.command()

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import structs
 
+from hotlap.common.errors import HotlapError, Problems
 from hotlap.config.file import SettingsFile
 from hotlap.config.model import CausePattern, DeclaredDevice, Runner, Settings
 from hotlap.config.values import ISOLATIONS, LISTS, SINGLE, parse_kind, parse_size
-from hotlap.errors import HotlapError, Problems
 
 __all__ = [
     "ISOLATIONS",

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from hotlap.common.errors import Position
+from hotlap.common.text import read_text
 from hotlap.config import config_home
-from hotlap.errors import Position
-from hotlap.textfiles import read_text
 
 _FLAG = r"(--[^\s=]*|-\S?)(?:=|\s*)(.*)"
 _VARIABLE = r"\$(?:\{([^}]*)\}|(\w+))"

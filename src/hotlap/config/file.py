@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hotlap.common.errors import Position, Problems, invalid, invisible_hint, suggest
+from hotlap.common.text import position_of, read_text
 from hotlap.config.model import CausePattern, DeclaredDevice, Runner
 from hotlap.config.values import (
     ACTIONS,
@@ -17,8 +19,6 @@ from hotlap.config.values import (
     Readers,
     only_for_users,
 )
-from hotlap.errors import Position, Problems, invalid, invisible_hint, suggest
-from hotlap.textfiles import position_of, read_text
 
 
 class SettingsFile:

@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from hotlap.common.errors import HotlapError
 from hotlap.config import DeclaredDevice, load_settings
 from hotlap.devices.discovery import survey
 from hotlap.devices.model import Device, Survey
 from hotlap.devices.queue import Capacity
 from hotlap.devices.visible import still_listed
-from hotlap.errors import HotlapError
 
 LEASE_VARIABLE = "HOTLAP_LEASE"
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError
 from hotlap.devices.queue import Ticket
-from hotlap.errors import HotlapError
 
 FOLDER_VARIABLE = "HOTLAP_LEASES"
 # Not TMPDIR, which differs from user to user.

@@ -11,12 +11,12 @@ from functools import cache
 
 from msgspec import Struct, field
 
+from hotlap.common.errors import HotlapError
 from hotlap.devices.hardware import Hardware, capacity
 from hotlap.devices.health import trouble_with
 from hotlap.devices.ledger import Ledger, Page, Trouble, new_token
 from hotlap.devices.model import Device
 from hotlap.devices.queue import Need, Ticket, grant
-from hotlap.errors import HotlapError
 
 # A killed holder tells no one, so those who wait must look.
 _GLANCE_SECONDS = 0.02

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from hotlap.checks.differences import Difference, compare
 from hotlap.checks.report import FRAMEWORKS, Report
 from hotlap.checks.saved import read_report
+from hotlap.common.errors import HotlapError
 from hotlap.diagnosis.commits import source_change
 from hotlap.diagnosis.model import Changes, SourceChange
 from hotlap.diagnosis.versions import DRIVER, logged_versions
-from hotlap.errors import HotlapError
 from hotlap.store.database import Database
 from hotlap.store.environments import environment_file
 from hotlap.store.history import read_run, run_folder

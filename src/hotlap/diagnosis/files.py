@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _CHUNK_BYTES = 1 << 18
 _MAX_LINE_BYTES = 1 << 16

@@ -2,9 +2,9 @@
 
 import math
 
+from hotlap.common.errors import invalid
 from hotlap.engine.spec import JobSpec, RunsOn, SecretGrant
 from hotlap.engine.state import Leg, WorkflowState, callers
-from hotlap.errors import invalid
 from hotlap.expressions import Scope
 from hotlap.workflow.inputs import passed_inputs
 from hotlap.workflow.matrix import Strategy

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from hotlap.common.errors import HotlapError
 from hotlap.engine import legs, status
 from hotlap.engine.messages import (
     AnnounceJob,
@@ -24,7 +25,6 @@ from hotlap.engine.messages import (
 )
 from hotlap.engine.selection import Selection
 from hotlap.engine.state import JobState, Leg, WorkflowState, callers
-from hotlap.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.expressions import Scope
 from hotlap.workflow.concurrency import Concurrency, render_concurrency

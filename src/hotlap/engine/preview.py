@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from hotlap.common.errors import HotlapError
 from hotlap.engine import legs, status
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import RunsOn
-from hotlap.errors import HotlapError
 from hotlap.expressions import Context, Scope, parse, walk
 from hotlap.workflow.matrix import render_strategy
 from hotlap.workflow.model import Job, Workflow

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from hotlap.errors import suggest
+from hotlap.common.errors import suggest
 from hotlap.expressions.lexer import Token, tokenize
 from hotlap.expressions.syntax import Call, Context, Index, Literal, Tree, children
 from hotlap.expressions.values import ExpressionError

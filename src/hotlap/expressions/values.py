@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 Value: TypeAlias = bool | int | float | str | list[Any] | dict[str, Any] | None
 T = TypeVar("T")

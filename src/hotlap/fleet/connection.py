@@ -14,9 +14,9 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, TLSConfig
 from temporalio.worker import Worker
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
 from hotlap.server.settings import Temporal
-from hotlap.textfiles import read_text
 
 _log = logging.getLogger(__name__)
 CALL_TIMEOUT = timedelta(seconds=10)

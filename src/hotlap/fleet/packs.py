@@ -6,9 +6,9 @@ import subprocess
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.threads import in_daemon_thread
 from hotlap.fleet.protocol import CHUNK_BYTES, PackWish
-from hotlap.runner.threads import in_daemon_thread
 from hotlap.server.mirror import Mirror
 from hotlap.source.git import git_environment
 

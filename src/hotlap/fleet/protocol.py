@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from hotlap import events
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.offers import Offer
 from hotlap.server.settings import Temporal
 

@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from msgspec import Struct, structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.fleet.protocol import CheckIn, News
 from hotlap.server.attempts import Attempt, Refused
 from hotlap.server.service import Service

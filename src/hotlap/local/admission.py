@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 
 from hotlap.devices.pool import Lease, Pool
 from hotlap.devices.queue import Need
-from hotlap.runner.fit import Fitter
+from hotlap.worker.fit import Fitter
 
 # Jobs wait on downloads and on each other, so even a small machine runs several.
 USUAL_LIMIT = max(4, os.cpu_count() or 1)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError, InvalidInput, Problem, suggest
+from hotlap.common.text import read_text
 from hotlap.engine.selection import Selection
-from hotlap.errors import HotlapError, InvalidInput, Problem, suggest
 from hotlap.local.request import Request
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
-from hotlap.textfiles import read_text
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.nodes import entries, field, scalars
 from hotlap.workflow.trigger_schema import EVENTS

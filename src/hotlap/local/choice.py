@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError, InvalidInput, Problem, Problems, suggest
+from hotlap.common.errors import HotlapError, InvalidInput, Problem, Problems, suggest
 from hotlap.expressions import Scope, lookup, to_text
 from hotlap.local.called import only_where_needed
 from hotlap.local.candidates import Candidate, choose_event, find_candidates

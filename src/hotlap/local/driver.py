@@ -4,16 +4,16 @@ import asyncio
 from functools import partial
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
+from hotlap.common.masking import Masker
 from hotlap.devices.matching import Match
 from hotlap.engine import messages
 from hotlap.engine.machine import Engine
 from hotlap.engine.spec import JobSpec
-from hotlap.errors import HotlapError
 from hotlap.local.admission import Admission
 from hotlap.local.earlier import Earlier
 from hotlap.local.group_watch import GroupWatch, State
 from hotlap.runner.job import JobRunner
-from hotlap.runner.masking import Masker
 from hotlap.runner.setting import Machine, Run
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from hotlap.local.state import open_state
-from hotlap.runner.places.launcher import Launcher
+from hotlap.sandbox.launcher import Launcher
 from hotlap.store.database import Database
 from hotlap.store.presence import Presence, present
+from hotlap.worker.state import open_state
 
 
 @contextmanager

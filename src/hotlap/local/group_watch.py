@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
-from hotlap.local.state import recover
-from hotlap.runner.threads import in_daemon_thread
+from hotlap.common.threads import in_daemon_thread
 from hotlap.store.database import Database
 from hotlap.store.groups import Groups
 from hotlap.store.presence import has_ended
+from hotlap.worker.state import recover
 from hotlap.workflow.concurrency import Concurrency
 
 State = Literal["waiting", "granted", "revoked"]

@@ -10,16 +10,16 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
 from hotlap.devices.hardware import hardware_here
 from hotlap.devices.ledger import Ledger
 from hotlap.devices.matching import match
 from hotlap.devices.pool import Lease, Pool
 from hotlap.devices.queue import Need
-from hotlap.errors import HotlapError
-from hotlap.runner.leased import View
-from hotlap.runner.places import inside_arguments, own_python
-from hotlap.runner.wrappers import write_lease_wrapper
+from hotlap.sandbox.devices import View
+from hotlap.sandbox.place import inside_arguments, own_python
+from hotlap.sandbox.wrappers import write_lease_wrapper
 
 Tell = Callable[[str], None]
 

@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError
 from hotlap.devices.hardware import Hardware
-from hotlap.errors import HotlapError
 from hotlap.local.consent import Ask, agrees
 from hotlap.local.project import Project
-from hotlap.runner.docker.daemon import Daemon, find_daemon
-from hotlap.runner.host_environment import host_environment
-from hotlap.runner.places.launcher import Launcher
-from hotlap.runner.places.probe import SandboxProbe
-from hotlap.runner.places.sandbox import Sandbox, plan_sandbox, read_shares
-from hotlap.runner.removal import Bin
 from hotlap.runner.setting import Machine
+from hotlap.sandbox.docker.daemon import Daemon, find_daemon
+from hotlap.sandbox.host_environment import host_environment
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.mounts import Sandbox, plan_sandbox, read_shares
+from hotlap.sandbox.probe import SandboxProbe
+from hotlap.sandbox.removal import Bin
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
 from hotlap.store.folders import use_downloads

@@ -10,20 +10,20 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError, InvalidInput
+from hotlap.common.text import read_text
 from hotlap.devices.matching import Match
 from hotlap.engine.preview import JobPreview
-from hotlap.errors import HotlapError, InvalidInput
 from hotlap.expressions import Scope, lookup
 from hotlap.local.choice import Chooser
+from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.actions.dispatch import is_built_in
 from hotlap.runner.docker.containers import read_definitions
-from hotlap.runner.docker.daemon import Daemon, find_daemon
-from hotlap.runner.fit import Fitter
-from hotlap.runner.host_environment import host_environment
-from hotlap.runner.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.programs import find_node
+from hotlap.sandbox.docker.daemon import Daemon, find_daemon
+from hotlap.sandbox.host_environment import host_environment
 from hotlap.source.remotes import Remotes
-from hotlap.textfiles import read_text
+from hotlap.worker.fit import Fitter
 from hotlap.workflow.action import MANIFEST_NAMES, Action, parse_action
 from hotlap.workflow.lint import properties_read
 from hotlap.workflow.model import Reference, Script, Step, Use, Workflow

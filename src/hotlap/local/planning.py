@@ -12,10 +12,10 @@ from hotlap.local.choice import Choice, Chooser
 from hotlap.local.needs import Missing, Needs
 from hotlap.local.remarks import remarks
 from hotlap.local.request import Request
-from hotlap.runner.fit import Fitter
-from hotlap.runner.platforms import why_unavailable
+from hotlap.planning.platforms import why_unavailable
 from hotlap.source.change import NO_COMMIT
 from hotlap.source.remotes import Remotes
+from hotlap.worker.fit import Fitter
 
 
 class PlannedJob(Struct, frozen=True):

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError, Problems
 from hotlap.config import Settings, load_settings, state_home
-from hotlap.errors import HotlapError, Problems
 from hotlap.local.request import Request
-from hotlap.runner.overrides import Overrides
+from hotlap.planning.overrides import Overrides
 from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.source.working_tree import WorkingTree
 

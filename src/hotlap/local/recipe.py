@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from hotlap.errors import HotlapError, Problems
+from hotlap.common.blanks import blanked, read_back
+from hotlap.common.errors import HotlapError, Problems
+from hotlap.common.versioned import StoredFormat
 from hotlap.local.project import Project
 from hotlap.local.request import Request
-from hotlap.runner.debugging.blanks import blanked, read_back
 from hotlap.source.snapshot import Snapshot, link_snapshot
 from hotlap.store.history import run_folder
 from hotlap.workflow.model import Workflow
@@ -36,6 +37,9 @@ class Recipe(Struct, frozen=True):
     snapshot: Snapshot
     pushed: list[str]  # the refs that point at the snapshot
     is_committed: bool
+
+
+RECIPE_FORMAT = StoredFormat[Recipe]("local run", Recipe)
 
 
 def request_options(project: Project) -> dict[str, Any]:
@@ -63,7 +67,13 @@ def write_recipe(home: Path, run: int, recipe: Recipe, secrets: Mapping[str, str
         (contexts["github"], "event"),
     ):
         holder[key] = blanked(holder[key], secrets)
-    (folder / "recipe.json").write_text(json.dumps(plain))
+    (folder / "recipe.json").write_text(json.dumps(RECIPE_FORMAT.wrap(plain)))
+
+
+def started_in(home: Path, run: int) -> Path:
+    return Path(
+        read_back(run_folder(home, run) / "recipe.json", RECIPE_FORMAT, {}).options["directory"]
+    )
 
 
 def recall(
@@ -76,8 +86,8 @@ def recall(
             f"run {run} was not started by `hotlap run` here; "
             "if a server made it, repeat it from the server's page of that run"
         )
-    secrets = _secrets(read_back(file, Recipe, {}), run, given, ask)
-    recipe = read_back(file, Recipe, secrets)
+    secrets = _secrets(read_back(file, RECIPE_FORMAT, {}), run, given, ask)
+    recipe = read_back(file, RECIPE_FORMAT, secrets)
     if not os.path.isdir(directory := recipe.options["directory"]):
         fix = "move it back, or start afresh with `hotlap run`"
         raise HotlapError(f"run {run} was started in {directory}, which is gone; {fix}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from hotlap.common.errors import suggest
 from hotlap.engine.preview import preview
 from hotlap.engine.selection import Selection
-from hotlap.errors import suggest
 from hotlap.expressions import lookup
 from hotlap.local.choice import Choice, Chooser
 from hotlap.source.change import Change

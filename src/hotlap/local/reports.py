@@ -8,10 +8,10 @@ from pathlib import Path
 from hotlap.checks.channel import job_folder
 from hotlap.checks.report import Report
 from hotlap.checks.saved import read_report
-from hotlap.errors import HotlapError, suggest
-from hotlap.local.state import open_state, resolve_run
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.environments import environment_file
 from hotlap.store.history import read_run
+from hotlap.worker.state import open_state, resolve_run
 
 
 def earlier_reports(name: str, job: str | None, env: Mapping[str, str]) -> list[tuple[str, Report]]:

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from hotlap.common.errors import Position, Problems
+from hotlap.common.text import read_assignments, read_json_object
 from hotlap.engine.selection import Selection
-from hotlap.errors import Position, Problems
 from hotlap.expressions import to_text
 from hotlap.source.change import is_valid_ref
-from hotlap.textfiles import read_assignments, read_json_object
 
 Location = str | Path
 

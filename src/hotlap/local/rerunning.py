@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.blanks import each_text
+from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.local.called import only_where_needed
 from hotlap.local.footing import footing
@@ -15,14 +16,13 @@ from hotlap.local.project import Project
 from hotlap.local.recipe import Recipe, recall
 from hotlap.local.running import Result, result_of
 from hotlap.local.session import Extent, Repeat, Session
-from hotlap.local.state import resolve_run
 from hotlap.local.user import User
-from hotlap.runner.debugging.blanks import each_text
 from hotlap.source.snapshot import Snapshot, has_same_files, is_whole, link_snapshot, publish
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.history import read_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import attempt_with_remains
+from hotlap.worker.state import resolve_run
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger
 

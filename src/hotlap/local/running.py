@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError
 from hotlap.engine.status import combine
-from hotlap.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.local.choice import Choice, Chooser
 from hotlap.local.footing import footing

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from hotlap import events
+from hotlap.common.masking import Masker
 from hotlap.devices.ledger import Ledger
 from hotlap.devices.pool import Pool
 from hotlap.engine.machine import Engine
@@ -20,14 +21,10 @@ from hotlap.local.machine import MachineSetUp
 from hotlap.local.project import Project
 from hotlap.local.recipe import Recipe, write_recipe
 from hotlap.local.recording import Recording
-from hotlap.local.state import tidy
-from hotlap.local.storage import LocalStorage
 from hotlap.local.supervisor import Supervisor
 from hotlap.local.user import User
-from hotlap.runner.fit import Fitter
-from hotlap.runner.masking import Masker
-from hotlap.runner.places.launcher import Launcher
 from hotlap.runner.setting import Machine, Remains, Run
+from hotlap.sandbox.launcher import Launcher
 from hotlap.source.github_context import run_title, text_at
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
@@ -40,6 +37,9 @@ from hotlap.store.recorder import create_run
 from hotlap.store.records import RunRecord
 from hotlap.store.remains import add_remains
 from hotlap.store.reruns import create_attempt
+from hotlap.worker.fit import Fitter
+from hotlap.worker.state import tidy
+from hotlap.worker.storage import LocalStorage
 
 Extent = Literal["all", "failed", "from-step"]
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from hotlap.common.errors import HotlapError, Problems
 from hotlap.config import Runner, Settings
 from hotlap.devices.hardware import Hardware
 from hotlap.devices.labels import read_labels
@@ -13,11 +14,10 @@ from hotlap.devices.model import Device
 from hotlap.engine.preview import JobPreview, preview
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import RunsOn
-from hotlap.errors import HotlapError, Problems
 from hotlap.expressions import Scope
-from hotlap.runner.fit import Fitter
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WorkingTree
+from hotlap.worker.fit import Fitter
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Workflow
 

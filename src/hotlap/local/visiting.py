@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hotlap import events
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
+from hotlap.common.masking import Masker
 from hotlap.local.admission import Admission
 from hotlap.local.earlier import remains_of, why_no_remains
 from hotlap.local.footing import footing
 from hotlap.local.recipe import recall
 from hotlap.local.rerunning import with_own_source
 from hotlap.local.session import Session
-from hotlap.local.state import resolve_run
 from hotlap.local.user import User
 from hotlap.runner.debugging.checkpoint import read_checkpoint
 from hotlap.runner.job import JobRunner
-from hotlap.runner.masking import Masker
 from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.remains import has_remains
 from hotlap.store.reruns import attempt_with_remains
+from hotlap.worker.state import resolve_run
 
 
 def visit(

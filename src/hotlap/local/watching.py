@@ -11,8 +11,8 @@ import watchfiles
 from msgspec.structs import replace
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
-from hotlap.errors import HotlapError
 from hotlap.local.user import User
 from hotlap.source.git import git
 from hotlap.source.working_tree import WorkingTree

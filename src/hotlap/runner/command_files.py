@@ -5,8 +5,8 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hotlap.errors import HotlapError
-from hotlap.runner.files import write_file
+from hotlap.common.errors import HotlapError
+from hotlap.common.files import write_file
 
 KINDS = ("env", "output", "path", "state", "step_summary")
 _MAX_SUMMARY_BYTES = 1 << 20

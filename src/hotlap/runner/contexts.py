@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hotlap.common.errors import HotlapError
 from hotlap.engine.spec import JobSpec
-from hotlap.errors import HotlapError
 from hotlap.expressions import CaseSensitive, Scope, Value, lookup, to_text
-from hotlap.runner import platforms
-from hotlap.runner.folder import JOB_DIR_VARIABLE
+from hotlap.planning import platforms
 from hotlap.runner.job_state import Frame, JobState
+from hotlap.sandbox.folder import JOB_DIR_VARIABLE
 from hotlap.workflow.templates import render_texts
 
 _GITHUB_VARIABLES = {
@@ -104,7 +104,7 @@ def runner_variables(job: JobState, scope: Scope) -> dict[str, str]:
 
 def _hasher(job: JobState) -> Callable[..., str]:
     def hash_files(*arguments: Value) -> str:
-        from hotlap.runner.inside import globs
+        from hotlap.sandbox.inside import globs
 
         texts = [to_text(argument) for argument in arguments]
         follow_links = texts[0].lower() == "--follow-symbolic-links"

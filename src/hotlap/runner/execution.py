@@ -7,8 +7,8 @@ import os
 import signal
 from collections.abc import Callable
 
-from hotlap.errors import HotlapError
-from hotlap.runner.places import Command, Place, Process
+from hotlap.common.errors import HotlapError
+from hotlap.sandbox.place import Command, Place, Process
 
 INTERRUPT_GRACE = 7.5
 TERMINATE_GRACE = 2.5

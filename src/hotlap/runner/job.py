@@ -9,23 +9,23 @@ from typing import Any
 
 from hotlap import events
 from hotlap.checks.channel import INPUTS
+from hotlap.common.errors import HotlapError
+from hotlap.common.files import write_file
+from hotlap.common.masking import Masker
 from hotlap.devices.pool import Lease
 from hotlap.devices.usage import measured
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
-from hotlap.errors import HotlapError
 from hotlap.runner import contexts, steps
 from hotlap.runner.debugging.revival import Abandoned, Revival
 from hotlap.runner.execution import Executor
-from hotlap.runner.files import write_file
-from hotlap.runner.host_environment import passwords_in
 from hotlap.runner.job_state import Exports, Frame, Interrupts, JobState, Stage
-from hotlap.runner.masking import Masker
 from hotlap.runner.placement import Placement
 from hotlap.runner.reports import keep_reports
 from hotlap.runner.sequence import StepSequence
 from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.runner.step_log import StepLog
+from hotlap.sandbox.host_environment import passwords_in
 from hotlap.workflow.model import Step
 from hotlap.workflow.templates import render_texts
 

@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct, field
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
+from hotlap.common.masking import Masker
 from hotlap.engine.spec import JobSpec
-from hotlap.errors import HotlapError
 from hotlap.runner.execution import Executor
-from hotlap.runner.folder import JobFolder
-from hotlap.runner.leased import View
-from hotlap.runner.masking import Masker
 from hotlap.runner.matchers import Matcher
-from hotlap.runner.places import Place
 from hotlap.runner.setting import Machine, Run
 from hotlap.runner.step_log import StepLog
+from hotlap.sandbox.devices import View
+from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.place import Place
 from hotlap.workflow.model import Origin, Step
 
 if TYPE_CHECKING:

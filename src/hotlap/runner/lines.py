@@ -1,6 +1,6 @@
 """Cuts a command's output into blocks of whole lines."""
 
-from hotlap.runner.masking import Masker
+from hotlap.common.masking import Masker
 
 MAX_LINE = 4 << 20
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
 from hotlap.events import Annotation, Level
-from hotlap.textfiles import read_text
 
 if TYPE_CHECKING:
     import regex

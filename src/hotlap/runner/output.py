@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.events import Annotation, Level
 from hotlap.runner.commands import WorkflowCommand, parse_command
 from hotlap.runner.lines import LineBuffer

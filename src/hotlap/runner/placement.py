@@ -10,14 +10,14 @@ from hotlap.config import Runner
 from hotlap.devices.matching import find_runner
 from hotlap.devices.pool import Lease
 from hotlap.engine.spec import JobSpec
-from hotlap.runner.docker.cleanup import remember_daemon
-from hotlap.runner.folder import JobFolder, kill_processes
-from hotlap.runner.leased import View
-from hotlap.runner.places import Place
-from hotlap.runner.places.discarded import discarded_writes
-from hotlap.runner.places.host import Host
 from hotlap.runner.setting import Machine, Run
-from hotlap.runner.wrappers import reported_notes, write_wrappers
+from hotlap.sandbox.devices import View
+from hotlap.sandbox.discarded_writes import discarded_writes
+from hotlap.sandbox.docker.cleanup import remember_daemon
+from hotlap.sandbox.folder import JobFolder, kill_processes
+from hotlap.sandbox.host import Host
+from hotlap.sandbox.place import Place
+from hotlap.sandbox.wrappers import reported_notes, write_wrappers
 
 
 class Placement:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from hotlap.checks.channel import reports_left
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.job_state import JobState
 from hotlap.runner.kinds import KINDS, Kind, function
 

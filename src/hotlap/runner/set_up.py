@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from hotlap.expressions import Scope
+from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner import contexts
 from hotlap.runner.actions.dispatch import pre_stages
 from hotlap.runner.job_state import JobState, Stage
-from hotlap.runner.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.step_log import StepLog
 from hotlap.workflow.model import Step
 from hotlap.workflow.templates import render_texts

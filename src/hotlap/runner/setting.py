@@ -10,12 +10,12 @@ from msgspec import Struct, field
 from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware
 from hotlap.events import Emit
-from hotlap.runner.docker.daemon import Daemon
-from hotlap.runner.overrides import Overrides
-from hotlap.runner.places.launcher import Launcher
-from hotlap.runner.places.sandbox import Sandbox
-from hotlap.runner.removal import Bin
+from hotlap.planning.overrides import Overrides
 from hotlap.runner.storage import Storage
+from hotlap.sandbox.docker.daemon import Daemon
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.mounts import Sandbox
+from hotlap.sandbox.removal import Bin
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from msgspec import structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner import contexts
 from hotlap.runner.command_files import CommandFiles, assignments
 from hotlap.runner.execution import Sink
 from hotlap.runner.job_state import Exports, Frame, JobState, Stage, Work
-from hotlap.runner.leased import narrowed
 from hotlap.runner.output import OutputReader
-from hotlap.runner.places import RUNNER_PACKAGE, Command, Place, inside_arguments, own_python
 from hotlap.runner.step_log import StepLog
+from hotlap.sandbox.devices import narrowed
+from hotlap.sandbox.place import RUNNER_PACKAGE, Command, Place, inside_arguments, own_python
 from hotlap.workflow.model import Step
 from hotlap.workflow.nodes import Expression
 

@@ -5,8 +5,8 @@ from collections import Counter
 from msgspec import structs
 
 from hotlap import events
+from hotlap.common.masking import Masker, encode
 from hotlap.events import Annotation, Conclusion, Emit, Level
-from hotlap.runner.masking import Masker, encode
 
 _MAX_ANNOTATIONS = 10  # of each level, as on GitHub; the log shows them all
 _MAX_MESSAGE = 4096

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner import contexts

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
 from hotlap.devices.queue import Ticket
 from hotlap.engine.messages import JobEnded
-from hotlap.errors import HotlapError
 from hotlap.server.queue import Queue
 from hotlap.store.artifacts import KNOWN_ID, delete_artifact
 from hotlap.store.database import Database

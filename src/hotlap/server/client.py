@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 from typing import IO, Any
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _TIMEOUT_SECONDS = 600  # The server may be indexing a repository's whole history.
 

@@ -9,8 +9,8 @@ import socket
 from msgspec import structs
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
 from hotlap.engine.messages import JobEnded
-from hotlap.errors import HotlapError
 from hotlap.server.attempts import KILL, Attempt
 from hotlap.server.engines import Engines
 from hotlap.server.service import Service

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.git import (
     GIVE_UP_WHEN_STALLED,
     OWN_AUTHOR,

@@ -9,7 +9,7 @@ from hotlap.devices.matching import Match, find_runner, match
 from hotlap.devices.model import Survey
 from hotlap.devices.queue import Capacity, Need, Ticket, grant
 from hotlap.engine.spec import RunsOn
-from hotlap.runner.platforms import why_unavailable
+from hotlap.planning.platforms import why_unavailable
 
 
 class Offer(Struct, frozen=True):

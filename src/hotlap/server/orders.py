@@ -7,7 +7,6 @@ from msgspec import structs
 
 from hotlap.devices.queue import Ticket
 from hotlap.engine.spec import JobSpec
-from hotlap.local.storage import LocalStorage
 from hotlap.runner.contexts import granted_secrets
 from hotlap.server.attempts import Attempt
 from hotlap.server.journal import Journal
@@ -15,6 +14,7 @@ from hotlap.server.plans import Order, Plan, Source, unpack
 from hotlap.server.settings import ServerSettings
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
+from hotlap.worker.storage import LocalStorage
 
 SENT_SECRETS = "the secrets of a working tree"
 

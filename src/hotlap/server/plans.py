@@ -8,11 +8,11 @@ import msgspec
 import zstandard
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError
 from hotlap.devices.queue import Need
 from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import JobSpec
-from hotlap.errors import HotlapError
 from hotlap.store.caches import scopes_of
 from hotlap.workflow.model import Workflow
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import msgspec
 
+from hotlap.common.errors import HotlapError
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec, RunsOn
-from hotlap.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.server.journal import Journal
 from hotlap.server.plans import pack

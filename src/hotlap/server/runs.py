@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
+from hotlap.common.masking import Masker
 from hotlap.engine import messages
-from hotlap.errors import HotlapError
-from hotlap.runner.masking import Masker
 from hotlap.server.attempts import CANCEL, KILL, Attempts
 from hotlap.server.journal import SERVER, Journal
 from hotlap.server.orders import run_secrets

@@ -8,9 +8,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
-from hotlap.local.state import tidy
-from hotlap.runner.threads import in_daemon_thread
+from hotlap.common.errors import HotlapError
+from hotlap.common.threads import in_daemon_thread
 from hotlap.server.attempts import Attempt, Attempts
 from hotlap.server.journal import SERVER, Journal
 from hotlap.server.offers import Offer
@@ -30,6 +29,7 @@ from hotlap.server.vault import WEBHOOK_SECRET, Vault
 from hotlap.server.waiting import Waiting, list_waiting
 from hotlap.store.database import Database
 from hotlap.store.presence import request_cancellation
+from hotlap.worker.state import tidy
 from hotlap.workflow.model import Workflow
 
 _log = logging.getLogger(__name__)

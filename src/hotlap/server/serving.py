@@ -14,8 +14,7 @@ import uvicorn
 from fastapi import APIRouter
 from msgspec import structs
 
-from hotlap.errors import HotlapError
-from hotlap.local.state import open_state
+from hotlap.common.errors import HotlapError
 from hotlap.server.embedded import Embedded
 from hotlap.server.journal import SERVER
 from hotlap.server.remote.routes import remote_routes
@@ -25,6 +24,7 @@ from hotlap.server.station import open_station
 from hotlap.server.triggers.webhooks import webhook_routes
 from hotlap.server.web.app import make_app
 from hotlap.store.presence import Presence, present
+from hotlap.worker.state import open_state
 
 Tell = Callable[[str], None]
 # Given the service, a scratch folder and a way to speak: a backend, and the routes that it adds.

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError, Problems, suggest
 from hotlap.config import Settings, load_settings, own_files
 from hotlap.config.file import SettingsFile
 from hotlap.config.values import (
@@ -19,7 +20,6 @@ from hotlap.config.values import (
     read_text,
     read_texts,
 )
-from hotlap.errors import HotlapError, Problems, suggest
 from hotlap.source.address import Address
 from hotlap.source.working_tree import WORKFLOWS
 

@@ -12,24 +12,24 @@ from pathlib import Path
 from msgspec import structs
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
 from hotlap.devices.hardware import Hardware, capacity
 from hotlap.devices.health import trouble_with
 from hotlap.devices.ledger import Ledger
 from hotlap.devices.pool import Pool
 from hotlap.engine.messages import JobEnded
-from hotlap.errors import HotlapError
 from hotlap.local.admission import USUAL_LIMIT
-from hotlap.runner import platforms
-from hotlap.runner.docker.daemon import Daemon, find_daemon
-from hotlap.runner.host_environment import host_environment
+from hotlap.planning import platforms
+from hotlap.planning.overrides import Overrides
 from hotlap.runner.job import JobRunner
-from hotlap.runner.overrides import Overrides
-from hotlap.runner.places.launcher import Launcher
-from hotlap.runner.places.probe import SandboxProbe
-from hotlap.runner.places.sandbox import Mount, Sandbox, plan_sandbox, read_shares
-from hotlap.runner.removal import Bin, remove_tree
 from hotlap.runner.setting import Machine, Run
 from hotlap.runner.storage import Storage
+from hotlap.sandbox.docker.daemon import Daemon, find_daemon
+from hotlap.sandbox.host_environment import host_environment
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.mounts import Mount, Sandbox, plan_sandbox, read_shares
+from hotlap.sandbox.probe import SandboxProbe
+from hotlap.sandbox.removal import Bin, remove_tree
 from hotlap.server.commit_tree import CommitTree
 from hotlap.server.offers import Offer
 from hotlap.server.plans import Order

@@ -10,7 +10,7 @@ from collections import defaultdict
 import httpx
 
 from hotlap import events
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.plans import Plan
 from hotlap.server.settings import Repository, ServerSettings
 from hotlap.server.vault import FORGE_TOKEN, Vault

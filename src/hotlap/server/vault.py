@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
 
 # The server's own. No job gets a secret whose name starts as these do.

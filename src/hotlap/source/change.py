@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.git import git
 from hotlap.source.working_tree import WorkingTree
 

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 # Git sets these for its hooks, and Hotlap may be run from one.
 _REPOSITORY_VARIABLES = frozenset(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope, to_text
 from hotlap.source.change import PULL_REQUEST_EVENTS, Change, qualified, short_name
 from hotlap.source.payloads import Payload, api_url

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from hotlap.errors import HotlapError, InvalidInput, Problem, invalid
+from hotlap.common.errors import HotlapError, InvalidInput, Problem, invalid
+from hotlap.common.text import read_text
 from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git
-from hotlap.textfiles import read_text
 from hotlap.workflow.model import Origin, Reference, Workflow
 from hotlap.workflow.parser import parse_workflow
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError, Problem, Problems
+from hotlap.common.text import read_text
 from hotlap.config import load_settings
-from hotlap.errors import HotlapError, Problem, Problems
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows, repository_of
 from hotlap.source.working_tree import WORKFLOWS, WorkingTree
-from hotlap.textfiles import read_text
 from hotlap.workflow.action import MANIFEST_NAMES, parse_action
 
 _MANY, _LEAST_BATCH = 64, 4  # files

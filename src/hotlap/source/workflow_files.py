@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from hotlap.errors import HotlapError, InvalidInput, invalid
+from hotlap.common.errors import HotlapError, InvalidInput, invalid
+from hotlap.common.text import read_text
 from hotlap.source.working_tree import WORKFLOWS
-from hotlap.textfiles import read_text
 from hotlap.workflow.calls import Loader, resolve_calls
 from hotlap.workflow.model import Origin, Reference, Workflow
 from hotlap.workflow.parser import parse_workflow

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.source.address import Address
 from hotlap.source.git import GitError, git, null_separated
 

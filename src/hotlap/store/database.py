@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 # The schema's version is the number of files applied. Append only: never edit a released one.
 MIGRATIONS = tuple(

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
 from hotlap.store.records import RunRecord
 

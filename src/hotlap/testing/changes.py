@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_json_object
 from hotlap.source.git import git, null_separated
 from hotlap.source.working_tree import WorkingTree
-from hotlap.textfiles import read_json_object
 
 
 def changed_files(env: Mapping[str, str]) -> set[Path]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.testing import messages
 from hotlap.testing.launch import Launch
 from hotlap.testing.messages import Orders

@@ -11,8 +11,8 @@ from statistics import fmean
 
 import msgspec
 
-from hotlap.errors import HotlapError, invalid
-from hotlap.textfiles import position_of, read_json_object, read_text
+from hotlap.common.errors import HotlapError, invalid
+from hotlap.common.text import position_of, read_json_object, read_text
 
 FILE = Path(".test_durations")
 _LEAST = 0.001  # Even a skipped test costs something.

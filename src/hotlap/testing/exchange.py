@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hotlap.checks.channel import job_folder, leave_report, read_input
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.testing.results import Attempt, Known, Report, Result
 
 __all__ = ["Known", "hand_over", "known_before", "masked"]

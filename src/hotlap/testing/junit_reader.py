@@ -12,7 +12,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 from msgspec.structs import replace
 
-from hotlap.errors import Position, invalid
+from hotlap.common.errors import Position, invalid
 from hotlap.testing.junit_cases import attempts_of, read_case, seconds
 from hotlap.testing.junit_facts import FAULT_CASE, PROPERTY, Facts, join_id
 from hotlap.testing.results import FAILING, OF_CONTENT, Attempt, Report, Result

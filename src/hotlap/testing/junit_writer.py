@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import msgspec
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.testing.junit_facts import FAULT_CASE, PROPERTY, Case, Facts, join_id, legal, split_id
 from hotlap.testing.results import FAILING, Attempt, Report, Result
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.testing.coordinator import Coordinator
 from hotlap.testing.request import Request
 from hotlap.testing.results import FAILING, Report, Result

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from hotlap.errors import Position, Problems
-from hotlap.textfiles import read_text
+from hotlap.common.errors import Position, Problems
+from hotlap.common.text import read_text
 
 FILE = ".hotlap-quarantine"
 

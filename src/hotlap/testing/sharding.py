@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.testing.durations import file_of
 
 MAX_SHARDS = 10_000

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.testing.changes import changed_files
 from hotlap.testing.coordinator import Coordinator
 from hotlap.testing.launch import Launch

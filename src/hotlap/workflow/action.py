@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from hotlap.errors import Problems, invalid
+from hotlap.common.errors import Problems, invalid
 from hotlap.workflow.model import Step
 from hotlap.workflow.nodes import Expression, Node, entries, field, text_of
 from hotlap.workflow.shapes import (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from hotlap.errors import Problems, invalid, suggest
+from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.expressions import lookup
 from hotlap.workflow.inputs import shape_of
 from hotlap.workflow.model import Call, Job, Origin, Reference, Trigger, Workflow

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from hotlap.errors import Problems, invalid
+from hotlap.common.errors import Problems, invalid
 from hotlap.expressions import Scope
 from hotlap.workflow.nodes import Node, Scalar, field, is_true, text_of
 from hotlap.workflow.schema import CONCURRENCY

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from hotlap.errors import Problems
+from hotlap.common.errors import Problems
 from hotlap.workflow.nodes import Scalar
 
 _VALID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,98}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from hotlap.errors import Problems, invalid, suggest
+from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.expressions import Scope, Value, lookup, parse_number
 from hotlap.workflow.model import Input
 from hotlap.workflow.nodes import Node, Scalar, entries, field, is_true, scalars, text_of, to_value

@@ -2,7 +2,7 @@
 
 import re
 
-from hotlap.errors import Problems, invalid, suggest
+from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.workflow.concurrency import check_concurrency
 from hotlap.workflow.identifiers import Identifiers
 from hotlap.workflow.matrix import check_strategy

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hotlap.errors import Problems, suggest
+from hotlap.common.errors import Problems, suggest
 from hotlap.expressions import Context, Index, Literal, parse, walk
 from hotlap.workflow.model import Job, Script
 from hotlap.workflow.nodes import Expression, Node, Scalar, expressions_in, field

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from hotlap.errors import Problems, invalid, suggest
+from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.expressions import Scope, Value, equal, lookup, to_text
 from hotlap.workflow.nodes import (
     Mapping,

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hotlap.errors import Position, Problem
+from hotlap.common.errors import Position, Problem
 from hotlap.workflow.nodes import Expression, Node
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from hotlap.errors import Position
+from hotlap.common.errors import Position
 from hotlap.expressions import Value, to_text
 
 

@@ -1,6 +1,6 @@
 """Turns the text of one workflow file into its model."""
 
-from hotlap.errors import Problems
+from hotlap.common.errors import Problems
 from hotlap.workflow.concurrency import check_concurrency
 from hotlap.workflow.jobs import build_jobs
 from hotlap.workflow.lint import lint_job

@@ -2,7 +2,7 @@
 
 import re
 
-from hotlap.errors import invalid
+from hotlap.common.errors import invalid
 from hotlap.workflow.model import Reference
 from hotlap.workflow.nodes import Scalar
 

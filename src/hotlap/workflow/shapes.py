@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct, structs
 
-from hotlap.errors import Position, Problems, suggest
+from hotlap.common.errors import Position, Problems, suggest
 from hotlap.expressions import ExpressionError, Vocabulary
 from hotlap.workflow.interpolation import INSERT, as_condition, interpolate
 from hotlap.workflow.nodes import Expression, Mapping, Node, Scalar, Sequence

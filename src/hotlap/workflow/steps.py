@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hotlap.errors import Problems, invalid, suggest
+from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.workflow.identifiers import Identifiers
 from hotlap.workflow.model import Cancel, Script, Step, Use, Wait
 from hotlap.workflow.nodes import (

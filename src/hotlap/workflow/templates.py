@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hotlap.errors import HotlapError, Problems, invalid
+from hotlap.common.errors import HotlapError, Problems, invalid
 from hotlap.expressions import Scope, Value, truthy
 from hotlap.workflow.interpolation import INSERT
 from hotlap.workflow.nodes import (

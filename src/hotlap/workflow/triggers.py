@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from hotlap.errors import Problems
+from hotlap.common.errors import Problems
 from hotlap.workflow.filters import compile_pattern
 from hotlap.workflow.inputs import build_inputs
 from hotlap.workflow.model import Schedule, Trigger

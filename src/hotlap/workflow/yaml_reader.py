@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from hotlap.errors import Position, invalid, invisible_hint
+from hotlap.common.errors import Position, invalid, invisible_hint
 from hotlap.expressions import parse_number
 from hotlap.workflow.nodes import Mapping, Node, Scalar, Sequence
 

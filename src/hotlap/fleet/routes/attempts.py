@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 
+from hotlap.common.threads import in_daemon_thread
 from hotlap.engine.messages import JobEnded
 from hotlap.fleet.packs import pack
 from hotlap.fleet.protocol import PackWish, ReportedEvent
 from hotlap.fleet.routes.callers import Callers, Number, message, reply, worker_router
-from hotlap.runner.threads import in_daemon_thread
 from hotlap.server.attempts import Attempt
 from hotlap.server.mirror import Mirror
 from hotlap.server.service import Service

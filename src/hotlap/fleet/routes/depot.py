@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from hotlap import events
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery, chunks_of
 from hotlap.server.attempts import Attempt, Refused
 from hotlap.server.service import Service

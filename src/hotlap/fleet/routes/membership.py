@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from msgspec import structs
 
 import hotlap
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.fleet.protocol import CheckIn, Hello, Welcome
 from hotlap.fleet.roster import Member
 from hotlap.fleet.routes.callers import Callers, message, reply, worker_router

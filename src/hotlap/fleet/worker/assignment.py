@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError
 from hotlap.engine.messages import JobEnded
-from hotlap.errors import HotlapError
 from hotlap.fleet.worker.link import Dismissed, Link, Server
 from hotlap.fleet.worker.outbox import Outbox
 from hotlap.fleet.worker.racing import Interrupted, unless

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.fleet import protocol
 from hotlap.fleet.worker.racing import Interrupted, unless
 from hotlap.server.attempts import Refused

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec import structs
 
 import hotlap
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.fleet.protocol import SESSION_HEADER, CheckIn, Hello, News, Welcome, check_in_seconds
 from hotlap.fleet.worker.link import Link, Server
 from hotlap.fleet.worker.racing import Interrupted, unless

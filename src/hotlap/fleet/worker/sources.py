@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict
 from pathlib import Path
 
+from hotlap.common.threads import in_daemon_thread
 from hotlap.fleet.packs import take_pack, wish_for
 from hotlap.fleet.worker.link import Link
-from hotlap.runner.threads import in_daemon_thread
 from hotlap.server.mirror import Mirror, clear_locks
 from hotlap.server.plans import Order
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
 from hotlap.fleet.worker.link import Link
-from hotlap.runner.inside.globs import digest_of
 from hotlap.runner.kinds import KINDS
+from hotlap.sandbox.inside.globs import digest_of
 
 
 class RemoteStorage:

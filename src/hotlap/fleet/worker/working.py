@@ -12,18 +12,18 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
-from hotlap.errors import HotlapError
 from hotlap.fleet.connection import Connection
 from hotlap.fleet.worker.assignment import Workplace
 from hotlap.fleet.worker.link import Server
 from hotlap.fleet.worker.membership import join
 from hotlap.fleet.worker.shift import Shift
 from hotlap.fleet.worker.sources import Sources
-from hotlap.local.state import open_state, tidy
 from hotlap.server.settings import ServerSettings
 from hotlap.server.station import open_station
 from hotlap.store.presence import present
+from hotlap.worker.state import open_state, tidy
 
 _log = logging.getLogger(__name__)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

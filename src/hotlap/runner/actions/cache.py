@@ -1,6 +1,6 @@
 """actions/cache, actions/cache/restore and actions/cache/save."""
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.actions import caching
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.step import StepRun

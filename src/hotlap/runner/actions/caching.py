@@ -8,9 +8,9 @@ from pathlib import Path
 import zstandard
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
-from hotlap.runner.inside import cache_archives
+from hotlap.common.errors import HotlapError
 from hotlap.runner.step import StepRun
+from hotlap.sandbox.inside import cache_archives
 
 _ZSTD, _GZIP = "zstd-without-long", "gzip"
 _MAX_KEY = 512

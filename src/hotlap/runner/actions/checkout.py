@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.clone import Clone
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.job_state import Checkout
-from hotlap.runner.removal import remove_tree
 from hotlap.runner.step import StepRun
+from hotlap.sandbox.removal import remove_tree
 from hotlap.source.snapshot import Snapshot, is_partial
 
 # Nothing is needed for the last three: there is no progress to show, the clone belongs to the

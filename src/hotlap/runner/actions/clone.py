@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from hotlap.errors import HotlapError, suggest
-from hotlap.runner.places import Command
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.runner.step import StepRun
+from hotlap.sandbox.place import Command
 from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
 from hotlap.source.snapshot import Snapshot, is_partial, is_shallow
 

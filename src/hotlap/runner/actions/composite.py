@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner import contexts, steps
 from hotlap.runner.actions.manifests import Located, action_inputs
 from hotlap.runner.job_state import Frame, JobState, Work

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.planning.overrides import Overrides
 from hotlap.runner.actions.composite import inner_frame, run_composite
 from hotlap.runner.actions.javascript import run_javascript
 from hotlap.runner.actions.manifests import Located, locate
 from hotlap.runner.actions.script import run_script
 from hotlap.runner.job_state import Frame, JobState, Stage, Work
-from hotlap.runner.overrides import Overrides
 from hotlap.runner.step import StepRun
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Origin, Reference, Script, Step, Use

@@ -6,17 +6,17 @@ import json
 import re
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.runner.actions.manifests import Located, action_inputs, input_variables
 from hotlap.runner.actions.script import split_words
-from hotlap.runner.docker import carried
 from hotlap.runner.docker.client import WORK, Docker
-from hotlap.runner.inside.paths import is_within
 from hotlap.runner.output import OutputReader
-from hotlap.runner.places import RUNNER_PACKAGE, inside_arguments, own_python
 from hotlap.runner.services.access import open_services
 from hotlap.runner.step import StepRun
+from hotlap.sandbox.docker import carried
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.place import RUNNER_PACKAGE, inside_arguments, own_python
 from hotlap.workflow.nodes import scalars
 from hotlap.workflow.shapes import TEXT, list_of
 from hotlap.workflow.templates import render, render_texts

@@ -5,12 +5,12 @@ import os
 import re
 from fnmatch import fnmatchcase
 
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.events import Artifact
 from hotlap.runner.actions.inputs import Inputs
-from hotlap.runner.inside import artifact_archives
-from hotlap.runner.inside.globs import digest_of
 from hotlap.runner.step import StepRun
+from hotlap.sandbox.inside import artifact_archives
+from hotlap.sandbox.inside.globs import digest_of
 
 # Runs on this machine need no github-token to be read.
 _INPUTS = """name artifact-ids path pattern merge-multiple repository run-id github-token

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.expressions import parse_number
 from hotlap.runner.actions.manifests import passed_inputs
 from hotlap.runner.step import StepRun

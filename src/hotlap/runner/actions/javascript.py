@@ -3,7 +3,7 @@
 import subprocess
 from functools import cache
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.manifests import Located, action_inputs, input_variables
 from hotlap.runner.programs import find_node
 from hotlap.runner.step import StepRun

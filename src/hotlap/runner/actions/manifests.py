@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
+from hotlap.common.threads import in_daemon_thread
 from hotlap.runner.job_state import Frame, JobState
 from hotlap.runner.step import StepRun
-from hotlap.runner.threads import in_daemon_thread
 from hotlap.source.remotes import export_commit
-from hotlap.textfiles import read_text
 from hotlap.workflow.action import MANIFEST_NAMES, Action, docker_action, parse_action
 from hotlap.workflow.model import Origin, Reference, Use
 from hotlap.workflow.templates import render_text, render_texts

@@ -5,9 +5,9 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
 from hotlap.runner.actions.versions import is_prerelease, satisfies
-from hotlap.textfiles import read_text
 
 _TOML_KEYS = (
     "project.requires-python",

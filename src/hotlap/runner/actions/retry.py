@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.actions.script import write_script
 from hotlap.runner.step import StepRun

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 
-from hotlap.errors import HotlapError
-from hotlap.runner.files import write_file
-from hotlap.runner.masking import encode
+from hotlap.common.errors import HotlapError
+from hotlap.common.files import write_file
+from hotlap.common.masking import encode
 from hotlap.runner.step import StepRun
 from hotlap.workflow.model import Script
 from hotlap.workflow.templates import render_text

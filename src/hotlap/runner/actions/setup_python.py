@@ -3,18 +3,18 @@
 import glob
 import os
 
-from hotlap.errors import HotlapError
-from hotlap.runner import platforms
+from hotlap.common.errors import HotlapError
+from hotlap.planning import platforms
 from hotlap.runner.actions import caching
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.actions.python_request import PythonRequest, versions_in
 from hotlap.runner.actions.versions import is_prerelease, numbers
-from hotlap.runner.inside import pythons
-from hotlap.runner.inside.pythons import Interpreter
 from hotlap.runner.matchers import Matcher, pattern
-from hotlap.runner.places import Command, own_python
 from hotlap.runner.programs import interpreter_folders, own_uv
 from hotlap.runner.step import StepRun
+from hotlap.sandbox.inside import pythons
+from hotlap.sandbox.inside.pythons import Interpreter
+from hotlap.sandbox.place import Command, own_python
 
 # The token only lifts the rate limit on GitHub's own downloads.
 _INPUTS = """python-version python-version-file architecture cache cache-dependency-path token

@@ -6,18 +6,18 @@ import shlex
 import shutil
 from pathlib import Path
 
-from hotlap.errors import HotlapError
-from hotlap.runner import platforms
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
+from hotlap.planning import platforms
 from hotlap.runner.actions import caching
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.actions.python_request import toml_value
 from hotlap.runner.actions.setup_python import TRACEBACKS
 from hotlap.runner.actions.versions import numbers, satisfies
-from hotlap.runner.places import Command, own_python
 from hotlap.runner.programs import interpreter_folders, own_uv
 from hotlap.runner.step import StepRun
-from hotlap.runner.wrappers import write_script
-from hotlap.textfiles import read_text
+from hotlap.sandbox.place import Command, own_python
+from hotlap.sandbox.wrappers import write_script
 
 # The token, the mirror and the two "ignore" inputs are for downloads and warnings that never occur.
 _INPUTS = """version version-file pyproject-file uv-file python-version activate-environment

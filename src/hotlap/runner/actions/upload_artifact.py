@@ -4,13 +4,13 @@ import asyncio
 import os
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
 from hotlap.runner.actions.download_artifact import matching
 from hotlap.runner.actions.inputs import Inputs
-from hotlap.runner.inside import artifact_archives
 from hotlap.runner.step import StepRun
 from hotlap.runner.storage import MAX_RETENTION_DAYS
+from hotlap.sandbox.inside import artifact_archives
 
 _COMMON = "name retention-days compression-level include-hidden-files"
 

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 Version = tuple[int, ...]
 

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from hotlap.common.blanks import read_back
+from hotlap.common.versioned import StoredFormat
 from hotlap.engine.spec import JobSpec
 from hotlap.events import Conclusion
 from hotlap.runner.actions.caching import SaveCache
 from hotlap.runner.actions.dispatch import ActionPost
-from hotlap.runner.debugging.blanks import read_back
 from hotlap.runner.debugging.progress import Exported
 from hotlap.runner.job_state import Checkout
 from hotlap.runner.setting import Remains
@@ -63,8 +64,11 @@ class Checkpoint(Struct, frozen=True):
     lost: list[str]  # what cannot be restored
 
 
+CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
+
+
 def read_checkpoint(remains: Remains, secrets: Mapping[str, str]) -> Checkpoint:
-    return read_back(remains.checkpoint, Checkpoint, secrets)
+    return read_back(remains.checkpoint, CHECKPOINT_FORMAT, secrets)
 
 
 def fingerprint(step: Step) -> str:

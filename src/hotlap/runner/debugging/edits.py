@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.runner.job_state import Checkout, JobState
-from hotlap.runner.places import Command
-from hotlap.runner.removal import remove_tree
+from hotlap.sandbox.place import Command
+from hotlap.sandbox.removal import remove_tree
 from hotlap.source.snapshot import Snapshot
 
 _SETTINGS = ("safe.directory=*", "core.hooksPath=/dev/null", "maintenance.auto=false")

@@ -9,19 +9,26 @@ from typing import Any, cast
 
 from msgspec import structs
 
+from hotlap.common.blanks import LEAST_LENGTH, blanked, each_text
+from hotlap.common.masking import Masker
 from hotlap.runner.actions.caching import SaveCache
 from hotlap.runner.actions.dispatch import ActionPost
-from hotlap.runner.debugging.blanks import LEAST_LENGTH, blanked, each_text
-from hotlap.runner.debugging.checkpoint import Checkpoint, DoneStep, Post, SavedMatcher, fingerprint
+from hotlap.runner.debugging.checkpoint import (
+    CHECKPOINT_FORMAT,
+    Checkpoint,
+    DoneStep,
+    Post,
+    SavedMatcher,
+    fingerprint,
+)
 from hotlap.runner.debugging.progress import Exported, Moment, Progress
-from hotlap.runner.folder import JobFolder, remove_containers
-from hotlap.runner.host_environment import passwords_in
-from hotlap.runner.inside.paths import is_within
 from hotlap.runner.job_state import Checkout, JobState, Stage
-from hotlap.runner.masking import Masker
-from hotlap.runner.places.sandbox import Sandbox, written_folders
-from hotlap.runner.removal import remove_tree
 from hotlap.runner.setting import Remains
+from hotlap.sandbox.folder import JobFolder, remove_containers
+from hotlap.sandbox.host_environment import passwords_in
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.mounts import Sandbox, written_folders
+from hotlap.sandbox.removal import remove_tree
 from hotlap.workflow.model import Step, Use
 
 _LOGIN_LINE = re.compile(rb'^\s*extraheader = "?AUTHORIZATION: basic .*\n', re.MULTILINE)
@@ -72,7 +79,7 @@ def scrub(folder: JobFolder, sandbox: Sandbox | None, checkouts: Iterable[Checko
 def set_aside(
     folder: JobFolder, checkpoint: Checkpoint, remains: Remains, secrets: Mapping[str, str]
 ) -> None:
-    remains.checkpoint.write_text(json.dumps(blanked(checkpoint, secrets)))
+    remains.checkpoint.write_text(json.dumps(CHECKPOINT_FORMAT.wrap(blanked(checkpoint, secrets))))
     folder.slot.rename(remains.folder)
 
 

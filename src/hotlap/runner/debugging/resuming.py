@@ -10,10 +10,10 @@ from hotlap import events
 from hotlap.runner import contexts, steps
 from hotlap.runner.debugging.checkpoint import Checkpoint, DoneStep, Post, fingerprint
 from hotlap.runner.debugging.progress import Exported
-from hotlap.runner.folder import JobFolder
 from hotlap.runner.job_state import Exports, JobState, Stage, StepResult
 from hotlap.runner.matchers import Matcher, pattern
-from hotlap.runner.removal import remove_tree
+from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.removal import remove_tree
 from hotlap.source.git import config_section
 from hotlap.workflow.model import Step
 

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
 from hotlap.engine.spec import JobSpec
-from hotlap.errors import HotlapError
 from hotlap.runner.debugging.progress import Progress
-from hotlap.runner.folder import JobFolder, claim_folder, claim_slot
 from hotlap.runner.job_state import Checkout, Exports, Interrupts, JobState, Stage
 from hotlap.runner.placement import Placement
-from hotlap.runner.places.sandbox import Sandbox
 from hotlap.runner.set_up import set_up
 from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.runner.step_log import StepLog
+from hotlap.sandbox.folder import JobFolder, claim_folder, claim_slot
+from hotlap.sandbox.mounts import Sandbox
 from hotlap.workflow.model import Step
 
 if TYPE_CHECKING:

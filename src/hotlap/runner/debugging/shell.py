@@ -7,16 +7,16 @@ import shlex
 import sys
 from typing import Any
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.threads import in_daemon_thread
 from hotlap.expressions import CaseSensitive
 from hotlap.runner import contexts
 from hotlap.runner.actions.script import script_command, write_script
 from hotlap.runner.command_files import CommandFiles
 from hotlap.runner.debugging.terminal import on_terminal
 from hotlap.runner.job_state import JobState
-from hotlap.runner.places import Command
 from hotlap.runner.step import StepRun
-from hotlap.runner.threads import in_daemon_thread
+from hotlap.sandbox.place import Command
 from hotlap.workflow.model import Script, Step
 from hotlap.workflow.templates import render_texts
 

@@ -12,7 +12,7 @@ import termios
 import tty
 from collections.abc import Iterator
 
-from hotlap.runner.places import Command, Place
+from hotlap.sandbox.place import Command, Place
 
 _BLOCK = 1 << 16
 

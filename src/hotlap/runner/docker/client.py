@@ -10,18 +10,18 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hotlap.errors import HotlapError
-from hotlap.runner.docker import carried
-from hotlap.runner.docker.daemon import Daemon
-from hotlap.runner.inside import docker_options, docker_volumes
-from hotlap.runner.inside.arguments import Arguments
-from hotlap.runner.inside.docker_devices import narrow
-from hotlap.runner.inside.docker_names import Names
+from hotlap.common.errors import HotlapError
 from hotlap.runner.job_state import JobState
 from hotlap.runner.lines import LineBuffer
-from hotlap.runner.places import Command, Place
 from hotlap.runner.programs import find_node, interpreter_folders, own_uv
 from hotlap.runner.step_log import StepLog
+from hotlap.sandbox.docker import carried
+from hotlap.sandbox.docker.daemon import Daemon
+from hotlap.sandbox.inside import docker_options, docker_volumes
+from hotlap.sandbox.inside.arguments import Arguments
+from hotlap.sandbox.inside.docker_devices import narrow
+from hotlap.sandbox.inside.docker_names import Names
+from hotlap.sandbox.place import Command, Place
 
 WORK = "/__w"
 HOME = "/github/home"

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from hotlap.events import Artifact
-from hotlap.runner.inside.artifact_archives import is_valid_name
 from hotlap.runner.services.blobs import Blobs
 from hotlap.runner.services.bridge import Bridge
 from hotlap.runner.services.http import Refusal, Request, Response, Route
 from hotlap.runner.storage import MAX_RETENTION_DAYS
+from hotlap.sandbox.inside.artifact_archives import is_valid_name
 
 _SERVICE = "/twirp/github.actions.results.api.v1.ArtifactService"
 _ZIP = "application/zip"

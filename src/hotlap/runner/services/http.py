@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 
 _BLOCK = 1 << 20
 _MAX_DOCUMENT = 8 << 20

@@ -9,8 +9,8 @@ import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from msgspec import structs
 
-from hotlap.errors import HotlapError
-from hotlap.runner.threads import in_daemon_thread
+from hotlap.common.errors import HotlapError
+from hotlap.common.threads import in_daemon_thread
 from hotlap.server.mirror import Mirror
 from hotlap.server.orders import SENT_SECRETS
 from hotlap.server.plans import Plan, Source, mirror_folder

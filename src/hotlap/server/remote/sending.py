@@ -12,8 +12,8 @@ from urllib.parse import urlencode
 import msgspec
 
 from hotlap import events
+from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
-from hotlap.errors import HotlapError
 from hotlap.local.choice import Chooser
 from hotlap.local.recipe import Recipe
 from hotlap.local.request import Request

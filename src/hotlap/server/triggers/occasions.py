@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.mirror import Mirror
 from hotlap.server.triggers.inbox import Delivery
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, is_valid_ref

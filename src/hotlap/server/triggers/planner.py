@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
-from hotlap.errors import HotlapError, InvalidInput, Problems, suggest
+from hotlap.common.errors import HotlapError, InvalidInput, Problems, suggest
 from hotlap.expressions import Scope, lookup, to_text
 from hotlap.server.commit_tree import CommitTree
 from hotlap.server.mirror import Mirror, clear_locks

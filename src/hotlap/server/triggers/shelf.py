@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from hotlap.errors import InvalidInput, Position, invalid
+from hotlap.common.errors import InvalidInput, Position, invalid
+from hotlap.common.text import MAX_BYTES, decode
 from hotlap.server.mirror import Mirror
-from hotlap.textfiles import MAX_BYTES, decode
 from hotlap.workflow.calls import Loader, resolve_calls
 from hotlap.workflow.model import Origin, Reference, Workflow
 from hotlap.workflow.parser import parse_workflow

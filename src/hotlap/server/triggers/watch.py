@@ -6,8 +6,8 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from hotlap.errors import HotlapError
-from hotlap.runner.threads import in_daemon_thread
+from hotlap.common.errors import HotlapError
+from hotlap.common.threads import in_daemon_thread
 from hotlap.server.mirror import Unreachable
 from hotlap.server.runs import Runs
 from hotlap.server.triggers.inbox import Delivery, Inbox

@@ -10,7 +10,7 @@ import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Path, Request
 from fastapi.responses import JSONResponse
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.service import Service
 from hotlap.server.statuses import CONTEXT_PREFIX
 from hotlap.server.triggers.inbox import Delivery

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Query
 
-from hotlap.local.state import recover
 from hotlap.server.web.logs.index import LogIndex, index_of
 from hotlap.server.web.site import ThisSite
 from hotlap.store.history import identity_of, read_run, run_folder
 from hotlap.store.logs import log_path
 from hotlap.store.records import JobRecord, RunRecord
+from hotlap.worker.state import recover
 
 LARGEST = 2**63 - 1  # that SQLite can compare
 Number = Annotated[int, Path(ge=0, le=LARGEST)]

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.web.rendering import go_to, page
 
 ERRORS = (HTTPException, RequestValidationError, HotlapError)

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.database import Database
 
 Role = Literal["read", "admin", "worker"]

@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
 from hotlap.diagnosis.model import Diagnosis
 from hotlap.events import Artifact
-from hotlap.local.state import recover
 from hotlap.server.attempts import Attempt
 from hotlap.server.web.api.replies import READ, api_router, giving, reply
 from hotlap.server.web.logs.index import index_of
@@ -19,6 +18,7 @@ from hotlap.server.web.views.failures import diagnose_jobs
 from hotlap.server.web.views.listing import RunFilter, filter_runs
 from hotlap.store.artifacts import artifact_file, list_artifacts
 from hotlap.store.records import JobRecord, RunRecord
+from hotlap.worker.state import recover
 
 router = api_router("Runs")
 

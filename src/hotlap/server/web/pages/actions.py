@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.server.web.access import AdminName, Fields, admin
 from hotlap.server.web.lookups import Number, RunId
 from hotlap.server.web.rendering import go_to, page

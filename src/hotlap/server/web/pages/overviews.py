@@ -7,7 +7,6 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from hotlap.events import Conclusion
-from hotlap.local.state import recover
 from hotlap.server.web import wording
 from hotlap.server.web.access import reader
 from hotlap.server.web.lookups import LARGEST, Before
@@ -23,6 +22,7 @@ from hotlap.server.web.views.listing import (
     recent_refs,
 )
 from hotlap.server.web.views.workers import describe_workers
+from hotlap.worker.state import recover
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40

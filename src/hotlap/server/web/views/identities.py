@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hotlap.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.database import Database
 
 Table = Literal["reports", "sweeps"]

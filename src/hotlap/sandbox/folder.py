@@ -10,9 +10,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
-from hotlap.runner.docker import cleanup
-from hotlap.runner.removal import Bin, remove_tree
-from hotlap.runner.threads import in_daemon_thread
+from hotlap.common.threads import in_daemon_thread
+from hotlap.sandbox.docker import cleanup
+from hotlap.sandbox.removal import Bin, remove_tree
 
 JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
+from hotlap.common.versioned import StoredFormat
 
 T = TypeVar("T")
 
@@ -42,10 +43,10 @@ def each_text(plain: Any, change: Callable[[str], str]) -> Any:
     return change(plain) if isinstance(plain, str) else plain
 
 
-def read_back(file: Path, kind: type[T], secrets: Mapping[str, str]) -> T:
+def read_back(file: Path, form: StoredFormat[T], secrets: Mapping[str, str]) -> T:
     """The standard library's JSON, since only that carries the bytes of a path that is no UTF-8."""
     try:
-        return msgspec.convert(filled(json.loads(file.read_bytes()), secrets), kind)
-    except (OSError, ValueError, msgspec.ValidationError) as error:
+        return form.unwrap(filled(json.loads(file.read_bytes()), secrets))
+    except (OSError, ValueError, KeyError, TypeError) as error:
         fix = "it may be from another version of Hotlap; start afresh with `hotlap run`"
         raise HotlapError(f"cannot read {file} ({error}); {fix}") from None

@@ -5,8 +5,8 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
-from hotlap.runner.inside import wire
-from hotlap.runner.places.launcher import Launcher
+from hotlap.sandbox.inside import wire
+from hotlap.sandbox.launcher import Launcher
 
 
 class SandboxProbe:

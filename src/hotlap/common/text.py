@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hotlap.errors import Position, Problems, invalid
+from hotlap.common.errors import Position, Problems, invalid
 
 MAX_BYTES = 32 << 20
 

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotlap.errors import HotlapError
+from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
 from hotlap.runner.kinds import KINDS, function
 from hotlap.store import artifacts, caches
@@ -61,7 +61,7 @@ class LocalStorage:
     async def add_artifact(
         self, name: str, file: Path, *, zipped: bool, days: float
     ) -> Artifact | None:
-        from hotlap.runner.inside.globs import digest_of
+        from hotlap.sandbox.inside.globs import digest_of
 
         digest = (await asyncio.to_thread(digest_of, str(file))).hex()
         added = artifacts.add_artifact(self._database, self._run, name, file, digest, zipped, days)

@@ -6,9 +6,9 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any
 
-from hotlap.errors import HotlapError
-from hotlap.runner.inside import wire
-from hotlap.runner.places import inside_arguments, own_python
+from hotlap.common.errors import HotlapError
+from hotlap.sandbox.inside import wire
+from hotlap.sandbox.place import inside_arguments, own_python
 
 
 class Launcher:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-RUNNER_PACKAGE = Path(__file__).parents[1]
+RUNNER_PACKAGE = Path(__file__).parent
 
 
 class Command(Struct, frozen=True):

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from hotlap.runner.docker.daemon import Daemon
-from hotlap.runner.files import write_file
-from hotlap.runner.inside.docker_objects import remove_own
+from hotlap.common.files import write_file
+from hotlap.sandbox.docker.daemon import Daemon
+from hotlap.sandbox.inside.docker_objects import remove_own
 
 _EMPTY_TAR = bytes(10240)
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix")

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.runner.files import write_file
-from hotlap.runner.folder import JobFolder
-from hotlap.runner.inside.wrapper import CONTAINER_FACTS
-from hotlap.runner.leased import View
-from hotlap.runner.places import inside_arguments, own_python
+from hotlap.common.files import write_file
+from hotlap.sandbox.devices import View
+from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.inside.wrapper import CONTAINER_FACTS
+from hotlap.sandbox.place import inside_arguments, own_python
 
 _PACKAGE_MANAGERS = """apt apt-get aptitude apt-key apt-mark add-apt-repository apt-add-repository
     dpkg yum dnf rpm zypper apk pacman snap ldconfig update-alternatives"""

@@ -9,7 +9,7 @@ from hotlap.devices import visible
 from hotlap.devices.hardware import LEASE_VARIABLE, describe_lease
 from hotlap.devices.ledger import FOLDER_VARIABLE
 from hotlap.devices.model import Device, Survey
-from hotlap.runner.inside.docker_devices import Leased, within
+from hotlap.sandbox.inside.docker_devices import Leased, within
 
 _CUDA, _HIP = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 

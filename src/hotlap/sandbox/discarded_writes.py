@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotlap.runner.inside.paths import is_within
-from hotlap.runner.places.sandbox import written_folders
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.mounts import written_folders
 
 LARGE = 50 << 20
 _ENTRIES_A_TURN = 200

@@ -9,7 +9,7 @@ from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware
 from hotlap.devices.matching import Match, find_runner, match
 from hotlap.engine.spec import RunsOn
-from hotlap.runner.platforms import why_unavailable
+from hotlap.planning.platforms import why_unavailable
 
 
 class Fitter(Struct, frozen=True):

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 
-from hotlap.runner.inside.paths import is_within
-from hotlap.runner.places import RUNNER_PACKAGE, own_python
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.place import RUNNER_PACKAGE, own_python
 
 EXTERNALS = "/__e"
 IS_POSSIBLE = sys.platform == "linux"  # Elsewhere, the host's programs are not Linux programs.

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotlap.errors import HotlapError
-from hotlap.runner.docker import carried
+from hotlap.common.errors import HotlapError
 from hotlap.runner.docker.client import WORK, Docker
-from hotlap.runner.inside.paths import is_within
-from hotlap.runner.places import RUNNER_PACKAGE, Command, Process, inside_arguments, own_python
-from hotlap.runner.wrappers import write_container_wrapper, write_script
+from hotlap.sandbox.docker import carried
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.place import RUNNER_PACKAGE, Command, Process, inside_arguments, own_python
+from hotlap.sandbox.wrappers import write_container_wrapper, write_script
 
 _MARK = "HOTLAP_COMMAND"
 # Finds the command's processes by their mark, and those that dropped it by their session.

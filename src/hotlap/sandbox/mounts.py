@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from hotlap.errors import HotlapError
-from hotlap.runner.folder import JobFolder
-from hotlap.runner.inside.paths import is_within
-from hotlap.runner.places import RUNNER_PACKAGE, own_python
-from hotlap.runner.places.git_credentials import configs_without_credentials
-from hotlap.runner.removal import remove_tree
+from hotlap.common.errors import HotlapError
+from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.git_credentials import configs_without_credentials
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.place import RUNNER_PACKAGE, own_python
+from hotlap.sandbox.removal import remove_tree
 
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/hub
     .aws .azure .config/gcloud .boto .s3cfg .oci .config/rclone .kube .vault-token

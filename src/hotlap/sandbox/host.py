@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hotlap.errors import HotlapError
-from hotlap.runner.inside import wire
-from hotlap.runner.places import Command, inside_arguments, own_python
-from hotlap.runner.places.launcher import Launcher
+from hotlap.common.errors import HotlapError
+from hotlap.sandbox.inside import wire
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.place import Command, inside_arguments, own_python
 
 _KILLED = 137
 

@@ -22,7 +22,7 @@ def open_state() -> Iterator[Database]:
 
 def recover(database: Database) -> None:
     if clear_ended(database):
-        from hotlap.runner.folder import clear_abandoned
+        from hotlap.sandbox.folder import clear_abandoned
 
         clear_abandoned(database.home)
         _remove_dropped(database.home)
@@ -37,7 +37,7 @@ def tidy(database: Database, max_bytes: int, spare: Collection[int] = ()) -> Col
 
 def _remove_dropped(home: Path) -> None:
     """The folders of jobs that are over. Their scripts may hold secrets."""
-    from hotlap.runner.folder import JobFolder, remove_folder
+    from hotlap.sandbox.folder import JobFolder, remove_folder
 
     for dropped in dropped_folder(home).glob("*"):
         remove_folder(JobFolder(dropped))

@@ -1,0 +1,1 @@
+"""A job's machine: its folder, mounts, processes, devices and Docker."""

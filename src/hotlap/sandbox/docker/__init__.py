@@ -1,0 +1,1 @@
+"""The machine's Docker, as jobs share it."""

@@ -8,7 +8,7 @@ import zstandard
 from msgspec import Struct
 
 from hotlap.bench.history import KIND, Point, Series, list_series, read_points
-from hotlap.checks.channel import read_input
+from hotlap.common.job_dir import read_input
 from hotlap.store import benchmarks
 from hotlap.store.database import Database
 

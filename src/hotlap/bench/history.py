@@ -15,8 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hotlap.bench.results import Better, Cell, Result, Sweep
-from hotlap.checks.channel import job_folder, leave_report
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder, leave_report
 from hotlap.config import state_home
 from hotlap.source.git import OWN_AUTHOR
 from hotlap.source.working_tree import WorkingTree

@@ -10,8 +10,8 @@ from hotlap.bench.formats import read_path
 from hotlap.bench.frozen import Frozen
 from hotlap.bench.history import Point, Series, commit_facts, list_series, read_points, unpack
 from hotlap.bench.results import Sweep
-from hotlap.checks.channel import job_folder
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder
 from hotlap.config import state_home
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store import benchmarks

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from hotlap.checks.channel import job_folder, leave_report
 from hotlap.checks.inspection import MACHINE_PARTS, make_report
 from hotlap.checks.report import Accelerator, Finding, Report
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder, leave_report
 from hotlap.common.text import read_text
 
 _KIND = "environment"

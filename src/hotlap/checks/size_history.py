@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
-from hotlap.checks.channel import job_folder, leave_report, read_input
 from hotlap.checks.sizes import Measurement
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder, leave_report, read_input
 
 _KIND = "sizes"
 _Sizes = dict[str, Measurement]

@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.checks.channel import job_folder
 from hotlap.checks.own_history import own_history
 from hotlap.cli.test_reports import import_reports, merge_reports
 from hotlap.cli.text import json_option, print_json, print_table
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
 from hotlap.testing import queries

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.checks.channel import job_folder
 from hotlap.checks.report import Report
 from hotlap.checks.saved import read_report
 from hotlap.common.errors import HotlapError, suggest
+from hotlap.common.job_dir import job_folder
 from hotlap.store.environments import environment_file
 from hotlap.store.history import read_run
 from hotlap.worker.state import open_state, resolve_run

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from hotlap import events
-from hotlap.checks.channel import INPUTS
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
+from hotlap.common.job_dir import INPUTS
 from hotlap.common.masking import Masker
 from hotlap.devices.pool import Lease
 from hotlap.devices.usage import measured
@@ -21,7 +21,6 @@ from hotlap.runner.debugging.revival import Abandoned, Revival
 from hotlap.runner.execution import Executor
 from hotlap.runner.job_state import Exports, Frame, Interrupts, JobState, Stage
 from hotlap.runner.placement import Placement
-from hotlap.runner.reports import keep_reports
 from hotlap.runner.sequence import StepSequence
 from hotlap.runner.setting import Machine, Remains, Run
 from hotlap.runner.step_log import StepLog
@@ -61,7 +60,9 @@ class JobRunner:
                 job, placement = await self._open(cleanup)
                 async with measured(self._machine.hardware, self._lease.devices, self._report_use):
                     ended = await self._run_in(job)
-                await keep_reports(job)
+                await self._run.storage.collect_reports(
+                    self._spec.number, job.folder.job_dir, self._masker.text, job.note
+                )
                 await self._revival.conclude(job, placement)
                 for note in await placement.notes():
                     job.note(note)

@@ -1,6 +1,6 @@
 """What a runner needs from wherever its run's caches, artifacts and reports are kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -34,5 +34,7 @@ class Storage(Protocol):
     async def fetch_inputs(self, folder: Path) -> None:
         """Copies into `folder` what the run knows of history. Every job gets the same files."""
 
-    async def add_report(self, job: int, kind: str, report: bytes) -> None:
-        """Keeps what a command of Hotlap's reported. It is no artifact: workflows never see it."""
+    async def collect_reports(
+        self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
+    ) -> None:
+        """Keeps what Hotlap's commands left in `job_dir`. Workflows never see it as artifacts."""

@@ -1,11 +1,14 @@
 """Where a report came from, which decides whose history it may change."""
 
 import time
+from typing import Literal
 
 from msgspec import Struct
 
 from hotlap.store.baselines import scope_of
 from hotlap.store.database import Database
+
+ReportTable = Literal["test_reports", "sizes", "sweeps"]
 
 
 class Origin(Struct, frozen=True):
@@ -23,6 +26,10 @@ def origin_of(database: Database, run: int, job: int | None = None) -> Origin:
     identity, ref, sha, path = database.rows(query, run)[0]
     name = database.value("SELECT name || matrix FROM jobs WHERE run = ? AND number = ?", run, job)
     return Origin(identity, scope_of(database, run), ref, sha, run, job, f"{path} {name}")
+
+
+def has_any(database: Database, table: ReportTable) -> bool:
+    return bool(database.value(f"SELECT 1 FROM {table} LIMIT 1"))
 
 
 def add_report(database: Database, origin: Origin, size: int) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from hotlap.checks.channel import job_folder, leave_report, read_input
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder, leave_report, read_input
 from hotlap.testing.results import Attempt, Known, Report, Result
 
 __all__ = ["Known", "hand_over", "known_before", "masked"]

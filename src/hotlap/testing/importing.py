@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotlap.checks.channel import job_folder
 from hotlap.checks.own_history import keep_under_cap, origin_here, own_history
 from hotlap.common.errors import HotlapError, Position, Problems
+from hotlap.common.job_dir import job_folder
 from hotlap.testing.exchange import hand_over, known_before
 from hotlap.testing.history import record
 from hotlap.testing.junit_reader import read_junit

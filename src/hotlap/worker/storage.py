@@ -4,17 +4,18 @@ import asyncio
 import os
 import shutil
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
-from hotlap.runner.kinds import KINDS, function
 from hotlap.store import artifacts, caches
 from hotlap.store.baselines import set_default_ref
 from hotlap.store.database import Database
 from hotlap.store.history import identity_of
 from hotlap.store.inputs import freeze_inputs, inputs_folder
+from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
 
 class LocalStorage:
@@ -73,24 +74,22 @@ class LocalStorage:
     async def fetch_inputs(self, folder: Path) -> None:
         frozen = inputs_folder(self._database.home, self._run)
         if not frozen.exists():
-            freeze_inputs(frozen, self._known())
+            freeze_inputs(frozen, frozen_history(self._database, self._identity, self._run))
         if any(frozen.iterdir()):  # Not links: a job could write to those, and so to its peers'.
             await asyncio.to_thread(shutil.copytree, frozen, folder, dirs_exist_ok=True)
+
+    async def collect_reports(
+        self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
+    ) -> None:
+        await collect_reports(job_dir, mask, note, partial(self.add_report, job))
 
     async def add_report(self, job: int, kind: str, report: bytes) -> None:
         if kind not in KINDS:
             raise HotlapError(f'"{kind}" is no kind of report that this Hotlap knows; upgrade it')
         try:
-            function(KINDS[kind].keep)(self._database, self._run, job, report)
+            KINDS[kind].keep(self._database, self._run, job, report)
         except sqlite3.DatabaseError as error:
             raise HotlapError(f"cannot write to the history: {error}") from None
-
-    def _known(self) -> dict[str, bytes | None]:
-        return {
-            name: function(kind.freeze)(self._database, self._identity, self._run)
-            for name, kind in KINDS.items()
-            if kind.freeze and self._database.value(f"SELECT 1 FROM {kind.table} LIMIT 1")
-        }
 
 
 async def _hand_out(stored: Path, into: Path) -> None:

@@ -10,11 +10,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from hotlap.fleet.protocol import CacheQuery
 from hotlap.fleet.routes.callers import Callers, message, reply, worker_router
 from hotlap.fleet.routes.depot import Depot, open_depot
-from hotlap.runner.kinds import KINDS
 from hotlap.runner.storage import MAX_RETENTION_DAYS
 from hotlap.server.attempts import Attempt
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit
+from hotlap.worker.reports import KINDS
 
 _TAKES_FILE = [Depends(BodyLimit(100 << 30))]
 _TAKES_REPORT = [Depends(BodyLimit(2 * max(kind.max_bytes for kind in KINDS.values())))]

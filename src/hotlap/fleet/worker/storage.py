@@ -2,15 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
 from hotlap.fleet.worker.link import Link
-from hotlap.runner.kinds import KINDS
 from hotlap.sandbox.inside.globs import digest_of
+from hotlap.worker.reports import KINDS, collect_reports
 
 
 class RemoteStorage:
@@ -60,6 +61,11 @@ class RemoteStorage:
         for kind in inputs.keys() & KINDS.keys():
             folder.mkdir(parents=True, exist_ok=True)
             (folder / kind).write_bytes(inputs[kind])
+
+    async def collect_reports(
+        self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
+    ) -> None:
+        await collect_reports(job_dir, mask, note, partial(self.add_report, job))
 
     async def add_report(self, job: int, kind: str, report: bytes) -> None:
         await self._link.call("PUT", f"/reports/{kind}", report)

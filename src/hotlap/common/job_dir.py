@@ -1,4 +1,4 @@
-"""A job's end of its channel to the store: frozen inputs come in, and reports go out."""
+"""`$HOTLAP_JOB_DIR`, where commands in a job read frozen history and leave their reports."""
 
 import os
 import time

@@ -1,0 +1,136 @@
+"""The kinds of report that Hotlap's commands leave in a job, and how each is collected and kept.
+
+Every job imports this, so the code that knows a kind is imported only when there is work for it.
+"""
+
+import asyncio
+import os
+import stat
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import reports_left
+from hotlap.store import sizes
+from hotlap.store.database import Database
+from hotlap.store.environments import add_environment
+from hotlap.store.origins import ReportTable, has_any
+
+_Mask = Callable[[str], str]
+
+
+class ReportKind(NamedTuple):
+    title: str
+    max_bytes: int
+    masked: Callable[[bytes, _Mask], bytes]  # It runs on workers too, which have no database.
+    keep: Callable[[Database, int, int, bytes], None]  # given the run, the job and the report
+    freeze: Callable[[Database, str, int], bytes | None] | None = None  # for an identity's run
+    table: ReportTable | None = None  # While it is empty there is nothing to freeze.
+
+
+def _masked_environment(report: bytes, mask: _Mask) -> bytes:
+    from hotlap.checks.saved import masked
+
+    return masked(report, mask)
+
+
+def _masked_sizes(report: bytes, mask: _Mask) -> bytes:
+    from hotlap.checks.size_history import masked
+
+    return masked(report, mask)
+
+
+def _masked_tests(report: bytes, mask: _Mask) -> bytes:
+    from hotlap.testing.exchange import masked
+
+    return masked(report, mask)
+
+
+def _keep_tests(database: Database, run: int, job: int, report: bytes) -> None:
+    from hotlap.testing.history import keep
+
+    keep(database, run, job, report)
+
+
+def _freeze_tests(database: Database, identity: str, run: int) -> bytes | None:
+    from hotlap.testing.knowledge import freeze
+
+    return freeze(database, identity, run)
+
+
+def _masked_benchmarks(report: bytes, mask: _Mask) -> bytes:
+    from hotlap.bench.masking import masked
+
+    return masked(report, mask)
+
+
+def _keep_benchmarks(database: Database, run: int, job: int, report: bytes) -> None:
+    from hotlap.bench.exchange import keep
+
+    keep(database, run, job, report)
+
+
+def _freeze_benchmarks(database: Database, identity: str, run: int) -> bytes | None:
+    from hotlap.bench.exchange import freeze
+
+    return freeze(database, identity, run)
+
+
+KINDS = {
+    "environment": ReportKind(
+        "environment report", 256 << 10, _masked_environment, add_environment
+    ),
+    "tests": ReportKind(
+        "test results", 64 << 20, _masked_tests, _keep_tests, _freeze_tests, "test_reports"
+    ),
+    "sizes": ReportKind(
+        "sizes of the build", 16 << 20, _masked_sizes, sizes.keep, sizes.freeze, "sizes"
+    ),
+    "benchmarks": ReportKind(
+        "benchmark results",
+        64 << 20,
+        _masked_benchmarks,
+        _keep_benchmarks,
+        _freeze_benchmarks,
+        "sweeps",
+    ),
+}
+
+
+def frozen_history(database: Database, identity: str, run: int) -> dict[str, bytes | None]:
+    """What the run's jobs may know of earlier reports, by kind."""
+    return {
+        name: kind.freeze(database, identity, run)
+        for name, kind in KINDS.items()
+        if kind.freeze and kind.table and has_any(database, kind.table)
+    }
+
+
+async def collect_reports(
+    job_dir: Path,
+    mask: _Mask,
+    note: Callable[[str], None],
+    add: Callable[[str, bytes], Awaitable[None]],
+) -> None:
+    """Hands each to `add`, masked. One that cannot be kept is noted, and never fails the job."""
+    for name, path in reports_left(job_dir, KINDS):
+        kind = KINDS[name]
+        try:
+            await add(name, await asyncio.to_thread(_read_masked, kind, path, mask))
+        except (HotlapError, OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            note(mask(f"did not keep the {kind.title}: {error}"))
+
+
+def _read_masked(kind: ReportKind, path: Path, mask: _Mask) -> bytes:
+    """The job may have put a link, a pipe or a huge file there."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        found = os.fstat(descriptor)
+        if not stat.S_ISREG(found.st_mode) or found.st_size > kind.max_bytes:
+            raise ValueError(f"it is not a plain file of at most {kind.max_bytes >> 10:,} KiB")
+        return kind.masked(os.read(descriptor, found.st_size), mask)
+    finally:
+        os.close(descriptor)

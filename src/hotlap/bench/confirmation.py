@@ -11,6 +11,7 @@ from hotlap.bench.duel import Duel
 from hotlap.bench.results import Cell, Result
 from hotlap.bench.shifts import Rules, judge_metrics
 from hotlap.bench.verdicts import Finding
+from hotlap.common.formatting import counted
 
 FEWEST_ROUNDS = 3
 _LOOKS = 5  # Each round is a further chance to err, and the limit is divided by this to pay for it.
@@ -98,7 +99,7 @@ def _outcomes(
             yield replace(first, detail="it could not be measured again")
             continue
         count, has_base = counts[first.cell]
-        detail = f"in {count} more process{'es' * (count != 1)}"
+        detail = f"in {counted(count, 'more process')}"
         detail += " a side" if has_base else " of NEW"
         if first.fails and not again.fails and _base_has_moved(first, again, rules):
             detail += "; BASE is as slow now, so the cause is the machine or outside the repository"

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from hotlap.bench.comparison import Comparison, Mean, Side
 from hotlap.bench.results import LATENCY, Cell
 from hotlap.bench.verdicts import Finding
+from hotlap.common.formatting import counted
 
 FINDING_COLUMNS = ("Verdict", "Cell", "Metric", "Base", "New", "Change", "95% interval", "Detail")
 MEAN_COLUMNS = ("Geometric mean", "Metric", "Cells", "Base", "New", "Change")
@@ -41,7 +42,7 @@ def headline(comparison: Comparison) -> tuple[str, str]:
         worst.setdefault(one.cell, verdict_of(one))
     listed = ", ".join(f"{count} {word}" for word, count in Counter(worst.values()).items())
     outcome = f"{_OUTCOMES[tone_of(comparison)]}: {listed or 'nothing to judge'}"
-    cells = f"{len(worst)} cell{'s' * (len(worst) != 1)}"
+    cells = counted(len(worst), "cell")
     return outcome, f"{cells}, threshold {100 * comparison.threshold:g}%"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hotlap.cli.text import inert
+from hotlap.common.ansi import plain
 from hotlap.common.errors import invalid
 from hotlap.config import state_home
 from hotlap.config.actrc import Actrc, Flag, read_flags
@@ -110,7 +110,7 @@ class _Defaults:
         if name in self._given_secrets:
             return {}
         if sys.stdin.isatty():
-            return {name: click.prompt(f"Value of {inert(name)}", hide_input=True, err=True)}
+            return {name: click.prompt(f"Value of {plain(name)}", hide_input=True, err=True)}
         _note(f"{flag.at}: left out a secret that has no value; export it")
         return {}
 
@@ -138,7 +138,7 @@ def _is_allowed(flag: Flag, file: Path, folder: Path) -> bool:
         wishes += [] if path.is_relative_to(root) else [str(path)]
     home = state_home()
     for wanted in wishes:
-        wish = inert(f"{root / file.name} asks for {wanted}")
+        wish = plain(f"{root / file.name} asks for {wanted}")
         if not agrees(home, wish, f"{wish}.\nAllow it, from now on?", _ask):
             fix = "allow it once on a terminal, or give the flag yourself"
             _note(f"{flag.at}: left out {flag.name}: {wanted} needs your consent; {fix}")
@@ -154,4 +154,4 @@ def _ask(question: str) -> bool:
 
 
 def _note(text: str) -> None:
-    click.echo(f"Note: {inert(text)}", err=True)
+    click.echo(f"Note: {plain(text)}", err=True)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.text import json_option, print_json, print_table, size
+from hotlap.cli.text import json_option, print_json, print_table
 from hotlap.common.errors import HotlapError, suggest
+from hotlap.common.formatting import size
 from hotlap.events import Artifact
 from hotlap.sandbox.inside.artifact_archives import unpack
 from hotlap.store.artifacts import artifact_file, list_artifacts

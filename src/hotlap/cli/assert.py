@@ -8,7 +8,8 @@ from hotlap.checks.assertions import judge, parse_assertion
 from hotlap.checks.inspection import Inspection
 from hotlap.cli.env import keep_with_run, python_option, timeout_option
 from hotlap.cli.gates import clean_tree, size_gate
-from hotlap.cli.text import inert, json_option, mark, print_json
+from hotlap.cli.text import json_option, mark, print_json
+from hotlap.common.ansi import plain
 
 
 @click.group(commands=[clean_tree, size_gate])
@@ -38,5 +39,5 @@ def _env(assertions: tuple[str, ...], python: str | None, timeout: float, as_jso
         width = max(map(len, assertions))
         for one in verdicts:
             sign = mark("success" if one.holds else "failure")
-            click.echo(f"{sign} {one.assertion:{width}}  {inert(one.found)}")
+            click.echo(f"{sign} {one.assertion:{width}}  {plain(one.found)}")
     return 0 if holds else 1

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from hotlap.cli import bench_options as shared
-from hotlap.cli.text import inert, json_option, print_json
+from hotlap.cli.text import json_option, print_json
+from hotlap.common.ansi import plain
 from hotlap.source.working_tree import WorkingTree
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def command(
     if as_json:
         print_json(found)
     else:
-        click.echo(inert(_outcome(found)))
+        click.echo(plain(_outcome(found)))
     return 0 if found.confirmed else 1
 
 

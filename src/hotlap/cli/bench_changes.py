@@ -7,8 +7,9 @@ import click
 
 from hotlap.bench.patterns import select
 from hotlap.cli.bench_options import only_option, percent_option
-from hotlap.cli.text import counted, dim, json_option, print_json, print_table
+from hotlap.cli.text import dim, json_option, print_json, print_table
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
 
 
 @click.command()

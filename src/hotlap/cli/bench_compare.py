@@ -10,7 +10,8 @@ import click
 from hotlap.bench.alignment import SETTINGS
 from hotlap.bench.results import Better
 from hotlap.cli import bench_options as shared
-from hotlap.cli.text import dim, inert, json_option, print_json, print_table
+from hotlap.cli.text import dim, json_option, print_json, print_table
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 
 if TYPE_CHECKING:
@@ -93,10 +94,10 @@ def _print(comparison: "Comparison", everything: bool) -> None:
     from hotlap.bench import wording
 
     same = wording.shared_settings(comparison.findings)
-    click.echo(f"{dim('Base')}   {inert(wording.side_text(comparison.base))}")
-    click.echo(f"{dim('New')}    {inert(wording.side_text(comparison.new))}")
+    click.echo(f"{dim('Base')}   {plain(wording.side_text(comparison.base))}")
+    click.echo(f"{dim('New')}    {plain(wording.side_text(comparison.new))}")
     if same:
-        click.echo(f"{dim('Cells')}  {inert('/'.join(same.values()))}")
+        click.echo(f"{dim('Cells')}  {plain('/'.join(same.values()))}")
     shown = wording.worth_showing(comparison.findings, everything)
     for header, rows in (
         (wording.FINDING_COLUMNS, [wording.finding_row(one, same) for one in shown]),
@@ -107,7 +108,7 @@ def _print(comparison: "Comparison", everything: bool) -> None:
             print_table(*wording.without_empty_columns(header, rows))
     click.echo()
     for note in comparison.notes:
-        click.echo(dim(inert(note)))
+        click.echo(dim(plain(note)))
     outcome, scope = wording.headline(comparison)
     click.secho(f"{outcome} ({scope})", fg=_COLOURS[wording.tone_of(comparison)], bold=True)
 
@@ -115,7 +116,7 @@ def _print(comparison: "Comparison", everything: bool) -> None:
 def _warn(text: str) -> None:
     """Nobody reads the log of a job that passed, so there it is an annotation."""
     if text and os.environ.get("GITHUB_ACTIONS") == "true":
-        click.echo(f"::warning::{' '.join(inert(text).split()).replace('%', '%25')}", err=True)
+        click.echo(f"::warning::{' '.join(plain(text).split()).replace('%', '%25')}", err=True)
     else:
         shared.tell(text)
 

@@ -13,8 +13,10 @@ from hotlap.bench.formats import read_path
 from hotlap.bench.results import Sweep
 from hotlap.bench.saving import OWN_FILE, save_sweep
 from hotlap.cli.bench_options import tell
-from hotlap.cli.text import counted, inert, json_option, print_json
+from hotlap.cli.text import json_option, print_json
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
 
 
 @click.command()
@@ -61,6 +63,6 @@ def _summarize(sweep: Sweep, verb: str) -> None:
     counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     place = f"{sweep.commit[:10]} on {sweep.ref.removeprefix('refs/heads/')}"
     origin = f" for {place}" if sweep.commit and verb == "Imported" else ""
-    click.echo(inert(f"{verb} {counted(len(sweep.results), 'result')}{origin}: {counts}."))
+    click.echo(plain(f"{verb} {counted(len(sweep.results), 'result')}{origin}: {counts}."))
     if sweep.dirty and verb == "Imported":
         tell("there are uncommitted changes, so no branch has these results; see --commit")

@@ -4,7 +4,7 @@ import functools
 
 import click
 
-from hotlap.cli.text import inert
+from hotlap.common.ansi import plain
 
 
 def _read_percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -46,4 +46,4 @@ build_option = click.option(
 
 def tell(text: str) -> None:
     if text:
-        click.echo(f"hotlap: {inert(text)}", err=True)
+        click.echo(f"hotlap: {plain(text)}", err=True)

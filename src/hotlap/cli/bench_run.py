@@ -16,8 +16,10 @@ from hotlap.bench.preflight import check_references
 from hotlap.bench.results import GRAPH_BREAKS, LATENCY, SKIPPED, Result
 from hotlap.bench.suite import Task
 from hotlap.bench.sweep import log_file, open_bench
-from hotlap.cli.text import counted, dim, duration, inert, json_option, mark, print_json
+from hotlap.cli.text import dim, json_option, mark, print_json
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted, duration
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
@@ -113,13 +115,13 @@ def _list(tasks: Sequence[Task], as_json: bool) -> None:
         print_json([{"cell": task.cell, "skipped": task.skip or None} for task in tasks])
         return
     for task in tasks:
-        click.echo(f"{task.cell}{dim(f'  skipped: {inert(task.skip)}') if task.skip else ''}")
+        click.echo(f"{task.cell}{dim(f'  skipped: {plain(task.skip)}') if task.skip else ''}")
 
 
 def _tell(text: str) -> None:
     if text:
         _show_running("")
-        click.echo(f"hotlap: {inert(text)}", err=True)
+        click.echo(f"hotlap: {plain(text)}", err=True)
 
 
 def _show_running(line: str) -> None:
@@ -142,8 +144,8 @@ def _line(result: Result) -> str:
         figures.append(f"{values['speedup']:.2f}x")
     if values.get(GRAPH_BREAKS):
         figures.append(counted(int(values[GRAPH_BREAKS]), "graph break"))
-    said = inert(": ".join(filter(None, [", ".join(figures), result.reason])))
-    took = dim(f"({duration(0, result.seconds)})") if result.seconds else ""
+    said = plain(": ".join(filter(None, [", ".join(figures), result.reason])))
+    took = dim(f"({duration(result.seconds)})") if result.seconds else ""
     return "  ".join(filter(None, [f"{sign} {result.cell}", said, took]))
 
 
@@ -154,7 +156,7 @@ def _summarize(journal: Journal, output: Path) -> None:
     skips = Counter(one.reason for one in results if one.status == SKIPPED)
     click.echo()
     for reason, count in skips.items():
-        click.echo(f"{mark('skipped')} {counted(count, 'cell')} skipped: {inert(reason)}")
+        click.echo(f"{mark('skipped')} {counted(count, 'cell')} skipped: {plain(reason)}")
     statuses = Counter(result.status for result in results)
-    counts = ", ".join(f"{count} {inert(status)}" for status, count in statuses.most_common())
+    counts = ", ".join(f"{count} {plain(status)}" for status, count in statuses.most_common())
     click.echo(f"{counts or 'This shard has no cells'}. The results are in {output}.")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.text import counted, json_option, print_json
+from hotlap.cli.text import json_option, print_json
+from hotlap.common.formatting import counted
 from hotlap.source.validation import validate
 
 

@@ -4,7 +4,9 @@ import time
 
 import click
 
-from hotlap.cli.text import duration, inert, json_option, print_json, print_table, size
+from hotlap.cli.text import json_option, print_json, print_table
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import size, time_between
 from hotlap.devices.hardware import hardware_here
 from hotlap.devices.ledger import Ledger
 from hotlap.devices.status import Claim, DeviceStatus, Status, read_status
@@ -20,7 +22,7 @@ def command(as_json: bool) -> None:
     else:
         _print_status(status)
     for warning in status.warnings:
-        click.echo(f"hotlap: warning: {inert(warning)}", err=True)
+        click.echo(f"hotlap: warning: {plain(warning)}", err=True)
 
 
 def _print_status(status: Status) -> None:
@@ -45,4 +47,4 @@ def _device_row(device: DeviceStatus) -> tuple[str, ...]:
 
 
 def _age(claim: Claim) -> str:
-    return duration(claim.since, time.time())
+    return time_between(claim.since, time.time())

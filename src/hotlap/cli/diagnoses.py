@@ -7,8 +7,10 @@ from pathlib import Path
 import click
 
 from hotlap.checks.differences import Difference
-from hotlap.cli.text import counted, dim, inert
+from hotlap.cli.text import dim
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
 from hotlap.config import load_settings
 from hotlap.diagnosis.model import Cause, Changes, Diagnosis, SourceChange
 from hotlap.diagnosis.runs import diagnose
@@ -42,12 +44,12 @@ def brief_diagnoses(run: RunRecord, home: Path) -> dict[int, list[str]]:
 
 
 def cause_lines(cause: Cause) -> Iterator[str]:
-    label = "Cause:" if cause.kind == "other" else f"Cause ({inert(cause.kind)}):"
-    yield f"{click.style(label, fg='red', bold=True)} {inert(cause.line)[:_MAX_WIDTH]}"
+    label = "Cause:" if cause.kind == "other" else f"Cause ({plain(cause.kind)}):"
+    yield f"{click.style(label, fg='red', bold=True)} {plain(cause.line)[:_MAX_WIDTH]}"
     if cause.detail:
-        yield f"  {inert(cause.detail)[:_MAX_WIDTH]}"
+        yield f"  {plain(cause.detail)[:_MAX_WIDTH]}"
     if cause.hint:
-        yield f"  Hint: {inert(cause.hint)}"
+        yield f"  Hint: {plain(cause.hint)}"
 
 
 def change_lines(changes: Changes | None) -> Iterator[str]:
@@ -61,7 +63,7 @@ def change_lines(changes: Changes | None) -> Iterator[str]:
         *(("package", _changed(one)) for one in changes.packages),
     ]
     for label, text in rows:
-        yield f"  {dim(label.ljust(7))}  {inert(text)[:_MAX_WIDTH]}"
+        yield f"  {dim(label.ljust(7))}  {plain(text)[:_MAX_WIDTH]}"
     if changes.unknown:
         unknown = " and ".join(changes.unknown)
         yield dim(f"  Not compared: {unknown}. A step that runs `hotlap env` records them.")
@@ -72,7 +74,7 @@ def _in_brief(changes: Changes) -> str:
     files = changes.source.file_count if changes.source else 0
     source = f"{counted(files, 'file')} changed" if files else "other source"
     parts = [source if changes.source else "the same source", _some(differences, 3)]
-    return inert(f"Since green run {changes.run}: {'; '.join(filter(None, parts))}")
+    return plain(f"Since green run {changes.run}: {'; '.join(filter(None, parts))}")
 
 
 def _source_rows(source: SourceChange | None) -> Iterator[tuple[str, str]]:

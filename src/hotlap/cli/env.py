@@ -8,7 +8,8 @@ from hotlap.checks.differences import Comparison, compare
 from hotlap.checks.inspection import EVERYTHING, Inspection
 from hotlap.checks.report import Finding, Report
 from hotlap.checks.saved import leave_for_runner
-from hotlap.cli.text import dim, inert, json_option, mark, print_json, print_table
+from hotlap.cli.text import dim, json_option, mark, print_json, print_table
+from hotlap.common.ansi import plain
 
 _MARKS = {"ok": mark("success"), "missing": mark("skipped"), "broken": mark("failure")}
 
@@ -61,7 +62,7 @@ def command(
     else:
         _print_components(report)
     for warning in report.warnings:
-        click.echo(f"\n{click.style('Warning:', fg='yellow')} {inert(warning)}")
+        click.echo(f"\n{click.style('Warning:', fg='yellow')} {plain(warning)}")
 
 
 def keep_with_run(report: Report) -> None:
@@ -74,10 +75,10 @@ def _print_components(report: Report) -> None:
     state_width = max(len(_state(finding)) for finding in report.components.values())
     for name, finding in report.components.items():
         facts = ", ".join(f"{fact}: {value}" for fact, value in finding.facts.items())
-        line = inert(f"{name:{name_width}}  {_state(finding):{state_width}}  {facts}").rstrip()
+        line = plain(f"{name:{name_width}}  {_state(finding):{state_width}}  {facts}").rstrip()
         click.echo(f"{_MARKS[finding.status]} {dim(line) if finding.status == 'missing' else line}")
         if finding.remark:
-            click.echo(f"  {'':{name_width}}  {inert(finding.remark)}")
+            click.echo(f"  {'':{name_width}}  {plain(finding.remark)}")
 
 
 def _state(finding: Finding) -> str:
@@ -88,7 +89,7 @@ def _state(finding: Finding) -> str:
 def _print_comparisons(comparisons: list[Comparison]) -> None:
     for index, one in enumerate(comparisons):
         heading = "Differs from {}:" if one.differences else "Nothing differs from {}."
-        click.echo("\n" * (index > 0) + heading.format(inert(one.against)))
+        click.echo("\n" * (index > 0) + heading.format(plain(one.against)))
         if rows := [(row.name, row.before or "-", row.now or "-") for row in one.differences]:
             print_table(("", "Then", "Now"), rows)
         if one.not_compared:

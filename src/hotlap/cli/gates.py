@@ -11,7 +11,8 @@ from hotlap.checks.clean_tree import find_dirt
 from hotlap.checks.size_gate import Growth, Verdict, counterpart, judge_size, parse_growth
 from hotlap.checks.size_history import exchange_sizes
 from hotlap.checks.sizes import Measurement, measure_all
-from hotlap.cli.text import counted, dim, json_option, mark, print_json, size, size_option
+from hotlap.cli.text import dim, json_option, mark, print_json, size_option
+from hotlap.common.formatting import counted, size
 from hotlap.events import Annotation, Level
 
 _MAX_LISTED = 200

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.text import counted, json_option, print_json, size, size_option
+from hotlap.cli.text import json_option, print_json, size_option
+from hotlap.common.formatting import counted, size
 from hotlap.config import load_settings
 from hotlap.sandbox.folder import clear_abandoned
 from hotlap.source.working_tree import WorkingTree

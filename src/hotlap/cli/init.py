@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.text import inert
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.config import load_settings
 from hotlap.local.starter import draft_settings
@@ -22,7 +22,7 @@ def command(directory: str, force: bool, only_print: bool) -> None:
     tree = WorkingTree.find(Path(directory))
     text, unread = draft_settings(tree, load_settings())
     for name in unread:
-        click.echo(f"Note: left out {inert(name)}, which is invalid; see `hotlap check`", err=True)
+        click.echo(f"Note: left out {plain(name)}, which is invalid; see `hotlap check`", err=True)
     if only_print:
         click.echo(text, nl=False)
         return

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from hotlap.cli.text import inert, size_option
+from hotlap.cli.text import size_option
+from hotlap.common.ansi import plain
 from hotlap.config import Runner, parse_kind
 from hotlap.local.leasing import run_leased
 
@@ -22,4 +23,4 @@ from hotlap.local.leasing import run_leased
 def command(argv: tuple[str, ...], **options: Any) -> int:
     """Wait for devices, and run a command that sees only those."""
     wanted = Runner(**{name: value for name, value in options.items() if value is not None})
-    return run_leased(wanted, argv, lambda text: click.echo(f"hotlap: {inert(text)}", err=True))
+    return run_leased(wanted, argv, lambda text: click.echo(f"hotlap: {plain(text)}", err=True))

@@ -12,7 +12,9 @@ from rich.live import Live
 from rich.text import Text
 
 from hotlap import events
-from hotlap.cli.text import MARKS, duration, inert, readable
+from hotlap.cli.text import MARKS, readable
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import time_between
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -40,9 +42,9 @@ class _Item:
         now = time.monotonic()
         if self.is_running:
             sign = _SPINNER[int(now * 8) % len(_SPINNER)]
-        took = duration(self.started, self.finished or now)
-        name = (inert(self.name), "" if depth == 2 else "bold")
-        rest = (f"  {took}  {inert(self.detail).expandtabs()}", "dim")
+        took = time_between(self.started, self.finished or now)
+        name = (plain(self.name), "" if depth == 2 else "bold")
+        rest = (f"  {took}  {plain(self.detail).expandtabs()}", "dim")
         return Text.assemble(
             "  " * depth, (sign, colour), " ", name, rest, no_wrap=True, overflow="ellipsis"
         )

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.text import inert, json_option, prefixed, print_json, readable
+from hotlap.cli.text import json_option, prefixed, print_json, readable
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.history import read_run, run_folder
 from hotlap.store.logs import log_path, read_steps
@@ -39,8 +40,8 @@ def command(run: str, job: str | None, job_option: str | None, failed: bool, as_
         )
         return
     for one, step, blocks in logs:
-        prefix = inert(f"[{one.name}] ").encode() if len(jobs) > 1 else b""
-        click.echo(prefix + inert(f"▶ {step.name}").encode())
+        prefix = plain(f"[{one.name}] ").encode() if len(jobs) > 1 else b""
+        click.echo(prefix + plain(f"▶ {step.name}").encode())
         for block in blocks:
             click.echo(prefixed(prefix, readable(block)), nl=False)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.cli.text import dim, inert
+from hotlap.cli.text import dim
+from hotlap.common.ansi import plain
 from hotlap.store.database import Database
 from hotlap.store.records import RunRecord
 
@@ -25,7 +26,7 @@ def print_marked_tests(home: Path, run: RunRecord) -> None:
     names = {job.number: job.name for job in run.jobs}
     for job, group in itertools.groupby(failures, lambda failure: failure.job):
         listed = list(group)
-        click.echo(f"  Tests that failed in {inert(names[job])}:")
+        click.echo(f"  Tests that failed in {plain(names[job])}:")
         for one in listed[:_MAX_A_JOB]:
             counts = one.outcome != "flaky" and not one.quarantined
             sign = click.style("✗", fg="red") if counts else click.style("!", fg="yellow")

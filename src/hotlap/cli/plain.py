@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable
 
 from hotlap import events
-from hotlap.cli.text import MARKS, duration, inert, prefixed, readable
+from hotlap.cli.text import MARKS, prefixed, readable
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import time_between
 
 
 class PlainView:
@@ -20,16 +22,16 @@ class PlainView:
                 self._write(prefixed(self._prefixes[event.run, event.job], readable(event.data)))
             case events.JobQueued():
                 workflow = f"{self._workflows[event.run]}/" if len(self._workflows) > 1 else ""
-                self._prefixes[event.run, event.job] = inert(f"[{workflow}{event.name}] ").encode()
+                self._prefixes[event.run, event.job] = plain(f"[{workflow}{event.name}] ").encode()
             case events.JobEvent() if text := self._describe(event):
                 self._write(
-                    prefixed(self._prefixes[event.run, event.job], f"{inert(text)}\n".encode())
+                    prefixed(self._prefixes[event.run, event.job], f"{plain(text)}\n".encode())
                 )
             case events.RunStarted():
                 self._workflows[event.run] = event.workflow
-                self._write(inert(f"Run {event.run}: {event.workflow}\n").encode())
+                self._write(plain(f"Run {event.run}: {event.workflow}\n").encode())
             case events.RunWaiting():
-                self._write(inert(f"Run {event.run}: {event.reason}\n").encode())
+                self._write(plain(f"Run {event.run}: {event.reason}\n").encode())
 
     def _describe(self, event: events.JobEvent) -> str:
         key = (event.run, event.job, getattr(event, "step", 0))
@@ -38,7 +40,7 @@ class PlainView:
                 self._started[key] = time.monotonic()
                 return f"▶ {event.name}"
             case events.StepFinished() if event.outcome != "success":
-                took = duration(self._started.pop(key, None), time.monotonic())
+                took = time_between(self._started.pop(key, None), time.monotonic())
                 return f"{MARKS[event.outcome][0]} {event.name}: {event.outcome} {took}".rstrip()
             case events.JobWaiting():
                 return event.reason
@@ -47,7 +49,7 @@ class PlainView:
             case events.JobStarted():
                 self._started[key] = time.monotonic()
             case events.JobFinished():
-                took = duration(self._started.pop(key, None), time.monotonic())
+                took = time_between(self._started.pop(key, None), time.monotonic())
                 facts = (MARKS[event.conclusion][0], "Job:", event.conclusion, took)
                 return " ".join(filter(None, facts)) + (
                     f" ({event.reason})" if event.reason else ""

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from hotlap.cli.options import make_request, request_options
-from hotlap.cli.text import dim, inert, json_option, mark, print_json, print_table
+from hotlap.cli.text import dim, json_option, mark, print_json, print_table
+from hotlap.common.ansi import plain
 from hotlap.local.planning import Plan, PlannedJob, plan_request
 from hotlap.local.request import Request
 
@@ -45,22 +46,22 @@ def _print_list(plan: Plan, *, every: bool) -> None:
 def _print_plan(plan: Plan) -> None:
     for workflow in sorted(plan.workflows, key=lambda one: not one.triggered):
         sign = mark("success" if workflow.triggered else "skipped")
-        click.echo(f"{sign} {workflow.path}  {dim(inert(workflow.reason))}")
+        click.echo(f"{sign} {workflow.path}  {dim(plain(workflow.reason))}")
         for job in workflow.jobs if workflow.triggered else ():
             _print_job(job)
         for one in workflow.missing:
             text = f"! missing {one.kind}: {one.name}"
-            click.echo(f"    {click.style(inert(text), fg='yellow')}  {dim(one.advice)}")
+            click.echo(f"    {click.style(plain(text), fg='yellow')}  {dim(one.advice)}")
     if not any(workflow.triggered for workflow in plan.workflows):
         click.echo(f"{plan.event} starts nothing.")
     for note in plan.notes:
-        click.echo(f"Note: {inert(note)}")
+        click.echo(f"Note: {plain(note)}")
 
 
 def _print_job(job: PlannedJob) -> None:
     facts = [f"on {', '.join(job.runs_on)}"] * bool(job.runs_on)
     facts += [f"gets {job.devices}"] * bool(job.devices)
     facts += [f"after {', '.join(job.needs)}"] * bool(job.needs)
-    click.echo(f"    {inert(job.name)}  {dim(inert('; '.join(facts)))}")
+    click.echo(f"    {plain(job.name)}  {dim(plain('; '.join(facts)))}")
     for note in [f"unavailable: {job.unavailable}"] if job.unavailable else job.notes:
-        click.echo(f"        {click.style(inert(note), fg='yellow')}")
+        click.echo(f"        {click.style(plain(note), fg='yellow')}")

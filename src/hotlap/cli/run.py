@@ -8,7 +8,8 @@ import click
 from hotlap.cli.options import make_request, many, read_secrets, request_options
 from hotlap.cli.screen import on_screen
 from hotlap.cli.summary import print_run
-from hotlap.cli.text import dim, inert, json_option, mark, print_json, server_option
+from hotlap.cli.text import dim, json_option, mark, print_json, server_option
+from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
 from hotlap.engine.selection import NONE_ADMITTED
@@ -111,7 +112,7 @@ def _watch(request: Request, *, verbose: bool) -> int:
                 click.echo(error, err=True)
             click.echo(dim("Waiting for a change. Ctrl-C ends."))
             first, *others = watch.next_change()
-            click.echo(inert(f"Changed: {first}") + f" and {len(others)} more" * bool(others))
+            click.echo(plain(f"Changed: {first}") + f" and {len(others)} more" * bool(others))
 
 
 def _print_next_steps(run: RunRecord, home: Path) -> None:

@@ -1,10 +1,9 @@
 """`hotlap runs`."""
 
-import time
-
 import click
 
-from hotlap.cli.text import duration, json_option, print_json, print_table
+from hotlap.cli.text import json_option, print_json, print_table
+from hotlap.common.formatting import local_time, time_between
 from hotlap.source.change import short_name
 from hotlap.store.history import list_runs
 from hotlap.worker.state import current_identity, open_state
@@ -33,8 +32,8 @@ def command(limit: int | None, here: bool, as_json: bool) -> None:
                 run.workflow,
                 f"{run.event} on {short_name(run.ref)}",
                 run.repository,
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started)),
-                duration(run.started, run.finished),
+                local_time(run.started),
+                time_between(run.started, run.finished),
             )
             for run in runs
         ]

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from hotlap import events
 from hotlap.cli.plain import PlainView
 from hotlap.cli.spool import Spool
-from hotlap.cli.text import inert, readable
+from hotlap.cli.text import readable
+from hotlap.common.ansi import plain
 from hotlap.config import state_home
 from hotlap.local.user import User
 from hotlap.store.history import run_folder
@@ -50,7 +51,7 @@ def at_keyboard(show: events.Emit) -> User:
 
 
 def _warn(text: str) -> None:
-    click.echo(f"Warning: {inert(text)}", err=True)
+    click.echo(f"Warning: {plain(text)}", err=True)
 
 
 class _Pauses:
@@ -86,9 +87,9 @@ class _Pauses:
             log = log_path(run_folder(state_home(), failure.run), failure.job)
             lines = readable(tail(log, failure.step, _TAIL_LINES)).decode(errors="replace")
             for line in lines.splitlines():
-                click.echo(f"│ {inert(line)}", err=True)
+                click.echo(f"│ {plain(line)}", err=True)
         name = self._names[failure.run, failure.job]
-        click.echo(inert(f'Paused: {name} failed at "{failure.name}".'), err=True)
+        click.echo(plain(f'Paused: {name} failed at "{failure.name}".'), err=True)
         click.echo(f"{shell_hint()} When it ends, the job goes on as failed.", err=True)
 
 

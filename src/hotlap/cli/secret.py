@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +10,7 @@ import click
 from hotlap.cli.extras import needs_extra
 from hotlap.cli.serve import config_option
 from hotlap.cli.text import json_option, print_json, print_table
+from hotlap.common.formatting import local_time
 from hotlap.common.text import decode
 from hotlap.server.settings import load_server_settings
 from hotlap.worker.state import open_state
@@ -55,10 +55,7 @@ def _list(repository: str, as_json: bool) -> None:
     if as_json:
         print_json(names)
     elif names:
-        rows = [
-            (one.name, one.environment, f"{datetime.fromtimestamp(one.changed):%Y-%m-%d %H:%M}")
-            for one in names
-        ]
+        rows = [(one.name, one.environment, local_time(one.changed)) for one in names]
         print_table(("Name", "Environment", "Changed"), rows)
     else:
         click.echo(f"{repository} has no secrets.")

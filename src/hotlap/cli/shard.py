@@ -4,7 +4,9 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.text import duration, inert, json_option, print_json, print_table
+from hotlap.cli.text import json_option, print_json, print_table
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import duration
 from hotlap.testing.durations import FILE, estimate, file_of, read_durations
 from hotlap.testing.sharding import MAX_SHARDS, split
 
@@ -30,7 +32,7 @@ def command(durations: Path, shards: int, as_json: bool) -> None:
         return
     totals = [sum(map(measured.__getitem__, tests)) for tests in plan]
     rows = [
-        (f"{number}/{shards}", len(tests), len(set(map(file_of, tests))), duration(0, total))
+        (f"{number}/{shards}", len(tests), len(set(map(file_of, tests))), duration(total))
         for number, (tests, total) in enumerate(zip(plan, totals, strict=True), 1)
     ]
     print_table(("Shard", "Tests", "Files", "Time"), rows)
@@ -38,5 +40,5 @@ def command(durations: Path, shards: int, as_json: bool) -> None:
         click.echo(f"The slowest is {max(totals) / share - 1:.1%} over an equal share.")
         longest = max(measured, key=measured.__getitem__)
         if measured[longest] > share:
-            time = duration(0, measured[longest])
-            click.echo(f"More shards cannot help: {inert(longest)} alone takes {time}.")
+            time = duration(measured[longest])
+            click.echo(f"More shards cannot help: {plain(longest)} alone takes {time}.")

@@ -7,7 +7,8 @@ import click
 from hotlap import events
 from hotlap.cli.run import secret_option
 from hotlap.cli.screen import at_keyboard, shell_hint
-from hotlap.cli.text import inert, readable
+from hotlap.cli.text import readable
+from hotlap.common.ansi import plain
 from hotlap.local.visiting import visit
 
 
@@ -25,7 +26,7 @@ def command(run: str, job: str | None, script: str | None, secrets: dict[str, st
     def show(event: events.RunEvent) -> None:
         if isinstance(event, events.JobResumed):
             if script is None:
-                click.echo(inert(f'At "{event.step_name}". {shell_hint()}'), err=True)
+                click.echo(plain(f'At "{event.step_name}". {shell_hint()}'), err=True)
         else:
             _tell(event)
 
@@ -37,6 +38,6 @@ def _tell(event: events.RunEvent) -> None:
         case events.Output():
             sys.stderr.write(readable(event.data).decode(errors="replace"))
         case events.JobWaiting():
-            click.echo(inert(event.reason), err=True)
+            click.echo(plain(event.reason), err=True)
         case events.Noted():
-            click.echo(inert(f"Note: {event.text}"), err=True)
+            click.echo(plain(f"Note: {event.text}"), err=True)

@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from hotlap.cli.marked_tests import print_marked_tests
-from hotlap.cli.text import counted, dim, duration, inert, mark, readable, size
+from hotlap.cli.text import dim, mark, readable
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import counted, size, time_between
 from hotlap.events import DeviceUse
 from hotlap.store.history import run_folder
 from hotlap.store.logs import log_path, tail
@@ -24,7 +26,7 @@ def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: s
     facts += f", attempt {run.attempt} (repeats run {run.repeats})" if run.repeats else ""
     _line(0, f"{mark(run.conclusion)} {_bold(run.workflow)}: {verdict}", facts, _took(run))
     if run.reason:
-        _line(1, inert(run.reason))
+        _line(1, plain(run.reason))
     causes = {} if server else _causes(run, home)
     for job in run.jobs:
         _print_job(job, log_path(run_folder(home, run.id), job.number), every_step)
@@ -55,21 +57,21 @@ def _print_job(job: JobRecord, log: Path, every_step: bool) -> None:
     verdict: str = "" if job.conclusion == "success" else job.conclusion or "in progress"
     verdict += " (allowed by continue-on-error)" * job.tolerated
     verdict = ": ".join(filter(None, [verdict, job.reason]))
-    _line(1, f"{mark(job.conclusion)} {inert(job.name)}", _took(job), verdict)
+    _line(1, f"{mark(job.conclusion)} {plain(job.name)}", _took(job), verdict)
     if job.resumed_at:
-        _line(2, dim(inert(f'resumed at "{job.resumed_at}"')))
+        _line(2, dim(plain(f'resumed at "{job.resumed_at}"')))
     for use in job.devices:
-        _line(2, dim(inert(_device_use(use))))
+        _line(2, dim(plain(_device_use(use))))
     for step in job.steps:
         if every_step or step.outcome not in ("success", "skipped"):
             allowed = "allowed by continue-on-error" * (step.outcome != step.conclusion)
-            _line(2, f"{mark(step.outcome)} {inert(step.name)}", _took(step), allowed)
+            _line(2, f"{mark(step.outcome)} {plain(step.name)}", _took(step), allowed)
         _print_details(job, step, log, every_step)
     skipped = [step.name for step in job.steps if step.outcome == "skipped"]
     if skipped and not every_step:
-        _line(2, dim(inert(f"- skipped: {'; '.join(skipped)}")))
+        _line(2, dim(plain(f"- skipped: {'; '.join(skipped)}")))
     for note in job.notes:
-        _line(2, click.style(inert(f"! {note}"), fg="yellow"))
+        _line(2, click.style(plain(f"! {note}"), fg="yellow"))
 
 
 def _device_use(use: DeviceUse) -> str:
@@ -85,22 +87,22 @@ def _print_details(job: JobRecord, step: StepRecord, log: Path, every_step: bool
     shown = tail(log, step.number, _TAIL_LINES) if step.outcome == "failure" else b""
     text = readable(shown).decode(errors="replace")
     for line in text.splitlines():
-        _line(3, f"{dim('│')} {inert(line)[:_MAX_WIDTH]}")
+        _line(3, f"{dim('│')} {plain(line)[:_MAX_WIDTH]}")
     for annotation in step.annotations:
         if annotation.message not in job.notes and annotation.message not in text:
-            _line(2 + every_step, inert(f"{annotation.level}: {annotation}")[:_MAX_WIDTH])
+            _line(2 + every_step, plain(f"{annotation.level}: {annotation}")[:_MAX_WIDTH])
     for line in step.summary.splitlines() if every_step else ():
-        _line(3, inert(line))
+        _line(3, plain(line))
 
 
 def _line(depth: int, text: str, *facts: str) -> None:
-    details = [dim(inert(fact)) for fact in facts if fact]
+    details = [dim(plain(fact)) for fact in facts if fact]
     click.echo("  " * depth + "  ".join([text, *details]))
 
 
 def _bold(text: str) -> str:
-    return click.style(inert(text), bold=True)
+    return click.style(plain(text), bold=True)
 
 
 def _took(record: RunRecord | JobRecord | StepRecord) -> str:
-    return duration(record.started, record.finished)
+    return time_between(record.started, record.finished)

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from hotlap.cli.text import inert, json_option, print_json
+from hotlap.cli.text import json_option, print_json
+from hotlap.common.ansi import plain
 from hotlap.testing import durations
 from hotlap.testing.command_run import CommandRun
 from hotlap.testing.exchange import known_before
@@ -83,7 +84,7 @@ def command(as_json: bool, **options: Any) -> int:
         known,
         shared_durations(options["durations"], known, may_be_new=options["store_durations"]),
         muted=quarantine,
-        say=lambda text: click.echo(inert(text), err=as_json),
+        say=lambda text: click.echo(plain(text), err=as_json),
         shard=None if options["shard"] is None else parse_choice(options["shard"], os.environ),
         retries=options["retries"],
         timeout=options["timeout"],

@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.cli.text import counted, json_option, mark, print_json
+from hotlap.cli.text import json_option, mark, print_json
 from hotlap.common.errors import Problems
+from hotlap.common.formatting import counted
 from hotlap.testing.results import Report
 from hotlap.testing.wording import counts_of, tally
 

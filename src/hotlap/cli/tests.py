@@ -1,7 +1,6 @@
 """`hotlap tests`."""
 
 import os
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from hotlap.checks.own_history import own_history
 from hotlap.cli.test_reports import import_reports, merge_reports
 from hotlap.cli.text import json_option, print_json, print_table
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import local_time
 from hotlap.common.job_dir import job_folder
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
@@ -45,7 +45,13 @@ def _flaky(config: str | None, days: int, limit: int, as_json: bool) -> None:
     with _history() as (database, identity):
         found = queries.flaky_tests(database, identity, config, days=days, limit=limit)
     rows = [
-        (f"{one.flakes} of {one.runs}", _when(one.last), one.configuration, one.test, one.message)
+        (
+            f"{one.flakes} of {one.runs}",
+            local_time(one.last),
+            one.configuration,
+            one.test,
+            one.message,
+        )
         for one in found
     ]
     header = ("Flaked", "Last", "Configuration", "Test", "Message")
@@ -76,7 +82,7 @@ def _history_of(test: str, config: str | None, limit: int, as_json: bool) -> Non
         found = queries.history_of(database, identity, name, config, limit=limit)
     rows = [
         (
-            _when(one.time),
+            local_time(one.time),
             one.outcome + ", quarantined" * one.quarantined,
             f"{one.duration:.2f}s",
             one.configuration,
@@ -129,7 +135,3 @@ def _show(
 
 def _message(text: str) -> str:
     return headline(text, 60)
-
-
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -1,10 +1,9 @@
 """`hotlap token`."""
 
-import time
-
 import click
 
 from hotlap.cli.text import json_option, print_json, print_table
+from hotlap.common.formatting import local_time
 from hotlap.server.web.tokens import ROLES, Role, create_token, list_tokens, revoke_token
 from hotlap.worker.state import open_state
 
@@ -53,4 +52,4 @@ def revoke(name: str) -> None:
 
 
 def _date(moment: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else "never"
+    return local_time(moment) if moment else "never"

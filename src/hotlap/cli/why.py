@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from hotlap.cli.diagnoses import cause_lines, change_lines, diagnose_with_settings
-from hotlap.cli.text import dim, inert, json_option, mark, print_json
+from hotlap.cli.text import dim, json_option, mark, print_json
+from hotlap.common.ansi import plain
 from hotlap.config import load_settings
 from hotlap.diagnosis.causes import find_cause
 from hotlap.diagnosis.files import read_log
@@ -39,7 +40,7 @@ def _explain_run(name: str, as_json: bool) -> None:
         print_json({"run": run.id, "conclusion": run.conclusion, "jobs": diagnoses})
         return
     verdict = ": ".join(filter(None, [run.conclusion or "in progress", run.reason]))
-    click.echo(inert(f"Run {run.id} of {run.workflow}: {verdict}"))
+    click.echo(plain(f"Run {run.id} of {run.workflow}: {verdict}"))
     for diagnosis in diagnoses:
         _print_diagnosis(diagnosis)
     if not diagnoses:
@@ -50,7 +51,7 @@ def _print_diagnosis(diagnosis: Diagnosis) -> None:
     number = diagnosis.cause.number
     place = [f'in "{diagnosis.step_name}"'] * bool(diagnosis.step_name)
     place += [f"line {number:,}"] if number else []
-    click.echo(f"\n{mark('failure')} {inert(diagnosis.job_name)}  {dim(inert(', '.join(place)))}")
+    click.echo(f"\n{mark('failure')} {plain(diagnosis.job_name)}  {dim(plain(', '.join(place)))}")
     for line in (*cause_lines(diagnosis.cause), *change_lines(diagnosis.changes)):
         click.echo(f"  {line}")
 
@@ -60,9 +61,9 @@ def _explain_log(name: str, as_json: bool) -> None:
     if as_json:
         print_json({"cause": cause})
     elif cause is None:
-        click.echo(f"No line of {inert(name)} names a failure.")
+        click.echo(f"No line of {plain(name)} names a failure.")
     else:
-        click.echo("\n".join([dim(inert(f"{name}:{cause.number}")), *cause_lines(cause)]))
+        click.echo("\n".join([dim(plain(f"{name}:{cause.number}")), *cause_lines(cause)]))
 
 
 def _cause_in(name: str) -> Cause | None:

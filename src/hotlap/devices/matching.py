@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hotlap.common.formatting import counted
 from hotlap.config import Runner
 from hotlap.devices.hardware import capacity
 from hotlap.devices.labels import Wish, is_model, read_labels
@@ -109,15 +110,15 @@ def _described(count: int, kind: str, rule: Runner) -> str:
     noun = "GPU" if kind == "gpu" else f"{kind} device".strip()
     terms = [rule.model, f"at least {_gib(rule.device_memory)}" * bool(rule.device_memory)]
     listed = ", ".join(filter(None, terms))
-    return f"{count} {noun}{'s' * (count > 1)}" + f" ({listed})" * bool(listed)
+    return counted(count, noun) + f" ({listed})" * bool(listed)
 
 
 def _inventory(devices: Sequence[Device]) -> str:
-    counted = (
+    kinds = (
         _described(len(alike), alike[0].kind, Runner(model=_models(alike)))
         for alike in _by_kind(devices)
     )
-    return " and ".join(counted) or "none"
+    return " and ".join(kinds) or "none"
 
 
 def _models(devices: Sequence[Device]) -> str:

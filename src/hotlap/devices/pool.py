@@ -12,6 +12,7 @@ from functools import cache
 from msgspec import Struct, field
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
 from hotlap.devices.hardware import Hardware, capacity
 from hotlap.devices.health import trouble_with
 from hotlap.devices.ledger import Ledger, Page, Trouble, new_token
@@ -170,7 +171,7 @@ def _reason(need: Need, troubles: dict[str, Trouble]) -> str:
     if need.exclusive:
         wanted = "the whole machine"
     elif need.count:
-        wanted = f"{need.count} device{'s' * (need.count > 1)}"
+        wanted = counted(need.count, "device")
     else:
         wanted = "cores and memory" if need.cpus or need.memory else "a job that needs sole use"
     unwell = (f"{key} is out: {troubles[key].reason}" for key in need.choices if key in troubles)

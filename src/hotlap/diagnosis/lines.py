@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from hotlap.common.ansi import without_escapes
+
 MAX_WIDTH = 1000
 _BLOCK_BYTES = 1 << 18
-_COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 # GitHub's timestamp, BuildKit's step and clock, and the rank that torchrun puts first.
 _PREFIXES = re.compile(
     r"^(?:\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|#\d+ \d+\.\d+ |\[(?:rank|default)\d+\]: ?)+",
@@ -27,7 +28,7 @@ def evened(blocks: Iterable[bytes]) -> Iterator[bytes]:
 def plain(data: bytes) -> str:
     """The text as the tool wrote it, with as many lines."""
     text = data.decode(errors="replace").replace("\r\n", "\n")
-    return _PREFIXES.sub("", _COLOURS.sub("", text))
+    return _PREFIXES.sub("", without_escapes(text))
 
 
 def lines_with(cues: Sequence[re.Pattern[bytes]], block: bytes) -> Iterator[tuple[int, bytes]]:

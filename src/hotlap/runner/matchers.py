@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from hotlap.common.ansi import MATCHER_COLOURS
 from hotlap.common.errors import HotlapError
 from hotlap.common.text import read_text
 from hotlap.events import Annotation, Level
@@ -26,7 +27,6 @@ _LEVELS: dict[str, Level] = {
 }
 _FIELDS = ("file", "line", "column", "severity", "code", "message", "fromPath")
 _SECONDS = 1  # for one search, as on GitHub
-COLOUR = re.compile(r"\x1b\[[0-9;]*m?")
 
 
 class Pattern(NamedTuple):
@@ -107,7 +107,7 @@ class Matching:
         """One search of a whole block is far quicker than one for each line."""
         if not self._matchers:
             return False
-        text = COLOUR.sub("", block.decode(errors="replace"))
+        text = MATCHER_COLOURS.sub("", block.decode(errors="replace"))
         firsts = (matcher.patterns[0].regexp for matcher in self._matchers.values())
         try:
             return any(self._progress.values()) or any(

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
+from hotlap.common.ansi import MATCHER_COLOURS
 from hotlap.common.errors import HotlapError
 from hotlap.events import Annotation, Level
 from hotlap.runner.commands import WorkflowCommand, parse_command
 from hotlap.runner.lines import LineBuffer
-from hotlap.runner.matchers import COLOUR, Matcher, Matching, read_matchers, whole_number
+from hotlap.runner.matchers import Matcher, Matching, read_matchers, whole_number
 
 if TYPE_CHECKING:
     from hotlap.runner.step import StepRun
@@ -50,7 +51,7 @@ class OutputReader:
             return
         start = end = 0
         for line in block[:-1].split(b"\n"):
-            text = COLOUR.sub("", line.decode(errors="replace"))
+            text = MATCHER_COLOURS.sub("", line.decode(errors="replace"))
             if annotation := self._matching.match(text):
                 self._log.write(block[start:end])
                 self._log.annotate(annotation, text)

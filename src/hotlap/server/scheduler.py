@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from hotlap.common.formatting import counted
 from hotlap.devices.queue import PATIENCE, Need, Ticket
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
@@ -71,7 +72,7 @@ class Scheduler:
         if not (needs := self._needs(runs_on)):
             return self._why_unmatched(runs_on)
         wanted = next(iter(needs.values())).count
-        room = f"{wanted} device{'s' * (wanted > 1)}" if wanted else "room"
+        room = counted(wanted, "device") if wanted else "room"
         reason = f"waiting for {room} on {', '.join(list(needs)[:5])}{', ...' * (len(needs) > 5)}"
         if self._able(needs):
             return reason

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hotlap.checks.annotations import printable
+from hotlap.common.ansi import without_colours
+from hotlap.common.formatting import counted
 from hotlap.testing.results import FAILING, Attempt, Mark, Outcome, Result
 
 _MARKS: dict[Mark | None, str] = {
@@ -14,7 +16,6 @@ _MARKS: dict[Mark | None, str] = {
     None: "",
 }
 _ORDER = ("failed", "error", "flaky", "quarantined", "passed", "skipped", "xfailed", "xpassed")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def counts_of(results: Iterable[Result]) -> dict[str, int]:
@@ -25,7 +26,7 @@ def counts_of(results: Iterable[Result]) -> dict[str, int]:
 
 def tally(results: Iterable[Result]) -> str:
     counts = ((word, count) for word, count in counts_of(results).items() if count)
-    parts = (f"{count} {word}" + "s" * (word == "error" and count > 1) for word, count in counts)
+    parts = (counted(n, word) if word == "error" else f"{n} {word}" for word, n in counts)
     return ", ".join(parts) or "no tests"
 
 
@@ -48,7 +49,7 @@ def cause_of(attempt: Attempt) -> str:
 
 def headline(text: str, width: int = 200) -> str:
     """The first paragraph on one line. It is cut between words: half a secret is not masked."""
-    paragraph = re.split(r"\n\s*\n", _COLOURS.sub("", text[: 50 * width]).strip())[0]
+    paragraph = re.split(r"\n\s*\n", without_colours(text[: 50 * width]).strip())[0]
     words = " ".join(paragraph.split())
     if len(words) > width:
         words = words[: width + 1].rpartition(" ")[0] + " ..."
@@ -56,5 +57,5 @@ def headline(text: str, width: int = 200) -> str:
 
 
 def last_lines(text: str, count: int) -> list[str]:
-    lines = _COLOURS.sub("", text).expandtabs(4).strip("\n").splitlines()
+    lines = without_colours(text).expandtabs(4).strip("\n").splitlines()
     return [printable(line) if len(line) < 300 else headline(line, 300) for line in lines[-count:]]

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hotlap.common.ansi import plain
 from hotlap.server.web.logs import index, window
-from hotlap.server.web.logs.ansi import coloured, plain
+from hotlap.server.web.logs.ansi import coloured
 from hotlap.server.web.logs.search import search
 from hotlap.server.web.markdown import render_summary
 from hotlap.store.logs import LogWriter

@@ -9,6 +9,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from hotlap.common.formatting import size
 from hotlap.server.web import wording
 from hotlap.server.web.access import caller_of
 from hotlap.server.web.logs.ansi import coloured
@@ -66,6 +67,6 @@ _templates.filters |= {
     "elapsed": wording.elapsed,
     "figure": wording.figure,
     "markdown": render_summary,
-    "size": wording.size,
+    "size": size,
     "timestamp": wording.timestamp,
 }

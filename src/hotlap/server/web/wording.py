@@ -1,18 +1,14 @@
-"""How the pages write times, sizes and refs. Templates use these as filters."""
+"""How the pages write times, counts and refs. Templates use these as filters."""
 
 import re
 import time
 from datetime import UTC, datetime
 
-_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+from hotlap.common import formatting
 
 
 def duration(seconds: float) -> str:
-    if seconds < 59.5:
-        return f"{seconds:.1f}".removesuffix(".0") + "s" if seconds < 10 else f"{seconds:.0f}s"
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s"
+    return formatting.duration(seconds, separator=" ")
 
 
 def elapsed(started: float | None, finished: float | None = None) -> str:
@@ -34,7 +30,7 @@ def timestamp(moment: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {formatting.plural(count, noun)}"
 
 
 def branch(ref: str) -> str:
@@ -45,8 +41,3 @@ def branch(ref: str) -> str:
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def size(count: float) -> str:
-    power = min(max(int(count).bit_length() - 1, 0) // 10, 4)
-    return f"{count / 1024**power:.1f}".removesuffix(".0") + f" {_UNITS[power]}"

@@ -7,21 +7,14 @@ from html import escape
 
 from markupsafe import Markup
 
-CONTROLS = re.compile(
-    r"\x1b\[([0-9;:]*)m"
-    r"|\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[()][0-~])?"
-    r"|[\x00-\x08\x0b-\x1f\x7f]"
-)
+from hotlap.common.ansi import CONTROLS
+
 _ADDRESS = re.compile(r"""(https?://[^\s<>"'`]*[^\s<>"'`.,;:!?)\]}])""")
 _COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _BY_HUE = ("red", "yellow", "green", "cyan", "blue", "magenta")
 _EFFECTS = {1: "bold", 2: "faint", 3: "italic", 4: "underline", 9: "struck"}
 _ENDS = {22: ("bold", "faint"), 23: ("italic",), 24: ("underline",), 29: ("struck",)}
 _ENDS |= {39: ("fg",), 49: ("bg",)}
-
-
-def plain(text: str) -> str:
-    return CONTROLS.sub("", text)
 
 
 def coloured(line: str) -> Markup:

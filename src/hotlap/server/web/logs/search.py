@@ -6,11 +6,10 @@ from itertools import islice
 
 from msgspec import Struct
 
-from hotlap.server.web.logs.ansi import plain
+from hotlap.common.ansi import plain, without_colours
 from hotlap.server.web.logs.index import LogIndex
 
 _CONTEXT = 80  # characters before a hit, and twice that after
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _LOWER_CASE = bytes(range(256)).lower()
 _LEFT_OUT = b"\x1b[0123456789;:mMkK" + bytes(range(128, 256))
 
@@ -36,7 +35,7 @@ def _hits(index: LogIndex, text: str) -> Iterator[Hit]:
             data = step.read(chunk)
             if outline not in _outline(data):
                 continue
-            lines = _COLOUR.sub("", data.decode(errors="replace"))
+            lines = without_colours(data.decode(errors="replace"))
             if text.lower() not in lines.lower():
                 continue
             for line, words in enumerate(lines.split("\n"), chunk.first_line):

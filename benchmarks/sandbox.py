@@ -9,27 +9,31 @@ from contextlib import closing
 from pathlib import Path
 
 from hotlap.sandbox.folder import claim_folder
-from hotlap.sandbox.host import Host
+from hotlap.sandbox.host import HostTarget
 from hotlap.sandbox.host_environment import host_environment
 from hotlap.sandbox.launcher import Launcher
 from hotlap.sandbox.mounts import Sandbox, plan_sandbox
-from hotlap.sandbox.removal import Bin
+from hotlap.sandbox.removal import BackgroundRemover
 
 ROUNDS = 200
 
 
-async def time_one(home: Path, launcher: Launcher, bin_: Bin, sandbox: Sandbox | None) -> float:
+async def time_one(
+    home: Path, launcher: Launcher, bin_: BackgroundRemover, sandbox: Sandbox | None
+) -> float:
     """Milliseconds from asking for a place until it can start a command."""
     async with claim_folder(home, "benchmark", bin_) as folder:
         start = time.perf_counter()
-        async with Host.open(launcher, {}, *(sandbox.arguments(folder, ()) if sandbox else ())):
+        async with HostTarget.open(
+            launcher, {}, *(sandbox.arguments(folder, ()) if sandbox else ())
+        ):
             return (time.perf_counter() - start) * 1000
 
 
 async def main(home: Path) -> None:
     env = host_environment(os.environ)
     sandbox = plan_sandbox(env, {}, home, home / "downloads", visible=[], writable=[])
-    with closing(Launcher()) as launcher, closing(Bin()) as bin_:
+    with closing(Launcher()) as launcher, closing(BackgroundRemover()) as bin_:
         rounds = [
             (
                 await time_one(home, launcher, bin_, sandbox),

@@ -11,8 +11,9 @@ import pynvml
 import pytest
 
 from hotlap.config import DeclaredDevice
-from hotlap.devices import discovery, tools, visible
-from hotlap.devices.model import Device, Reading, Survey
+from hotlap.devices import discovery, visible
+from hotlap.devices.model import Device, DeviceInventory, Reading
+from hotlap.devices.probes import drivers
 from tests.shared import SHARED, needs_shared
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -49,7 +50,7 @@ class Machine:
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    monkeypatch.setattr(tools, "ROOT", str(tmp_path))
+    monkeypatch.setattr(drivers, "ROOT", str(tmp_path))
     monkeypatch.setattr(platform, "system", lambda: "Linux")
     return Machine(tmp_path)
 
@@ -123,7 +124,7 @@ def test_nvidia_smi_sample(machine, name):
     nodes = ("/dev/nvidia0",) if has_minor else ()
     device = Device("cuda", uuid, 0, model, mebibytes * MIB, nodes, reading)
     versions = {"nvidia": driver, "cuda": cuda} if driver else {}
-    assert machine.survey() == Survey((device,), nodes, versions)
+    assert machine.survey() == DeviceInventory((device,), nodes, versions)
 
 
 MIG_PLACES = [f"MIG-{MIG_CARD}/{instance}/0" for instance in (3, 4, 5, 6)]
@@ -137,7 +138,9 @@ def test_slices_stand_in_place_of_their_card(machine):
         Device("cuda", f"MIG-{n}f", n, model, 19968 * MIB, nodes, Reading(12 * MIB), MIG_PLACES[n])
         for n in range(4)
     )
-    assert machine.survey() == Survey(slices, nodes, {"nvidia": "535.54.03", "cuda": "12.2"})
+    assert machine.survey() == DeviceInventory(
+        slices, nodes, {"nvidia": "535.54.03", "cuda": "12.2"}
+    )
     assert machine.ids(CUDA_VISIBLE_DEVICES="MIG-2f,MIG-1") == ["MIG-2f", "MIG-1f"]
     assert machine.ids(CUDA_VISIBLE_DEVICES=f"MIG-{MIG_CARD}/6/0") == ["MIG-3f"]
     assert len(machine.ids(CUDA_VISIBLE_DEVICES="0")) == 4
@@ -166,12 +169,13 @@ def test_rocm_smi_sample(machine, name):
     devices = tuple(
         Device("rocm", each, n, model, memory, (), Reading(used, 0)) for n, each in enumerate(ids)
     )
-    assert machine.survey() == Survey(devices, (), {"amdgpu": driver})
+    assert machine.survey() == DeviceInventory(devices, (), {"amdgpu": driver})
 
 
 def test_a_bare_machine_loads_no_vendors_library(tmp_path):
     code = (
-        "import sys; from hotlap.devices import discovery, tools; tools.ROOT = sys.argv[1]; "
+        "import sys; from hotlap.devices import discovery; from hotlap.devices.probes import drivers; "
+        "drivers.ROOT = sys.argv[1]; "
         "print(discovery.survey([], {}).warnings, {'pynvml', 'xml'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path]) == b"() set()\n"
@@ -220,19 +224,19 @@ def test_a_tool_that_cannot_start_is_a_warning(machine):
 @pytest.mark.parametrize("tool", ["nvidia-smi", "rocm-smi"])
 @pytest.mark.parametrize("body", ["echo '{<'; sleep 900", "exec sleep 900 >&- 2>&-"])
 def test_a_hanging_tool_is_a_warning(machine, monkeypatch, tool, body):
-    monkeypatch.setattr(tools, "TIMEOUT", 0.3)
+    monkeypatch.setattr(drivers, "TIMEOUT", 0.3)
     machine.script(tool, body)
     assert "did not answer" in machine.survey().warnings[0]
-    assert tools._stuck_tools[str(machine.path / tool)].wait() == -signal.SIGKILL
+    assert drivers._stuck_tools[str(machine.path / tool)].wait() == -signal.SIGKILL
 
 
 def test_a_tool_that_cannot_be_killed_is_not_started_again(machine, monkeypatch):
     machine.script("nvidia-smi", "exec sleep 900")
     with monkeypatch.context() as patch:
-        patch.setattr(tools, "TIMEOUT", 0.3)
+        patch.setattr(drivers, "TIMEOUT", 0.3)
         patch.setattr(os, "killpg", lambda *_: None)
         assert "did not answer" in machine.survey().warnings[0]
-    stuck = tools._stuck_tools[str(machine.path / "nvidia-smi")]
+    stuck = drivers._stuck_tools[str(machine.path / "nvidia-smi")]
     try:
         (machine.path / "nvidia-smi").unlink()
         machine.tool("nvidia-smi", smi_report(*THREE))
@@ -503,14 +507,14 @@ def test_nvidia_smi_serves_when_the_nvml_stand_in_fails(machine, nvml, monkeypat
 
 def test_a_hanging_nvml_stand_in_is_a_warning_and_is_asked_once(machine, nvml, monkeypatch):
     released, calls = threading.Event(), []
-    monkeypatch.setattr(tools, "TIMEOUT", 0.2)
+    monkeypatch.setattr(drivers, "TIMEOUT", 0.2)
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: calls.append(released.wait()))
     try:
         for _ in range(2):
             assert "`NVML` did not answer" in machine.survey().warnings[0]
     finally:
         released.set()
-        tools._stuck_calls.pop("NVML").join()
+        drivers._stuck_calls.pop("NVML").join()
     assert calls == [True]
 
 

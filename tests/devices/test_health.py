@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hotlap.devices import nvidia_library
+from hotlap.devices.probes import nvidia_library
 from tests.project import job, wait_for
 
 pytestmark = pytest.mark.skipif(nvidia_library.has_driver(), reason="the real driver would answer")

@@ -2,7 +2,7 @@ import pytest
 
 from hotlap.config import Runner
 from hotlap.devices.matching import match
-from hotlap.devices.model import Device, Survey
+from hotlap.devices.model import Device, DeviceInventory
 from tests.project import job
 
 GIB = 1 << 30
@@ -30,7 +30,7 @@ MIXED = [
     ],
 )
 def test_a_job_is_matched_to_devices(labels, runner, count, choices, noted):
-    found = match(labels, runner, Survey(tuple(MIXED)))
+    found = match(labels, runner, DeviceInventory(tuple(MIXED)))
     assert not found.unavailable
     assert (found.need.count, bool(found.note)) == (count, noted)
     assert "".join(key[-1] for key in found.need.choices) == choices
@@ -47,7 +47,7 @@ def test_a_job_is_matched_to_devices(labels, runner, count, choices, noted):
     ],
 )
 def test_what_is_not_here_is_named(labels, runner, reason):
-    assert reason in match(labels, runner, Survey(tuple(MIXED))).unavailable
+    assert reason in match(labels, runner, DeviceInventory(tuple(MIXED))).unavailable
 
 
 def test_a_job_without_its_device_is_unavailable_unless_cpu_is_given(project):

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hotlap.devices.queue import PATIENCE, Capacity, Need, Ticket, grant
+from hotlap.devices.leases.queue import PATIENCE, Capacity, LeaseTicket, Need, grant
 
 KEYS = tuple("abcdefgh")
 MACHINE = Capacity(cpus=8, memory=100)
@@ -12,7 +12,7 @@ class Queue:
         self.tickets = []
 
     def ask(self, name, count=0, choices=KEYS, **more):
-        self.tickets.append(Ticket(name, Need(count, choices if count else (), **more)))
+        self.tickets.append(LeaseTicket(name, Need(count, choices if count else (), **more)))
 
     def start(self, **troubles):
         return {one.token: "".join(one.devices) for one in grant(self.tickets, MACHINE, **troubles)}
@@ -107,7 +107,7 @@ def test_nothing_is_ever_shared_and_every_job_gets_its_turn(arrivals):
         return running
 
     for number, (need, ending) in enumerate(arrivals):
-        queue.tickets.append(Ticket(str(number), need))
+        queue.tickets.append(LeaseTicket(str(number), need))
         for ticket in turn()[ending : ending + 1]:
             queue.end(ticket.token)
     while queue.tickets:

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from hotlap.devices import discovery, nvidia_library, nvidia_smi, visible
+from hotlap.devices import discovery, visible
+from hotlap.devices.probes import nvidia_library, nvidia_smi
 from tests.project import USERS, job
 
 SMI = shutil.which("nvidia-smi")

@@ -106,7 +106,9 @@ def test_after_kill_9_the_next_command_keeps_the_log_and_clears_up(project, mark
     process = project.start_run()
     wait_for(lambda: "so-far-2" in process.output.with_suffix(".out").read_text())
     family = psutil.Process(process.pid).children(recursive=True) if with_helpers else []
-    for helper in (one for one in family if "inside.launcher" in " ".join(one.cmdline())):
+    for helper in (
+        one for one in family if "inside.supervisor.launcher" in " ".join(one.cmdline())
+    ):
         helper.suspend()
         process.kill()
         helper.kill()

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from hotlap.sandbox.inside import artifact_archives, cache_archives
+from hotlap.sandbox.inside.tasks import artifact_archives, cache_archives
 
 
 def tar_with(path, entries):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from hotlap.sandbox.inside.globs import Globber
+from hotlap.sandbox.inside.tasks.globs import Globber
 
 
 @pytest.fixture

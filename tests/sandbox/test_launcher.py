@@ -9,10 +9,9 @@ import pytest
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.execution import Executor
-from hotlap.sandbox.host import Host
-from hotlap.sandbox.launcher import Launcher
-from hotlap.sandbox.place import Command
-from hotlap.sandbox.probe import SandboxProbe
+from hotlap.sandbox.host import HostTarget
+from hotlap.sandbox.launcher import Launcher, SandboxProbe
+from hotlap.sandbox.target import Command
 from tests.project import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
@@ -39,7 +38,7 @@ def first_process_id(launcher, tmp_path, lock=None):
     """It is 2 under a new keeper."""
 
     async def run():
-        async with Host.open(launcher, {}, str(tmp_path), [], [], {}, True) as place:
+        async with HostTarget.open(launcher, {}, str(tmp_path), [], [], {}, True) as place:
             if lock is not None:
                 place.send(("hold", "", [], "", ""), lock)
             command = Command(["sh", "-c", "echo $$"], "/", {})
@@ -57,7 +56,7 @@ def test_keepers_serve_several_jobs_only_where_that_is_asked_for(tmp_path, reuse
 
 def test_a_fault_in_a_keeper_is_named_and_does_not_pass_for_a_killed_step():
     async def run(launcher):
-        async with Host.open(launcher, {}) as place:
+        async with HostTarget.open(launcher, {}) as place:
             await Executor(pytest.fail).output_of(place, Command([], "/", {}))
 
     with closing(Launcher()) as launcher, pytest.raises(HotlapError, match=r"bug.*IndexError"):

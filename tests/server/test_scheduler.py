@@ -9,8 +9,8 @@ import pytest
 from msgspec import structs
 
 from hotlap.config import Runner, Settings
-from hotlap.devices.model import Device, Survey
-from hotlap.devices.queue import PATIENCE, Capacity, Ticket
+from hotlap.devices.leases.queue import PATIENCE, Capacity, LeaseTicket
+from hotlap.devices.model import Device, DeviceInventory
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
 from hotlap.server.offers import Offer
@@ -31,7 +31,7 @@ def worker(name, devices, slots=4, **more):
     found = [Device("cuda", f"{name}-{n}", n) for n in range(devices)]
     room = Capacity(cpus=8, memory=1 << 40)
     runners = tuple(RUNNERS.values())
-    return Offer(name, "Linux", "X64", room, Survey(found), slots, False, runners, **more)
+    return Offer(name, "Linux", "X64", room, DeviceInventory(found), slots, False, runners, **more)
 
 
 class Floor:
@@ -74,7 +74,7 @@ class Floor:
 
     def _note(self, attempt):
         claim = self.service.database.value("SELECT claim FROM attempts WHERE id = ?", attempt.id)
-        devices = msgspec.json.decode(claim, type=Ticket).devices
+        devices = msgspec.json.decode(claim, type=LeaseTicket).devices
         self.on_start(attempt.job, attempt.worker, devices)
         del self.waiting[attempt.job]
         self._attempts[attempt.job] = attempt.id

@@ -16,21 +16,21 @@ from hotlap.bench.suite import Task
 from hotlap.config import Runner
 from hotlap.devices import visible
 from hotlap.devices.hardware import LEASE_VARIABLE, describe_lease, hardware_here
-from hotlap.devices.ledger import FOLDER_VARIABLE
+from hotlap.devices.leases.folder import FOLDER_VARIABLE
+from hotlap.devices.leases.pool import Lease
 from hotlap.devices.matching import Match, match
-from hotlap.devices.model import Survey
-from hotlap.devices.pool import Lease
+from hotlap.devices.model import DeviceInventory
 
 
 def with_skips(tasks: Sequence[Task]) -> list[Task]:
     """Marks those whose device this machine lacks."""
     devices = {task.cell.device for task in tasks} - {"cpu"}
-    survey = hardware_here().found if devices else Survey()
+    survey = hardware_here().found if devices else DeviceInventory()
     lacks = {device: match_device(device, survey).unavailable for device in devices}
     return [replace(task, skip=task.skip or lacks.get(task.cell.device, "")) for task in tasks]
 
 
-def match_device(device: str, survey: Survey) -> Match:
+def match_device(device: str, survey: DeviceInventory) -> Match:
     """The processor is everyone's, so a cell has it alone only if it has the whole machine."""
     if device == "cpu":
         return match((), Runner(devices=0, exclusive=True), survey)

@@ -19,8 +19,8 @@ from hotlap.bench.preflight import python_for
 from hotlap.bench.results import SKIPPED, Cell, Result
 from hotlap.bench.suite import Task
 from hotlap.devices.hardware import hardware_here
-from hotlap.devices.ledger import Ledger
-from hotlap.devices.pool import Lease, Pool
+from hotlap.devices.leases.folder import LeaseFolder
+from hotlap.devices.leases.pool import Lease, Pool
 
 Tell = Callable[[str], None]
 
@@ -95,7 +95,7 @@ class Bench:
 def open_bench(folder: Path, python: str | None, logs: Path | None, tell: Tell) -> Iterator[Bench]:
     with (
         tempfile.TemporaryDirectory(prefix="hotlap-bench-", ignore_cleanup_errors=True) as made,
-        contextlib.closing(Pool(hardware_here(), Ledger())) as pool,
+        contextlib.closing(Pool(hardware_here(), LeaseFolder())) as pool,
         asyncio.Runner() as loop,
     ):
         yield Bench(pool, loop, folder.absolute(), python, Path(made), logs or Path(made), tell)

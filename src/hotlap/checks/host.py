@@ -6,7 +6,7 @@ import platform
 from collections import Counter
 
 from hotlap.checks.report import Finding
-from hotlap.devices.model import Device, Survey
+from hotlap.devices.model import Device, DeviceInventory
 
 FROM_SURVEY = ("devices", "driver")
 
@@ -28,7 +28,7 @@ def describe_shared_memory() -> Finding:
     return Finding("ok", facts={"size": f"{found.f_blocks * found.f_frsize >> 20} MiB"})
 
 
-def describe_survey(survey: Survey) -> dict[str, Finding]:
+def describe_survey(survey: DeviceInventory) -> dict[str, Finding]:
     """Devices are counted by model, so that another lease of the same cards is no difference."""
     models = Counter(_model(device) for device in survey.devices)
     facts = {"models": "; ".join(f"{count} x {name}" for name, count in sorted(models.items()))}

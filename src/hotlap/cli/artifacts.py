@@ -8,7 +8,7 @@ from hotlap.cli.text import json_option, print_json, print_table
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.formatting import size
 from hotlap.events import Artifact
-from hotlap.sandbox.inside.artifact_archives import unpack
+from hotlap.sandbox.inside.tasks.artifact_archives import unpack
 from hotlap.store.artifacts import artifact_file, list_artifacts
 from hotlap.worker.state import open_state, resolve_run
 

@@ -8,15 +8,15 @@ from hotlap.cli.text import json_option, print_json, print_table
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import size, time_between
 from hotlap.devices.hardware import hardware_here
-from hotlap.devices.ledger import Ledger
-from hotlap.devices.status import Claim, DeviceStatus, Status, read_status
+from hotlap.devices.leases.folder import LeaseFolder
+from hotlap.devices.leases.status import DeviceStatus, LeaseSummary, PoolStatus, read_status
 
 
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
     """Show this machine's accelerators, who holds them, and who waits."""
-    status = read_status(hardware_here(), Ledger())
+    status = read_status(hardware_here(), LeaseFolder())
     if as_json:
         print_json(status)
     else:
@@ -25,7 +25,7 @@ def command(as_json: bool) -> None:
         click.echo(f"hotlap: warning: {plain(warning)}", err=True)
 
 
-def _print_status(status: Status) -> None:
+def _print_status(status: PoolStatus) -> None:
     if status.devices:
         header = ("Kind", "Id", "Model", "Memory", "Health", "Holder")
         print_table(header, [_device_row(device) for device in status.devices])
@@ -46,5 +46,5 @@ def _device_row(device: DeviceStatus) -> tuple[str, ...]:
     return device.kind, device.id, device.model, memory, health, holder
 
 
-def _age(claim: Claim) -> str:
+def _age(claim: LeaseSummary) -> str:
     return time_between(claim.since, time.time())

@@ -6,15 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import structs
 
 from hotlap.config import DeclaredDevice
-from hotlap.devices import amd, apple, nvidia_library, tools, tpu, visible
-from hotlap.devices.findings import Findings, Found, ProbeError
-from hotlap.devices.model import Device, Survey
+from hotlap.devices import visible
+from hotlap.devices.model import Device, DeviceInventory
+from hotlap.devices.probes import amd, apple, drivers, nvidia_library, tpu
+from hotlap.devices.probes.result import ProbedDevice, ProbeError, ProbeResult
 
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _UUID_PREFIX = re.compile(r"(GPU|MIG)-.+")
 
 
-def survey(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> Survey:
+def survey(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> DeviceInventory:
     """A fresh look at the devices. Whatever goes wrong is among its warnings."""
     probes = [
         _attempt("NVIDIA", lambda: _probe_nvidia(env)),
@@ -31,7 +32,7 @@ def survey(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> Survey
             [device for device in declared if device.kind == kind],
             visible.restrictions(kind, env),
         )
-    return Survey(
+    return DeviceInventory(
         devices=tuple(devices),
         nodes=tuple(dict.fromkeys(node for device in everything for node in device.nodes)),
         versions={name: text for findings in probes for name, text in findings.versions.items()},
@@ -39,21 +40,23 @@ def survey(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> Survey
     )
 
 
-def _attempt(vendor: str, probe: Callable[[], Findings]) -> Findings:
+def _attempt(vendor: str, probe: Callable[[], ProbeResult]) -> ProbeResult:
     try:
         return probe()
     except ProbeError as error:
-        return Findings(warnings=(str(error),))
+        return ProbeResult(warnings=(str(error),))
     except Exception as error:  # One vendor's surprise must not stop jobs that never use it.
         warning = f"cannot look for {vendor} devices: {error!r}; declare them in [[devices]]"
-        return Findings(warnings=(warning,))
+        return ProbeResult(warnings=(warning,))
 
 
-def _probe_nvidia(env: Mapping[str, str]) -> Findings:
-    first = _attempt("NVIDIA", nvidia_library.probe) if nvidia_library.has_driver() else Findings()
-    if first.found or not (tool := tools.find("nvidia-smi", env)):
+def _probe_nvidia(env: Mapping[str, str]) -> ProbeResult:
+    first = (
+        _attempt("NVIDIA", nvidia_library.probe) if nvidia_library.has_driver() else ProbeResult()
+    )
+    if first.found or not (tool := drivers.find("nvidia-smi", env)):
         return first
-    from hotlap.devices import nvidia_smi  # Most machines never need its XML parser.
+    from hotlap.devices.probes import nvidia_smi
 
     second = _attempt("NVIDIA", lambda: nvidia_smi.probe(tool, env))
     if second.found:
@@ -62,7 +65,7 @@ def _probe_nvidia(env: Mapping[str, str]) -> Findings:
 
 
 def _usable(
-    probed: list[Found], declared: list[DeclaredDevice], restrictions: list[list[str]]
+    probed: list[ProbedDevice], declared: list[DeclaredDevice], restrictions: list[list[str]]
 ) -> list[Device]:
     """The devices of one kind that pass each restriction in turn."""
     ours = [_declare(device, position, probed) for position, device in enumerate(declared)]
@@ -77,7 +80,7 @@ def _usable(
     return [found.device for found in allowed if not declared or found.device.id in declared_ids]
 
 
-def _declare(declared: DeclaredDevice, position: int, probed: list[Found]) -> Found:
+def _declare(declared: DeclaredDevice, position: int, probed: list[ProbedDevice]) -> ProbedDevice:
     if named := _named(declared.id, probed):
         real = named[0]
         device = structs.replace(
@@ -88,19 +91,19 @@ def _declare(declared: DeclaredDevice, position: int, probed: list[Found]) -> Fo
             memory=declared.memory or real.device.memory,
             nodes=declared.nodes or real.device.nodes,
         )
-        return Found(device, real.number, (real.device.id, *real.aliases))
+        return ProbedDevice(device, real.number, (real.device.id, *real.aliases))
     is_number = _NUMBER.fullmatch(declared.id)
     index = int(declared.id) if is_number else position
     device = Device(
         declared.kind, declared.id, index, declared.model, declared.memory, declared.nodes
     )
     # On a machine whose devices are known, a number is never a place among the declared.
-    return Found(device, -1 - position if probed and not is_number else index)
+    return ProbedDevice(device, -1 - position if probed and not is_number else index)
 
 
-def _select(candidates: list[Found], names: list[str]) -> list[Found]:
+def _select(candidates: list[ProbedDevice], names: list[str]) -> list[ProbedDevice]:
     """Reads a list as the runtimes do: it ends at the first entry that names no device."""
-    selected: dict[str, Found] = {}
+    selected: dict[str, ProbedDevice] = {}
     for name in names:
         named = _named(name, candidates)
         if not named and not _may_be_unseen(name, candidates):
@@ -109,7 +112,7 @@ def _select(candidates: list[Found], names: list[str]) -> list[Found]:
     return list(selected.values())
 
 
-def _may_be_unseen(name: str, candidates: list[Found]) -> bool:
+def _may_be_unseen(name: str, candidates: list[ProbedDevice]) -> bool:
     """Whether it may name a device that has vanished, or that is neither probed nor declared."""
     if _NUMBER.fullmatch(name):
         return any(int(name) < found.number for found in candidates)
@@ -117,7 +120,7 @@ def _may_be_unseen(name: str, candidates: list[Found]) -> bool:
     return bool(_UUID_PREFIX.fullmatch(name)) and not is_ambiguous
 
 
-def _renumbered(selected: list[Found], names: list[str]) -> list[Found]:
+def _renumbered(selected: list[ProbedDevice], names: list[str]) -> list[ProbedDevice]:
     """The devices as the next layer counts them: by their place in this layer's list."""
     return [
         structs.replace(found, number=place)
@@ -126,7 +129,7 @@ def _renumbered(selected: list[Found], names: list[str]) -> list[Found]:
     ]
 
 
-def _named(name: str, candidates: list[Found]) -> list[Found]:
+def _named(name: str, candidates: list[ProbedDevice]) -> list[ProbedDevice]:
     """What a number, an id or the start of a UUID names. A card's name stands for its slices."""
     if _NUMBER.fullmatch(name):
         return [found for found in candidates if found.number == int(name)]

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from hotlap.common.errors import HotlapError
 from hotlap.config import DeclaredDevice, load_settings
 from hotlap.devices.discovery import survey
-from hotlap.devices.model import Device, Survey
-from hotlap.devices.queue import Capacity
+from hotlap.devices.leases.queue import Capacity
+from hotlap.devices.model import Device, DeviceInventory
 from hotlap.devices.visible import still_listed
 
 LEASE_VARIABLE = "HOTLAP_LEASE"
@@ -34,11 +34,11 @@ def capacity() -> Capacity:
 class Hardware:
     def __init__(self, declared: Sequence[DeclaredDevice]) -> None:
         self._declared = declared
-        self._latest = (-float("inf"), Survey())
+        self._latest = (-float("inf"), DeviceInventory())
         self._looking = asyncio.Lock()
 
     @cached_property
-    def found(self) -> Survey:
+    def found(self) -> DeviceInventory:
         """As it was when first asked for."""
         if not (lease := os.environ.get(LEASE_VARIABLE)):
             return survey(self._declared, os.environ)
@@ -48,9 +48,9 @@ class Hardware:
             raise HotlapError(f"{LEASE_VARIABLE} is not as Hotlap set it; unset it") from None
         # No readings: the outer job may be using them itself, and would be waited for in vain.
         nodes = tuple(node for device in leased for node in device.nodes)
-        return Survey(still_listed(leased, os.environ), nodes)
+        return DeviceInventory(still_listed(leased, os.environ), nodes)
 
-    def described(self) -> Survey:
+    def described(self) -> DeviceInventory:
         """With the drivers' versions, which a lease does not pass on."""
         if not os.environ.get(LEASE_VARIABLE):
             return self.found

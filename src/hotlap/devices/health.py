@@ -14,7 +14,7 @@ def fault_of(device: Device | None) -> str:
     return device.reading.fault if device.reading else ""
 
 
-def trouble_with(device: Device | None) -> str:
+def why_unusable(device: Device | None) -> str:
     """Why a device that no job holds cannot be used; empty if it can."""
     if device is None or device.reading is None or device.reading.fault:
         return fault_of(device)

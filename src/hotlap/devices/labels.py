@@ -21,13 +21,13 @@ _STANDARD = r"(ubuntu|macos|windows)-(latest|[\d.]+)(-arm)?|self-hosted|linux|ma
 _MAKERS = {"nvidia", "tesla", "geforce", "amd", "instinct", "radeon", "intel", "google", "tpu"}
 
 
-class Wish(Struct, frozen=True):
+class DeviceRequest(Struct, frozen=True):
     kind: str  # "gpu" for a GPU of no named maker
     count: int = 1
     model: str = ""
 
 
-def read_labels(names: Sequence[str]) -> Wish | None:
+def read_labels(names: Sequence[str]) -> DeviceRequest | None:
     """What a job's labels and the name of its group ask for, if any accelerator."""
     if all(re.fullmatch(_STANDARD, name.lower()) for name in names):
         return None
@@ -38,7 +38,7 @@ def read_labels(names: Sequence[str]) -> Wish | None:
     if not kind:
         return None
     count = _stated_count(text) or (machine.count if machine else _implied_count(text, kind))
-    return Wish(kind, count, machine.model if machine else _model(text, kind))
+    return DeviceRequest(kind, count, machine.model if machine else _model(text, kind))
 
 
 def is_model(wanted: str, device_model: str) -> bool:
@@ -90,14 +90,14 @@ def _plain(label: str) -> str:
     return re.sub(rf"\b({_DEVICE})-?x([1-8]|16)\b", r"\2x-\1", label)
 
 
-def _cloud_machine(text: str) -> Wish | None:
+def _cloud_machine(text: str) -> DeviceRequest | None:
     for series, size in _cloud_sizes(text):
         if series:
-            return Wish(series.kind, series.counts.get(size, 1), series.model)
+            return DeviceRequest(series.kind, series.counts.get(size, 1), series.model)
     return None
 
 
-def _cloud_sizes(text: str) -> Iterator[tuple[catalogue.Series | None, str]]:
+def _cloud_sizes(text: str) -> Iterator[tuple[catalogue.InstanceSeries | None, str]]:
     for name, size in re.findall(r"\b((?:p6-)?\w+)-(\d*xlarge|metal)\b", text):
         yield catalogue.AWS_SERIES.get(name), size
     # A short name such as g5 or p3 means too many other things to count without a size.

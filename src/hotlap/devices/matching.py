@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from hotlap.common.formatting import counted
 from hotlap.config import Runner
 from hotlap.devices.hardware import capacity
-from hotlap.devices.labels import Wish, is_model, read_labels
-from hotlap.devices.model import Device, Survey
-from hotlap.devices.queue import Capacity, Need
+from hotlap.devices.labels import DeviceRequest, is_model, read_labels
+from hotlap.devices.leases.queue import Capacity, Need
+from hotlap.devices.model import Device, DeviceInventory
 
 _GPU_KINDS = ("cuda", "rocm", "xpu", "mps")
 
@@ -36,7 +36,7 @@ def find_runner(runners: Sequence[Runner], labels: Sequence[str], group: str) ->
 def match(
     names: Sequence[str],
     runner: Runner | None,
-    survey: Survey,
+    survey: DeviceInventory,
     *,
     cpu: bool = False,
     here: Capacity | None = None,
@@ -71,14 +71,14 @@ def match(
     )
 
 
-def _wish(names: Sequence[str], runner: Runner | None, has_devices: bool) -> Wish:
+def _wish(names: Sequence[str], runner: Runner | None, has_devices: bool) -> DeviceRequest:
     labelled = read_labels(names)
     if runner is None:
-        return labelled or Wish("", 0)
+        return labelled or DeviceRequest("", 0)
     wants_one = has_devices or runner.kind or runner.model or runner.device_memory
-    wish = labelled or Wish("", 1 if wants_one else 0)
+    wish = labelled or DeviceRequest("", 1 if wants_one else 0)
     count = wish.count if runner.devices is None else runner.devices
-    return Wish(runner.kind or wish.kind, count, wish.model)
+    return DeviceRequest(runner.kind or wish.kind, count, wish.model)
 
 
 def _lack_of_host(rule: Runner, here: Capacity) -> str:

@@ -29,7 +29,7 @@ class Device(Struct, frozen=True):
         return f"{self.kind}:{self.lock_id or self.id}"
 
 
-class Survey(Struct, frozen=True):
+class DeviceInventory(Struct, frozen=True):
     devices: tuple[Device, ...] = ()  # those that Hotlap may use
     nodes: tuple[str, ...] = ()  # of every device, even those that it may not
     versions: dict[str, str] = {}  # "nvidia" and "amdgpu" drivers; the newest "cuda" that runs

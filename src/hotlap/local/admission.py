@@ -5,8 +5,8 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
 
-from hotlap.devices.pool import Lease, Pool
-from hotlap.devices.queue import Need
+from hotlap.devices.leases.pool import Lease, Pool
+from hotlap.devices.leases.queue import Need
 from hotlap.worker.fit import Fitter
 
 # Jobs wait on downloads and on each other, so even a small machine runs several.

@@ -5,7 +5,7 @@ from typing import Any
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Context, Value, parse, to_text, walk
-from hotlap.sandbox.inside import globs
+from hotlap.sandbox.inside.tasks import globs
 from hotlap.source.change import NO_COMMIT, Change
 from hotlap.source.github_context import github_context
 from hotlap.source.payloads import make_payload

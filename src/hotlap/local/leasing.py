@@ -13,12 +13,12 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
 from hotlap.devices.hardware import hardware_here
-from hotlap.devices.ledger import Ledger
+from hotlap.devices.leases.folder import LeaseFolder
+from hotlap.devices.leases.pool import Lease, Pool
+from hotlap.devices.leases.queue import Need
 from hotlap.devices.matching import match
-from hotlap.devices.pool import Lease, Pool
-from hotlap.devices.queue import Need
-from hotlap.sandbox.devices import View
-from hotlap.sandbox.place import inside_arguments, own_python
+from hotlap.sandbox.devices import JobDevices
+from hotlap.sandbox.target import inside_arguments, own_python
 from hotlap.sandbox.wrappers import write_lease_wrapper
 
 Tell = Callable[[str], None]
@@ -34,25 +34,27 @@ def run_leased(wanted: Runner, argv: Sequence[str], tell: Tell) -> int:
     found = match((), wanted, hardware.found)
     if found.unavailable:
         raise HotlapError(f"cannot lease for {argv[0]}: {found.unavailable}")
-    with contextlib.closing(Pool(hardware, Ledger())) as pool:
+    with contextlib.closing(Pool(hardware, LeaseFolder())) as pool:
         return asyncio.run(_run(pool, found.need, argv, tell))
 
 
 async def _run(pool: Pool, need: Need, argv: Sequence[str], tell: Tell) -> int:
     # Every user can read the holder's name, and arguments may be secret.
     async with pool.lease(need, os.path.basename(argv[0]), tell) as lease:
-        view = View(lease.devices, pool.hardware.found, Path(tempfile.mkdtemp(prefix="hotlap-")))
+        view = JobDevices(
+            lease.devices, pool.hardware.found, Path(tempfile.mkdtemp(prefix="hotlap-"))
+        )
         return _supervise(lease, view, argv)
 
 
-def _supervise(lease: Lease, view: View, argv: Sequence[str]) -> int:
+def _supervise(lease: Lease, view: JobDevices, argv: Sequence[str]) -> int:
     env = {**os.environ, **view.env()}
     if programs := write_lease_wrapper(view, shutil.which("docker")):
         env["PATH"] = f"{programs}{os.pathsep}{env.get('PATH', os.defpath)}"
     reading, writing = os.pipe()
     for file in (lease.lock, writing):
         os.set_inheritable(file, True)
-    holder = [own_python(), *inside_arguments("holder"), str(view.job_dir), str(writing)]
+    holder = [own_python(), *inside_arguments("leased_command"), str(view.job_dir), str(writing)]
     subprocess.Popen([*holder, *argv], env=env, close_fds=False)  # as `env` would pass them on
     # The command may be running, and be signalled, before its id has been read.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)

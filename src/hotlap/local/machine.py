@@ -10,10 +10,9 @@ from hotlap.local.project import Project
 from hotlap.runner.setting import Machine
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
-from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.sandbox.mounts import Sandbox, plan_sandbox, read_shares
-from hotlap.sandbox.probe import SandboxProbe
-from hotlap.sandbox.removal import Bin
+from hotlap.sandbox.removal import BackgroundRemover
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
 from hotlap.store.folders import use_downloads
@@ -42,7 +41,7 @@ class MachineSetUp:
         return Machine(
             home=settings.home,
             launcher=self._launcher,
-            bin=Bin(),
+            bin=BackgroundRemover(),
             env=env,
             remotes=remotes,
             sandbox=self._sandbox(env, docker, snapshot) if is_isolated else None,

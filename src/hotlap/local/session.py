@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from hotlap import events
 from hotlap.common.masking import Masker
-from hotlap.devices.ledger import Ledger
-from hotlap.devices.pool import Pool
+from hotlap.devices.leases.folder import LeaseFolder
+from hotlap.devices.leases.pool import Pool
 from hotlap.engine.machine import Engine
 from hotlap.local.admission import Admission
 from hotlap.local.driver import Driver
@@ -88,7 +88,7 @@ class Session:
         machine = self.set_up.machine(self.remotes, snapshot)
         fitter = Fitter(machine.hardware, machine.runners, machine.platforms, machine.cpu)
         limit = self._project.request.concurrent_jobs or self._project.settings.concurrent_jobs
-        with closing(machine.bin), closing(Pool(machine.hardware, Ledger())) as pool:
+        with closing(machine.bin), closing(Pool(machine.hardware, LeaseFolder())) as pool:
             yield machine, Admission(pool, fitter, limit)
 
     def for_jobs(self, run: int, recipe: Recipe, emit: events.Emit) -> Run:

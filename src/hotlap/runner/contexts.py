@@ -104,7 +104,7 @@ def runner_variables(job: JobState, scope: Scope) -> dict[str, str]:
 
 def _hasher(job: JobState) -> Callable[..., str]:
     def hash_files(*arguments: Value) -> str:
-        from hotlap.sandbox.inside import globs
+        from hotlap.sandbox.inside.tasks import globs
 
         texts = [to_text(argument) for argument in arguments]
         follow_links = texts[0].lower() == "--follow-symbolic-links"

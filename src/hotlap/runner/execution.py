@@ -8,7 +8,7 @@ import signal
 from collections.abc import Callable
 
 from hotlap.common.errors import HotlapError
-from hotlap.sandbox.place import Command, Place, Process
+from hotlap.sandbox.target import Command, ExecutionTarget, RunningCommand
 
 INTERRUPT_GRACE = 7.5
 TERMINATE_GRACE = 2.5
@@ -80,7 +80,7 @@ class Executor:
         self._failed = failed
         self._open: list[Stream] = []
 
-    async def execute(self, place: Place, command: Command, sink: Sink) -> int:
+    async def execute(self, place: ExecutionTarget, command: Command, sink: Sink) -> int:
         reading, writing = os.pipe()
         try:
             process = place.start(command, writing)
@@ -96,7 +96,7 @@ class Executor:
         await stream.ends_within(_LINGER)
         return status
 
-    async def output_of(self, place: Place, command: Command) -> str:
+    async def output_of(self, place: ExecutionTarget, command: Command) -> str:
         """The output of a tool that Hotlap relies on. Raises HotlapError if the tool fails."""
         blocks: list[bytes] = []
         status = await self.execute(place, command, blocks.append)
@@ -111,7 +111,7 @@ class Executor:
             self._open.pop().close()
 
 
-async def _stop(process: Process, stream: Stream) -> None:
+async def _stop(process: RunningCommand, stream: Stream) -> None:
     """Unlike GitHub, signals every process of the command, so that all can clean up."""
     try:
         await process.signal(signal.SIGINT)

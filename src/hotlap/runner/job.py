@@ -12,7 +12,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
 from hotlap.common.job_dir import INPUTS
 from hotlap.common.masking import Masker
-from hotlap.devices.pool import Lease
+from hotlap.devices.leases.pool import Lease
 from hotlap.devices.usage import measured
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec

@@ -21,9 +21,9 @@ from hotlap.runner.execution import Executor
 from hotlap.runner.matchers import Matcher
 from hotlap.runner.setting import Machine, Run
 from hotlap.runner.step_log import StepLog
-from hotlap.sandbox.devices import View
+from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JobFolder
-from hotlap.sandbox.place import Place
+from hotlap.sandbox.target import ExecutionTarget
 from hotlap.workflow.model import Origin, Step
 
 if TYPE_CHECKING:
@@ -104,10 +104,12 @@ class JobState(Struct):
     run: Run
     machine: Machine
     folder: JobFolder
-    place: Place
-    outside: Callable[[], Awaitable[Place]]  # the machine itself, whatever the job's place
+    place: ExecutionTarget
+    outside: Callable[
+        [], Awaitable[ExecutionTarget]
+    ]  # the machine itself, whatever the job's place
     placement_env: dict[str, str]  # what it gets in any place
-    view: View
+    view: JobDevices
     cleanup: AsyncExitStack
     executor: Executor
     interrupts: Interrupts

@@ -7,16 +7,16 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from hotlap.config import Runner
+from hotlap.devices.leases.pool import Lease
 from hotlap.devices.matching import find_runner
-from hotlap.devices.pool import Lease
 from hotlap.engine.spec import JobSpec
 from hotlap.runner.setting import Machine, Run
-from hotlap.sandbox.devices import View
+from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.discarded_writes import discarded_writes
 from hotlap.sandbox.docker.cleanup import remember_daemon
 from hotlap.sandbox.folder import JobFolder, kill_processes
-from hotlap.sandbox.host import Host
-from hotlap.sandbox.place import Place
+from hotlap.sandbox.host import HostTarget
+from hotlap.sandbox.target import ExecutionTarget
 from hotlap.sandbox.wrappers import reported_notes, write_wrappers
 
 
@@ -39,11 +39,11 @@ class Placement:
         self._lease = lease
         self._cleanup = cleanup
         self._killed = killed
-        self._own: Host | None = None
-        self._outside: Place | None = None
+        self._own: HostTarget | None = None
+        self._outside: ExecutionTarget | None = None
         self._opening = asyncio.Lock()
         found, is_sandboxed = machine.hardware.found, machine.sandbox is not None
-        self.view = View(lease.devices, found, folder.job_dir, is_sandboxed, machine.cpu)
+        self.view = JobDevices(lease.devices, found, folder.job_dir, is_sandboxed, machine.cpu)
         runner = find_runner(machine.runners, spec.runs_on.labels, spec.runs_on.group) or Runner()
         self.env = {  # what the job gets in any place
             **{name: text.replace("{slot}", str(lease.slot)) for name, text in runner.env.items()},
@@ -52,7 +52,7 @@ class Placement:
             "GIT_CONFIG_VALUE_0": str(run.git_config),
         }
 
-    async def open(self) -> Place:
+    async def open(self) -> ExecutionTarget:
         machine, folder, sandbox = self._machine, self._folder, self._machine.sandbox
         env = {**(sandbox.env if sandbox else machine.env), **self.env, **self.view.env()}
         if machine.docker:
@@ -75,7 +75,7 @@ class Placement:
         self._own, self._outside = place, None if sandbox else place
         return place
 
-    async def outside(self) -> Place:
+    async def outside(self) -> ExecutionTarget:
         async with self._opening:
             self._outside = self._outside or await self._keep(self._machine.env, ())
         return self._outside
@@ -87,14 +87,14 @@ class Placement:
         """What the wrappers and the sandbox have to say, once the steps are over."""
         return [*reported_notes(self._folder), *await discarded_writes(self._folder.layer)]
 
-    async def _keep(self, env: Mapping[str, str], sandbox_arguments: tuple[Any, ...]) -> Host:
-        opening = Host.open(self._machine.launcher, env, *sandbox_arguments)
+    async def _keep(self, env: Mapping[str, str], sandbox_arguments: tuple[Any, ...]) -> HostTarget:
+        opening = HostTarget.open(self._machine.launcher, env, *sandbox_arguments)
         host = await self._cleanup.enter_async_context(opening)
         self._killed.add_done_callback(lambda _: host.kill())
         self._cleanup.push_async_callback(self._sweep_without_keeper, host)
         return host
 
-    async def _sweep_without_keeper(self, host: Host) -> None:
+    async def _sweep_without_keeper(self, host: HostTarget) -> None:
         """Only on Linux do a job's orphans become its keeper's children."""
         if host.lost or sys.platform != "linux":
             await asyncio.to_thread(kill_processes, self._folder.job_dir)

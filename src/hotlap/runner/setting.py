@@ -15,7 +15,7 @@ from hotlap.runner.storage import Storage
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.launcher import Launcher
 from hotlap.sandbox.mounts import Sandbox
-from hotlap.sandbox.removal import Bin
+from hotlap.sandbox.removal import BackgroundRemover
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
 
@@ -23,7 +23,7 @@ from hotlap.source.snapshot import Snapshot
 class Machine(Struct, frozen=True):
     home: Path
     launcher: Launcher
-    bin: Bin
+    bin: BackgroundRemover
     env: Mapping[str, str]
     remotes: Remotes
     sandbox: Sandbox | None

@@ -15,8 +15,14 @@ from hotlap.runner.execution import Sink
 from hotlap.runner.job_state import Exports, Frame, JobState, Stage, Work
 from hotlap.runner.output import OutputReader
 from hotlap.runner.step_log import StepLog
-from hotlap.sandbox.devices import narrowed
-from hotlap.sandbox.place import RUNNER_PACKAGE, Command, Place, inside_arguments, own_python
+from hotlap.sandbox.devices import narrow_device_lists
+from hotlap.sandbox.target import (
+    SANDBOX_PACKAGE,
+    Command,
+    ExecutionTarget,
+    inside_arguments,
+    own_python,
+)
 from hotlap.workflow.model import Step
 from hotlap.workflow.nodes import Expression
 
@@ -90,7 +96,7 @@ class StepRun:
     def variables(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The whole environment of the step's commands."""
         env = {**self.place.env, **self.own_variables(), **(extra or {})}
-        env |= narrowed(env, self.place.env, self.job.note)
+        env |= narrow_device_lists(env, self.place.env, self.job.note)
         folders = [*self.added_path(), env.get("PATH", _DEFAULT_PATH)]
         return env | {"PATH": os.pathsep.join(filter(None, folders))}
 
@@ -101,7 +107,7 @@ class StepRun:
         command = Command(argv, os.path.join(self.workspace, folder), self.variables(env))
         return await self.run(command, OutputReader(self))
 
-    async def run(self, command: Command, sink: Sink, place: Place | None = None) -> int:
+    async def run(self, command: Command, sink: Sink, place: ExecutionTarget | None = None) -> int:
         return await self.job.executor.execute(place or self.place, command, sink)
 
     async def capture(
@@ -111,13 +117,13 @@ class StepRun:
         command = Command(argv, os.path.join(self.workspace, folder), self.variables(env))
         return await self.output_of(command)
 
-    async def output_of(self, command: Command, place: Place | None = None) -> str:
+    async def output_of(self, command: Command, place: ExecutionTarget | None = None) -> str:
         return await self.job.executor.output_of(place or self.place, command)
 
     async def run_inside(self, module: str, *arguments: str) -> None:
         python = await self.place.program(own_python())
         await self.capture(
-            [*python, *inside_arguments(module, self.place.path(RUNNER_PACKAGE)), *arguments]
+            [*python, *inside_arguments(module, self.place.path(SANDBOX_PACKAGE)), *arguments]
         )
 
     async def call_inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -126,7 +132,7 @@ class StepRun:
         module = function.__module__.rpartition(".")[2]
         file.write_text(json.dumps([module, function.__name__, arguments]))
         file.chmod(0o666)
-        await self.run_inside("tasks", self.place.path(file))
+        await self.run_inside("tasks.call", self.place.path(file))
         answer = json.loads(self.job.readable(file).read_text())
         if "error" in answer:
             raise HotlapError(answer["error"])

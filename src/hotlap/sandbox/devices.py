@@ -7,16 +7,16 @@ from msgspec import Struct
 
 from hotlap.devices import visible
 from hotlap.devices.hardware import LEASE_VARIABLE, describe_lease
-from hotlap.devices.ledger import FOLDER_VARIABLE
-from hotlap.devices.model import Device, Survey
-from hotlap.sandbox.inside.docker_devices import Leased, within
+from hotlap.devices.leases.folder import FOLDER_VARIABLE
+from hotlap.devices.model import Device, DeviceInventory
+from hotlap.sandbox.inside.docker.devices import ContainerLease, select_in_lease
 
 _CUDA, _HIP = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 
 
-class View(Struct, frozen=True):
+class JobDevices(Struct, frozen=True):
     devices: Sequence[Device]
-    machine: Survey
+    machine: DeviceInventory
     job_dir: Path
     is_sandboxed: bool = False
     cpu: bool = False
@@ -32,8 +32,8 @@ class View(Struct, frozen=True):
     def hidden_nodes(self) -> list[str]:
         return [node for node in self.machine.nodes if node not in self._nodes()]
 
-    def for_containers(self) -> Leased:
-        return Leased(
+    def for_containers(self) -> ContainerLease:
+        return ContainerLease(
             cpu=self.cpu,
             kind=self.devices[0].kind if self.devices else "",
             ids=[device.id for device in self.devices],
@@ -51,7 +51,7 @@ class View(Struct, frozen=True):
         return list(dict.fromkeys(node for device in self.devices for node in device.nodes))
 
 
-def narrowed(
+def narrow_device_lists(
     wanted: Mapping[str, str], lease_env: Mapping[str, str], note: Callable[[str], None]
 ) -> dict[str, str]:
     """The lists of devices that a workflow sets, as they read within the lease."""
@@ -59,7 +59,7 @@ def narrowed(
     for name in visible.LISTS:
         if name in wanted and wanted[name] != lease_env.get(name, wanted[name]):
             lease = list(filter(None, lease_env[name].split(",")))
-            chosen = within(wanted[name], lease)
+            chosen = select_in_lease(wanted[name], lease)
             lists[name] = ",".join(chosen)
             if wanted[name] not in ("", "-1") and len(chosen) <= wanted[name].count(","):
                 note(f"{name}={wanted[name]} names more than the job's lease of {len(lease)}")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hotlap.common.threads import in_daemon_thread
 from hotlap.sandbox.docker import cleanup
-from hotlap.sandbox.removal import Bin, remove_tree
+from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 
 JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
 
@@ -49,7 +49,9 @@ class JobFolder:
 
 
 @contextlib.asynccontextmanager
-async def claim_folder(home: Path, repository_name: str, bin_: Bin) -> AsyncIterator[JobFolder]:
+async def claim_folder(
+    home: Path, repository_name: str, bin_: BackgroundRemover
+) -> AsyncIterator[JobFolder]:
     """The lowest free slot, so that paths in caches mostly stay the same from run to run."""
     (slots := home / "work").mkdir(exist_ok=True)
     for number in itertools.count():
@@ -63,7 +65,11 @@ async def claim_folder(home: Path, repository_name: str, bin_: Bin) -> AsyncIter
 
 @contextlib.asynccontextmanager
 async def claim_slot(
-    home: Path, repository_name: str, bin_: Bin, number: int, waiting: Callable[[], None]
+    home: Path,
+    repository_name: str,
+    bin_: BackgroundRemover,
+    number: int,
+    waiting: Callable[[], None],
 ) -> AsyncIterator[JobFolder]:
     """One certain slot, as soon as it is free."""
     slot = home / "work" / str(number)
@@ -80,7 +86,7 @@ async def claim_slot(
 
 
 @contextlib.asynccontextmanager
-async def _occupied(folder: JobFolder, bin_: Bin) -> AsyncIterator[None]:
+async def _occupied(folder: JobFolder, bin_: BackgroundRemover) -> AsyncIterator[None]:
     if folder.slot.exists():
         await asyncio.to_thread(_clear_after_kill, folder)
     began = time.monotonic()

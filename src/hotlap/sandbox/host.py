@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hotlap.common.errors import HotlapError
-from hotlap.sandbox.inside import wire
+from hotlap.sandbox.inside.supervisor import messages
 from hotlap.sandbox.launcher import Launcher
-from hotlap.sandbox.place import Command, inside_arguments, own_python
+from hotlap.sandbox.target import Command, inside_arguments, own_python
 
 _KILLED = 137
 
@@ -33,7 +33,7 @@ class _Answer:
 
 
 class _Process:
-    def __init__(self, place: "Host", number: int, status: _Answer) -> None:
+    def __init__(self, place: "HostTarget", number: int, status: _Answer) -> None:
         self._place = place
         self._number = number
         self._status = status
@@ -48,7 +48,7 @@ class _Process:
         self._place.send(("signal", self._number, int(number)))
 
 
-class Host:
+class HostTarget:
     default_shell = "bash"
 
     def __init__(self, launcher: Launcher, channel: socket.socket, env: Mapping[str, str]) -> None:
@@ -70,7 +70,7 @@ class Host:
     @contextlib.asynccontextmanager
     async def open(
         cls, launcher: Launcher, env: Mapping[str, str], *request: Any
-    ) -> AsyncIterator["Host"]:
+    ) -> AsyncIterator["HostTarget"]:
         """When the block ends, so has every process that was started here."""
         place = cls(launcher, launcher.keeper(*request), env)
         try:
@@ -116,10 +116,10 @@ class Host:
     def send(self, message: tuple[Any, ...], file: int | None = None) -> None:
         if not self._closing:  # By now the channel may be another job's.
             with contextlib.suppress(OSError):  # If the keeper has gone, _receive will find out.
-                wire.send(self._channel, message, file)
+                messages.send(self._channel, message, file)
 
     def _receive(self) -> None:
-        match wire.receive(self._channel)[0]:
+        match messages.receive(self._channel)[0]:
             case ("ready", *refusal):
                 if not self._ready.done():
                     self._ready.set_result("".join(refusal))

@@ -3,12 +3,15 @@
 import contextlib
 import socket
 import subprocess
+import sys
 from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from hotlap.common.errors import HotlapError
-from hotlap.sandbox.inside import wire
-from hotlap.sandbox.place import inside_arguments, own_python
+from hotlap.sandbox.inside.supervisor import messages
+from hotlap.sandbox.target import inside_arguments, own_python
 
 
 class Launcher:
@@ -24,7 +27,7 @@ class Launcher:
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [own_python(), *inside_arguments("launcher")],
+                [own_python(), *inside_arguments("supervisor.launcher")],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -39,13 +42,13 @@ class Launcher:
         while sandbox_arguments and self._free:
             channel = self._free.pop()
             with contextlib.suppress(OSError):
-                wire.send(channel, request)
+                messages.send(channel, request)
                 return channel
             channel.close()
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                wire.send(self._channel, request, theirs.fileno())
+                messages.send(self._channel, request, theirs.fileno())
             except OSError:
                 ours.close()
                 raise HotlapError("Hotlap's process launcher was killed; run again") from None
@@ -62,3 +65,28 @@ class Launcher:
         for channel in (*self._free, self._channel):
             channel.close()
         self._process.wait()
+
+
+class SandboxProbe:
+    def __init__(self, launcher: Launcher, scratch: Path) -> None:
+        """Begins the trial, which goes on beside other work, and writes nothing to `scratch`."""
+        self._launcher = launcher
+        self._channel = None
+        if sys.platform == "linux":
+            mounts = [("require_copy", "/hotlap-probe", "")]
+            self._channel = launcher.keeper(str(scratch), mounts, [], {}, True)
+            with contextlib.suppress(OSError):  # It has refused already.
+                messages.send(self._channel, ("end",))
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        if self._channel is None:
+            return "it needs Linux"
+        answer = messages.receive(self._channel)[0]
+        if messages.receive(self._channel)[0] == ("free",):
+            self._launcher.take_back(self._channel)
+        else:
+            self._channel.close()
+        if not answer:
+            return "its first process could not start"
+        return str(answer[1]) if answer[1:] else None

@@ -15,8 +15,8 @@ from hotlap.common.errors import HotlapError
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.git_credentials import configs_without_credentials
 from hotlap.sandbox.inside.paths import is_within
-from hotlap.sandbox.place import RUNNER_PACKAGE, own_python
 from hotlap.sandbox.removal import remove_tree
+from hotlap.sandbox.target import SANDBOX_PACKAGE, own_python
 
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/hub
     .aws .azure .config/gcloud .boto .s3cfg .oci .config/rclone .kube .vault-token
@@ -188,7 +188,7 @@ def _outermost(paths: list[str], covered: list[str]) -> list[str]:
 
 def _tools(env: Mapping[str, str], covered: list[str]) -> Iterator[str]:
     """Hotlap, the tools on PATH with the installations around them, and what settings point at."""
-    yield from map(os.path.realpath, (str(RUNNER_PACKAGE.parent), sys.prefix, sys.base_prefix))
+    yield from map(os.path.realpath, (str(SANDBOX_PACKAGE.parent), sys.prefix, sys.base_prefix))
     yield os.path.dirname(own_python())
     named = (part for name, text in env.items() if name != "TMPDIR" for part in text.split(":"))
     for path in {os.path.realpath(part) for part in named if part.startswith("/")}:

@@ -11,7 +11,7 @@ from pathlib import Path
 _GATHER_SECONDS = 0.25
 
 
-class Bin:
+class BackgroundRemover:
     """Removes folders while the next jobs run. The event loop waits for that before it closes."""
 
     def __init__(self) -> None:

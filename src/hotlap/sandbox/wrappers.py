@@ -8,17 +8,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hotlap.common.files import write_file
-from hotlap.sandbox.devices import View
+from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JobFolder
-from hotlap.sandbox.inside.wrapper import CONTAINER_FACTS
-from hotlap.sandbox.place import inside_arguments, own_python
+from hotlap.sandbox.inside.wrapped_job import CONTAINER_FACTS
+from hotlap.sandbox.target import inside_arguments, own_python
 
 _PACKAGE_MANAGERS = """apt apt-get aptitude apt-key apt-mark add-apt-repository apt-add-repository
     dpkg yum dnf rpm zypper apk pacman snap ldconfig update-alternatives"""
 
 
 def write_wrappers(
-    folder: JobFolder, docker: str | None, real_paths: Mapping[str, str], label: str, view: View
+    folder: JobFolder,
+    docker: str | None,
+    real_paths: Mapping[str, str],
+    label: str,
+    view: JobDevices,
 ) -> Path:
     """The folder to put first on PATH. `real_paths` is empty without a sandbox."""
     programs, managers = folder.job_dir / "bin", folder.job_dir / "sudo-bin"
@@ -32,7 +36,7 @@ def write_wrappers(
     return programs
 
 
-def write_lease_wrapper(view: View, docker: str | None) -> Path | None:
+def write_lease_wrapper(view: JobDevices, docker: str | None) -> Path | None:
     """The same for `hotlap lease`, which only narrows what containers get."""
     script = _write_wrapper(view, {"id": os.urandom(4).hex(), "docker": docker, "only_lease": True})
     if docker is None:
@@ -42,7 +46,7 @@ def write_lease_wrapper(view: View, docker: str | None) -> Path | None:
 
 
 def write_container_wrapper(
-    folder: JobFolder, command: list[str], facts: Mapping[str, object], view: View
+    folder: JobFolder, command: list[str], facts: Mapping[str, object], view: JobDevices
 ) -> Path:
     """The script that stands for `docker` in the job's container, where `command` starts it."""
     lease = view.for_containers()
@@ -64,7 +68,7 @@ def reported_notes(folder: JobFolder) -> list[str]:
         return []
 
 
-def _write_wrapper(view: View, facts: Mapping[str, object]) -> Path:
+def _write_wrapper(view: JobDevices, facts: Mapping[str, object]) -> Path:
     whole = {**facts, "lease": view.for_containers()}
     write_file(f"{view.job_dir}/wrappers.json", json.dumps(whole).encode())
     command = [own_python(), *inside_arguments("wrapper"), str(view.job_dir)]

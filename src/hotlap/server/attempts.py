@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from hotlap import events
 from hotlap.common.errors import HotlapError
-from hotlap.devices.queue import Ticket
+from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.messages import JobEnded
 from hotlap.server.queue import Queue
 from hotlap.store.artifacts import KNOWN_ID, delete_artifact
@@ -53,7 +53,7 @@ class Attempts:
         self._limit = limit
         self._recorder = Recorder(database)
 
-    def begin(self, run: int, job: int, worker: str, claim: Ticket) -> Attempt:
+    def begin(self, run: int, job: int, worker: str, claim: LeaseTicket) -> Attempt:
         row = self._database.rows(
             "INSERT INTO attempts (run, job, number, worker, claim, started) SELECT ?1, ?2, "
             "count(*) + 1, ?3, ?4, ?5 FROM attempts WHERE run = ?1 AND job = ?2 "
@@ -73,12 +73,12 @@ class Attempts:
     def of_run(self, run: int) -> list[Attempt]:
         return self._select("run = ? ORDER BY id", run)
 
-    def claims(self) -> dict[str, list[Ticket]]:
+    def claims(self) -> dict[str, list[LeaseTicket]]:
         """What is reserved on each worker."""
-        held: dict[str, list[Ticket]] = {}
+        held: dict[str, list[LeaseTicket]] = {}
         query = "SELECT worker, claim FROM attempts WHERE outcome IS NULL"
         for worker, claim in self._database.rows(query):
-            held.setdefault(worker, []).append(msgspec.json.decode(claim, type=Ticket))
+            held.setdefault(worker, []).append(msgspec.json.decode(claim, type=LeaseTicket))
         return held
 
     def record(self, attempt: int, batch: int, happened: Sequence[events.RunEvent]) -> None:

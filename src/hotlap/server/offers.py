@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from hotlap.config import Runner
+from hotlap.devices.leases.queue import Capacity, LeaseTicket, Need, grant
 from hotlap.devices.matching import Match, find_runner, match
-from hotlap.devices.model import Survey
-from hotlap.devices.queue import Capacity, Need, Ticket, grant
+from hotlap.devices.model import DeviceInventory
 from hotlap.engine.spec import RunsOn
 from hotlap.planning.platforms import why_unavailable
 
@@ -17,7 +17,7 @@ class Offer(Struct, frozen=True):
     system: str
     arch: str
     capacity: Capacity
-    survey: Survey
+    survey: DeviceInventory
     slots: int  # how many jobs it takes at once
     counts_all: bool  # whether jobs with devices count towards that
     runners: tuple[Runner, ...] = ()
@@ -38,18 +38,18 @@ class Offer(Struct, frozen=True):
             return Match(unavailable=found.note.partition(";")[0])
         return found
 
-    def claim(self, need: Need, held: Sequence[Ticket]) -> Ticket | None:
+    def claim(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket | None:
         """What the job would hold here beside the others, if there is room for it now."""
         counted = [one for one in held if self._counts(one.need)]
         if self.is_draining or (self._counts(need) and len(counted) >= self.slots):
             return None
-        return next(iter(grant([*held, Ticket("", need)], self.capacity, self.taken)), None)
+        return next(iter(grant([*held, LeaseTicket("", need)], self.capacity, self.taken)), None)
 
-    def save(self, need: Need, held: Sequence[Ticket]) -> Ticket:
+    def save(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket:
         """Stands for a job that has no room yet, and keeps from others what it could use so far."""
         busy = {*self.taken, *(key for one in held for key in one.devices)}
         free = [key for key in need.choices if key not in busy]
-        return Ticket("", need, slot=-1, devices=tuple(free[: need.count]))
+        return LeaseTicket("", need, slot=-1, devices=tuple(free[: need.count]))
 
     def _counts(self, need: Need) -> bool:
         return self.counts_all or not need.count

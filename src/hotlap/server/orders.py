@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec import structs
 
-from hotlap.devices.queue import Ticket
+from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.spec import JobSpec
 from hotlap.runner.contexts import granted_secrets
 from hotlap.server.attempts import Attempt
@@ -53,7 +53,7 @@ class Orders:
             attempt=attempt.id,
             run=attempt.run,
             spec=structs.replace(spec, grants=(), job=job, contexts=contexts),
-            need=msgspec.json.decode(claim, type=Ticket).need,
+            need=msgspec.json.decode(claim, type=LeaseTicket).need,
             source=plan.source,
             refs=dict(self._refs_of(plan.source)),
             trust=plan.trust,

@@ -9,7 +9,7 @@ import zstandard
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
-from hotlap.devices.queue import Need
+from hotlap.devices.leases.queue import Need
 from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import JobSpec

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hotlap.common.formatting import counted
-from hotlap.devices.queue import PATIENCE, Need, Ticket
+from hotlap.devices.leases.queue import PATIENCE, LeaseTicket, Need
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
 from hotlap.server.attempts import Attempt, Attempts
@@ -106,7 +106,7 @@ class Scheduler:
             blocked.append(one)
         return False
 
-    def _save_up(self, job: _Candidate, claims: dict[str, list[Ticket]]) -> None:
+    def _save_up(self, job: _Candidate, claims: dict[str, list[LeaseTicket]]) -> None:
         """It keeps to one worker, or what it had saved would go to others at each change."""
         if not (able := self._able(job.needs)):
             return
@@ -120,14 +120,14 @@ class Scheduler:
         """The workers that would have room once their jobs had ended."""
         return [name for name, need in needs.items() if self.offers[name].claim(need, [])]
 
-    def _load(self, name: str, claims: dict[str, list[Ticket]]) -> float:
+    def _load(self, name: str, claims: dict[str, list[LeaseTicket]]) -> float:
         return len(claims.get(name, ())) / self.offers[name].slots
 
     def _needs(self, runs_on: RunsOn) -> dict[str, Need]:
         matches = ((name, offer.fit(runs_on)) for name, offer in self.offers.items())
         return {name: match.need for name, match in matches if not match.unavailable}
 
-    def _place(self, entry: Entry, worker: str, claim: Ticket, rivals: list[Entry]) -> None:
+    def _place(self, entry: Entry, worker: str, claim: LeaseTicket, rivals: list[Entry]) -> None:
         with self._database.transaction():
             self._queue.place(entry, overtaken=[one for one in rivals if one.id < entry.id])
             attempt = self._attempts.begin(entry.run, entry.job, worker, claim)

@@ -14,9 +14,9 @@ from msgspec import structs
 from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.devices.hardware import Hardware, capacity
-from hotlap.devices.health import trouble_with
-from hotlap.devices.ledger import Ledger
-from hotlap.devices.pool import Pool
+from hotlap.devices.health import why_unusable
+from hotlap.devices.leases.folder import LeaseFolder
+from hotlap.devices.leases.pool import Pool
 from hotlap.engine.messages import JobEnded
 from hotlap.local.admission import USUAL_LIMIT
 from hotlap.planning import platforms
@@ -26,10 +26,9 @@ from hotlap.runner.setting import Machine, Run
 from hotlap.runner.storage import Storage
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
-from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.sandbox.mounts import Mount, Sandbox, plan_sandbox, read_shares
-from hotlap.sandbox.probe import SandboxProbe
-from hotlap.sandbox.removal import Bin, remove_tree
+from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 from hotlap.server.commit_tree import CommitTree
 from hotlap.server.offers import Offer
 from hotlap.server.plans import Order
@@ -59,15 +58,20 @@ def open_station(settings: ServerSettings, scratch: Path) -> Iterator["Station"]
     hardware = Hardware(settings.machine.devices)
     with (
         contextlib.closing(Launcher(host_environment(os.environ))) as launcher,
-        contextlib.closing(Pool(hardware, Ledger())) as pool,
-        contextlib.closing(Bin()) as bin_,
+        contextlib.closing(Pool(hardware, LeaseFolder())) as pool,
+        contextlib.closing(BackgroundRemover()) as bin_,
     ):
         yield Station(settings, scratch, launcher, pool, bin_)
 
 
 class Station:
     def __init__(
-        self, settings: ServerSettings, scratch: Path, launcher: Launcher, pool: Pool, bin_: Bin
+        self,
+        settings: ServerSettings,
+        scratch: Path,
+        launcher: Launcher,
+        pool: Pool,
+        bin_: BackgroundRemover,
     ) -> None:
         self._settings = settings
         self._scratch = scratch
@@ -112,7 +116,7 @@ class Station:
             counts_all=machine.concurrent_jobs is not None,
             runners=tuple(structs.replace(one, env={}) for one in machine.runners),
             platforms=self._settings.platforms,
-            taken=tuple(key for key in others if key in leased or trouble_with(now.get(key))),
+            taken=tuple(key for key in others if key in leased or why_unusable(now.get(key))),
         )
 
     async def carry_out(

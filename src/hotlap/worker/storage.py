@@ -62,7 +62,7 @@ class LocalStorage:
     async def add_artifact(
         self, name: str, file: Path, *, zipped: bool, days: float
     ) -> Artifact | None:
-        from hotlap.sandbox.inside.globs import digest_of
+        from hotlap.sandbox.inside.tasks.globs import digest_of
 
         digest = (await asyncio.to_thread(digest_of, str(file))).hex()
         added = artifacts.add_artifact(self._database, self._run, name, file, digest, zipped, days)

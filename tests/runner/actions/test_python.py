@@ -5,7 +5,7 @@ import pytest
 
 from hotlap.runner.actions.python_request import PythonRequest, versions_in
 from hotlap.runner.actions.versions import satisfies
-from hotlap.sandbox.inside import pythons
+from hotlap.sandbox.inside.tasks import pythons
 
 HERE = "{}.{}".format(*sys.version_info)
 

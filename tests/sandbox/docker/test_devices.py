@@ -8,10 +8,10 @@ import stat
 
 import pytest
 
-from hotlap.devices.model import Device, Survey
-from hotlap.sandbox.devices import View
-from hotlap.sandbox.inside.docker_devices import narrow
-from hotlap.sandbox.inside.docker_options import read_run_arguments
+from hotlap.devices.model import Device, DeviceInventory
+from hotlap.sandbox.devices import JobDevices
+from hotlap.sandbox.inside.docker.devices import narrow_devices
+from hotlap.sandbox.inside.docker.options import read_run_arguments
 from tests.docker import uses_docker
 from tests.project import job, wait_for
 
@@ -23,9 +23,11 @@ NONE = "--env NVIDIA_VISIBLE_DEVICES=void"
 
 
 def narrowed(options, machine, lease, tmp_path, **more):
-    survey = Survey(tuple(machine), tuple(node for one in machine for node in one.nodes))
+    survey = DeviceInventory(tuple(machine), tuple(node for one in machine for node in one.nodes))
     arguments, notes = read_run_arguments([*shlex.split(options), "image", "--gpus", "all"]), []
-    narrow(arguments, View(lease, survey, tmp_path).for_containers(), notes.append, **more)
+    narrow_devices(
+        arguments, JobDevices(lease, survey, tmp_path).for_containers(), notes.append, **more
+    )
     assert arguments.operands == ["image", "--gpus", "all"]
     return shlex.join(arguments.option_words()), notes
 

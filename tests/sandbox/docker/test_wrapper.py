@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from hotlap.sandbox.inside.docker_options import read_run_arguments
+from hotlap.sandbox.inside.docker.options import read_run_arguments
 from tests.docker import uses_docker
 from tests.project import USERS, job, wait_for
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
 from hotlap.fleet.worker.link import Link
-from hotlap.sandbox.inside.globs import digest_of
+from hotlap.sandbox.inside.tasks.globs import digest_of
 from hotlap.worker.reports import KINDS, collect_reports
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.inside import cache_archives
+from hotlap.sandbox.inside.tasks import cache_archives
 
 _ZSTD, _GZIP = "zstd-without-long", "gzip"
 _MAX_KEY = 512

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.place import Command
+from hotlap.sandbox.target import Command
 from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
 from hotlap.source.snapshot import Snapshot, is_partial, is_shallow
 

@@ -14,9 +14,9 @@ from hotlap.runner.docker.client import WORK, Docker
 from hotlap.runner.output import OutputReader
 from hotlap.runner.services.access import open_services
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.docker import carried
+from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.inside.paths import is_within
-from hotlap.sandbox.place import RUNNER_PACKAGE, inside_arguments, own_python
+from hotlap.sandbox.target import SANDBOX_PACKAGE, inside_arguments, own_python
 from hotlap.workflow.nodes import scalars
 from hotlap.workflow.shapes import TEXT, list_of
 from hotlap.workflow.templates import render, render_texts
@@ -34,9 +34,11 @@ async def run_docker_action(step: StepRun, located: Located, entrypoint: str) ->
         arguments = split_words(inputs.get("args", ""))
     command = await _command(docker, image, entrypoint or inputs.get("entrypoint", ""), arguments)
     services = open_services(job)
-    if carried.IS_POSSIBLE:
-        python = carried.with_host_libraries(own_python())
-        forwarder = inside_arguments("forwarder", f"{carried.EXTERNALS}{RUNNER_PACKAGE}")
+    if host_programs.IS_POSSIBLE:
+        python = host_programs.with_host_libraries(own_python())
+        forwarder = inside_arguments(
+            "service_forwarder", f"{host_programs.EXTERNALS}{SANDBOX_PACKAGE}"
+        )
         socket = f"{WORK}/{services.socket.relative_to(job.folder.work)}"
         command = [*python, *forwarder, socket, str(services.port), *command]
     paths = _paths(step)

@@ -9,8 +9,8 @@ from hotlap.common.errors import HotlapError, suggest
 from hotlap.events import Artifact
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.inside import artifact_archives
-from hotlap.sandbox.inside.globs import digest_of
+from hotlap.sandbox.inside.tasks import artifact_archives
+from hotlap.sandbox.inside.tasks.globs import digest_of
 
 # Runs on this machine need no github-token to be read.
 _INPUTS = """name artifact-ids path pattern merge-multiple repository run-id github-token

@@ -29,7 +29,9 @@ async def _service_variables(step: StepRun) -> dict[str, str]:
     step.job.service_user = step.address[0]
     if step.job.has_container and not services.is_forwarded:
         services.is_forwarded = True
-        await step.run_inside("forwarder", step.place.path(services.socket), str(services.port))
+        await step.run_inside(
+            "service_forwarder", step.place.path(services.socket), str(services.port)
+        )
     return services.variables(step.env)
 
 

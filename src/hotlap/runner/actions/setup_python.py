@@ -12,9 +12,9 @@ from hotlap.runner.actions.versions import is_prerelease, numbers
 from hotlap.runner.matchers import Matcher, pattern
 from hotlap.runner.programs import interpreter_folders, own_uv
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.inside import pythons
-from hotlap.sandbox.inside.pythons import Interpreter
-from hotlap.sandbox.place import Command, own_python
+from hotlap.sandbox.inside.tasks import pythons
+from hotlap.sandbox.inside.tasks.pythons import Interpreter
+from hotlap.sandbox.target import Command, own_python
 
 # The token only lifts the rate limit on GitHub's own downloads.
 _INPUTS = """python-version python-version-file architecture cache cache-dependency-path token

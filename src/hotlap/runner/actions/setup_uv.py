@@ -16,7 +16,7 @@ from hotlap.runner.actions.setup_python import TRACEBACKS
 from hotlap.runner.actions.versions import numbers, satisfies
 from hotlap.runner.programs import interpreter_folders, own_uv
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.place import Command, own_python
+from hotlap.sandbox.target import Command, own_python
 from hotlap.sandbox.wrappers import write_script
 
 # The token, the mirror and the two "ignore" inputs are for downloads and warnings that never occur.

@@ -10,7 +10,7 @@ from hotlap.runner.actions.download_artifact import matching
 from hotlap.runner.actions.inputs import Inputs
 from hotlap.runner.step import StepRun
 from hotlap.runner.storage import MAX_RETENTION_DAYS
-from hotlap.sandbox.inside import artifact_archives
+from hotlap.sandbox.inside.tasks import artifact_archives
 
 _COMMON = "name retention-days compression-level include-hidden-files"
 

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.job_state import Checkout, JobState
-from hotlap.sandbox.place import Command
 from hotlap.sandbox.removal import remove_tree
+from hotlap.sandbox.target import Command
 from hotlap.source.snapshot import Snapshot
 
 _SETTINGS = ("safe.directory=*", "core.hooksPath=/dev/null", "maintenance.auto=false")

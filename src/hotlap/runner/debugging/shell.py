@@ -16,7 +16,7 @@ from hotlap.runner.command_files import CommandFiles
 from hotlap.runner.debugging.terminal import on_terminal
 from hotlap.runner.job_state import JobState
 from hotlap.runner.step import StepRun
-from hotlap.sandbox.place import Command
+from hotlap.sandbox.target import Command
 from hotlap.workflow.model import Script, Step
 from hotlap.workflow.templates import render_texts
 

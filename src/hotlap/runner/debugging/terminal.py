@@ -12,12 +12,12 @@ import termios
 import tty
 from collections.abc import Iterator
 
-from hotlap.sandbox.place import Command, Place
+from hotlap.sandbox.target import Command, ExecutionTarget
 
 _BLOCK = 1 << 16
 
 
-async def on_terminal(place: Place, command: Command) -> int:
+async def on_terminal(place: ExecutionTarget, command: Command) -> int:
     near, far = os.openpty()
     with contextlib.ExitStack() as undo:
         for end in (near, far):

@@ -15,13 +15,14 @@ from hotlap.runner.job_state import JobState
 from hotlap.runner.lines import LineBuffer
 from hotlap.runner.programs import find_node, interpreter_folders, own_uv
 from hotlap.runner.step_log import StepLog
-from hotlap.sandbox.docker import carried
+from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.docker.daemon import Daemon
-from hotlap.sandbox.inside import docker_options, docker_volumes
 from hotlap.sandbox.inside.arguments import Arguments
-from hotlap.sandbox.inside.docker_devices import narrow
-from hotlap.sandbox.inside.docker_names import Names
-from hotlap.sandbox.place import Command, Place
+from hotlap.sandbox.inside.docker import options as docker_options
+from hotlap.sandbox.inside.docker import volumes as docker_volumes
+from hotlap.sandbox.inside.docker.devices import narrow_devices
+from hotlap.sandbox.inside.docker.names import DockerNames
+from hotlap.sandbox.target import Command, ExecutionTarget
 
 WORK = "/__w"
 HOME = "/github/home"
@@ -44,7 +45,7 @@ def _fits_a_line(value: str) -> bool:
 
 
 class Docker:
-    def __init__(self, job: JobState, daemon: Daemon, place: Place) -> None:
+    def __init__(self, job: JobState, daemon: Daemon, place: ExecutionTarget) -> None:
         self.job = job
         self.daemon = daemon
         self.place = place
@@ -110,12 +111,12 @@ class Docker:
         except ValueError as error:
             raise HotlapError(f"cannot read the container's options ({error}): {text}") from None
         arguments = docker_options.read_run_arguments([*(f"--volume={v}" for v in volumes), *words])
-        narrow(arguments, self.job.view.for_containers(), self.job.note, by_default=is_job)
+        narrow_devices(arguments, self.job.view.for_containers(), self.job.note, by_default=is_job)
         docker_options.place_mounts(arguments, self.real_paths(), self.job.note)
         return arguments
 
     async def claim_volumes(self, arguments: Arguments) -> None:
-        names = Names(self.daemon.argv, self.job.folder.id, str(self.job.folder.root))
+        names = DockerNames(self.daemon.argv, self.job.folder.id, str(self.job.folder.root))
         notes: list[str] = []
         await asyncio.to_thread(docker_volumes.claim_mounted, names, arguments, notes.append)
         for text in notes:
@@ -152,9 +153,9 @@ class Docker:
         mounts += [f"{path}:{seen}" for seen, path in self.host_paths().items()]
         snapshot = job.run.snapshot
         sources = [snapshot.origin, *([f"{snapshot.git_dir}/objects"] if snapshot.git_dir else [])]
-        pythons = interpreter_folders(job.machine) if carried.IS_POSSIBLE else []
+        pythons = interpreter_folders(job.machine) if host_programs.IS_POSSIBLE else []
         mounts += [f"{path}:{path}:ro" for path in (*sources, *pythons) if os.path.isdir(path)]
-        mounts += carried.mounts(filter(None, (find_node(job.machine.env["PATH"]), own_uv())))
+        mounts += host_programs.mounts(filter(None, (find_node(job.machine.env["PATH"]), own_uv())))
         return [f"--volume={mount}" for mount in mounts]
 
     def base_env(self) -> dict[str, str]:

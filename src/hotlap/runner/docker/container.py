@@ -11,9 +11,15 @@ from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.docker.client import WORK, Docker
-from hotlap.sandbox.docker import carried
+from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.inside.paths import is_within
-from hotlap.sandbox.place import RUNNER_PACKAGE, Command, Process, inside_arguments, own_python
+from hotlap.sandbox.target import (
+    SANDBOX_PACKAGE,
+    Command,
+    RunningCommand,
+    inside_arguments,
+    own_python,
+)
 from hotlap.sandbox.wrappers import write_container_wrapper, write_script
 
 _MARK = "HOTLAP_COMMAND"
@@ -35,7 +41,7 @@ echo $sessions
 class _Process:
     """Docker passes no signal on to what `docker exec` started, so another exec sends it."""
 
-    def __init__(self, docker: Docker, container: str, mark: str, client: Process) -> None:
+    def __init__(self, docker: Docker, container: str, mark: str, client: RunningCommand) -> None:
         self._docker = docker
         self._container = container
         self._mark = mark
@@ -60,12 +66,15 @@ class _Prepared:
     """A process that starts when its preparation is over, unless it is signalled first."""
 
     def __init__(
-        self, prepare: Callable[[], Awaitable[None]], start: Callable[[int], Process], output: int
+        self,
+        prepare: Callable[[], Awaitable[None]],
+        start: Callable[[int], RunningCommand],
+        output: int,
     ) -> None:
         self._prepare = prepare
         self._start = start
         self._output = os.fdopen(os.dup(output), "wb")
-        self._process: Process | None = None
+        self._process: RunningCommand | None = None
 
     async def wait(self) -> int:
         if not self._output.closed:
@@ -88,18 +97,18 @@ class Container:
         self._docker = docker
         self._work = docker.job.folder.work
         self._numbers = itertools.count()
-        self._programs = {own_python(): carried.with_host_libraries(own_python())}
+        self._programs = {own_python(): host_programs.with_host_libraries(own_python())}
         self._python = self._programs[own_python()]
         self._wrapper_link = docker.job.folder.job_dir / "container-bin" / "docker"
         self._wrapper_link.parent.mkdir()
         self._wrapper_link.parent.chmod(0o755)
-        if carried.IS_POSSIBLE:
+        if host_programs.IS_POSSIBLE:
             python = write_script(docker.job.folder.job_dir / "python", self._python, '"$@"')
-            hotlap = carried.hotlap_command(self.path(python))
+            hotlap = host_programs.hotlap_command(self.path(python))
             write_script(self._wrapper_link.with_name("hotlap"), hotlap, '"$@"')
         self.wrappers = Path(self.path(self._wrapper_link.parent))
 
-    def start(self, command: Command, output: int) -> Process:
+    def start(self, command: Command, output: int) -> RunningCommand:
         is_hotlaps = list(command.argv[: len(self._python)]) == self._python
         if is_hotlaps or self._wrapper_link.exists():
             return self._start(command, output)
@@ -121,12 +130,12 @@ class Container:
         if self._wrapper_link.exists():  # A background step came first.
             return
         job = self._docker.job
-        start = inside_arguments("container_wrapper", self.path(RUNNER_PACKAGE))
+        start = inside_arguments("docker.container_wrapper", self.path(SANDBOX_PACKAGE))
         command = [*self._python, *start, self.path(job.folder.job_dir)]
         facts = {"real_paths": self._docker.real_paths(), "host_paths": self._docker.host_paths()}
         os.link(write_container_wrapper(job.folder, command, facts, job.view), self._wrapper_link)
 
-    def _start(self, command: Command, output: int) -> Process:
+    def _start(self, command: Command, output: int) -> RunningCommand:
         mark = f"c{next(self._numbers)}e"
         changed = {name: text for name, text in command.env.items() if self.env.get(name) != text}
         for name, text in changed.items():
@@ -140,8 +149,8 @@ class Container:
         return _Process(self._docker, self.id, mark, client)
 
     def path(self, on_host: Path) -> str:
-        if on_host == RUNNER_PACKAGE:
-            return f"{carried.EXTERNALS}{on_host}"
+        if on_host == SANDBOX_PACKAGE:
+            return f"{host_programs.EXTERNALS}{on_host}"
         return f"{WORK}/{on_host.relative_to(self._work)}"
 
     def host_path(self, path: str) -> Path:
@@ -152,9 +161,9 @@ class Container:
         if executable not in self._programs:
             try:
                 await self._docker.output(
-                    "exec", self.id, carried.EXTERNALS + executable, "--version"
+                    "exec", self.id, host_programs.EXTERNALS + executable, "--version"
                 )
-                self._programs[executable] = [carried.EXTERNALS + executable]
+                self._programs[executable] = [host_programs.EXTERNALS + executable]
             except HotlapError:
-                self._programs[executable] = carried.with_host_libraries(executable)
+                self._programs[executable] = host_programs.with_host_libraries(executable)
         return self._programs[executable]

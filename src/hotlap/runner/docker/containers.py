@@ -14,8 +14,8 @@ from hotlap.runner.docker.client import WORK, Docker
 from hotlap.runner.docker.container import Container
 from hotlap.runner.job_state import JobState
 from hotlap.runner.step_log import StepLog
-from hotlap.sandbox.inside.docker_devices import NVIDIA_LIST
-from hotlap.sandbox.inside.docker_options import make_name_unique, read_run_arguments
+from hotlap.sandbox.inside.docker.devices import NVIDIA_LIST
+from hotlap.sandbox.inside.docker.options import make_name_unique, read_run_arguments
 from hotlap.workflow.nodes import Node, Scalar, entries, to_value
 from hotlap.workflow.schema import CONTAINER, SERVICES
 from hotlap.workflow.shapes import NULL

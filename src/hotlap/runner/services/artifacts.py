@@ -11,7 +11,7 @@ from hotlap.runner.services.blobs import Blobs
 from hotlap.runner.services.bridge import Bridge
 from hotlap.runner.services.http import Refusal, Request, Response, Route
 from hotlap.runner.storage import MAX_RETENTION_DAYS
-from hotlap.sandbox.inside.artifact_archives import is_valid_name
+from hotlap.sandbox.inside.tasks.artifact_archives import is_valid_name
 
 _SERVICE = "/twirp/github.actions.results.api.v1.ArtifactService"
 _ZIP = "application/zip"

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from hotlap.common.files import write_file
 from hotlap.sandbox.docker.daemon import Daemon
-from hotlap.sandbox.inside.docker_objects import remove_own
+from hotlap.sandbox.inside.docker.objects import remove_own
 
 _EMPTY_TAR = bytes(10240)
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix")
 
 
-class Remembered(NamedTuple):
+class DaemonRecord(NamedTuple):
     daemon: Daemon
     job: str
 
@@ -24,21 +24,21 @@ def remember_daemon(record: Path, daemon: Daemon, job: str) -> None:
     write_file(record, json.dumps([daemon.command, daemon.host, job]).encode())
 
 
-def recall(record: Path) -> Remembered | None:
+def recall(record: Path) -> DaemonRecord | None:
     try:
         command, host, job = json.loads(record.read_text())
     except (OSError, ValueError):
         return None
-    return Remembered(Daemon(command, host), job)
+    return DaemonRecord(Daemon(command, host), job)
 
 
-def remove_objects(remembered: Remembered, job_folder: Path) -> None:
+def remove_objects(remembered: DaemonRecord, job_folder: Path) -> None:
     daemon, job = remembered
     for kind in ("container", "network", "volume"):
         remove_own(daemon.argv, kind, job, str(job_folder))
 
 
-def empty_as_root(remembered: Remembered, folder: Path) -> None:
+def empty_as_root(remembered: DaemonRecord, folder: Path) -> None:
     """Runs the host's own rm in an empty image, since no other image is sure to be here."""
     daemon, job = remembered
     image, rm = f"hotlap-clean-up:{job}", os.path.realpath(shutil.which("rm") or "/bin/rm")

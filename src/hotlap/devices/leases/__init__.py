@@ -1,0 +1,1 @@
+"""Shares the machine's devices among all its users and processes."""

@@ -1,0 +1,1 @@
+"""Asks each vendor's driver for its devices."""

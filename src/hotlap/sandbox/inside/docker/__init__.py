@@ -1,0 +1,1 @@
+"""The `docker` wrapper, which keeps a job to its own containers and devices."""

@@ -1,0 +1,113 @@
+"""Turns the names that a job uses into those that Docker knows, which end in the job's id."""
+
+from __future__ import annotations
+
+import re
+
+from ..arguments import Arguments
+from .objects import DockerObject, list_objects
+from .options import LABEL
+
+_NETWORK_FIELD = re.compile(r"((?:\$\w*)?(?:\.\w+)*\.Networks)\.(\w+)")
+_NETWORK_KEY = re.compile(r"""(Networks["`]?\)?\s+["`])([^"`]+)""")
+_NETWORK_IN_FIELDS = re.compile(r"((?<![^,])name=)([^,]*)")
+_FILTERED_KINDS = {
+    **dict.fromkeys(["before", "since", "container"], "container"),
+    "network": "network",
+    "volume": "volume",
+}
+
+
+class DockerNames:
+    def __init__(self, docker: list[str], job: str, job_folder: str) -> None:
+        self.docker = docker
+        self.job = job
+        self.suffix = f"-{job}"
+        self.label = f"{LABEL}={job}"
+        self._job_folder = job_folder
+        self._items: dict[str, list[DockerObject]] = {}
+
+    def items(self, kind: str) -> list[DockerObject]:
+        if kind not in self._items:
+            self._items[kind] = list_objects(self.docker, kind, self.job, self._job_folder)
+        return self._items[kind]
+
+    def own(self, kind: str) -> list[DockerObject]:
+        return [item for item in self.items(kind) if item.is_own]
+
+    def find(self, kind: str, word: str, *, foreign: bool = False) -> str:
+        """The name that Docker knows. Another's is turned into one that does not exist."""
+        items = self.items(kind)
+        if any(item.name == word.lstrip("/") + self.suffix for item in items):
+            return word + self.suffix
+        owners = {item.is_own for item in items if item.answers_to(word)}
+        return word + self.suffix if owners == {False} and not foreign else word
+
+    def plain(self, name: str) -> str:
+        return name.removesuffix(self.suffix)
+
+    def before_colon(self, text: str) -> str:
+        name, colon, rest = text.partition(":")
+        return self.find("container", name) + colon + rest if colon and "/" not in name else text
+
+    def after_container_colon(self, text: str) -> str:
+        name = text.removeprefix("container:")
+        return text if name == text else f"container:{self.find('container', name)}"
+
+    def network(self, text: str) -> str:
+        """A value of --network: a name, `container:NAME`, or fields with `name=NAME` among them."""
+        if text.startswith("container:"):
+            return self.after_container_colon(text)
+        if "=" in text:
+            return _NETWORK_IN_FIELDS.sub(lambda found: found[1] + self.network(found[2]), text)
+        return self.find("network", text, foreign=True)
+
+    def in_template(self, template: str) -> str:
+        """A container's networks are keys, and a key with a dash in it needs `index`."""
+
+        def field(found: re.Match[str]) -> str:
+            known = self.network(found[2])
+            return found[0] if known == found[2] else f'(index {found[1]} "{known}")'
+
+        keyed = _NETWORK_KEY.sub(lambda found: found[1] + self.network(found[2]), template)
+        return _NETWORK_FIELD.sub(field, keyed)
+
+    def in_filter(self, text: str) -> str:
+        key, _, value = text.partition("=")
+        kind = _FILTERED_KINDS.get(key)
+        return f"{key}={self.find(kind, value, foreign=kind != 'container')}" if kind else text
+
+    def list_only_own(self, kind: str, arguments: Arguments) -> None:
+        """Filters by name and id are applied here, where the plain names are known."""
+        wanted: dict[str, list[str]] = {"name": [], "id": []}
+        kept = []
+        for option, value in arguments.options:
+            key, _, pattern = (value or "").partition("=")
+            if option in ("-f", "--filter") and key in wanted:
+                wanted[key].append(pattern)
+            else:
+                kept.append((option, value))
+        arguments.options = kept
+        arguments.change("-f --filter", self.in_filter)
+        filters = [
+            f"name=^{re.escape(item.name)}$" if kind == "volume" else f"id={item.id}"
+            for item in self.own(kind)
+            if self._is_named(kind, item, wanted["name"])
+            and (not wanted["id"] or any(_matches(f"^{one}", item.id) for one in wanted["id"]))
+        ]
+        nothing = [f"label={LABEL}=none"]
+        arguments.options[:0] = [("--filter", one) for one in filters or nothing]
+
+    def _is_named(self, kind: str, item: DockerObject, patterns: list[str]) -> bool:
+        return not patterns or any(
+            _matches(pattern, start + (item.name if self.job in pattern else self.plain(item.name)))
+            for pattern in patterns
+            for start in (("", "/") if kind == "container" else ("",))
+        )
+
+
+def _matches(pattern: str, text: str) -> bool:
+    try:
+        return bool(re.search(pattern, text))
+    except re.error:  # Docker, too, finds nothing with it.
+        return False

@@ -1,0 +1,51 @@
+"""Gives a plain user the files that the job's containers wrote as root in the job's folder."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+
+from ..paths import is_within
+from ..wrapped_job import WrappedJob
+from .options import LABEL
+
+_EMPTY_TAR = bytes(10240)
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix")
+
+
+def take_back(job: WrappedJob, paths: list[str]) -> None:
+    """Paths outside the job's folder are left as they are."""
+    if job.facts["docker"] and job.recorded("docker-used"):
+        folder = os.path.realpath(job.facts["folder"])
+        trees = {_with_locked_parents(path, folder) for path in paths}
+        own = [tree for tree in trees if is_within(tree, folder) and os.path.lexists(tree)]
+        if own:
+            _chown_as_root(job, folder, [os.path.relpath(tree, folder) for tree in own])
+
+
+def _with_locked_parents(path: str, folder: str) -> str:
+    """To remove a file, one must be able to write to the folder that holds it."""
+    path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    path = os.path.normpath(path)
+    while is_within(parent := os.path.dirname(path), folder) and not os.access(parent, os.W_OK):
+        path = parent
+    return path
+
+
+def _chown_as_root(job: WrappedJob, folder: str, names: list[str]) -> None:
+    """Runs the host's own chown in an empty image, since no other image is sure to be here."""
+
+    def docker(*words: str, data: bytes = b"") -> bool:
+        argv = [job.facts["docker"], *words]
+        return not subprocess.run(argv, input=data, capture_output=True, check=False).returncode
+
+    image = f"hotlap-clean-up:{job.facts['id']}-{os.getpid()}"
+    options = ["--rm", "--network=none", f"--label={LABEL}={job.facts['id']}"]
+    options += [f"--volume={path}:{path}:ro" for path in _SYSTEM_FOLDERS if os.path.exists(path)]
+    program = os.path.realpath(shutil.which("chown", path=os.defpath) or "/bin/chown")
+    # Not the user's id: a rootless daemon knows the user by another.
+    chown = [program, "-RhP", "--reference=/job", *(f"/job/{name}" for name in names)]
+    if docker("import", "-", image, data=_EMPTY_TAR):
+        docker("run", *options, f"--volume={folder}:/job", image, *chown)
+        docker("rmi", image)

@@ -1,0 +1,302 @@
+"""Moves a keeper into a copy-on-write view of the machine.
+
+Every mount here is made in a new mount namespace, and nothing here deletes a file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+
+from .. import linux
+from ..paths import is_within
+
+# Kernel interfaces, and mounts that an overlay cannot or need not stand on.
+_BOUND_AS_THEY_ARE = {"autofs", "devpts", "hugetlbfs", "mqueue", "cgroup", "cgroup2"}
+_LEFT_OUT = {"nsfs", "proc", "rpc_pipefs", "fuse.gvfsd-fuse", "fuse.portal"}
+_ELSEWHERE = (
+    "/proc",
+    "/sys",
+    "/var/lib/docker",
+    "/var/lib/kubelet",
+    "/run/docker",
+    "/run/containerd",
+)
+_MAX_COPIED_BYTES = 1 << 20
+# These are no mounts where that can be helped, since a job cannot remove or rename a mount point.
+_STAND_INS = ("link", "text")
+
+
+def enter(
+    layer: str,
+    mounts: list[tuple[str, str, str]],
+    hidden: list[str],
+    earlier: dict[str, str],
+    in_memory: bool = False,
+) -> None:
+    """`mounts` holds (kind, path, source), parents first. The kinds are methods of _Builder.
+
+    `earlier` holds, by path, the upper folders that a resumed job's overlays start from.
+    """
+    linux.unshare(linux.NEW_MOUNTS)
+    linux.mount("none", "/", flags=linux.SLAVE_ALL)
+    if in_memory:
+        linux.mount("tmpfs", layer, "tmpfs")
+    _Builder(layer, mounts, hidden, earlier).build()
+
+
+class _Builder:
+    def __init__(
+        self,
+        layer: str,
+        mounts: list[tuple[str, str, str]],
+        hidden: list[str],
+        earlier: dict[str, str],
+    ) -> None:
+        self._layer = layer
+        self._earlier = earlier
+        self._root = f"{layer}/root"
+        self._uppers = layer
+        self._mounts = mounts
+        self._hidden = hidden
+        stood_in_for = [path for kind, path, _ in mounts if kind in _STAND_INS]
+        self._deleted = [*hidden, *filter(os.path.lexists, stood_in_for)]
+        self._is_root = os.geteuid() == 0
+        self._table = linux.mount_table()
+        self._replaced = {*_ELSEWHERE, *(path for _, path, _ in mounts)}
+        self._frames: dict[str, int] = {}  # their devices; made read-only when they are complete
+        self._taken_over: dict[str, str] = {}  # like `earlier`, where they are now
+        self._count = 0
+
+    def build(self) -> None:
+        os.mkdir(self._root)
+        if self._is_root:
+            self.copy("/", "/")
+            self.show("/sys", "/sys")
+        else:
+            self._frame("/")
+            linux.mount("/dev", f"{self._root}/dev", flags=linux.BIND_ALL)
+        linux.mount("proc", f"{self._root}/proc", "proc", linux.NO_SUID_DEV_EXEC)
+        if self._is_root:
+            self.show("/proc/sys", f"{self._root}/proc/sys")
+        for kind, path, source in self._mounts:
+            if kind not in _STAND_INS:
+                self._make_mount_point(path, is_folder=not source or os.path.isdir(source))
+            getattr(self, kind)(path, source)
+        for path in self._hidden:
+            self._mask(path)
+        for frame, device in self._frames.items():
+            if os.path.exists(self._root + frame) and os.stat(self._root + frame).st_dev == device:
+                linux.make_read_only(self._root + frame, recursive=False)
+        linux.mount("none", self._root, flags=linux.PRIVATE)
+        linux.change_root(self._root)
+
+    # The kinds of mount
+
+    def share(self, path: str, source: str) -> None:
+        linux.mount(source, self._root + path, flags=linux.BIND_ALL)
+
+    def show(self, path: str, source: str) -> None:
+        self.share(path, source)
+        linux.make_read_only(self._root + path)
+
+    def memory(self, path: str, _: str = "") -> None:
+        linux.mount("tmpfs", self._root + path, "tmpfs", options="mode=1777")
+
+    def copy(self, path: str, source: str) -> None:
+        """An overlay shows nothing of the mounts beneath it, so each gets its own."""
+        beneath = self._mounts_beneath(source)
+        if not os.path.isdir(source):
+            self.show(path, source)
+        elif beneath and not self._is_root:  # For a plain user, the kernel refuses such an overlay.
+            self._copy_entry_by_entry(path, source)
+        else:
+            try:
+                self._overlay(path, source)
+            except OSError:
+                if path == "/":
+                    raise
+                self.show(path, source)
+                return
+            replaced = [one for one in self._replaced if not is_within(source, one)]
+            for point in beneath:
+                if not any(is_within(point, other) for other in replaced):
+                    with contextlib.suppress(OSError):  # such as a network disk that has gone away
+                        self._copy_mount(point)
+
+    def require_copy(self, path: str, _: str) -> None:
+        """Like `copy`, but with nothing to fall back on: it tells whether overlays work here."""
+        self._overlay(path, self._new_folder("lower"))
+
+    def link(self, path: str, source: str) -> None:
+        """`source` is a folder that the job sees at the same path as the host does."""
+        if self._is_link_to(path, source):  # as in a resumed job
+            return
+        try:
+            os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
+            os.symlink(source, self._root + path)
+        except OSError:
+            self._make_mount_point(path, is_folder=True)
+            self.share(path, source)
+
+    def text(self, path: str, content: str) -> None:
+        if self._is_own(path):  # A resumed job has its copy already, and may have changed it.
+            return
+        try:
+            _write_new(self._root + path, content)
+        except OSError:
+            if os.path.exists(self._root + path):
+                _write_new(file := f"{self._new_folder('text')}/file", content)
+                self.show(path, file)
+
+    # Their parts
+
+    def _is_link_to(self, path: str, source: str) -> bool:
+        return os.path.islink(self._root + path) and os.readlink(self._root + path) == source
+
+    def _is_own(self, path: str) -> bool:
+        """Whether it is a plain file that comes from an upper folder, and not from the machine."""
+        tops = [top for top in self._taken_over if is_within(path, top)]
+        files = (os.path.join(self._taken_over[top], os.path.relpath(path, top)) for top in tops)
+        return any(os.path.isfile(file) and not os.path.islink(file) for file in files)
+
+    def _mounts_beneath(self, folder: str) -> list[str]:
+        found: list[str] = []
+        for point in sorted(self._table):
+            is_inside = point != folder and is_within(point, folder)
+            if is_inside and not any(is_within(point, other) for other in found):
+                found.append(point)
+        return found
+
+    def _copy_mount(self, point: str) -> None:
+        kind, is_writable = self._table[point]
+        if kind in _LEFT_OUT:
+            return
+        if kind in _BOUND_AS_THEY_ARE:
+            self.share(point, point)
+        else:
+            (self.copy if is_writable else self.show)(point, point)
+
+    def _overlay(self, path: str, source: str) -> None:
+        try:
+            self._mount_overlay(path, source)
+        except OSError:
+            if self._uppers != self._layer:
+                raise
+            # Some file systems, such as NFS and overlay itself, cannot hold an overlay's changes.
+            self._uppers = self._new_folder("memory")
+            linux.mount("tmpfs", self._uppers, "tmpfs")
+            try:
+                self._mount_overlay(path, source)
+            except OSError:
+                self._uppers = self._layer
+                raise
+        self._keep_out_of_binds(path)
+
+    def _mount_overlay(self, path: str, source: str) -> None:
+        upper, work = self._new_folder("upper"), self._new_folder("work")
+        os.symlink(path, f"{upper}.path")
+        self._imitate(source, upper)
+        if path in self._earlier and self._uppers == self._layer:
+            os.rename(self._earlier.pop(path), upper)
+            self._taken_over[path] = upper
+        for hidden in (one for one in self._deleted if is_within(one, source)):
+            self._white_out(os.path.relpath(hidden, source), source, upper)
+        lower, upper, work = map(_escaped, (source, upper, work))
+        # volatile: nothing here has to outlast a power cut, so nothing is synced to disk.
+        extra = "redirect_dir=on" if self._is_root else "userxattr"
+        options = f"lowerdir={lower},upperdir={upper},workdir={work},index=off,volatile,{extra}"
+        linux.mount("overlay", self._root + path, "overlay", options=options)
+
+    def _white_out(self, relative: str, lower: str, upper: str) -> None:
+        """Marks a path as deleted in an overlay that is not mounted yet."""
+        *folders, name = relative.split("/")
+        with contextlib.suppress(OSError):  # What cannot be marked is masked afterwards.
+            for folder in folders:
+                lower, upper = f"{lower}/{folder}", f"{upper}/{folder}"
+                if not os.path.lexists(upper):
+                    os.mkdir(upper)
+                    self._imitate(lower, upper)
+            os.mknod(f"{upper}/{name}", stat.S_IFCHR, 0)
+
+    def _imitate(self, original: str, folder: str) -> None:
+        facts = os.stat(original)
+        os.chmod(folder, stat.S_IMODE(facts.st_mode))
+        if self._is_root:
+            os.chown(folder, facts.st_uid, facts.st_gid)
+
+    def _mask(self, path: str) -> None:
+        if os.path.isdir(self._root + path):
+            self.memory(path)
+        elif os.path.exists(self._root + path):
+            self.show(path, os.devnull)
+
+    def _copy_entry_by_entry(self, path: str, source: str) -> None:
+        self.share(path, self._new_folder("entries"))
+        for entry in os.scandir(source):
+            inner = os.path.join(path, entry.name)
+            with contextlib.suppress(OSError):
+                if entry.path in self._deleted or self._add_entry(inner, entry):
+                    continue
+                if entry.is_file() and entry.stat().st_size < _MAX_COPIED_BYTES:
+                    with open(entry.path, "rb") as old, open(self._root + inner, "wb") as new:
+                        new.write(old.read())
+                    self._imitate(entry.path, self._root + inner)
+                else:
+                    self.copy(inner, entry.path)
+
+    def _frame(self, path: str) -> None:
+        """Remakes a read-only folder from its entries, so that mount points can be added to it."""
+        linux.mount("tmpfs", self._root + path, "tmpfs", options="mode=755")
+        self._keep_out_of_binds(path)
+        self._frames[path] = os.stat(self._root + path).st_dev
+        for entry in os.scandir(path):
+            inner = entry.path
+            with contextlib.suppress(OSError):
+                if not self._add_entry(inner, entry) and inner not in ("/proc", "/dev"):
+                    self.show(inner, inner)
+
+    def _add_entry(self, path: str, entry: os.DirEntry[str]) -> bool:
+        """Makes a mount point like the entry. True for a link, which needs no mount."""
+        if entry.is_symlink():
+            os.symlink(os.readlink(entry.path), self._root + path)
+        else:
+            _create(self._root + path, is_folder=entry.is_dir())
+        return entry.is_symlink()
+
+    def _make_mount_point(self, path: str, *, is_folder: bool) -> None:
+        existing = path
+        while not os.path.exists(self._root + existing):
+            existing = os.path.dirname(existing)
+        if existing != path:
+            if not os.access(self._root + existing, os.W_OK):
+                self._frame(existing)
+            os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
+            _create(self._root + path, is_folder=is_folder)
+
+    def _keep_out_of_binds(self, path: str) -> None:
+        """The new root lies inside the old, and a recursive bind would copy it into itself."""
+        if path == "/":
+            linux.mount("none", self._root, flags=linux.UNBINDABLE)
+
+    def _new_folder(self, name: str) -> str:
+        self._count += 1
+        os.mkdir(folder := f"{self._uppers}/{name}-{self._count}")
+        return folder
+
+
+def _create(path: str, *, is_folder: bool) -> None:
+    if is_folder:
+        os.mkdir(path)
+    else:
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def _write_new(path: str, content: str) -> None:
+    with open(path, "xb") as file:
+        file.write(os.fsencode(content))
+
+
+def _escaped(path: str) -> str:
+    return path.replace("\\", "\\\\").replace(",", "\\,").replace(":", "\\:")

@@ -1,0 +1,112 @@
+"""Forks keepers, because starting Python for each job would cost more than a short job does."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import socket
+import sys
+
+from .. import linux
+from . import filesystem, messages
+from .messages import TYPE_CHECKING
+from .process_supervisor import ProcessSupervisor
+
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def main() -> None:
+    """Forks one for each channel that arrives on standard input."""
+    requests = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    gc.freeze()  # A keeper's collections would write to, and so copy, the pages that it shares.
+    while (request := messages.receive(requests))[0]:
+        if os.fork() == 0:
+            try:
+                requests.close()
+                _keep(socket.socket(fileno=request[1]), request[0][1:])
+            finally:
+                os._exit(0)
+        os.close(request[1])
+    os._exit(0)  # Hotlap is waiting, and there is nothing for Python to tidy.
+
+
+def _keep(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
+    try:
+        if sandbox_arguments:
+            _keep_in_sandboxes(channel, sandbox_arguments)
+            return
+        if sys.platform == "linux":
+            linux.adopt_orphans()
+        ProcessSupervisor(channel).serve()
+    except OSError as error:
+        refusal = f"cannot make the sandbox ({error.filename}: {error.strerror})"
+        messages.send(channel, ("ready", refusal))
+    except Exception as error:  # Its text may quote a secret.
+        bug = f"the job's keeper failed, which is a bug in Hotlap ({type(error).__name__})"
+        messages.send(channel, ("broke", bug))
+
+
+def _keep_in_sandboxes(channel: socket.socket, arguments: tuple[Any, ...]) -> None:
+    """One job after another, each in a new one. A new keeper would cost twice what that does."""
+    outside = isolate()
+    keeper = ProcessSupervisor(channel)
+    while arguments:
+        filesystem.enter(*arguments)
+        if not keeper.serve() or not outside.come_back():
+            return
+        messages.send(channel, ("free",))
+        arguments = messages.receive(channel)[0][1:]
+
+
+class Outside:
+    """How a keeper stands between its sandboxes."""
+
+    def __init__(self) -> None:
+        self._mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+        self._standing = _standing()
+
+    def come_back(self) -> bool:
+        """Drops the sandbox, and says whether all is as it was before."""
+        return linux.join_mounts(self._mounts) and _standing() == self._standing
+
+
+def _standing() -> list[object]:
+    """What commands inherit and a job can change, as with `prlimit --pid $PPID`.
+
+    The root is among it because a chroot is lost on the way back.
+    """
+    root = os.stat("/")
+    scheduling = (os.nice(0), os.sched_getaffinity(0), os.sched_getscheduler(0))
+    return [
+        root.st_dev,
+        root.st_ino,
+        scheduling,
+        *map(_read, ("limits", "oom_score_adj", "cgroup")),
+    ]
+
+
+def _read(name: str) -> bytes:
+    try:
+        with open(f"/proc/self/{name}", "rb", buffering=0) as file:
+            return file.read(1 << 14)
+    except OSError:
+        return b""
+
+
+def isolate() -> Outside:
+    """Returns in a new process, the first of its namespace."""
+    user, group = os.geteuid(), os.getegid()
+    # A plain user can come back only to mounts that belong to the new user namespace.
+    linux.unshare(linux.NEW_PIDS | (linux.NEW_USER | linux.NEW_MOUNTS if user else 0))
+    if user:
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in maps.items():
+            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+                file.write(text.encode())
+    if os.fork():
+        os._exit(0)
+    return Outside()

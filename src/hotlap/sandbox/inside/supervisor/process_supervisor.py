@@ -1,0 +1,168 @@
+"""A job's keeper: the parent of all its processes, which ends them when the job is over.
+
+It also ends them when its channel closes, as when Hotlap is killed, so no job outlives Hotlap.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import socket
+
+from .. import processes
+from . import messages
+from .messages import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import Any
+
+_MAX_SWEEPS = 1000
+
+
+class ProcessSupervisor:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._numbers: dict[int, int] = {}  # of the commands that still run, by process id
+        self._sessions: dict[int, set[int]] = {}  # by command number
+        self._containers: tuple[Any, ...] = ()  # how to find them, if the job has a lease
+        self._wakeup, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        # A step's `pkill python` must not end its keeper. Commands start without these handlers,
+        # whereas a signal that is ignored here, by Python or for nohup, would be ignored there too.
+        ignored = (one for one in signal.valid_signals() if signal.getsignal(one) == signal.SIG_IGN)
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, *ignored):
+            signal.signal(number, lambda *_: None)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+
+    def serve(self) -> bool:
+        """Until the job is over. Says whether nothing of it is left, neither process nor lease."""
+        self._numbers, self._sessions = {}, {}
+        try:
+            messages.send(self._channel, ("ready",))
+            while True:
+                readable = select.select([self._channel.fileno(), self._wakeup], [], [])[0]
+                if self._wakeup in readable:
+                    os.read(self._wakeup, 4096)
+                    self._reap()
+                elif not self._obey():
+                    break
+        finally:
+            is_alone = self._sweep()
+            if self._containers:
+                _remove_containers(*self._containers)
+        return is_alone and not self._containers
+
+    def _obey(self) -> bool:
+        message, file = messages.receive(self._channel)
+        if not message or message[0] == "end":
+            return False
+        if message[0] == "start":
+            self._start(file, *message[1:])
+        elif message[0] == "hold":
+            # The lease's lock: commands inherit it, so it also outlasts a killed keeper.
+            os.set_inheritable(file, True)
+            self._containers = message[1:]
+        elif message[0] == "count":
+            left = processes.with_descendants({os.getpid()}, processes.parents())
+            messages.send(self._channel, ("counted", message[1], len(left) - 1))
+        else:
+            processes.signal_sessions(self._sessions.get(message[1], set()), message[2])
+        return True
+
+    def _start(
+        self, output: int, number: int, argv: list[str], folder: str, env: dict[str, str]
+    ) -> None:
+        what = f"cannot work in {folder}"
+        try:
+            os.chdir(folder)
+            what = f"cannot start {argv[0]}"
+            pid = spawn(argv, env, output)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            messages.send(self._channel, ("failed", number, f"{what}: {cause}"))
+        else:
+            self._numbers[pid] = number
+            self._sessions[number] = {pid}
+        finally:
+            os.close(output)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] in self._numbers:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    status = code if code >= 0 else 128 - code
+                    messages.send(self._channel, ("exited", self._numbers.pop(ended[0]), status))
+
+    def _sweep(self) -> bool:
+        """Orphans become our children, so having no child means that nothing is left."""
+        try:
+            for _ in range(_MAX_SWEEPS):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
+                table, me = processes.parents(), os.getpid()
+                left = processes.with_descendants({me}, table) - {me}
+                killed = [pid for pid in left if processes.signal_process(pid, signal.SIGKILL)]
+                children = [pid for pid in killed if table[pid] == me]
+                for pid in children:
+                    os.waitpid(pid, 0)
+                if left and not children:
+                    break
+        except ChildProcessError:
+            return True
+        return False
+
+
+def _remove_containers(marker: str, docker: list[str], job: str, folder: str) -> None:
+    """They may be using the lease, and Hotlap may no longer be there to remove them."""
+    if docker and os.path.exists(marker):
+        from ..docker.objects import remove_own
+
+        remove_own(docker, "container", job, folder)
+
+
+def _can_spawn_a_session() -> bool:
+    """The Pythons of conda and uv cannot, as they are built for old C libraries."""
+    try:
+        os.posix_spawn("", ["nothing"], {}, setsid=True)
+    except NotImplementedError:
+        return False
+    except OSError:
+        pass
+    return True
+
+
+_IS_DIRECT = _can_spawn_a_session()
+if not _IS_DIRECT:
+    import subprocess  # It would add a third to the start of every other launcher.
+
+
+def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
+    """The process id. Both its output streams go to that file descriptor."""
+    # With its whole path as its name, as on GitHub.
+    argv = [_locate(argv[0], env.get("PATH", os.defpath)), *argv[1:]]
+    if _IS_DIRECT:
+        streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
+        return os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True)
+    process = subprocess.Popen(
+        argv,
+        env=env,
+        stdout=output,
+        stderr=output,
+        close_fds=False,
+        start_new_session=True,
+    )
+    process.returncode = 0  # or subprocess would wait for it, and take its status from the caller
+    return process.pid
+
+
+def _locate(program: str, path: str) -> str:
+    if "/" in program:
+        return program
+    for folder in path.split(os.pathsep):
+        candidate = f"{folder or '.'}/{program}"
+        if os.access(candidate, os.X_OK) and not os.path.isdir(candidate):
+            return candidate
+    raise FileNotFoundError(2, "it is not on PATH; install it, or add its folder to GITHUB_PATH")

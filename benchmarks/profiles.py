@@ -22,7 +22,9 @@ from workloads import PROOF, Workload
 IMPORTS = {
     "Python": "sys",
     "with the libraries": "asyncio, click, msgspec, sqlite3, yaml",
-    "with Hotlap's modules": "hotlap.cli.main, hotlap.cli.run, hotlap.local.session",
+    "with Hotlap's modules": (
+        "hotlap.cli.main, hotlap.cli.commands.workflows.run, hotlap.local.session"
+    ),
 }
 SAMPLES_A_SECOND = 2000
 # By the start of the name that the kernel has for a process.

@@ -1,1 +1,1 @@
-"""Arguments in, text out: one file for each command."""
+"""The command line: arguments in, text out."""

@@ -1,40 +1,45 @@
-"""A group of commands that imports only the one that is asked for."""
+"""Imports only the command that is asked for, and names an optional package that it lacks."""
 
 import gc
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-from hotlap.common.errors import suggest
+from hotlap.common.errors import HotlapError, suggest
+
+
+class HelpSection(NamedTuple):
+    """Each name is a module of that package in `commands`, and defines `command`."""
+
+    title: str
+    package: str
+    names: Sequence[str]
 
 
 class LazyGroup(click.Group):
-    def __init__(
-        self, *arguments: Any, sections: Mapping[str, Sequence[str]], prefix: str = "", **more: Any
-    ) -> None:
-        """Each is `command` in the module of this package that has its name, after `prefix`."""
+    def __init__(self, *arguments: Any, sections: Sequence[HelpSection], **more: Any) -> None:
         super().__init__(*arguments, **more)
         self._sections = sections
-        self._prefix = prefix
+        self._packages = {name: one.package for one in sections for name in one.names}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in self._sections.values() for name in names]
+        return list(self._packages)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in (names := self.list_commands(ctx)):
-            ctx.fail(f'"{cmd_name}" is not a command{suggest(cmd_name, names)}')
+        if not (package := self._packages.get(cmd_name)):
+            ctx.fail(f'"{cmd_name}" is not a command{suggest(cmd_name, self._packages)}')
         with _long_lived():
-            module = importlib.import_module(f"hotlap.cli.{self._prefix}{cmd_name}")
+            module = importlib.import_module(f"hotlap.cli.commands.{package}.{cmd_name}")
         command: click.Command = module.command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Under headings, and with whole sentences, which click would cut short."""
         width = max(map(len, self.list_commands(ctx)))
-        for title, names in self._sections.items():
+        for title, _, names in self._sections:
             rows = [
                 (n.ljust(width), self.get_command(ctx, n).get_short_help_str(200)) for n in names
             ]
@@ -51,3 +56,12 @@ def _long_lived() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        fix = f'in a clone of Hotlap, run `pip install ".[{extra}]"`'
+        raise HotlapError(f"this needs {error.name}, which is not installed; {fix}") from None

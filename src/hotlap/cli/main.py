@@ -3,25 +3,24 @@
 import errno
 import gc
 import os
-import sqlite3
 import sys
 from typing import NoReturn
 
 import click
 
 import hotlap
-from hotlap.cli.lazy import LazyGroup
+from hotlap.cli.lazy import HelpSection, LazyGroup
 from hotlap.common.errors import HotlapError, InvalidInput
 
-_SECTIONS = {
-    "Workflows": ("run", "plan", "check", "eval"),
-    "History": ("runs", "show", "logs", "artifacts", "cancel", "gc"),
-    "A failed run": ("why", "rerun", "shell"),
-    "Accelerators": ("devices", "lease", "env"),
-    "Tests and benchmarks": ("test", "shard", "tests", "assert", "bench"),
-    "The team server": ("serve", "worker", "token", "secret", "dispatch"),
-    "Setting up": ("init", "completion"),
-}
+_SECTIONS = (
+    HelpSection("Workflows", "workflows", ("run", "plan", "check", "eval")),
+    HelpSection("History", "history", ("runs", "show", "logs", "artifacts", "cancel", "gc")),
+    HelpSection("A failed run", "failures", ("why", "rerun", "shell")),
+    HelpSection("Accelerators", "accelerators", ("devices", "lease", "env")),
+    HelpSection("Tests and benchmarks", "testing", ("test", "shard", "tests", "assert", "bench")),
+    HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),
+    HelpSection("Setting up", "setup", ("init", "completion")),
+)
 
 
 @click.group(
@@ -59,9 +58,11 @@ def _status() -> int:
 
 
 def _is_full_disk(error: Exception) -> bool:
-    if isinstance(error, sqlite3.OperationalError):
-        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    from hotlap.store.database import is_out_of_space
+
+    return is_out_of_space(error)
 
 
 def _report_bug(error: Exception) -> int:

@@ -1,27 +1,27 @@
-"""The flags that `run` and `plan` share. Those that act has too mean what they mean there."""
+"""The flags that commands of several groups share."""
 
+import functools
 import os
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
-from hotlap.config import ISOLATIONS
-from hotlap.config.actrc import actrc_files
-from hotlap.local.request import Request
+from hotlap.config import parse_size
 
-F = TypeVar("F", bound=Callable[..., Any])
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+server_option = click.option(
+    "--server", metavar="URL", help="The team server; also HOTLAP_SERVER. HOTLAP_TOKEN signs in."
+)
 
 
-def _pairs(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    for text in texts:
-        if "=" not in text[1:]:
-            raise click.BadParameter(f'"{text}" is not {option.metavar}')
-    # A label such as 1ES.Pool=name has a sign of its own, and an image never does.
-    split = str.rpartition if option.name == "platforms" else str.partition
-    return {name: value for name, _, value in (split(text, "=") for text in texts)}
+def _read_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(text)
+    except ValueError as error:
+        raise click.BadParameter(f"give {error}") from None
+
+
+size_option = functools.partial(click.option, metavar="SIZE", callback=_read_size)
 
 
 def read_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -36,76 +36,18 @@ def read_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     return secrets
 
 
-def _matrix(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[str]]:
-    matrix: dict[str, list[str]] = {}
-    for key, sign, value in (text.partition(":") for text in texts):
-        if not sign:
-            raise click.BadParameter(f'"{key}" is not KEY:VALUE')
-        matrix.setdefault(key, []).append(value)
-    return matrix
-
-
-def many(*names: str, metavar: str, help: str, **more: Any) -> Callable[[F], F]:
-    return click.option(*names, multiple=True, metavar=metavar, help=help, **more)
-
-
-def pairs(*names: str, help: str, metavar: str = "NAME=VALUE") -> Callable[[F], F]:
-    return many(*names, metavar=metavar, help=help, callback=_pairs)
-
-
-_OPTIONS: list[Callable[[Any], Any]] = [
-    click.argument("event", required=False),
-    many("-W", "--workflows", metavar="PATH", help="A workflow file, or a folder of them."),
-    many("-j", "--job", "jobs", metavar="ID", help="Only this job, and those that it needs."),
-    many("--matrix", metavar="KEY:VALUE", help="Only these combinations.", callback=_matrix),
-    click.option("--all", is_flag=True, help="Ignore branch, tag and path filters."),
-    click.option("-C", "--directory", default=".", metavar="DIR", help="Start in this folder."),
-    click.option("-e", "--eventpath", "event_file", metavar="FILE", help="The event's payload."),
-    click.option("--ref", default="", metavar="REF", help="The branch or tag of the event."),
-    click.option("--base", default="", metavar="REF", help="The branch to compare with."),
-    many("--changed-file", "changed_files", metavar="PATH", help="Use in place of the git diff."),
-    pairs("--input", "inputs", help="An input of a dispatched or called workflow."),
-    many("--input-file", "input_files", metavar="FILE", help="A file of inputs."),
-    many(
-        "-s", "--secret", "secrets", metavar="NAME[=VALUE]", help="A secret.", callback=read_secrets
-    ),
-    many("--secret-file", "secret_files", metavar="FILE", help="A file of secrets."),
-    pairs("--env", help="An environment variable for every job."),
-    many("--env-file", "env_files", metavar="FILE", help="A file of environment variables."),
-    pairs("--var", "vars", help="A value of the vars context."),
-    many("--var-file", "var_files", metavar="FILE", help="A file of vars."),
-    pairs(
-        "-P",
-        "--platform",
-        "platforms",
-        metavar="LABEL=IMAGE",
-        help="Run a label's jobs in an image.",
-    ),
-    many("--skip-step", "skip_steps", metavar="ID|NAME", help="Leave a step out."),
-    many("--skip-action", "skip_actions", metavar="OWNER/REPO", help="Leave an action out."),
-    pairs("--action", "replace_actions", metavar="OWNER/REPO=DIR", help="Replace an action."),
-    click.option("--concurrent-jobs", type=click.IntRange(1), metavar="N", help="Jobs at once."),
-    click.option("--require-all", is_flag=True, help="Fail if a job cannot run on this machine."),
-    click.option("--offline", is_flag=True, help="Use kept actions, and fetch none."),
-    click.option("--isolation", type=click.Choice(ISOLATIONS), help="Whether jobs get a sandbox."),
-    many("--share", metavar="PATH[=HOST_PATH]", help="A real, writable path in the sandbox."),
-    click.option("--cpu", is_flag=True, help="Run jobs without the GPUs that they ask for."),
-    click.option("--no-actrc", is_flag=True, envvar="HOTLAP_NO_ACTRC", help="Ignore act's files."),
-    click.option("-l", "--list", "as_list", is_flag=True, help="List the jobs, and run none."),
-    click.option("-n", "--dryrun", is_flag=True, help="Show the plan, and run nothing."),
-]
-
-
-def request_options(command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-def make_request(options: dict[str, Any]) -> Request:
-    options["changed_files"] = options["changed_files"] or None
-    if not options.pop("no_actrc") and (files := actrc_files(Path(options["directory"]))):
-        from hotlap.cli.actrc import with_actrc
-
-        options = with_actrc(options, files)
-    return Request(**options)
+secret_option = click.option(
+    "-s",
+    "--secret",
+    "secrets",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="Give a secret again.",
+    callback=read_secrets,
+)
+pause_option = click.option(
+    "--pause-on-failure", "pauses", is_flag=True, help="Open a shell where a step has failed."
+)
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Print all output, on a terminal too."
+)

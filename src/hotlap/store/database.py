@@ -82,3 +82,9 @@ class Database:
                 with self._connection:
                     whole = f"BEGIN IMMEDIATE; {script}\n; PRAGMA user_version={number}; COMMIT"
                     self._connection.executescript(whole)
+
+
+def is_out_of_space(error: Exception) -> bool:
+    """Whether this is how SQLite reports a full disk."""
+    codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in codes

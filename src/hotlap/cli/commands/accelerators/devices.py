@@ -1,0 +1,51 @@
+"""`hotlap devices`."""
+
+import time
+
+import click
+
+from hotlap.cli.options import json_option
+from hotlap.cli.output.text import print_json, print_table
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import size, time_between
+from hotlap.devices.hardware import hardware_here
+from hotlap.devices.leases.folder import LeaseFolder
+from hotlap.devices.leases.status import DeviceStatus, LeaseSummary, PoolStatus, read_status
+
+
+@click.command()
+@json_option
+def command(as_json: bool) -> None:
+    """Show this machine's accelerators, who holds them, and who waits."""
+    status = read_status(hardware_here(), LeaseFolder())
+    if as_json:
+        print_json(status)
+    else:
+        _print_status(status)
+    for warning in status.warnings:
+        click.echo(f"hotlap: warning: {plain(warning)}", err=True)
+
+
+def _print_status(status: PoolStatus) -> None:
+    if status.devices:
+        header = ("Kind", "Id", "Model", "Memory", "Health", "Holder")
+        print_table(header, [_device_row(device) for device in status.devices])
+    else:
+        click.echo("No accelerator was found. Declare any that has no probe under [[devices]].")
+    if status.queue:
+        click.echo()
+        rows = [(one.name, one.user, one.devices, one.priority, _age(one)) for one in status.queue]
+        print_table(("Waiting", "User", "Devices", "Priority", "For"), rows)
+
+
+def _device_row(device: DeviceStatus) -> tuple[str, ...]:
+    used = "" if device.used_memory is None else f"{size(device.used_memory)} of "
+    memory = used + size(device.memory) if device.memory else ""
+    health = "ok" if device.healthy else f"out: {device.reason}"
+    claim = device.holder
+    holder = f"{claim.name} ({claim.user}, {_age(claim)})" if claim else "-"
+    return device.kind, device.id, device.model, memory, health, holder
+
+
+def _age(claim: LeaseSummary) -> str:
+    return time_between(claim.since, time.time())

@@ -1,0 +1,1 @@
+"""The commands that run tests and gates, and read their results."""

@@ -1,0 +1,173 @@
+"""`hotlap assert`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from hotlap.checks.annotations import in_workflow, printable, workflow_command
+from hotlap.checks.assertions import judge, parse_assertion
+from hotlap.checks.clean_tree import find_dirt
+from hotlap.checks.inspection import Inspection
+from hotlap.checks.size_gate import Growth, Verdict, counterpart, judge_size, parse_growth
+from hotlap.checks.size_history import exchange_sizes
+from hotlap.checks.sizes import Measurement, measure_all
+from hotlap.cli.commands.accelerators.env import keep_with_run, python_option, timeout_option
+from hotlap.cli.options import json_option, size_option
+from hotlap.cli.output.text import dim, mark, print_json
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import counted, size
+from hotlap.events import Annotation, Level
+
+_MAX_LISTED = 200
+
+
+@click.group()
+def command() -> None:
+    """Gates: exit with 1 unless something holds."""
+
+
+@command.command("env")
+@click.argument("assertions", nargs=-1, required=True)
+@python_option
+@timeout_option
+@json_option
+def _env(assertions: tuple[str, ...], python: str | None, timeout: float, as_json: bool) -> int:
+    """Check the environment, as in: 'torch==2.1.*' 'cuda==12.4' openmp.
+
+    A name is any Python distribution, or one of cuda, rocm, openmp, python, devices, driver,
+    nvcc, hipcc, cc and cxx.
+    """
+    parsed = [parse_assertion(text) for text in assertions]
+    inspection = Inspection(python, os.environ, timeout)
+    verdicts = judge(parsed, inspection)
+    keep_with_run(inspection.report())
+    holds = all(verdict.holds for verdict in verdicts)
+    if as_json:
+        print_json({"holds": holds, "assertions": verdicts})
+    else:
+        width = max(map(len, assertions))
+        for one in verdicts:
+            sign = mark("success" if one.holds else "failure")
+            click.echo(f"{sign} {one.assertion:{width}}  {plain(one.found)}")
+    return 0 if holds else 1
+
+
+@command.command("clean-tree")
+@click.option(
+    "--ignore", multiple=True, metavar="PATTERN", help="A path that may change; * is any text."
+)
+@json_option
+def _clean_tree(ignore: tuple[str, ...], as_json: bool) -> int:
+    """Check that no file was changed, deleted or left behind. What git ignores does not count."""
+    dirt = find_dirt(Path.cwd(), ignore)
+    if as_json:
+        print_json({"holds": not dirt, "files": dirt})
+    elif not dirt:
+        click.echo(f"{mark('success')} The working tree is clean.")
+    else:
+        click.echo(f"{mark('failure')} The working tree has {counted(len(dirt), 'dirty file')}:")
+        for one in dirt[:_MAX_LISTED]:
+            click.echo(f"  {one.state:9}  {printable(one.path)}")
+        if len(dirt) > _MAX_LISTED:
+            click.echo(dim(f"  and {len(dirt) - _MAX_LISTED} more; --json lists all"))
+        names = ", ".join(printable(one.path) for one in dirt[:10]) + ", ..." * (len(dirt) > 10)
+        _annotate("error", "The working tree is dirty", names)
+    return 1 if dirt else 0
+
+
+def _read_growth(_: click.Context, __: click.Parameter, text: str | None) -> Growth | None:
+    try:
+        return None if text is None else parse_growth(text)
+    except ValueError:
+        raise click.BadParameter('give a share such as "5%", or a size such as "2MB"') from None
+
+
+@command.command("size")
+@click.argument("patterns", metavar="PATH...", nargs=-1, required=True)
+@size_option("--max", "limit", help="The most for each, such as 50MB.")
+@click.option("--max-growth", metavar="LIMIT", callback=_read_growth, help="Such as 5% or 2MB.")
+@click.option("--baseline", metavar="PATH", help="Compare with this, not with the default branch.")
+@click.option("--config", default="", metavar="NAME", help="Keep apart builds of one file name.")
+@json_option
+def _size(
+    patterns: tuple[str, ...],
+    limit: int | None,
+    max_growth: Growth | None,
+    baseline: str | None,
+    config: str,
+    as_json: bool,
+) -> int:
+    """Check the size of wheels, archives, files or folders, as in: 'dist/*.whl' --max 50MB."""
+    if limit is None and max_growth is None:
+        raise click.UsageError("give --max, --max-growth or both")
+    measured = measure_all(patterns)
+    pairs = zip(measured, _baselines(measured, baseline, config), strict=True)
+    verdicts = [judge_size(now, before, limit, max_growth) for now, before in pairs]
+    holds = all(one.holds for one in verdicts)
+    if as_json:
+        print_json({"holds": holds, "files": verdicts})
+    for one in verdicts:
+        if not as_json:
+            _print_verdict(one, limit, baseline or "the default branch")
+        if max_growth and one.baseline is None:
+            _warn_unchecked(one, as_json)
+    return 0 if holds else 1
+
+
+def _baselines(
+    measured: Sequence[Measurement], given: str | None, config: str
+) -> Sequence[Measurement | None]:
+    if given is not None:
+        earlier = measure_all([given])
+        return [counterpart(one, earlier) for one in measured]
+    known, warning = exchange_sizes(measured, config, os.environ)
+    if warning:
+        click.echo(f"hotlap: {warning}", err=True)
+    return known
+
+
+def _print_verdict(one: Verdict, limit: int | None, against: str) -> None:
+    facts = [size(one.size)]
+    if limit is not None and one.too_large:
+        facts.append(f"{size(one.size - limit)} over the limit")
+    if one.baseline is not None:
+        change = _change(one.baseline, one.size)
+        facts.append(f"{change} against {against}" + ", which is too much" * one.grew_too_much)
+    line = printable(f"{one.path}: {', '.join(facts)}")
+    click.echo(f"{mark('success' if one.holds else 'failure')} {line}")
+    if not one.holds:
+        for member in _members(one):
+            click.echo(f"  {printable(member)}")
+        _annotate("error", "The build is too large", line)
+
+
+def _members(one: Verdict) -> Iterator[str]:
+    if one.grew:
+        yield "Grew most, unpacked:"
+        for member in one.grew:
+            gain = "+" + size(member.size - (member.before or 0))
+            yield f"{gain:>12}  {member.name}" + " (new)" * (member.before is None)
+    elif one.largest:
+        yield "Largest, unpacked:"
+        yield from (f"{size(member.size):>12}  {member.name}" for member in one.largest)
+
+
+def _change(before: int, now: int) -> str:
+    amount = ("+" if now >= before else "-") + size(abs(now - before))
+    return f"{amount} ({(now - before) / before:+.1%})" if before else amount
+
+
+def _warn_unchecked(one: Verdict, as_json: bool) -> None:
+    fix = "run this on the default branch first, or give --baseline"
+    text = f"the growth of {printable(one.path)} was not checked, as no size is known; {fix}"
+    if in_workflow(os.environ) and not as_json:
+        _annotate("warning", "", text)
+    else:
+        click.echo(f"hotlap: {text}", err=True)
+
+
+def _annotate(level: Level, title: str, message: str) -> None:
+    if in_workflow(os.environ):
+        click.echo(workflow_command(Annotation(level, message, title)))

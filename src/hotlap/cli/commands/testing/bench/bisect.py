@@ -1,0 +1,73 @@
+"""`hotlap bench bisect`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hotlap.cli.commands.testing.bench import options as shared
+from hotlap.cli.options import json_option
+from hotlap.cli.output.text import print_json
+from hotlap.common.ansi import plain
+from hotlap.source.working_tree import WorkingTree
+
+if TYPE_CHECKING:
+    from hotlap.bench.bisection import Bisection
+
+
+@click.command()
+@click.argument("suite", type=Path, metavar="SUITE.toml")
+@click.argument("good")
+@click.argument("bad", required=False)
+@shared.only_option
+@shared.threshold_option
+@shared.rounds_option
+@shared.python_option
+@shared.build_option
+@json_option
+def command(
+    suite: Path,
+    good: str,
+    bad: str | None,
+    only: Sequence[str],
+    threshold: float,
+    rounds: int,
+    python: str | None,
+    build: str | None,
+    as_json: bool,
+) -> int:
+    """Find the commit that made a cell slower, wrong or crash.
+
+    BAD is HEAD unless it is given. GOOD..BAD, as `bench changes` prints it, works too.
+    """
+    from hotlap.bench.bisection import bisect
+    from hotlap.bench.checkouts import Setup
+    from hotlap.bench.shifts import Rules
+
+    if bad is None:
+        good, _, bad = good.partition("..")
+    setup = Setup(WorkingTree.find(Path()), suite.resolve(), python, build, shared.tell)
+    found = bisect(setup, (good, bad or "HEAD"), only, Rules(threshold), rounds)
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(plain(_outcome(found)))
+    return 0 if found.confirmed else 1
+
+
+def _outcome(found: "Bisection") -> str:
+    if not found.regression:
+        return (
+            "BAD is not measurably worse than GOOD. On a noisy machine, raise --rounds. "
+            "If the code must be built or installed, give --build."
+        )
+    if not found.commit:
+        return "\n".join(
+            ["The first bad commit is one of these, as some cannot be measured:", *found.candidates]
+        )
+    commit = f"{found.commit} {found.subject}"
+    if found.confirmed:
+        return f"The first bad commit for {found.regression.cell}:\n{commit}"
+    doubt = "The slowdown may have come in small steps, or the machine is noisy; raise --rounds."
+    return f"The search ended at\n{commit}\nwhich is not clearly worse than its parent. {doubt}"

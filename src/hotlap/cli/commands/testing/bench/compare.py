@@ -1,0 +1,131 @@
+"""`hotlap bench compare`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hotlap.bench.alignment import SETTINGS
+from hotlap.bench.results import Better
+from hotlap.cli.commands.testing.bench import options as shared
+from hotlap.cli.options import json_option
+from hotlap.cli.output.text import dim, print_json, print_table
+from hotlap.common.ansi import plain
+from hotlap.common.errors import HotlapError
+
+if TYPE_CHECKING:
+    from hotlap.bench.comparison import Comparison
+
+_COLOURS = {"good": "green", "doubt": "yellow", "bad": "red"}
+
+
+def _gates(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Better | None]:
+    ways: dict[str, Better] = {"lower": "lower", "higher": "higher", "no": "neither"}
+    parts = [(text, *text.rpartition("=")) for text in texts]
+    return {name if way in ways else text: ways.get(way) for text, name, _, way in parts}
+
+
+@click.command()
+@click.argument("base")
+@click.argument("new")
+@shared.threshold_option
+@shared.only_option
+@click.option(
+    "--gate",
+    multiple=True,
+    metavar="METRIC[=lower|higher|no]",
+    callback=_gates,
+    help="Gate this metric too, or with =no do not.",
+)
+@shared.percent_option("--noise", help="The usual scatter between processes, if you know it.")
+@click.option(
+    "--ignore", multiple=True, type=click.Choice(SETTINGS), help="Pair cells despite this setting."
+)
+@click.option("--any-hardware", is_flag=True, help="Compare timings from different hardware.")
+@click.option("--base-optional", is_flag=True, help="If BASE has no results yet, judge NEW alone.")
+@click.option("--strict", is_flag=True, help="Also fail if a slowdown cannot be ruled out.")
+@click.option("--confirm", is_flag=True, help="Measure suspects again, BASE and NEW in turns.")
+@click.option("--keep-base", is_flag=True, help="With --confirm: measure only NEW again.")
+@shared.rounds_option
+@shared.python_option
+@shared.build_option
+@click.option("--markdown", type=Path, metavar="FILE", help="Write a summary.")
+@click.option("--html", type=Path, metavar="FILE", help="Write a report with plots.")
+@click.option("--all", "everything", is_flag=True, help="List what has not changed, too.")
+@json_option
+def command(base: str, new: str, everything: bool, as_json: bool, **options: Any) -> int:
+    """Exit with 1 if NEW is slower or less right than BASE.
+
+    Each is a file, a folder, a run, a branch or a commit.
+    """
+    from hotlap.bench.gate import Question, compare
+    from hotlap.bench.html_report import as_html
+    from hotlap.bench.markdown_report import as_markdown
+    from hotlap.bench.rematch import Again
+    from hotlap.bench.shifts import Rules
+    from hotlap.bench.wording import doubt
+
+    rules = Rules(
+        options["threshold"],
+        noise=options["noise"],
+        gated=options["gate"],
+        strict=options["strict"],
+    )
+    again = Again(*(options[name] for name in ("rounds", "python", "build", "keep_base")))
+    if not options["confirm"] and (again.keep_base or again.build or again.python):
+        raise click.UsageError("--keep-base, --build and --python need --confirm")
+    choice = (options["only"], options["ignore"], options["any_hardware"], options["base_optional"])
+    question = Question(base, new, rules, *choice, again=again if options["confirm"] else None)
+    comparison, pairs = compare(question, shared.tell)
+    if as_json:
+        print_json(comparison)
+    else:
+        _print(comparison, everything)
+    _warn(doubt(comparison))
+    if options["markdown"]:
+        _write(options["markdown"], as_markdown(comparison, everything))
+    if options["html"]:
+        _write(options["html"], as_html(comparison, pairs))
+    return 0 if comparison.passed else 1
+
+
+def _print(comparison: "Comparison", everything: bool) -> None:
+    from hotlap.bench import wording
+
+    same = wording.shared_settings(comparison.findings)
+    click.echo(f"{dim('Base')}   {plain(wording.side_text(comparison.base))}")
+    click.echo(f"{dim('New')}    {plain(wording.side_text(comparison.new))}")
+    if same:
+        click.echo(f"{dim('Cells')}  {plain('/'.join(same.values()))}")
+    shown = wording.worth_showing(comparison.findings, everything)
+    for header, rows in (
+        (wording.FINDING_COLUMNS, [wording.finding_row(one, same) for one in shown]),
+        (wording.MEAN_COLUMNS, [wording.mean_row(one) for one in comparison.geometric_means]),
+    ):
+        if rows:
+            click.echo()
+            print_table(*wording.without_empty_columns(header, rows))
+    click.echo()
+    for note in comparison.notes:
+        click.echo(dim(plain(note)))
+    outcome, scope = wording.headline(comparison)
+    click.secho(f"{outcome} ({scope})", fg=_COLOURS[wording.tone_of(comparison)], bold=True)
+
+
+def _warn(text: str) -> None:
+    """Nobody reads the log of a job that passed, so there it is an annotation."""
+    if text and os.environ.get("GITHUB_ACTIONS") == "true":
+        click.echo(f"::warning::{' '.join(plain(text).split()).replace('%', '%25')}", err=True)
+    else:
+        shared.tell(text)
+
+
+def _write(file: Path, text: str) -> None:
+    """In place, since the file may be a job's summary that is mounted from outside."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise HotlapError(f"cannot write {file}: {error.strerror}; choose another place") from None

@@ -1,0 +1,69 @@
+"""`hotlap bench import`."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from hotlap.bench import history
+from hotlap.bench.formats import read_path
+from hotlap.bench.results import Sweep
+from hotlap.bench.saving import OWN_FILE, save_sweep
+from hotlap.cli.commands.testing.bench.options import tell
+from hotlap.cli.options import json_option
+from hotlap.cli.output.text import print_json
+from hotlap.common.ansi import plain
+from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=Path, metavar="FILE|FOLDER...")
+@click.option("--commit", metavar="REVISION", help="What was measured, unless it is HEAD.")
+@click.option("--branch", metavar="NAME", help="Its branch, unless it is the current one.")
+@click.option("--hardware", metavar="NAME", help="What it ran on, where the files do not say.")
+@click.option("-o", "--output", type=Path, metavar="FOLDER", help="Also save them as a sweep.")
+@click.option("--no-history", is_flag=True, help="Do not add them to history.")
+@json_option
+def command(
+    paths: Sequence[Path],
+    commit: str | None,
+    branch: str | None,
+    hardware: str | None,
+    output: Path | None,
+    no_history: bool,
+    as_json: bool,
+) -> None:
+    """Add other tools' results to history.
+
+    It reads PyTorch's CSV and JSON v3, pytest-benchmark and Google Benchmark.
+    """
+    read = [sweep for path in paths for sweep in read_path(path, tell) if sweep.results]
+    if not read:
+        raise HotlapError(f"there are no results in {', '.join(map(str, paths))}")
+    if output and os.path.exists(output / OWN_FILE):
+        raise HotlapError(f"{output} holds a sweep already; choose another folder")
+    sweep = history.imported(read, commit, branch)
+    results = (replace(one, hardware=one.hardware or hardware or "") for one in sweep.results)
+    sweep = replace(sweep, results=tuple(results))
+    if output:
+        save_sweep(sweep, output)
+    if not no_history and (trouble := history.record(sweep)):
+        raise HotlapError(trouble)
+    if as_json:
+        print_json(sweep)
+    else:
+        _summarize(sweep, "Read" if no_history else "Imported")
+
+
+def _summarize(sweep: Sweep, verb: str) -> None:
+    statuses = Counter(one.status for one in sweep.results)
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    place = f"{sweep.commit[:10]} on {sweep.ref.removeprefix('refs/heads/')}"
+    origin = f" for {place}" if sweep.commit and verb == "Imported" else ""
+    click.echo(plain(f"{verb} {counted(len(sweep.results), 'result')}{origin}: {counts}."))
+    if sweep.dirty and verb == "Imported":
+        tell("there are uncommitted changes, so no branch has these results; see --commit")

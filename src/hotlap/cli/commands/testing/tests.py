@@ -1,0 +1,207 @@
+"""`hotlap tests`."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from hotlap.checks.annotations import printable
+from hotlap.checks.own_history import own_history
+from hotlap.cli.options import json_option
+from hotlap.cli.output.text import mark, print_json, print_table
+from hotlap.common.errors import HotlapError, Problems
+from hotlap.common.formatting import counted, local_time
+from hotlap.common.job_dir import job_folder
+from hotlap.source.working_tree import WorkingTree
+from hotlap.store.database import Database
+from hotlap.testing import queries
+from hotlap.testing.knowledge import DAYS
+from hotlap.testing.results import Report
+from hotlap.testing.wording import counts_of, headline, tally
+
+_NOTHING_YET = "Results come from `hotlap test` and `hotlap tests import`."
+
+_paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+_config_option = click.option("--config", metavar="NAME", help="Only this configuration.")
+_limit_option = click.option(
+    "-n", "--limit", type=click.IntRange(1, 10**9), default=20, help="At most this many (20)."
+)
+
+
+@click.group()
+def command() -> None:
+    """Import and merge JUnit reports, and ask this repository's history of tests."""
+
+
+@command.command("flaky")
+@_config_option
+@click.option(
+    "--days", type=click.IntRange(1, 36500), default=DAYS, help=f"Look back this far ({DAYS})."
+)
+@_limit_option
+@json_option
+def _flaky(config: str | None, days: int, limit: int, as_json: bool) -> None:
+    """List the tests that passed on a retry, or both failed and passed on one commit."""
+    with _history() as (database, identity):
+        found = queries.flaky_tests(database, identity, config, days=days, limit=limit)
+    rows = [
+        (
+            f"{one.flakes} of {one.runs}",
+            local_time(one.last),
+            one.configuration,
+            one.test,
+            one.message,
+        )
+        for one in found
+    ]
+    header = ("Flaked", "Last", "Configuration", "Test", "Message")
+    _show(found, as_json, header, rows, f"No test was flaky in the last {days} days.")
+
+
+@command.command("slow")
+@_config_option
+@_limit_option
+@json_option
+def _slow(config: str | None, limit: int, as_json: bool) -> None:
+    """List the tests that take longest."""
+    with _history() as (database, identity):
+        found = queries.slow_tests(database, identity, config, limit=limit)
+    rows = [(f"{one.duration:.2f}s", one.configuration, one.test) for one in found]
+    _show(found, as_json, ("Takes", "Configuration", "Test"), rows, f"No tests. {_NOTHING_YET}")
+
+
+@command.command("history")
+@click.argument("test")
+@_config_option
+@_limit_option
+@json_option
+def _history_of(test: str, config: str | None, limit: int, as_json: bool) -> None:
+    """List one test's results, the newest first. TEST is its id, or a part that only it has."""
+    with _history() as (database, identity):
+        name = _only(queries.tests_named(database, identity, test, limit=6), test)
+        found = queries.history_of(database, identity, name, config, limit=limit)
+    rows = [
+        (
+            local_time(one.time),
+            one.outcome + ", quarantined" * one.quarantined,
+            f"{one.duration:.2f}s",
+            one.configuration,
+            f"{one.ref.removeprefix('refs/heads/')} {one.sha[:7]}",
+            str(one.run or ""),
+            one.message,
+        )
+        for one in found
+    ]
+    if not as_json:
+        click.echo(printable(name))
+    header = ("When", "Result", "Took", "Configuration", "Commit", "Run", "Message")
+    _show(found, as_json, header, rows, "It has no results in that configuration.")
+
+
+@contextmanager
+def _history() -> Iterator[tuple[Database, str]]:
+    if job_folder(os.environ):
+        raise HotlapError("a job cannot read the history of tests; run this outside the workflow")
+    with own_history() as database:
+        yield database, WorkingTree.find(Path()).identity
+
+
+def _only(names: Sequence[str], wanted: str) -> str:
+    if not names:
+        raise HotlapError(f'no test here has "{printable(wanted)}" in its id. {_NOTHING_YET}')
+    if len(names) > 1:
+        listed = "".join(f"\n  {printable(name)}" for name in names[:5]) + "\n  ..." * len(
+            names[5:]
+        )
+        raise HotlapError(
+            f'several tests have "{printable(wanted)}" in their ids; give one:{listed}'
+        )
+    return names[0]
+
+
+def _show(
+    found: object, as_json: bool, header: Sequence[str], rows: Sequence[Sequence[str]], empty: str
+) -> None:
+    if as_json:
+        print_json(found)
+    elif not rows:
+        click.echo(empty)
+    else:
+        forms = [_message if name == "Message" else printable for name in header]
+        print_table(
+            header, [[form(cell) for form, cell in zip(forms, row, strict=True)] for row in rows]
+        )
+
+
+def _message(text: str) -> str:
+    return headline(text, 60)
+
+
+@command.command("import")
+@_paths_argument
+@click.option("--config", metavar="NAME", help="The configuration that they ran in.")
+@click.option("--ref", default="", metavar="REF", help="Their branch, if not the one checked out.")
+@click.option("--commit", default="", metavar="SHA", help="Their commit, likewise.")
+@json_option
+def _import(
+    paths: tuple[str, ...], config: str | None, ref: str, commit: str, as_json: bool
+) -> None:
+    """Add JUnit reports to history. A PATH is a file, a folder or a pattern."""
+    from hotlap.testing.importing import add_to_history, read_reports
+
+    problems = Problems()
+    reports = read_reports(paths, problems)
+    echo = functools.partial(click.echo, err=as_json)
+    added = add_to_history(reports, config, os.environ, echo, ref=ref, sha=commit)
+    if as_json:
+        files = [
+            {"path": name, "added": name in added} | _counts(one) for name, one in reports.items()
+        ]
+        whole = Report([result for one in reports.values() for result in one.results])
+        print_json(_counts(whole) | {"files": files, "problems": list(map(str, problems.found))})
+    else:
+        for name, report in reports.items():
+            known = " (history has it already)" * (name not in added)
+            click.echo(f"{printable(name)}: {tally(report.results)}{known}")
+    problems.raise_errors()
+
+
+@command.command("merge")
+@_paths_argument
+@click.option(
+    "-o", "--junitxml", type=Path, metavar="FILE", help="Write the joined report to this file."
+)
+@json_option
+def _merge(paths: tuple[str, ...], junitxml: Path | None, as_json: bool) -> int:
+    """Join the reports of shards. Exit with 1 unless every test ran once and none failed."""
+    from hotlap.testing.importing import read_reports
+    from hotlap.testing.junit_writer import write_junit
+    from hotlap.testing.merging import merge
+    from hotlap.testing.publish import closing_lines
+
+    unreadable = Problems()
+    reports = read_reports(paths, unreadable, leave_out=junitxml)
+    unreadable.raise_errors()
+    merged = merge(reports)
+    if junitxml:
+        write_junit(merged.report, junitxml)
+    if as_json:
+        found = {"fault": merged.report.fault, "proven": merged.proven, "problems": merged.problems}
+        print_json(_counts(merged.report) | found)
+    else:
+        *failures, total = closing_lines(merged.report)
+        click.echo("\n".join([*failures, f"{counted(len(reports), 'report')}: {total}"]))
+        for problem in merged.problems:
+            click.echo(f"{mark('failure')} {printable(problem)}")
+        if merged.proven:
+            click.echo(f"{mark('success')} Every test ran exactly once.")
+        elif not merged.problems:
+            click.echo("No test ran twice. These are not shards, so a missing one would not show.")
+    return 1 if merged.problems or merged.report.fails else 0
+
+
+def _counts(report: Report) -> dict[str, object]:
+    return {"tests": len(report.results), **counts_of(report.results)}

@@ -1,0 +1,147 @@
+"""`hotlap run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hotlap.cli.commands.workflows.request import make_request, request_options
+from hotlap.cli.options import (
+    json_option,
+    pause_option,
+    server_option,
+    verbose_option,
+)
+from hotlap.cli.output.progress import on_screen
+from hotlap.cli.output.summary import print_run
+from hotlap.cli.output.text import dim, mark, print_json
+from hotlap.common.ansi import plain
+from hotlap.common.errors import HotlapError
+from hotlap.config import state_home
+from hotlap.engine.selection import NONE_ADMITTED
+from hotlap.local.request import Request
+from hotlap.local.running import Result, run_request
+from hotlap.source.working_tree import WorkingTree
+from hotlap.store.records import RunRecord
+from hotlap.store.remains import has_remains
+
+
+@click.command()
+@request_options
+@pause_option
+@click.option("-w", "--watch", is_flag=True, help="Run again whenever a file changes.")
+@click.option("--remote", is_flag=True, help="Send the working tree to the team server.")
+@server_option
+@verbose_option
+@json_option
+def command(
+    as_json: bool,
+    as_list: bool,
+    dryrun: bool,
+    pauses: bool,
+    watch: bool,
+    remote: bool,
+    server: str | None,
+    verbose: bool,
+    **options: Any,
+) -> int:
+    """Run what an event (by default, push) would start, on the working tree."""
+    request = make_request(options)
+    if as_list or dryrun:
+        from hotlap.cli.commands.workflows.plan import show_plan
+
+        return show_plan(request, as_json=as_json, as_list=as_list)
+    if remote or server:
+        if watch or pauses:
+            raise click.UsageError("--watch and --pause-on-failure do not go with --remote")
+        return _run_remotely(request, server, as_json=as_json, verbose=verbose)
+    if watch and (as_json or pauses):
+        other = "--json, which prints one document" if as_json else "--pause-on-failure"
+        raise click.UsageError(f"--watch does not go with {other}; leave one out")
+    if watch:
+        return _watch(request, verbose=verbose)
+    with on_screen(as_json=as_json, verbose=verbose, pauses=pauses) as user:
+        result = run_request(request, user)
+    return report(result, as_json=as_json)
+
+
+def report(result: Result, *, as_json: bool, home: Path | None = None, server: str = "") -> int:
+    """Prints the result, and gives its exit status."""
+    if as_json:
+        print_json(result)
+    else:
+        _print_result(result, home or state_home(), server)
+    if result.interrupted:
+        return 130
+    return {"success": 0, "skipped": 0, "unavailable": 2}.get(result.conclusion, 1)
+
+
+def _run_remotely(request: Request, server: str | None, *, as_json: bool, verbose: bool) -> int:
+    import tempfile
+
+    from hotlap.server.client import Client
+    from hotlap.server.remote.sending import run_remotely
+
+    client = Client(server)
+    with tempfile.TemporaryDirectory(prefix="hotlap-") as scratch:
+        with on_screen(as_json=as_json, verbose=verbose, pauses=False) as user:
+            result = run_remotely(request, client, user.show, Path(scratch))
+        return report(result, as_json=as_json, home=Path(scratch), server=client.url)
+
+
+def _watch(request: Request, *, verbose: bool) -> int:
+    from hotlap.local.watching import Watch
+
+    with Watch(WorkingTree.find(Path(request.directory))).started() as watch:
+        while True:
+            try:
+                with on_screen(as_json=False, verbose=verbose, pauses=False) as user:
+                    result = run_request(request, watch.following(user))
+                if report(result, as_json=False) == 130:
+                    return 130
+            except HotlapError as error:  # The next edit may mend it.
+                click.echo(error, err=True)
+            click.echo(dim("Waiting for a change. Ctrl-C ends."))
+            first, *others = watch.next_change()
+            click.echo(plain(f"Changed: {first}") + f" and {len(others)} more" * bool(others))
+
+
+def _print_next_steps(run: RunRecord, home: Path) -> None:
+    ended_early = (job for job in run.jobs if job.conclusion in ("failure", "cancelled"))
+    if any(has_remains(home, run.id, job.number) for job in ended_early if not job.tolerated):
+        click.echo(dim(f"  Look around: hotlap shell {run.id}"))
+        click.echo(dim(f"  After a fix: hotlap rerun {run.id} --from-step"))
+
+
+def _print_result(result: Result, home: Path, server: str) -> None:
+    for run in result.runs:
+        click.echo()
+        print_run(run, home, server=server)
+        _print_next_steps(run, home)
+    for note in result.notes:
+        click.echo(f"Note: {note}")
+    if not result.runs:
+        click.echo(f"{result.event} starts nothing:")
+    for workflow in result.not_started:
+        if workflow.problems or not result.runs or result.event in workflow.events:
+            click.echo(f"{mark('skipped')} {workflow.path} did not start: {workflow.reason}")
+        for problem in workflow.problems:
+            click.echo(f"    {problem}")
+    if not result.runs:
+        _print_what_would_start(result)
+    if result.conclusion == "unavailable":
+        _print_why_nothing_ran(result)
+
+
+def _print_why_nothing_ran(result: Result) -> None:
+    if any(job.reason.startswith(NONE_ADMITTED) for run in result.runs for job in run.jobs):
+        click.echo("No job ran. Give --matrix one of the values above.")
+    else:
+        click.echo("No job can run here. -P LABEL=-self-hosted ignores the system that it names.")
+
+
+def _print_what_would_start(result: Result) -> None:
+    events = dict.fromkeys(event for workflow in result.not_started for event in workflow.events)
+    ways = [f"{event} --all" if event == result.event else event for event in events]
+    if ways:
+        click.echo("Try: " + ", or ".join(f"hotlap run {way}" for way in ways[:4]))

@@ -1,0 +1,99 @@
+"""Shows runs as they go, on a terminal or a pipe, and steps aside when a shell needs the screen."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
+
+import click
+from msgspec.structs import replace
+
+from hotlap import events
+from hotlap.cli.output.plain_view import PlainView
+from hotlap.cli.output.spool import Spool
+from hotlap.cli.output.text import readable
+from hotlap.common.ansi import plain
+from hotlap.config import state_home
+from hotlap.local.user import User
+from hotlap.store.history import run_folder
+from hotlap.store.logs import log_path, tail
+
+Hide = Callable[[], AbstractContextManager[None]]
+
+_TAIL_LINES = 20
+
+
+@contextmanager
+def on_screen(*, as_json: bool, verbose: bool, pauses: bool) -> Iterator[User]:
+    stream = sys.stderr if as_json else sys.stdout
+    if verbose or not stream.isatty() or os.environ.get("TERM") == "dumb":
+        with closing(Spool(stream.fileno())) as spool:
+            view = PlainView(spool.write)
+            shows_output = stream.isatty() or not sys.stdin.isatty()
+            yield _Pauses(view, spool.held, shows_output).user() if pauses else at_keyboard(view)
+    else:
+        from hotlap.cli.output.live_view import LiveScreen
+
+        with closing(LiveScreen(stream)) as live:
+            yield _Pauses(live, live.hidden, False).user() if pauses else at_keyboard(live)
+
+
+def at_keyboard(show: events.Emit) -> User:
+    if not sys.stdin.isatty():
+        return User(show, warn=_warn)
+    return User(
+        show,
+        lambda question: click.confirm(question, err=True),
+        lambda name: click.prompt(f"Value of {name}", "", True, show_default=False, err=True),
+        _warn,
+    )
+
+
+def _warn(text: str) -> None:
+    click.echo(f"Warning: {plain(text)}", err=True)
+
+
+class _Pauses:
+    """Lends the terminal to one failed job at a time."""
+
+    def __init__(self, show: events.Emit, hide: Hide, shows_output: bool) -> None:
+        self._view = show
+        self._hide = hide
+        self._shows_output = shows_output
+        self._terminal = asyncio.Lock()
+        self._names: dict[tuple[int, int], str] = {}
+        self._failures: dict[tuple[int, int], events.StepFinished] = {}
+
+    def user(self) -> User:
+        return replace(at_keyboard(self._show), pause=self._pause)
+
+    def _show(self, event: events.RunEvent) -> None:
+        if isinstance(event, events.JobQueued):
+            self._names[event.run, event.job] = event.name
+        elif isinstance(event, events.StepFinished) and event.conclusion == "failure":
+            self._failures[event.run, event.job] = event
+        self._view(event)
+
+    @asynccontextmanager
+    async def _pause(self, run: int, job: int) -> AsyncIterator[None]:
+        async with self._terminal:
+            with self._hide():
+                self._introduce(self._failures[run, job])
+                yield
+
+    def _introduce(self, failure: events.StepFinished) -> None:
+        if not self._shows_output:
+            log = log_path(run_folder(state_home(), failure.run), failure.job)
+            lines = readable(tail(log, failure.step, _TAIL_LINES)).decode(errors="replace")
+            for line in lines.splitlines():
+                click.echo(f"│ {plain(line)}", err=True)
+        name = self._names[failure.run, failure.job]
+        click.echo(plain(f'Paused: {name} failed at "{failure.name}".'), err=True)
+        click.echo(f"{shell_hint()} When it ends, the job goes on as failed.", err=True)
+
+
+def shell_hint() -> str:
+    if sys.stdin.isatty():
+        return "In this shell, $HOTLAP_STEP runs the step's script again."
+    return "With no terminal, the shell reads its commands from standard input."

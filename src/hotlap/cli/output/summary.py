@@ -1,0 +1,108 @@
+"""The summary of a run: what ran, what did not, and why each failed step failed."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from hotlap.cli.output.marked_tests import print_marked_tests
+from hotlap.cli.output.text import dim, mark, readable
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import counted, size, time_between
+from hotlap.events import DeviceUse
+from hotlap.store.history import run_folder
+from hotlap.store.logs import log_path, tail
+from hotlap.store.records import JobRecord, RunRecord, StepRecord
+
+_TAIL_LINES = 20
+_MAX_WIDTH = 400
+
+
+def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: str = "") -> None:
+    """For a run on a `server`, `home` holds only a copy of its logs."""
+    verdict = (run.conclusion or "in progress") + ", partial" * run.partial
+    verdict += ", resumed" * run.resumed
+    facts = f"run {run.id}, {run.event} on {run.ref} at {run.sha[:7]}"
+    facts += f", attempt {run.attempt} (repeats run {run.repeats})" if run.repeats else ""
+    _line(0, f"{mark(run.conclusion)} {_bold(run.workflow)}: {verdict}", facts, _took(run))
+    if run.reason:
+        _line(1, plain(run.reason))
+    causes = {} if server else _causes(run, home)
+    for job in run.jobs:
+        _print_job(job, log_path(run_folder(home, run.id), job.number), every_step)
+        for line in causes.get(job.number, ()):
+            _line(2, line)
+    if not server:
+        print_marked_tests(home, run)
+    if len(run.jobs) > 5:
+        counts = Counter(job.conclusion or "unfinished" for job in run.jobs)
+        listed = ", ".join(f"{count} {conclusion}" for conclusion, count in counts.items())
+        _line(1, dim(f"{counted(len(run.jobs), 'job')}: {listed}"))
+    if server:
+        _line(1, dim(f"{server}/runs/{run.id}"))
+    elif run.conclusion not in ("success", "skipped") and any(job.steps for job in run.jobs):
+        more = f"; what changed: hotlap why {run.id}" * bool(causes)
+        _line(1, dim(f"Whole logs: hotlap logs {run.id}{more}"))
+
+
+def _causes(run: RunRecord, home: Path) -> dict[int, list[str]]:
+    if all(job.conclusion in ("success", "skipped", "unavailable") for job in run.jobs):
+        return {}
+    from hotlap.cli.output.diagnoses import brief_diagnoses
+
+    return brief_diagnoses(run, home)
+
+
+def _print_job(job: JobRecord, log: Path, every_step: bool) -> None:
+    verdict: str = "" if job.conclusion == "success" else job.conclusion or "in progress"
+    verdict += " (allowed by continue-on-error)" * job.tolerated
+    verdict = ": ".join(filter(None, [verdict, job.reason]))
+    _line(1, f"{mark(job.conclusion)} {plain(job.name)}", _took(job), verdict)
+    if job.resumed_at:
+        _line(2, dim(plain(f'resumed at "{job.resumed_at}"')))
+    for use in job.devices:
+        _line(2, dim(plain(_device_use(use))))
+    for step in job.steps:
+        if every_step or step.outcome not in ("success", "skipped"):
+            allowed = "allowed by continue-on-error" * (step.outcome != step.conclusion)
+            _line(2, f"{mark(step.outcome)} {plain(step.name)}", _took(step), allowed)
+        _print_details(job, step, log, every_step)
+    skipped = [step.name for step in job.steps if step.outcome == "skipped"]
+    if skipped and not every_step:
+        _line(2, dim(plain(f"- skipped: {'; '.join(skipped)}")))
+    for note in job.notes:
+        _line(2, click.style(plain(f"! {note}"), fg="yellow"))
+
+
+def _device_use(use: DeviceUse) -> str:
+    facts = [f"on {use.model or use.kind} {use.id}"]
+    if use.peak_memory is not None:
+        facts.append(f"peak memory {size(use.peak_memory)}")
+    if use.peak_utilisation is not None:
+        facts.append(f"utilisation {use.mean_utilisation}% (peak {use.peak_utilisation}%)")
+    return ", ".join(facts)
+
+
+def _print_details(job: JobRecord, step: StepRecord, log: Path, every_step: bool) -> None:
+    shown = tail(log, step.number, _TAIL_LINES) if step.outcome == "failure" else b""
+    text = readable(shown).decode(errors="replace")
+    for line in text.splitlines():
+        _line(3, f"{dim('│')} {plain(line)[:_MAX_WIDTH]}")
+    for annotation in step.annotations:
+        if annotation.message not in job.notes and annotation.message not in text:
+            _line(2 + every_step, plain(f"{annotation.level}: {annotation}")[:_MAX_WIDTH])
+    for line in step.summary.splitlines() if every_step else ():
+        _line(3, plain(line))
+
+
+def _line(depth: int, text: str, *facts: str) -> None:
+    details = [dim(plain(fact)) for fact in facts if fact]
+    click.echo("  " * depth + "  ".join([text, *details]))
+
+
+def _bold(text: str) -> str:
+    return click.style(plain(text), bold=True)
+
+
+def _took(record: RunRecord | JobRecord | StepRecord) -> str:
+    return time_between(record.started, record.finished)

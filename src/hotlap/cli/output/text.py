@@ -1,0 +1,60 @@
+"""Small pieces of text that several commands print."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from hotlap.common.ansi import plain
+from hotlap.events import Conclusion
+
+MARKS: dict[Conclusion | None, tuple[str, str]] = {
+    "success": ("✓", "green"),
+    "failure": ("✗", "red"),
+    "cancelled": ("⊘", "yellow"),
+    "interrupted": ("⊘", "yellow"),
+    "skipped": ("-", "blue"),
+    "unavailable": ("?", "yellow"),
+    None: ("•", "cyan"),
+}
+_LOG_MARKERS = {
+    b"##[endgroup]\n": b"",
+    b"##[group]": "▸ ".encode(),
+    b"##[error]": b"Error: ",
+    b"##[warning]": b"Warning: ",
+    b"##[notice]": b"Notice: ",
+    b"##[debug]": b"Debug: ",
+}
+
+
+def print_json(value: Any) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+
+
+def mark(conclusion: Conclusion | None) -> str:
+    sign, colour = MARKS[conclusion]
+    return click.style(sign, fg=colour)
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def readable(block: bytes) -> bytes:
+    """Logs keep GitHub's markers for groups and annotations. People get words."""
+    for marker, words in _LOG_MARKERS.items() if b"##[" in block else ():
+        block = block.replace(marker, words)
+    return block
+
+
+def prefixed(prefix: bytes, block: bytes) -> bytes:
+    return block and prefix + block[:-1].replace(b"\n", b"\n" + prefix) + b"\n"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [list(header), *([plain(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for index, row in enumerate(cells):
+        line = "  ".join(map(str.ljust, row, widths)).rstrip()
+        click.echo(line if index else dim(line))

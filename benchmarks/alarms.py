@@ -8,12 +8,12 @@ from statistics import mean
 
 import numpy as np
 
-from hotlap.bench.alignment import Pair
-from hotlap.bench.comparison import judge
-from hotlap.bench.confirmation import Trial, confirm, suspects
-from hotlap.bench.duel import Duel
-from hotlap.bench.results import LATENCY, Cell, Result, metric
-from hotlap.bench.shifts import Rules
+from hotlap.bench.compare.alignment import Pair
+from hotlap.bench.compare.comparison import judge
+from hotlap.bench.compare.metrics import GateRules
+from hotlap.bench.compare.paired_run import PairedRun
+from hotlap.bench.compare.remeasure import Trial, confirm, suspects
+from hotlap.bench.results import LATENCY, Cell, CellResult, metric
 
 WAYS = ("one process", "--processes 5", "--confirm, commands", "--confirm")
 
@@ -27,33 +27,35 @@ class Machine:
     drift: float  # from one moment to the next; only processes in lockstep share a moment
     slowdown: float
 
-    def base(self, cells: Sequence[Cell]) -> list[Result]:
+    def base(self, cells: Sequence[Cell]) -> list[CellResult]:
         return [self._process(cell, self._moment(), 0) for cell in cells]
 
-    def new(self, cells: Sequence[Cell]) -> list[Result]:
+    def new(self, cells: Sequence[Cell]) -> list[CellResult]:
         return [self._process(cell, self._moment(), self.slowdown) for cell in cells]
 
-    def lockstep(self, cell: Cell, _: bool) -> tuple[Result, Result]:
+    def lockstep(self, cell: Cell, _: bool) -> tuple[CellResult, CellResult]:
         moment = self._moment()
         return self._process(cell, moment, 0), self._process(cell, moment, self.slowdown)
 
     def _moment(self) -> float:
         return self.random.lognormal(0, self.drift) if self.drift else 1
 
-    def _process(self, cell: Cell, moment: float, slowdown: float) -> Result:
+    def _process(self, cell: Cell, moment: float, slowdown: float) -> CellResult:
         level = moment * self.random.lognormal(0, self.noise) * (1 + slowdown * (cell.model == "0"))
         samples = level * self.random.lognormal(0, 0.02, 24)
         latency = metric(LATENCY, float(np.median(samples)), tuple(samples.tolist()))
-        return Result(cell, "pass", {LATENCY: latency})
+        return CellResult(cell, "pass", {LATENCY: latency})
 
 
 def fails(machine: Machine, count: int, way: str) -> bool:
-    cells, rules = [Cell(model=str(number)) for number in range(count)], Rules()
+    cells, rules = [Cell(model=str(number)) for number in range(count)], GateRules()
     base, new, processes = machine.base, machine.new, 5 if way == "--processes 5" else 1
     pairs = [Pair(cell, base([cell] * processes), new([cell] * processes)) for cell in cells]
     findings = judge(pairs, rules)
     if way.startswith("--confirm"):
-        duel = Duel(base, new, machine.lockstep) if way == "--confirm" else Duel(base, new)
+        duel = (
+            PairedRun(base, new, machine.lockstep) if way == "--confirm" else PairedRun(base, new)
+        )
         findings = confirm(suspects(findings, rules), pairs, Trial(duel, 12, lambda _: None), rules)
     return any(one.fails for one in findings)
 

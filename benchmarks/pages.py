@@ -20,9 +20,9 @@ from pathlib import Path
 import httpx
 import psutil
 
-from hotlap.bench import history as benchmark_history
+from hotlap.bench.history import records as benchmark_history
 from hotlap.bench.results import LATENCY, Cell, Sweep, metric
-from hotlap.bench.results import Result as Measured
+from hotlap.bench.results import CellResult as Measured
 from hotlap.store.database import Database
 from hotlap.store.history import run_folder
 from hotlap.store.logs import LogWriter, log_path
@@ -107,7 +107,7 @@ def store_results(database: Database, last_run: int, rng: random.Random) -> None
         sweep = Sweep(
             results=measured, commit=sha_of(commit), committed=when, ref="refs/heads/main"
         )
-        benchmark_history.add(database, IDENTITY, sweep)
+        benchmark_history.store_sweep(database, IDENTITY, sweep)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from hotlap.bench.results import Cell, Result, Sweep
+from hotlap.bench.results import Cell, CellResult, Sweep
 
 _Value = TypeVar("_Value")
 Mask = Callable[[str], str]
@@ -27,7 +27,7 @@ def masked(report: bytes, mask: Mask) -> bytes:
     return msgspec.json.encode(clean)
 
 
-def _result(result: Result, mask: Mask) -> Result:
+def _result(result: CellResult, mask: Mask) -> CellResult:
     metrics = {name: replace(one, unit=mask(one.unit)) for name, one in result.metrics.items()}
     return replace(
         result,

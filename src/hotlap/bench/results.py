@@ -67,7 +67,7 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     samples: tuple[float, ...] = ()  # in the order in which they were taken
 
 
-class Result(Struct, frozen=True, omit_defaults=True):
+class CellResult(Struct, frozen=True, omit_defaults=True):
     """What one process found for one cell."""
 
     cell: Cell
@@ -91,7 +91,7 @@ class Sweep(Struct, frozen=True, kw_only=True):
     """A set of results. A cell that is there several times was measured by several processes."""
 
     format: Literal[1] = 1
-    results: tuple[Result, ...]
+    results: tuple[CellResult, ...]
     left_out: tuple[Cell, ...] = ()  # in the suite, but not chosen: these have not vanished
     suite_file: str = ""  # from the top of the repository
     commit: str = ""

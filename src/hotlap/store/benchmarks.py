@@ -32,7 +32,7 @@ _POINTS = """
 """
 
 
-class Origin(NamedTuple):
+class SweepOrigin(NamedTuple):
     identity: str
     run: int | None
     ref: str
@@ -50,7 +50,7 @@ class SeriesKey(NamedTuple):
 
 
 def add_sweep(
-    database: Database, origin: Origin, body: bytes, values: Mapping[SeriesKey, float]
+    database: Database, origin: SweepOrigin, body: bytes, values: Mapping[SeriesKey, float]
 ) -> None:
     with database.transaction():
         insert = "INSERT INTO sweeps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
@@ -61,7 +61,7 @@ def add_sweep(
         database.execute(_DROP_OLD_BODIES, origin.identity, origin.suite, WHOLE_SWEEPS)
 
 
-def _series_id(database: Database, origin: Origin, key: SeriesKey) -> int:
+def _series_id(database: Database, origin: SweepOrigin, key: SeriesKey) -> int:
     upsert = """INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (identity, ref, cell, metric, hardware)
         DO UPDATE SET unit = excluded.unit, better = excluded.better RETURNING id"""

@@ -68,13 +68,13 @@ def _masked_benchmarks(report: bytes, mask: _Mask) -> bytes:
 
 
 def _keep_benchmarks(database: Database, run: int, job: int, report: bytes) -> None:
-    from hotlap.bench.exchange import keep
+    from hotlap.bench.history.exchange import keep
 
     keep(database, run, job, report)
 
 
 def _freeze_benchmarks(database: Database, identity: str, run: int) -> bytes | None:
-    from hotlap.bench.exchange import freeze
+    from hotlap.bench.history.exchange import freeze
 
     return freeze(database, identity, run)
 

@@ -3,8 +3,8 @@ import time
 
 from playwright.sync_api import expect
 
-from hotlap.bench import history as benchmarks
 from hotlap.bench import results as measured
+from hotlap.bench.history import records as benchmarks
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
 from hotlap.store.origins import origin_of
@@ -96,12 +96,12 @@ def store_results(site):
                 "abs_latency", 10 + 5 * (commit >= 20) + commit % 3 / 100
             )
         }
-        result = measured.Result(measured.Cell(model=MARKUP), "pass", latency)
+        result = measured.CellResult(measured.Cell(model=MARKUP), "pass", latency)
         when = time.time() - 30 + commit
         sweep = measured.Sweep(
             results=(result,), commit=f"{commit:07}", committed=when, ref=origin.ref
         )
-        benchmarks.add(database, origin.identity, sweep)
+        benchmarks.store_sweep(database, origin.identity, sweep)
     database.close()
 
 

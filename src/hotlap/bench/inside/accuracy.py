@@ -16,56 +16,60 @@ from .closeness import (
     gradient_fingerprint,
 )
 from .framework import torch
-from .request import Answer, Request, Verdict
+from .request import CellRequest, EarlyExit, ResultFile
 from .workload import Tensors, Workload, is_gradient
 
 _SECOND_LOOKS = 2
 
 
-def check(loaded: Workload, request: Request, answer: Answer) -> None:
+def check(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
     _be_deterministic()
     tolerance = TOLERANCES[request.dtype]
     if request.tolerance is not None:
         tolerance = Tolerance(request.tolerance, request.tolerance)
 
-    answer.if_it_fails("eager_1st_run_fail")
+    result.if_it_fails("eager_1st_run_fail")
     eager = _as_asked(loaded, "eager", request)
     if not eager:
-        raise Verdict("fail_accuracy", "the model returns no tensor, so nothing can be checked")
+        raise EarlyExit("fail_accuracy", "the model returns no tensor, so nothing can be checked")
     if _has_drawn(request):
         backends.draw_as_eager_does()
-    answer.if_it_fails("eager_2nd_run_fail")
+    result.if_it_fails("eager_2nd_run_fail")
     if found := differences(_as_asked(loaded, "eager", request), eager, eager, tolerance):
-        raise Verdict("eager_two_runs_differ", _summary(found))
-    answer.if_it_fails("fail_to_run")
+        raise EarlyExit("eager_two_runs_differ", _summary(found))
+    result.if_it_fails("fail_to_run")
     exact = _in_float64(loaded, request)
     # Even in float64 it needs some room, as many models drop to float32 for a softmax or a norm.
     rounding = (TOLERANCES["float32"] if exact else tolerance).loosened().outputs
     prints = fingerprint(exact or eager) | gradient_fingerprint(exact or {})
-    answer.update(outputs=prints, tolerance=rounding)
+    result.update(outputs=prints, tolerance=rounding)
     if request.backend == "eager":
         found = lasting = _judge_eager(eager, exact, loaded, request, tolerance.loosened())
     else:
         found = _judge_backend(eager, exact, loaded, request, tolerance)
-        answer.update(metrics=backends.graph_counts(request.backend))
+        result.update(metrics=backends.graph_counts(request.backend))
         lasting = _without_bad_luck(found, loaded, request, tolerance)
     if lasting:
-        raise Verdict("fail_accuracy", _summary(lasting))
+        raise EarlyExit("fail_accuracy", _summary(lasting))
     if found:
-        raise Verdict("pass", f"with slightly other weights; with its own, {_summary(found)}")
+        raise EarlyExit("pass", f"with slightly other weights; with its own, {_summary(found)}")
     if exact is None:
-        raise Verdict("pass", "compared with eager alone: the model does not run in float64")
+        raise EarlyExit("pass", "compared with eager alone: the model does not run in float64")
 
 
 def _judge_backend(
-    eager: Tensors, exact: Tensors | None, loaded: Workload, request: Request, tolerance: Tolerance
+    eager: Tensors,
+    exact: Tensors | None,
+    loaded: Workload,
+    request: CellRequest,
+    tolerance: Tolerance,
 ) -> Faults:
     own = _as_asked(loaded, request.backend, request)
     return differences(own, eager, exact or eager, tolerance)
 
 
 def _without_bad_luck(
-    found: Faults, loaded: Workload, request: Request, tolerance: Tolerance
+    found: Faults, loaded: Workload, request: CellRequest, tolerance: Tolerance
 ) -> Faults:
     """Gradients jump where rounding tips a ReLU or a sharp softmax, for eager as for any backend.
 
@@ -84,10 +88,14 @@ def _without_bad_luck(
 
 
 def _judge_eager(
-    eager: Tensors, exact: Tensors | None, loaded: Workload, request: Request, tolerance: Tolerance
+    eager: Tensors,
+    exact: Tensors | None,
+    loaded: Workload,
+    request: CellRequest,
+    tolerance: Tolerance,
 ) -> Faults:
     if exact is None:
-        raise Verdict("skipped", "the model does not run in float64, eager's only reference")
+        raise EarlyExit("skipped", "the model does not run in float64, eager's only reference")
     if not differences(eager, exact, exact, tolerance):
         return {}
     return differences(eager, _with_rounded_weights(loaded, request, eager), exact, tolerance)
@@ -100,7 +108,7 @@ def _be_deterministic() -> None:
     torch.backends.cudnn.allow_tf32 = False
 
 
-def _as_asked(loaded: Workload, backend: str, request: Request) -> Tensors:
+def _as_asked(loaded: Workload, backend: str, request: CellRequest) -> Tensors:
     return _run(loaded.copy().to(request.device, request.dtype), backend, request.seed)
 
 
@@ -111,14 +119,14 @@ def _run(workload: Workload, backend: str, seed: int) -> Tensors:
     return {name: tensor.detach().cpu().to_dense() for name, tensor in tensors.items()}
 
 
-def _has_drawn(request: Request) -> bool:
+def _has_drawn(request: CellRequest) -> bool:
     """Whether the last run used random numbers."""
     after = device.random_state(request.device)
     device.seed(request.seed)
     return not torch.equal(after, device.random_state(request.device))
 
 
-def _in_float64(loaded: Workload, request: Request) -> Tensors | None:
+def _in_float64(loaded: Workload, request: CellRequest) -> Tensors | None:
     try:
         return _run(_widened(loaded, request), "eager", request.seed)
     except Exception:
@@ -126,7 +134,7 @@ def _in_float64(loaded: Workload, request: Request) -> Tensors | None:
         return None
 
 
-def _with_rounded_weights(loaded: Workload, request: Request, like: Tensors) -> Tensors:
+def _with_rounded_weights(loaded: Workload, request: CellRequest, like: Tensors) -> Tensors:
     """Shows how much the model magnifies rounding. A deep one with small batches does so hugely."""
     tensors = _run(_disturbed(_widened(loaded, request), request.dtype), "eager", request.seed)
     return {name: one.to(like[name].dtype) for name, one in tensors.items() if name in like}
@@ -142,7 +150,7 @@ def _disturbed(workload: Workload, dtype: str) -> Workload:
     return workload
 
 
-def _widened(loaded: Workload, request: Request) -> Workload:
+def _widened(loaded: Workload, request: CellRequest) -> Workload:
     place = "cpu" if request.device == "mps" else request.device  # Metal has no float64.
     return loaded.copy().to(place, "float64")
 

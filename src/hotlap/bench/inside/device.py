@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from .framework import torch
-from .request import Request, Verdict
+from .request import CellRequest, EarlyExit
 
 
-def require(request: Request) -> None:
+def require(request: CellRequest) -> None:
     if request.device != "cpu" and not getattr(torch, request.device).is_available():
         # The cell holds a lease on one, so this is a broken install, and no reason to skip.
         reason = f"torch {torch.__version__} cannot use this machine's {request.device} device"
-        raise Verdict("fail_to_run", reason)
+        raise EarlyExit("fail_to_run", reason)
     needs_bfloat16 = request.device == "cuda" and request.dtype == "bfloat16"
     if needs_bfloat16 and not torch.cuda.is_bf16_supported():
-        raise Verdict("skipped", f"{torch.cuda.get_device_name()} has no bfloat16")
+        raise EarlyExit("skipped", f"{torch.cuda.get_device_name()} has no bfloat16")
 
 
 def synchronize(device: str) -> None:

@@ -8,22 +8,22 @@ import time
 
 from . import backends, device
 from .framework import torch
-from .request import Answer, Request
+from .lockstep import Lockstep
+from .request import CellRequest, ResultFile
 from .sampling import Step, sample
-from .turns import Turns
 from .workload import Forward, Workload
 
 _LONGEST_EXTENSION = 10  # seconds
 
 
-def measure(loaded: Workload, request: Request, answer: Answer) -> None:
-    answer.if_it_fails("eager_fail_to_run")
+def measure(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
+    result.if_it_fails("eager_fail_to_run")
     workload = loaded.to(request.device, request.dtype)
     wait = functools.partial(device.synchronize, request.device)
     steps = [_whole_step(workload, workload.module)]
     peaks = [_warm_up(steps[0], request)]
     metrics: dict[str, float] = {}
-    answer.if_it_fails("fail_to_run")
+    result.if_it_fails("fail_to_run")
     if request.backend != "eager":
         start = time.perf_counter()
         steps.append(_whole_step(workload, backends.prepare(workload, request.backend)))
@@ -32,8 +32,8 @@ def measure(loaded: Workload, request: Request, answer: Answer) -> None:
         metrics["compilation_latency"] = time.perf_counter() - start
         peaks.append(_warm_up(steps[1], request))
     clock = time.process_time if request.clock == "cpu" else time.perf_counter
-    turns = Turns(request.channel, request.leads)
-    seconds = sample(steps, wait, clock, _time_limit(request), request.precision, turns)
+    lockstep = Lockstep(request.channel, request.leads)
+    seconds = sample(steps, wait, clock, _time_limit(request), request.precision, lockstep)
     eager, own = ([1000 * one for one in seconds[place]] for place in (0, -1))
     ratios = [before / after for before, after in zip(eager, own)]
     metrics.update(
@@ -44,10 +44,10 @@ def measure(loaded: Workload, request: Request, answer: Answer) -> None:
         compression_ratio=peaks[0] / max(peaks[-1], 1),
         **backends.graph_counts(request.backend),
     )
-    answer.update(metrics=metrics, latencies=own, baseline=eager if len(steps) > 1 else [])
+    result.update(metrics=metrics, latencies=own, baseline=eager if len(steps) > 1 else [])
 
 
-def _time_limit(request: Request) -> float:
+def _time_limit(request: CellRequest) -> float:
     """In lockstep the time is shared, and more samples are cheaper than loading both again."""
     if request.channel is None:
         return request.seconds
@@ -68,7 +68,7 @@ def _whole_step(workload: Workload, forward: Forward) -> Step:
     return train
 
 
-def _warm_up(step: Step, request: Request) -> int:
+def _warm_up(step: Step, request: CellRequest) -> int:
     """The peak memory, once it is warm."""
     for _ in range(request.warm_up):
         step()

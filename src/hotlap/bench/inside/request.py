@@ -1,4 +1,4 @@
-"""What the worker is asked to measure, and how it leaves its answer."""
+"""What the worker is asked to measure, and how it leaves its result."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Request:
+class CellRequest:
     source: str
     model: str
     backend: str
@@ -39,7 +39,7 @@ class Request:
         return self.mode == "training"
 
 
-class Verdict(Exception):
+class EarlyExit(Exception):
     """Ends a cell early, with a status."""
 
     def __init__(self, status: str, reason: str) -> None:
@@ -47,7 +47,7 @@ class Verdict(Exception):
         self.status = status
 
 
-class Answer:
+class ResultFile:
     """Saved at every change, so that it says how far a process had come that then crashed."""
 
     def __init__(self, path: str) -> None:

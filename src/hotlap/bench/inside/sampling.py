@@ -8,7 +8,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from .turns import Turns
+from .lockstep import Lockstep
 
 Step = Callable[[], object]
 Clock = Callable[[], float]
@@ -18,7 +18,7 @@ _FEWEST, _ENOUGH, _MOST = 6, 20, 1000
 _SHORTEST_SAMPLE = 0.002
 # A turn begins with cold caches, and with the other process's threads still spinning.
 _SETTLING = 0.01
-_ALONE = Turns()
+_ALONE = Lockstep()
 
 
 def _timed(step: Step, wait: Step, clock: Clock, repeats: int = 1) -> float:
@@ -44,17 +44,17 @@ def sample(
     clock: Clock,
     seconds: float,
     precision: float,
-    turns: Turns = _ALONE,
+    lockstep: Lockstep = _ALONE,
 ) -> list[list[float]]:
     """The order flips every round, so that neither drift nor a warm cache favours one step."""
     quickest = min(_timed(step, wait, clock) for step in steps)
     repeats = math.ceil(_SHORTEST_SAMPLE / max(quickest, 1e-7))
-    settling = _SETTLING if turns.is_shared and quickest < 2 * _SETTLING else 0
+    settling = _SETTLING if lockstep.is_shared and quickest < 2 * _SETTLING else 0
     samples: list[list[float]] = [[] for _ in steps]
     order = list(zip(steps, samples))
     gc.collect()
     gc.freeze()  # Collections stay on, but need not walk all that the compiler left.
-    turns.begin()
+    lockstep.begin()
     deadline = time.monotonic() + seconds
     for count in range(1, _MOST + 1):
         for step, times in order:
@@ -63,7 +63,7 @@ def sample(
         order.reverse()
         is_tight = count >= _ENOUGH and max(map(uncertainty, samples)) <= precision
         is_late = count >= _FEWEST and time.monotonic() > deadline
-        if turns.end_turn(is_tight or is_late or count == _MOST):
+        if lockstep.end_turn(is_tight or is_late or count == _MOST):
             break
     return samples
 

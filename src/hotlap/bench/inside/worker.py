@@ -10,7 +10,7 @@ import re
 import sys
 import traceback
 
-from .request import Answer, Request, Verdict
+from .request import CellRequest, EarlyExit, ResultFile
 
 _LIBRARIES = ("torch", "transformers", "timm", "triton")
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|std::bad_alloc", re.IGNORECASE)
@@ -18,29 +18,29 @@ _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|std::bad_alloc", r
 
 def main() -> None:
     faulthandler.enable()
-    request, answer = Request(**json.loads(sys.argv.pop(1))), Answer(sys.argv.pop(1))
+    request, result = CellRequest(**json.loads(sys.argv.pop(1))), ResultFile(sys.argv.pop(1))
     try:
-        _measure(request, answer)
+        _measure(request, result)
         status, reason = "pass", ""
-    except Verdict as verdict:
-        status, reason = verdict.status, str(verdict)
+    except EarlyExit as early_exit:
+        status, reason = early_exit.status, str(early_exit)
     except Exception as error:
         traceback.print_exc()
         is_full = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
-        status, reason = "OOM" if is_full else answer.status, f"{type(error).__name__}: {error}"
-    answer.update(status=status, reason=reason, environment=_versions(), finished=True)
+        status, reason = ("OOM" if is_full else result.status, f"{type(error).__name__}: {error}")
+    result.update(status=status, reason=reason, environment=_versions(), finished=True)
     gc.freeze()  # Or Python would spend half a second collecting PyTorch's objects as it exits.
 
 
-def _measure(request: Request, answer: Answer) -> None:
-    answer.if_it_fails("model_fail_to_load")
-    from . import accuracy, device, performance, sources
+def _measure(request: CellRequest, result: ResultFile) -> None:
+    result.if_it_fails("model_fail_to_load")
+    from . import accuracy, device, models, performance
 
     device.require(request)
-    workload = sources.load(request)
-    answer.update(batch_size=workload.batch_size)
+    workload = models.load(request)
+    result.update(batch_size=workload.batch_size)
     test = accuracy.check if request.kind == "accuracy" else performance.measure
-    test(workload, request, answer)
+    test(workload, request, result)
 
 
 def _versions() -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .framework import pytree, torch
-from .request import Request
+from .request import CellRequest
 
 Tensors = dict[str, Any]
 Forward = Callable[..., Tensors]
@@ -48,7 +48,7 @@ class Workload:
     is_mixed: bool = False
 
     @classmethod
-    def of(cls, model: Any, inputs: Any, request: Request) -> Workload:
+    def of(cls, model: Any, inputs: Any, request: CellRequest) -> Workload:
         if isinstance(inputs, Mapping):
             given: tuple[tuple[Any, ...], dict[str, Any]] = (), dict(inputs)
         else:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import HTTPException, Query, Response
 
-from hotlap.bench.history import Series, list_series
+from hotlap.bench.history.records import Series, list_series
 from hotlap.server.web.api.replies import READ, api_router, giving, reply
 from hotlap.server.web.lookups import Number, RunId
 from hotlap.server.web.site import ThisSite

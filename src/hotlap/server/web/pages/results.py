@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from hotlap.bench.history import list_series
+from hotlap.bench.history.records import list_series
 from hotlap.bench.results import LATENCY
 from hotlap.server.web.access import reader
 from hotlap.server.web.rendering import page

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hotlap.bench.history import Point, Series, read_points
+from hotlap.bench.history.records import Point, Series, read_points
 from hotlap.store.database import Database
 
 
@@ -24,7 +24,7 @@ class Trend(Struct, frozen=True):
 
 
 def read_trend(database: Database, identity: str, series: Series, limit: int) -> Trend:
-    from hotlap.bench.changes import changes_in  # An idle server does not pay for NumPy.
+    from hotlap.bench.history.changes import changes_in
 
     found = read_points(database, identity, series.id, limit)
     points = [point for point in found if math.isfinite(point.value)]

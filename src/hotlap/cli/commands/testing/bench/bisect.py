@@ -13,7 +13,7 @@ from hotlap.common.ansi import plain
 from hotlap.source.working_tree import WorkingTree
 
 if TYPE_CHECKING:
-    from hotlap.bench.bisection import Bisection
+    from hotlap.bench.compare.bisection import Bisection
 
 
 @click.command()
@@ -41,14 +41,14 @@ def command(
 
     BAD is HEAD unless it is given. GOOD..BAD, as `bench changes` prints it, works too.
     """
-    from hotlap.bench.bisection import bisect
-    from hotlap.bench.checkouts import Setup
-    from hotlap.bench.shifts import Rules
+    from hotlap.bench.compare.bisection import bisect
+    from hotlap.bench.compare.checkouts import CheckoutSetup
+    from hotlap.bench.compare.metrics import GateRules
 
     if bad is None:
         good, _, bad = good.partition("..")
-    setup = Setup(WorkingTree.find(Path()), suite.resolve(), python, build, shared.tell)
-    found = bisect(setup, (good, bad or "HEAD"), only, Rules(threshold), rounds)
+    setup = CheckoutSetup(WorkingTree.find(Path()), suite.resolve(), python, build, shared.tell)
+    found = bisect(setup, (good, bad or "HEAD"), only, GateRules(threshold), rounds)
     if as_json:
         print_json(found)
     else:

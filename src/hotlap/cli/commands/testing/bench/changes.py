@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hotlap.bench.patterns import select
+from hotlap.bench.suite.patterns import select
 from hotlap.cli.commands.testing.bench.options import only_option, percent_option
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import dim, print_json, print_table
@@ -35,8 +35,8 @@ def command(
 
 
 def _in_file(file: Path, threshold: float, as_json: bool) -> None:
-    from hotlap.bench.changes import read_series, steps_in
-    from hotlap.bench.wording import percent, value
+    from hotlap.bench.history.changes import read_series, steps_in
+    from hotlap.bench.report.wording import percent, value
 
     found = {name: steps_in(values, threshold) for name, values in read_series(file).items()}
     if as_json:
@@ -51,9 +51,9 @@ def _in_file(file: Path, threshold: float, as_json: bool) -> None:
 
 
 def _in_history(branch: str | None, only: Sequence[str], threshold: float, as_json: bool) -> None:
-    from hotlap.bench.changes import changes_in
-    from hotlap.bench.sources import branch_history
-    from hotlap.bench.wording import percent, value
+    from hotlap.bench.history.changes import changes_in
+    from hotlap.bench.history.lookup import branch_history
+    from hotlap.bench.report.wording import percent, value
 
     if not (history := branch_history(branch)):
         name = f'the branch "{branch}"' if branch else "the default branch"

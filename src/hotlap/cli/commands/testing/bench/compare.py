@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hotlap.bench.alignment import SETTINGS
+from hotlap.bench.compare.alignment import SETTINGS
 from hotlap.bench.results import Better
 from hotlap.cli.commands.testing.bench import options as shared
 from hotlap.cli.options import json_option
@@ -16,7 +16,7 @@ from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 
 if TYPE_CHECKING:
-    from hotlap.bench.comparison import Comparison
+    from hotlap.bench.compare.comparison import SweepComparison
 
 _COLOURS = {"good": "green", "doubt": "yellow", "bad": "red"}
 
@@ -60,24 +60,28 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
 
     Each is a file, a folder, a run, a branch or a commit.
     """
-    from hotlap.bench.gate import Question, compare
-    from hotlap.bench.html_report import as_html
-    from hotlap.bench.markdown_report import as_markdown
-    from hotlap.bench.rematch import Again
-    from hotlap.bench.shifts import Rules
-    from hotlap.bench.wording import doubt
+    from hotlap.bench.compare.gate import CompareRequest, compare
+    from hotlap.bench.compare.metrics import GateRules
+    from hotlap.bench.compare.remeasure import RemeasureOptions
+    from hotlap.bench.report.html import as_html
+    from hotlap.bench.report.markdown import as_markdown
+    from hotlap.bench.report.wording import doubt
 
-    rules = Rules(
+    rules = GateRules(
         options["threshold"],
         noise=options["noise"],
         gated=options["gate"],
         strict=options["strict"],
     )
-    again = Again(*(options[name] for name in ("rounds", "python", "build", "keep_base")))
+    again = RemeasureOptions(
+        *(options[name] for name in ("rounds", "python", "build", "keep_base"))
+    )
     if not options["confirm"] and (again.keep_base or again.build or again.python):
         raise click.UsageError("--keep-base, --build and --python need --confirm")
     choice = (options["only"], options["ignore"], options["any_hardware"], options["base_optional"])
-    question = Question(base, new, rules, *choice, again=again if options["confirm"] else None)
+    question = CompareRequest(
+        base, new, rules, *choice, again=again if options["confirm"] else None
+    )
     comparison, pairs = compare(question, shared.tell)
     if as_json:
         print_json(comparison)
@@ -91,8 +95,8 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     return 0 if comparison.passed else 1
 
 
-def _print(comparison: "Comparison", everything: bool) -> None:
-    from hotlap.bench import wording
+def _print(comparison: "SweepComparison", everything: bool) -> None:
+    from hotlap.bench.report import wording
 
     same = wording.shared_settings(comparison.findings)
     click.echo(f"{dim('Base')}   {plain(wording.side_text(comparison.base))}")

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from hotlap.bench import history
-from hotlap.bench.formats import read_path
+from hotlap.bench.formats.reader import read_path
+from hotlap.bench.formats.sweep_folder import OWN_FILE, save_sweep
+from hotlap.bench.history.records import merge_imported, record_sweep
 from hotlap.bench.results import Sweep
-from hotlap.bench.saving import OWN_FILE, save_sweep
 from hotlap.cli.commands.testing.bench.options import tell
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import print_json
@@ -46,12 +46,12 @@ def command(
         raise HotlapError(f"there are no results in {', '.join(map(str, paths))}")
     if output and os.path.exists(output / OWN_FILE):
         raise HotlapError(f"{output} holds a sweep already; choose another folder")
-    sweep = history.imported(read, commit, branch)
+    sweep = merge_imported(read, commit, branch)
     results = (replace(one, hardware=one.hardware or hardware or "") for one in sweep.results)
     sweep = replace(sweep, results=tuple(results))
     if output:
         save_sweep(sweep, output)
-    if not no_history and (trouble := history.record(sweep)):
+    if not no_history and (trouble := record_sweep(sweep)):
         raise HotlapError(trouble)
     if as_json:
         print_json(sweep)

@@ -9,13 +9,13 @@ from pathlib import Path
 import click
 
 from hotlap import __version__
-from hotlap.bench import history
-from hotlap.bench.choice import choose
-from hotlap.bench.journal import Journal, open_journal
-from hotlap.bench.preflight import check_references
-from hotlap.bench.results import GRAPH_BREAKS, LATENCY, SKIPPED, Result
-from hotlap.bench.suite import Task
-from hotlap.bench.sweep import log_file, open_bench
+from hotlap.bench.history.records import record_sweep
+from hotlap.bench.results import GRAPH_BREAKS, LATENCY, SKIPPED, CellResult
+from hotlap.bench.run.cell_runner import log_file, open_cell_runner
+from hotlap.bench.run.preflight import check_references
+from hotlap.bench.run.progress import SweepProgress, open_progress
+from hotlap.bench.run.selection import select_tasks
+from hotlap.bench.suite.model import Task
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import dim, mark, print_json
 from hotlap.common.ansi import plain
@@ -78,18 +78,18 @@ def command(
     as_json: bool,
 ) -> int:
     """Run a matrix of models, backends, dtypes, modes and devices."""
-    choice = choose(suite, only, shard, processes)
+    choice = select_tasks(suite, only, shard, processes)
     if only_list:
         _list(choice.tasks, as_json)
         return 0
     check_references(choice.tasks, choice.matrix.places, choice.folder, python)
-    with open_journal(output, choice, python, __version__) as journal:
+    with open_progress(output, choice, python, __version__) as journal:
         left = journal.begin(choice.tasks, not restart, _tell)
-        with open_bench(choice.folder, python, journal.logs, _tell) as bench:
+        with open_cell_runner(choice.folder, python, journal.logs, _tell) as bench:
             _work_through(left, bench.run, journal, as_json)
         journal.finish()
     if journal.results and not no_history:
-        _tell(history.record(journal.sweep))
+        _tell(record_sweep(journal.sweep))
     if as_json:
         print_json(journal.sweep)
     else:
@@ -100,7 +100,10 @@ def command(
 
 
 def _work_through(
-    tasks: Sequence[Task], run: Callable[[Task], Result], journal: Journal, to_stderr: bool
+    tasks: Sequence[Task],
+    run: Callable[[Task], CellResult],
+    journal: SweepProgress,
+    to_stderr: bool,
 ) -> None:
     total = str(len(journal.results) + len(tasks))
     for task in tasks:
@@ -131,11 +134,11 @@ def _show_running(line: str) -> None:
         click.echo(f"\r\x1b[K\x1b[?7l{line}\x1b[?7h", nl=False, err=True)
 
 
-def _has_failed(result: Result) -> bool:
+def _has_failed(result: CellResult) -> bool:
     return not result.passed and result.status != SKIPPED
 
 
-def _line(result: Result) -> str:
+def _line(result: CellResult) -> str:
     sign = mark("failure" if _has_failed(result) else "success" if result.passed else "skipped")
     values = {name: found.value for name, found in result.metrics.items()}
     figures = [] if result.passed else [result.status]
@@ -150,7 +153,7 @@ def _line(result: Result) -> str:
     return "  ".join(filter(None, [f"{sign} {result.cell}", said, took]))
 
 
-def _summarize(journal: Journal, output: Path) -> None:
+def _summarize(journal: SweepProgress, output: Path) -> None:
     results = journal.results
     for result in filter(_has_failed, results):
         click.echo(f"\n{_line(result)}\n  {dim(str(log_file(journal.logs, result.cell)))}")

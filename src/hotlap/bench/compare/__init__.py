@@ -1,0 +1,1 @@
+"""Judges NEW against BASE, measures suspects again, and bisects."""

@@ -1,0 +1,121 @@
+"""`bench compare` from end to end: find both sides, judge them, and measure suspects again."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from hotlap.bench.compare.alignment import Pair, align
+from hotlap.bench.compare.comparison import (
+    SweepComparison,
+    changed_environment,
+    conclude,
+    describe,
+    judge,
+    refuse_other_hardware,
+)
+from hotlap.bench.compare.metrics import GateRules
+from hotlap.bench.compare.remeasure import Remeasurement, RemeasureOptions
+from hotlap.bench.compare.significance import noise_in
+from hotlap.bench.history.lookup import NoResults, branch_history, find_sweeps
+from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Sweep
+from hotlap.bench.suite.patterns import select
+from hotlap.common.errors import HotlapError, suggest
+
+Tell = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class CompareRequest:
+    base: str
+    new: str
+    rules: GateRules
+    only: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    any_hardware: bool = False
+    base_optional: bool = False
+    again: RemeasureOptions | None = None
+
+
+def compare(question: CompareRequest, tell: Tell) -> tuple[SweepComparison, list[Pair]]:
+    """Also gives the results behind the findings, for plots."""
+    new = find_sweeps(question.new, tell)
+    base = _find_base(question, new, tell)
+    rules = _with_usual_noise(question.rules, question.base)
+    results = [one for sweep in (*base, *new) for one in sweep.results]
+    _check_gated(rules, base, new)
+    wanted = set(select((one.cell for one in results), question.only))
+    alignment = align(base, new, question.ignored, wanted.__contains__)
+    if not question.any_hardware:
+        refuse_other_hardware(alignment.pairs)
+    sides = describe(question.base, base), describe(question.new, new)
+    pairs = list(alignment.pairs)
+    findings = judge(pairs, rules)
+    if again := question.again:
+        # A checkout of BASE would run in today's environment, and so hide what that has cost.
+        is_reproducible = not again.keep_base and not changed_environment(*sides)
+        rematch = Remeasurement(base if is_reproducible else [], new, again, tell)
+        findings = rematch.settle(findings, pairs, rules)
+        pairs += rematch.fresh
+    return conclude(*sides, alignment, findings, rules), pairs
+
+
+def _find_base(question: CompareRequest, new: Sequence[Sweep], tell: Tell) -> list[Sweep]:
+    try:
+        base = _before_new(question, find_sweeps(question.base, tell), new, tell)
+        if not any(sweep.results for sweep in base):
+            raise NoResults(f'"{question.base}" holds no results to compare with')
+    except NoResults as error:
+        if not (question.base_optional and any(sweep.results for sweep in new)):
+            raise
+        tell(f"judging NEW alone: {error}")
+        return []
+    if os.path.exists(question.base):
+        return base
+    # History has every suite of the repository, and the others have not vanished.
+    files = {sweep.suite_file for sweep in new}
+    same = [sweep for sweep in base if sweep.suite_file in files]
+    return same if same or question.base_optional else base
+
+
+def _before_new(
+    question: CompareRequest, base: list[Sweep], new: Sequence[Sweep], tell: Tell
+) -> list[Sweep]:
+    """A sweep on a branch joins its history at once, and would then be compared with itself."""
+    name, own = question.base, {one.started for one in new if one.started}
+    if name == question.new or os.path.exists(name) or own.isdisjoint(one.started for one in base):
+        return base
+    cells = {result.cell for sweep in new for result in sweep.results}
+    history = (points for series, points in branch_history(name, 2) if series.cell in cells)
+    commits = {sweep.commit for sweep in new}
+    if earlier := [one for points in history for one in points if one.commit not in commits]:
+        commit = max(earlier, key=lambda one: one.time).commit
+        tell(f'NEW is the newest of "{name}", so BASE is the one before, {commit[:10]}')
+        return find_sweeps(commit, tell)
+    if others := [sweep for sweep in base if sweep.started not in own]:
+        return others
+    raise NoResults(f'"{name}" has no results but NEW itself; measure an earlier commit')
+
+
+def _with_usual_noise(rules: GateRules, base: str) -> GateRules:
+    """A branch's history shows how much each metric moves when nothing has changed."""
+    if rules.noise is not None or os.path.exists(base):
+        return rules
+    usual = {
+        (series.cell, series.metric, series.hardware): noise
+        for series, points in branch_history(base, commits=30)
+        if (noise := noise_in([point.value for point in points]))
+    }
+    return replace(rules, usual_noise=usual)
+
+
+def _check_gated(rules: GateRules, base: Sequence[Sweep], new: Sequence[Sweep]) -> None:
+    results = (one for sweep in (*base, *new) for one in sweep.results)
+    known = {name: found.better for one in results for name, found in one.metrics.items()}
+    known[OUTPUTS] = "lower"
+    for name, better in rules.gated.items():
+        if name not in known and not (better == "neither" and name in DYNAMO_METRICS):
+            raise HotlapError(f'there is no metric "{name}" to gate{suggest(name, known)}')
+        if better is None and known[name] == "neither":
+            raise HotlapError(f'say which way is better: --gate "{name}=lower" or "{name}=higher"')

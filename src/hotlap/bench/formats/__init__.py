@@ -1,0 +1,1 @@
+"""The formats of benchmark results. `reader.py` lists them."""

@@ -1,0 +1,63 @@
+"""Keeps a sweep in a folder: everything as JSON, and beside it PyTorch's CSV files."""
+
+import functools
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+
+from hotlap.bench.formats import pytorch_csv
+from hotlap.bench.results import SKIPPED, Cell, CellResult, Sweep
+from hotlap.common.errors import HotlapError, Position, invalid
+from hotlap.common.text import decode
+
+OWN_FILE = "hotlap-results.json"
+
+_file_name = functools.cache(pytorch_csv.file_name)
+
+
+def save_sweep(sweep: Sweep, folder: Path, only: Cell | None = None) -> None:
+    """With `only`, the other cells' CSV files are taken to be up to date."""
+    write_file(folder / OWN_FILE, msgspec.json.encode(sweep))
+    for name, results in by_csv_name(sweep).items():
+        if only is None or name == _file_name(only):
+            write_file(folder / name, pytorch_csv.write_csv(results).encode())
+
+
+def by_csv_name(sweep: Sweep) -> dict[str, list[CellResult]]:
+    tables = defaultdict(list)
+    for result in sweep.results:
+        if result.status != SKIPPED:
+            tables[_file_name(result.cell)].append(result)
+    return tables
+
+
+def load_sweep(folder: Path) -> Sweep | None:
+    file = folder / OWN_FILE
+    if not file.exists():
+        return None
+    try:
+        return msgspec.json.decode(read_file(file), type=Sweep)
+    except msgspec.DecodeError as error:
+        raise HotlapError(
+            f"cannot read {file}: {error}; remove it, or use another folder"
+        ) from None
+
+
+def read_file(file: Path) -> str:
+    """Of any size: samples outgrow the limit that suits a settings file."""
+    try:
+        return decode(file.read_bytes(), str(file))
+    except OSError as error:
+        raise invalid(Position(str(file)), f"cannot read this file: {error.strerror}") from None
+
+
+def write_file(file: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    unfinished = file.with_name(f".{file.name}.part")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.write_bytes(content)
+        unfinished.replace(file)
+    except OSError as error:
+        raise HotlapError(f"cannot write {file}: {error.strerror}; choose another place") from None

@@ -1,0 +1,1 @@
+"""Benchmark results over a repository's commits."""

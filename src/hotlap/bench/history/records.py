@@ -1,0 +1,141 @@
+"""Puts sweeps into a repository's history, and reads series back."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import msgspec
+import zstandard
+from msgspec import Struct
+from msgspec.structs import replace
+
+from hotlap.bench.results import Better, Cell, CellResult, Sweep
+from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder, leave_report
+from hotlap.config import state_home
+from hotlap.source.git import OWN_AUTHOR
+from hotlap.source.working_tree import WorkingTree
+from hotlap.store import benchmarks
+from hotlap.store.database import Database
+
+KIND = "benchmarks"
+
+
+class Series(Struct, frozen=True):
+    id: int
+    ref: str
+    cell: Cell
+    metric: str
+    hardware: str
+    unit: str
+    better: Better
+
+
+class Point(Struct, frozen=True):
+    value: float  # the mean of the commit's sweeps
+    commit: str
+    run: int | None
+    time: float
+
+
+def new_sweep(
+    results: Iterable[CellResult], suite_file: Path | None, environment: Mapping[str, str]
+) -> Sweep:
+    """Says what was measured: the commit of the current folder."""
+    tree = WorkingTree.find(Path())
+    committed, author = commit_facts(tree, "HEAD")[1:]
+    detached = os.environ.get("GITHUB_REF", "") if not tree.status.branch else ""
+    return Sweep(
+        results=tuple(results),
+        suite_file=os.path.relpath(suite_file.resolve(), tree.root) if suite_file else "",
+        commit=tree.status.head,
+        committed=committed,
+        dirty=bool(tree.status.changed) or author == OWN_AUTHOR["EMAIL"],
+        ref=detached or tree.ref,
+        started=time.time(),
+        environment=dict(environment),
+    )
+
+
+def merge_imported(parts: Sequence[Sweep], commit: str | None, branch: str | None) -> Sweep:
+    """One sweep of them all. Its commit is the one named, else the files' own, else HEAD."""
+    results = (one for part in parts for one in part.results)
+    sweep = new_sweep(results, None, {k: v for part in parts for k, v in part.environment.items()})
+    stated = {part.commit: part for part in parts if part.commit}
+    if len(stated) > 1 and not commit:
+        raise HotlapError("these files are of different commits; import each commit's on their own")
+    if own := next(iter(stated.values()), None):
+        origin = {"dirty": own.dirty, "ref": own.ref or sweep.ref, "suite_file": own.suite_file}
+        sweep = replace(sweep, left_out=own.left_out, **origin)
+    if name := commit or next(iter(stated), ""):
+        sha, committed, _ = commit_facts(WorkingTree.find(Path()), name)
+        if commit and not sha and not re.fullmatch(r"[0-9a-f]{7,64}", commit):
+            raise HotlapError(f'"{commit}" is no commit here; check the name, or give its hash')
+        dirty = sweep.dirty and not commit
+        sweep = replace(sweep, commit=sha or name, committed=committed, dirty=dirty)
+    if branch:
+        sweep = replace(sweep, ref=branch if branch.startswith("refs/") else f"refs/heads/{branch}")
+    return sweep
+
+
+def commit_facts(tree: WorkingTree, revision: str) -> tuple[str, float, str]:
+    """The commit's full name, its time and its author's address; empty if there is none."""
+    options = ("-1", "--no-show-signature", "--format=%H %ct %ae", "--end-of-options")
+    found = tree.git("log", *options, f"{revision}^{{commit}}", "--", check=False)
+    sha, seconds, author = found.split(" ", 2) if found else ("", "0", "")
+    return sha, float(seconds), author
+
+
+def record_sweep(sweep: Sweep) -> str:
+    """Gives a warning if it cannot. Inside a job, the runner does the keeping."""
+    if folder := job_folder(os.environ):
+        return leave_report(folder, KIND, msgspec.json.encode(sweep))
+    try:
+        with closing(Database(state_home())) as database:
+            store_sweep(database, WorkingTree.find(Path()).identity, sweep)
+    except HotlapError as error:
+        return f"history will not have these results: {error}"
+    return ""
+
+
+def store_sweep(database: Database, identity: str, sweep: Sweep, run: int | None = None) -> None:
+    """Uncommitted work speaks for neither its commit nor its branch."""
+    ref, sha = ("", "") if sweep.dirty else (sweep.ref, sweep.commit)
+    committed = sweep.committed or sweep.started or time.time()
+    origin = benchmarks.SweepOrigin(identity, run, ref, sha, committed, sweep.suite_file)
+    body = zstandard.compress(msgspec.json.encode(sweep))
+    benchmarks.add_sweep(database, origin, body, _values(sweep))
+
+
+def unpack_sweeps(bodies: Iterable[bytes]) -> list[Sweep]:
+    return [msgspec.json.decode(zstandard.decompress(body), type=Sweep) for body in bodies]
+
+
+def _values(sweep: Sweep) -> dict[benchmarks.SeriesKey, float]:
+    values = defaultdict(list)
+    for result in sweep.results:
+        cell = msgspec.json.encode(result.cell).decode()
+        for name, one in result.metrics.items() if result.passed else ():
+            key = benchmarks.SeriesKey(cell, name, result.hardware, one.unit, one.better)
+            values[key].append(one.value)
+    return {key: median(found) for key, found in values.items()}
+
+
+def list_series(database: Database, identity: str, ref: str | None = None) -> list[Series]:
+    """Other hardware makes another series."""
+    rows = benchmarks.series_rows(database, identity, ref)
+    return [
+        msgspec.convert({**row, "cell": msgspec.json.decode(row["cell"])}, Series) for row in rows
+    ]
+
+
+def read_points(database: Database, identity: str, series: int, limit: int = 1000) -> list[Point]:
+    """The oldest first. Another repository's series has none."""
+    if database.value("SELECT identity FROM series WHERE id = ?", series) != identity:
+        return []
+    return [Point(*row) for row in benchmarks.point_rows(database, series, limit)]

@@ -1,0 +1,161 @@
+"""Runs one cell, as the PyTorch worker or as the user's command, and makes its result."""
+
+import os
+import re
+import signal
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from hotlap.bench.formats.reader import read_cell_output
+from hotlap.bench.results import LATENCY, CellResult, metric
+from hotlap.bench.run.cell_process import describe_exit, run_process
+from hotlap.bench.suite.model import Task
+from hotlap.bench.suite.tables import PLACEHOLDER
+from hotlap.checks.processes import last_line, one_line
+from hotlap.common.errors import HotlapError
+
+# Neither Hotlap's folder nor the current one, which may be PyTorch's source, stays on the path.
+_START_WORKER = (
+    "import sys; sys.path[:] = sys.argv.pop(1), *filter(None, sys.path);"
+    "from inside.worker import main; del sys.path[0]; main()"
+)
+_NO_MEMORY = re.compile(r"out of memory|MemoryError|std::bad_alloc|RESOURCE_EXHAUSTED", re.I)
+_READ_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class CellLaunch:
+    python: str
+    folder: Path
+    env: Mapping[str, str]
+    lease_lock: int
+    log: Path
+    channel: int | None = None  # to the process that this one takes turns with
+    leads: bool = True
+
+
+class _Answer(msgspec.Struct):
+    """What inside/request.py's Answer writes."""
+
+    status: str = "fail_to_run"
+    finished: bool = False
+    reason: str = ""
+    batch_size: int | None = None
+    metrics: dict[str, float] = {}
+    latencies: tuple[float, ...] = ()
+    baseline: tuple[float, ...] = ()
+    outputs: dict[str, tuple[float, ...]] = {}
+    tolerance: float = 0
+    environment: dict[str, str] = {}
+
+
+async def run_cell(task: Task, place: CellLaunch) -> CellResult:
+    start = time.monotonic()
+    run = _run_command if task.source.kind == "command" else _run_worker
+    with tempfile.TemporaryDirectory(prefix="hotlap-cell-", ignore_cleanup_errors=True) as scratch:
+        try:
+            result = await run(task, place, Path(scratch))
+        except HotlapError as error:
+            result = CellResult(task.cell, "fail_to_run", reason=str(error))
+    return replace(result, reason=one_line(result.reason), seconds=time.monotonic() - start)
+
+
+async def _run_worker(task: Task, place: CellLaunch, scratch: Path) -> CellResult:
+    file = scratch / "answer.json"
+    argv = [
+        place.python,
+        "-c",
+        _START_WORKER,
+        str(Path(__file__).parents[1]),
+        _request(task, place),
+        str(file),
+    ]
+    exit_status = await _run(argv, task, place, place.log)
+    answer = msgspec.json.decode(file.read_bytes(), type=_Answer) if file.exists() else _Answer()
+    if exit_status != 0 or not answer.finished:
+        return _failure(task, exit_status, answer.status, place.log)
+    metrics = {
+        name: metric(name, value, answer.latencies if name == LATENCY else ())
+        for name, value in answer.metrics.items()
+    }
+    return CellResult(
+        task.cell,
+        answer.status,
+        metrics,
+        reason=answer.reason,
+        baseline=answer.baseline,
+        batch_size=answer.batch_size or 0,
+        environment=answer.environment,
+        outputs=answer.outputs,
+        tolerance=answer.tolerance,
+    )
+
+
+def _request(task: Task, place: CellLaunch) -> str:
+    source, fields = task.source, asdict(task.cell) | asdict(task.options)
+    fields |= {"source": source.kind, "function": source.function, "checkout": source.checkout}
+    fields |= {"channel": place.channel, "leads": place.leads}
+    if task.cell.device != "cpu":
+        fields["clock"] = "wall"  # The processor's time says nothing of an accelerator's.
+    for name in ("suite", "timeout", "python", "env"):
+        del fields[name]
+    return msgspec.json.encode(fields).decode()
+
+
+async def _run_command(task: Task, place: CellLaunch, scratch: Path) -> CellResult:
+    csv, printed = scratch / "results.csv", place.log.with_suffix(".out")
+    values = asdict(task.cell) | {"python": place.python, "csv": str(csv)}
+    values["batch-size"] = str(task.options.batch_size or 1)
+    argv = [PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), one) for one in task.source.command]
+    if argv[0] in ("python", "python3"):
+        argv[0] = place.python
+    exit_status = await _run(argv, task, place, printed)
+    if exit_status != 0:
+        return _failure(task, exit_status, "fail_to_run", place.log)
+    return read_cell_output(task.cell, _end_of(printed), csv)
+
+
+async def _run(argv: list[str], task: Task, place: CellLaunch, printed: Path) -> int | None:
+    for file in {printed, place.log}:
+        file.write_bytes(b"")
+    inherited = [] if place.channel is None else [place.channel]
+    with printed.open("ab") as out, place.log.open("ab") as err:
+        try:
+            return await run_process(
+                argv,
+                place.env,
+                place.folder,
+                (out, err),
+                place.lease_lock,
+                task.options.timeout,
+                inherited,
+            )
+        except OSError as error:
+            raise HotlapError(f"cannot start {argv[0]}: {error.strerror}") from None
+        except ValueError as error:  # An argument holds a NUL, or what the locale cannot spell.
+            raise HotlapError(f"cannot start {argv[0]}: {error}") from None
+
+
+def _failure(task: Task, exit_status: int | None, status: str, log: Path) -> CellResult:
+    """`status` is for a failure that is neither of time nor of memory."""
+    if exit_status is None:
+        reason = f"still running after {task.options.timeout:g} s; see the suite's timeout"
+        return CellResult(task.cell, "timeout", reason=reason)
+    if exit_status == -signal.SIGKILL:
+        return CellResult(task.cell, "OOM", reason="killed with SIGKILL, as when memory runs out")
+    # After a fatal signal, the log ends with Python's stack and not with the cause.
+    said = _end_of(log).partition("Fatal Python error")[0][-2000:]
+    reason = ": ".join(filter(None, [describe_exit(exit_status), last_line(said)]))
+    return CellResult(task.cell, "OOM" if _NO_MEMORY.search(said) else status, reason=reason)
+
+
+def _end_of(file: Path) -> str:
+    with file.open("rb") as opened:
+        opened.seek(max(0, opened.seek(0, os.SEEK_END) - _READ_BYTES))
+        return opened.read().decode("utf-8-sig", "replace")

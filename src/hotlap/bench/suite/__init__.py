@@ -1,0 +1,1 @@
+"""Suite files, and the cells that they declare."""

@@ -1,0 +1,162 @@
+"""Expands a suite file into its cells, with its `exclude` and `include`."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from hotlap.bench.results import Cell
+from hotlap.bench.suite.model import AXIS_VALUES, CellOptions, ModelSource, Task
+from hotlap.bench.suite.patterns import AXES, has, names
+from hotlap.bench.suite.tables import SuiteTable, read_models, read_names, read_source, read_table
+from hotlap.bench.suite.values import OPTIONS, SOURCE, text
+from hotlap.common.errors import Position, Problems, invalid, suggest
+from hotlap.common.toml import TomlNode, read_toml
+
+_LISTS = [f"{axis}s" for axis in AXIS_VALUES]
+_DEFAULTS = {axis: [values[0]] for axis, values in AXIS_VALUES.items()}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    tasks: list[Task]
+    places: dict[str, Position]  # where each suite is declared
+
+
+@dataclass(frozen=True)
+class _Suite:
+    name: str
+    source: ModelSource
+    axes: dict[str, list[str]]
+    options: CellOptions
+    models: dict[str, Mapping[str, Any]]
+
+    def tasks(self, axes: Mapping[str, list[str]]) -> Iterator[Task]:
+        chosen = {"model": list(self.models), **self.axes, **axes}
+        for values in itertools.product(*chosen.values()):
+            fields: dict[str, Any] = dict(zip(chosen, values, strict=True))
+            cell = Cell(suite=self.name, **fields)
+            options = _overridden(self.options, self.models.get(cell.model, {}))
+            yield Task(cell, self.source, options, _unsupported(cell, self.source))
+
+
+def load_matrix(path: Path) -> Matrix:
+    problems = Problems()
+    top = read_table(
+        read_toml(path), problems, [*_LISTS, "suites", "exclude", "include"], {}, OPTIONS
+    )
+    nodes = _suite_nodes(top, problems)
+    suites = [_read_suite(name, node, top, problems) for name, node in nodes.items()]
+    tasks = {task.cell: task for suite in suites for task in suite.tasks({})}
+    cells = list(tasks)
+    for node in top.lists.get("exclude", ()):
+        _exclude(node, tasks, cells, problems)
+    for node in top.lists.get("include", ()):
+        _include(node, tasks, suites, problems)
+    problems.raise_errors()
+    if not tasks:
+        raise invalid(top.node["exclude"].at, "this leaves no cell to run; exclude less")
+    return Matrix(list(tasks.values()), {name: node.at for name, node in nodes.items()})
+
+
+def _suite_nodes(top: SuiteTable, problems: Problems) -> dict[str, TomlNode]:
+    node = top.node["suites"] if "suites" in top.node.value else top.node
+    if node is top.node or not (isinstance(node.value, dict) and node.value):
+        problems.error(node.at, "no suite is declared; add a table such as [suites.huggingface]")
+        return {}
+    for name in node.value:
+        read_names([TomlNode(name, node[name].keys, node.places)], "suite", problems, is_free=True)
+        if not isinstance(node.value[name], dict):
+            problems.error(node[name].at, f'"{name}" is not a suite; put it under [suites.NAME]')
+    return {name: node[name] for name, value in node.value.items() if isinstance(value, dict)}
+
+
+def _read_suite(name: str, node: TomlNode, top: SuiteTable, problems: Problems) -> _Suite:
+    table = read_table(node, problems, ["models", *_LISTS], SOURCE, OPTIONS)
+    source = read_source(name, table, problems)
+    is_command = source.kind == "command"
+    axes = _DEFAULTS | (
+        {"backend": ["default"]} if is_command else {"kind": [*AXIS_VALUES["kind"]]}
+    )
+    for axis in AXIS_VALUES:
+        if nodes := (top.lists | table.lists).get(f"{axis}s"):
+            axes[axis] = read_names(nodes, axis, problems, is_command)
+    models = read_models(table.lists.get("models", []), problems)
+    if "models" not in node.value:
+        models = {name: {}}
+        if source.kind in ("huggingface", "timm", "torchbench"):
+            problems.error(node.at, f'the suite "{name}" has no models; add models = ["..."]')
+    options = _overridden(_overridden(CellOptions(), top.options), table.options)
+    return _Suite(name, source, axes, options, models)
+
+
+def _exclude(
+    node: TomlNode, tasks: dict[Cell, Task], cells: list[Cell], problems: Problems
+) -> None:
+    rule = read_table(node, problems, AXES, {"reason": text}, {})
+    if not rule.lists and isinstance(node.value, dict) and node.value.keys() <= {"reason"}:
+        problems.error(node.at, 'this would exclude every cell; add a key such as model = "..."')
+    globs = {axis: [str(one.value) for one in nodes] for axis, nodes in rule.lists.items()}
+    for axis, nodes in rule.lists.items():
+        known = [
+            *(name for cell in cells for name in names(cell, axis)),
+            *AXIS_VALUES.get(axis, ()),
+        ]
+        for one, glob in zip(nodes, globs[axis], strict=True):
+            if cells and glob not in known and not any(has(cell, axis, glob) for cell in cells):
+                hint = suggest(glob, dict.fromkeys(known))
+                problems.error(one.at, f'no cell has the {axis} "{glob}"{hint}')
+    for cell in list(tasks):
+        if all(any(has(cell, axis, glob) for glob in some) for axis, some in globs.items()):
+            if reason := rule.values.get("reason"):
+                tasks[cell] = replace(tasks[cell], skip=reason)
+            else:
+                del tasks[cell]
+
+
+def _include(
+    node: TomlNode, tasks: dict[Cell, Task], suites: list[_Suite], problems: Problems
+) -> None:
+    rule = read_table(node, problems, AXES, {}, OPTIONS)
+    for suite, models in _included(rule, suites, problems):
+        is_command = suite.source.kind == "command"
+        listed = ((axis, nodes) for axis, nodes in rule.lists.items() if axis in AXIS_VALUES)
+        axes = {axis: read_names(nodes, axis, problems, is_command) for axis, nodes in listed}
+        for task in suite.tasks(axes | {"model": models}):
+            options = _overridden(tasks.get(task.cell, task).options, rule.options)
+            tasks[task.cell] = replace(task, options=options)
+
+
+def _included(
+    rule: SuiteTable, suites: list[_Suite], problems: Problems
+) -> Iterator[tuple[_Suite, list[str]]]:
+    """The suites that a rule adds to, each with the models that it means there."""
+    by_name = {suite.name: suite for suite in suites}
+    named = rule.lists.get("suite", [])
+    for one in (one for one in named if str(one.value) not in by_name):
+        problems.error(one.at, f'unknown suite "{one.value}"{suggest(str(one.value), by_name)}')
+    chosen = [s for s in suites if not named or s.name in (one.value for one in named)]
+    if "model" not in rule.lists:
+        yield from ((suite, list(suite.models)) for suite in chosen)
+    known = [(s, m, name) for s in chosen for m in s.models for name in (m, m.rpartition("/")[2])]
+    for one in rule.lists.get("model", ()):
+        if found := [(suite, [model]) for suite, model, name in known if name == one.value]:
+            yield from found
+        elif named:
+            yield from ((s, read_names([one], "model", problems, is_free=True)) for s in chosen)
+        else:
+            hint = suggest(str(one.value), dict.fromkeys(name for *_, name in known))
+            problems.error(one.at, f'unknown model "{one.value}" (a new one needs a suite){hint}')
+
+
+def _overridden(options: CellOptions, own: Mapping[str, Any]) -> CellOptions:
+    return replace(options, **{**own, "env": options.env | own.get("env", {})})
+
+
+def _unsupported(cell: Cell, source: ModelSource) -> str:
+    if source.kind != "command" and (cell.backend, cell.mode) == ("aot_inductor", "training"):
+        return "AOTInductor compiles for inference only"
+    return ""

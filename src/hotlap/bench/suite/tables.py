@@ -1,0 +1,110 @@
+"""Checks the tables of a suite file, key by key."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hotlap.bench.suite.model import AXIS_VALUES, SOURCES, ModelSource
+from hotlap.bench.suite.values import OPTIONS, SOURCE, Readers, text
+from hotlap.common.errors import Problems, suggest
+from hotlap.common.toml import TomlNode
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_-]+)\}")
+_PLACEHOLDERS = ("suite", "model", *AXIS_VALUES, "batch-size", "python", "csv")
+_NEEDED = {"function": ("function",), "command": ("command",), "torchbench": ("checkout", "commit")}
+
+
+@dataclass(frozen=True)
+class SuiteTable:
+    """A table's valid keys. Those that hold names or further tables stay nodes."""
+
+    node: TomlNode
+    options: dict[str, Any]
+    values: dict[str, Any]
+    lists: dict[str, list[TomlNode]]
+
+
+def read_table(
+    node: TomlNode, problems: Problems, lists: Collection[str], readers: Readers, options: Readers
+) -> SuiteTable:
+    table = SuiteTable(node, {}, {}, {})
+    if not isinstance(node.value, dict):
+        problems.error(node.at, f"expected a table here, not {node.value!r:.60}")
+        return table
+    for key in node.value:
+        try:
+            if key in lists:
+                table.lists[key] = _entries(node[key])
+            elif key in readers:
+                table.values[key] = readers[key](node.value[key])
+            elif key in options:
+                table.options[key.replace("-", "_")] = options[key](node.value[key])
+            else:
+                known = [*lists, *readers, *options]
+                problems.error(node[key].at, f'unknown key "{key}"{suggest(key, known)}')
+        except ValueError as error:
+            problems.error(node[key].at, f'"{key}" must be {error}')
+    return table
+
+
+def _entries(node: TomlNode) -> list[TomlNode]:
+    if node.value == [] and node.keys[-1] not in ("include", "exclude"):
+        raise ValueError("a list with something in it")
+    return node.items()
+
+
+def read_names(nodes: list[TomlNode], axis: str, problems: Problems, is_free: bool) -> list[str]:
+    """`is_free`: the names belong to a command, which may have a vocabulary of its own."""
+    known = AXIS_VALUES.get(axis, ()) if axis == "kind" or not is_free else ()
+    names = []
+    for node in nodes:
+        try:
+            name = text(node.value)
+        except ValueError as error:
+            problems.error(node.at, f"a {axis} must be {error}")
+            continue
+        if known and name not in known:
+            problems.error(node.at, f'unknown {axis} "{name}"{suggest(name, known)}')
+        elif axis != "model" and not re.fullmatch(r"\w[\w.+-]{0,39}", name):
+            problems.error(node.at, f'the {axis} "{name}" goes into file names; use a short word')
+        else:
+            names.append(name)
+    return list(dict.fromkeys(names))
+
+
+def read_models(nodes: list[TomlNode], problems: Problems) -> dict[str, Mapping[str, Any]]:
+    """Each model's own options, by its name."""
+    models: dict[str, Mapping[str, Any]] = {}
+    for node in nodes:
+        named, options = [node], {}
+        if isinstance(node.value, dict):
+            table = read_table(node, problems, ["name"], {}, OPTIONS)
+            named, options = table.lists.get("name", []), table.options
+        if not named:
+            problems.error(node.at, 'this model has no name; add name = "..."')
+        for name in read_names(named, "model", problems, is_free=True):
+            if name in models:
+                problems.error(node.at, f'the model "{name}" is listed twice; remove one')
+            models[name] = options
+    return models
+
+
+def read_source(name: str, table: SuiteTable, problems: Problems) -> ModelSource:
+    written = [key for key in SOURCE if key in table.node.value and key != "source"]
+    implied = (kind for kind, keys in _NEEDED.items() if set(keys) & set(written))
+    kind = table.values.get("source") or next(implied, name)
+    if kind not in SOURCES:
+        at = (table.node["source"] if "source" in table.values else table.node).at
+        fix = "set source, function or command, or name the suite for its source"
+        problems.error(at, f'"{kind}" is no source of models ({fix}){suggest(kind, SOURCES)}')
+    needed = _NEEDED.get(kind, ())
+    for key in (key for key in needed if key not in written):
+        problems.error(table.node.at, f'a {kind} suite needs "{key}"; add it')
+    for key in (key for key in written if key not in needed):
+        problems.error(table.node[key].at, f'a {kind} suite has no use for "{key}"; remove it')
+    for word in PLACEHOLDER.findall(" ".join(table.values.get("command", ()))):
+        # Other braces are the command's own, as in an awk program.
+        if word not in _PLACEHOLDERS and "did you mean" in (hint := suggest(word, _PLACEHOLDERS)):
+            problems.error(table.node["command"].at, f'unknown placeholder "{{{word}}}"{hint}')
+    return ModelSource(kind, **{key: table.values[key] for key in needed if key in table.values})

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hotlap.common.masking import Masker
-from hotlap.runner.lines import LineBuffer
+from hotlap.runner.logs.line_buffer import LineBuffer
 
 secrets = st.lists(
     st.text("abé\n", min_size=1, max_size=8).filter(str.strip), min_size=1, max_size=3

@@ -1,6 +1,6 @@
 import json
 
-from hotlap.runner.commands import parse_command
+from hotlap.runner.steps.workflow_commands import parse_command
 
 
 def steps_of(project):

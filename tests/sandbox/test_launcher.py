@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.execution import Executor
+from hotlap.runner.command_runner import CommandRunner
 from hotlap.sandbox.host import HostTarget
 from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.sandbox.target import Command
@@ -42,7 +42,7 @@ def first_process_id(launcher, tmp_path, lock=None):
             if lock is not None:
                 place.send(("hold", "", [], "", ""), lock)
             command = Command(["sh", "-c", "echo $$"], "/", {})
-            return int(await Executor(pytest.fail).output_of(place, command))
+            return int(await CommandRunner(pytest.fail).output_of(place, command))
 
     return asyncio.run(run())
 
@@ -57,7 +57,7 @@ def test_keepers_serve_several_jobs_only_where_that_is_asked_for(tmp_path, reuse
 def test_a_fault_in_a_keeper_is_named_and_does_not_pass_for_a_killed_step():
     async def run(launcher):
         async with HostTarget.open(launcher, {}) as place:
-            await Executor(pytest.fail).output_of(place, Command([], "/", {}))
+            await CommandRunner(pytest.fail).output_of(place, Command([], "/", {}))
 
     with closing(Launcher()) as launcher, pytest.raises(HotlapError, match=r"bug.*IndexError"):
         asyncio.run(run(launcher))

@@ -2,7 +2,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from hotlap.common.errors import InvalidInput
-from hotlap.runner.commands import parse_command
+from hotlap.runner.steps.workflow_commands import parse_command
 from hotlap.testing.publish import publish
 from hotlap.testing.quarantine import Quarantine, read_quarantine
 from hotlap.testing.results import Attempt, Known, Report, Result

@@ -15,7 +15,7 @@ from hotlap.common.errors import InvalidInput, Problems
 from hotlap.engine.preview import preview
 from hotlap.engine.selection import Selection
 from hotlap.expressions import Scope
-from hotlap.runner.commands import parse_command
+from hotlap.runner.steps.workflow_commands import parse_command
 from hotlap.workflow.action import parse_action
 from hotlap.workflow.filters import Pattern
 from hotlap.workflow.inputs import typed_inputs

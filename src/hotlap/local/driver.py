@@ -14,14 +14,14 @@ from hotlap.local.admission import Admission
 from hotlap.local.earlier import Earlier
 from hotlap.local.group_watch import GroupWatch, State
 from hotlap.runner.job import JobRunner
-from hotlap.runner.setting import Machine, Run
+from hotlap.runner.resources import Machine, RunResources
 
 
 class Driver:
     def __init__(
         self,
         engine: Engine,
-        run: Run,
+        run: RunResources,
         machine: Machine,
         admission: Admission,
         groups: GroupWatch,

@@ -5,14 +5,16 @@ from pathlib import Path
 from hotlap import events
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
-from hotlap.runner.setting import Remains, Run
+from hotlap.runner.resources import RunResources, SavedJob
 from hotlap.store.database import Database
 from hotlap.store.remains import remains_paths
 from hotlap.store.reruns import EarlierResults
 
 
 class Earlier:
-    def __init__(self, database: Database, earlier: int, run: Run, *, resumes: bool) -> None:
+    def __init__(
+        self, database: Database, earlier: int, run: RunResources, *, resumes: bool
+    ) -> None:
         self._home = database.home
         self._results = EarlierResults(database, earlier, run.id)
         self._run = run
@@ -21,7 +23,7 @@ class Earlier:
     def result(self, spec: JobSpec) -> JobEnded | None:
         return self._results.keep(spec)
 
-    def remains(self, spec: JobSpec) -> Remains | None:
+    def remains(self, spec: JobSpec) -> SavedJob | None:
         """Says why, if a job that failed has to start from its first step."""
         if not self._resumes:
             return None
@@ -42,8 +44,8 @@ class Earlier:
         self._run.emit(events.Noted(self._run.id, spec.number, f"not resumed: {why}"))
 
 
-def remains_of(home: Path, run: int, job: int) -> Remains:
-    return Remains(run, *remains_paths(home, run, job))
+def remains_of(home: Path, run: int, job: int) -> SavedJob:
+    return SavedJob(run, *remains_paths(home, run, job))
 
 
 def why_no_remains(run: int) -> str:

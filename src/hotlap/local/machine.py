@@ -7,7 +7,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.devices.hardware import Hardware
 from hotlap.local.consent import Ask, agrees
 from hotlap.local.project import Project
-from hotlap.runner.setting import Machine
+from hotlap.runner.resources import Machine
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
 from hotlap.sandbox.launcher import Launcher, SandboxProbe

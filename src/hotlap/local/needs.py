@@ -18,7 +18,7 @@ from hotlap.expressions import Scope, lookup
 from hotlap.local.choice import Chooser
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.actions.dispatch import is_built_in
-from hotlap.runner.docker.containers import read_definitions
+from hotlap.runner.containers.startup import read_definitions
 from hotlap.runner.programs import find_node
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment

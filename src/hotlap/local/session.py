@@ -23,7 +23,7 @@ from hotlap.local.recipe import Recipe, write_recipe
 from hotlap.local.recording import Recording
 from hotlap.local.supervisor import Supervisor
 from hotlap.local.user import User
-from hotlap.runner.setting import Machine, Remains, Run
+from hotlap.runner.resources import Machine, RunResources, SavedJob
 from hotlap.sandbox.launcher import Launcher
 from hotlap.source.github_context import run_title, text_at
 from hotlap.source.redirects import write_redirects
@@ -91,12 +91,12 @@ class Session:
         with closing(machine.bin), closing(Pool(machine.hardware, LeaseFolder())) as pool:
             yield machine, Admission(pool, fitter, limit)
 
-    def for_jobs(self, run: int, recipe: Recipe, emit: events.Emit) -> Run:
+    def for_jobs(self, run: int, recipe: Recipe, emit: events.Emit) -> RunResources:
         tree, values, pause = self._project.tree, self._project.values, self._user.pause
         github = recipe.contexts["github"]
         default_branch = text_at(github["event"], "repository", "default_branch")
         scopes = scopes_of(github["ref"], github["base_ref"], default_branch)
-        return Run(
+        return RunResources(
             id=run,
             emit=emit,
             storage=LocalStorage(
@@ -159,7 +159,7 @@ class Session:
         self._emit(events.RunStarted(run, github["workflow"], title))
         return run, contexts
 
-    def _keep(self, run: int, job: int) -> Remains:
+    def _keep(self, run: int, job: int) -> SavedJob:
         add_remains(self._database, run, job)
         return remains_of(self._database.home, run, job)
 

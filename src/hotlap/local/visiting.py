@@ -15,9 +15,9 @@ from hotlap.local.recipe import recall
 from hotlap.local.rerunning import with_own_source
 from hotlap.local.session import Session
 from hotlap.local.user import User
-from hotlap.runner.debugging.checkpoint import read_checkpoint
+from hotlap.runner.checkpoints.checkpoint import read_checkpoint
 from hotlap.runner.job import JobRunner
-from hotlap.runner.setting import Machine, Remains, Run
+from hotlap.runner.resources import Machine, RunResources, SavedJob
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.remains import has_remains
@@ -74,7 +74,7 @@ def _chosen_job(home: Path, run: RunRecord, wanted: str | None) -> JobRecord:
 
 
 async def _visit(
-    run: Run, remains: Remains, machine: Machine, admission: Admission, script: str | None
+    run: RunResources, remains: SavedJob, machine: Machine, admission: Admission, script: str | None
 ) -> int:
     task = asyncio.current_task()
     assert task

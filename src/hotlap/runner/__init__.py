@@ -1,1 +1,1 @@
-"""Runs one job: its folder, its steps and their output."""
+"""Runs the steps of one job, in an environment that a worker has set up."""

@@ -16,14 +16,14 @@ from hotlap.devices.leases.pool import Lease
 from hotlap.devices.usage import measured
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
-from hotlap.runner import contexts, steps
-from hotlap.runner.debugging.revival import Abandoned, Revival
-from hotlap.runner.execution import Executor
-from hotlap.runner.job_state import Exports, Frame, Interrupts, JobState, Stage
+from hotlap.runner.checkpoints.revival import Abandoned, Revival
+from hotlap.runner.command_runner import CommandRunner
+from hotlap.runner.logs.step_log import StepLog
 from hotlap.runner.placement import Placement
-from hotlap.runner.sequence import StepSequence
-from hotlap.runner.setting import Machine, Remains, Run
-from hotlap.runner.step_log import StepLog
+from hotlap.runner.resources import Machine, RunResources, SavedJob
+from hotlap.runner.running_job import Exports, Frame, Interrupts, RunningJob, Stage
+from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps.sequence import StepSequence
 from hotlap.sandbox.host_environment import passwords_in
 from hotlap.workflow.model import Step
 from hotlap.workflow.templates import render_texts
@@ -35,10 +35,10 @@ class JobRunner:
     def __init__(
         self,
         spec: JobSpec,
-        run: Run,
+        run: RunResources,
         machine: Machine,
         lease: Lease,
-        remains: Remains | None = None,
+        remains: SavedJob | None = None,
     ) -> None:
         """With `remains`, the job goes on from where it failed."""
         self._spec = spec
@@ -79,7 +79,7 @@ class JobRunner:
 
     async def visit(self, script: str | None) -> int:
         """In place of `run`: opens a shell in the job's remains, and gives its exit status."""
-        from hotlap.runner.debugging.shell import open_shell
+        from hotlap.runner.debug_shell import open_shell
 
         async with AsyncExitStack() as cleanup:
             job, _ = await self._open(cleanup)
@@ -111,7 +111,7 @@ class JobRunner:
         self._fault = self._fault or fault
         self.kill()
 
-    async def _open(self, cleanup: AsyncExitStack) -> tuple[JobState, Placement]:
+    async def _open(self, cleanup: AsyncExitStack) -> tuple[RunningJob, Placement]:
         spec, run, machine = self._spec, self._run, self._machine
         secrets = contexts.granted_secrets(spec, run.secrets)
         for secret in secrets.values():
@@ -119,12 +119,12 @@ class JobRunner:
         folder = await self._revival.claim(machine, cleanup, self._interrupts)
         write_file(folder.event_file, json.dumps(spec.contexts["github"]["event"]).encode())
         await run.storage.fetch_inputs(folder.job_dir / INPUTS)
-        executor = Executor(self._abort)
+        executor = CommandRunner(self._abort)
         cleanup.callback(executor.close)
         placement = Placement(
             spec, run, machine, folder, self._lease, cleanup, self._interrupts.killed
         )
-        job = JobState(
+        job = RunningJob(
             spec=spec,
             run=run,
             machine=machine,
@@ -143,7 +143,7 @@ class JobRunner:
         self._revival.opened(job)
         return job, placement
 
-    async def _run_in(self, job: JobState) -> JobEnded:
+    async def _run_in(self, job: RunningJob) -> JobEnded:
         outputs: dict[str, str] = {}
         pres = None
         with _own_step(job, "Set up job") as log:
@@ -157,11 +157,11 @@ class JobRunner:
                 outputs = _outputs(job, log)
         return JobEnded(job.spec.number, job.status, outputs, self._reason)
 
-    async def _pause(self, job: JobState, step: Step) -> None:
+    async def _pause(self, job: RunningJob, step: Step) -> None:
         """The job's time limit stands still meanwhile."""
         if self._run.pause is None:
             return
-        from hotlap.runner.debugging.shell import open_shell
+        from hotlap.runner.debug_shell import open_shell
 
         limit = self._timers[0]
         limit.cancel()
@@ -173,7 +173,7 @@ class JobRunner:
 
 
 @contextmanager
-def _own_step(job: JobState, name: str) -> Iterator[StepLog]:
+def _own_step(job: RunningJob, name: str) -> Iterator[StepLog]:
     """Work of the runner's own. It shows as a step only if it has something to say."""
     log = job.new_log(name)
     conclusion: events.Conclusion = "success"
@@ -181,12 +181,12 @@ def _own_step(job: JobState, name: str) -> Iterator[StepLog]:
         yield log
     except (HotlapError, OSError) as error:
         log.error(str(error))
-        steps.merge_status(job.frame, conclusion := "failure")
+        lifecycle.merge_status(job.frame, conclusion := "failure")
     if log.started:
         log.finish(conclusion, conclusion)
 
 
-async def _unless_cancelled(job: JobState, work: Awaitable[list[Stage]]) -> list[Stage] | None:
+async def _unless_cancelled(job: RunningJob, work: Awaitable[list[Stage]]) -> list[Stage] | None:
     task = asyncio.ensure_future(work)
     ends: list[asyncio.Future[Any]] = [task, job.interrupts.cancelled]
     await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -195,7 +195,7 @@ async def _unless_cancelled(job: JobState, work: Awaitable[list[Stage]]) -> list
     return None if task.cancelled() else task.result()
 
 
-def _outputs(job: JobState, log: StepLog) -> dict[str, str]:
+def _outputs(job: RunningJob, log: StepLog) -> dict[str, str]:
     if job.spec.job.outputs is None:
         return {}
     outputs = render_texts(job.spec.job.outputs, contexts.scope_of(job, job.frame))

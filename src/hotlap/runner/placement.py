@@ -10,7 +10,7 @@ from hotlap.config import Runner
 from hotlap.devices.leases.pool import Lease
 from hotlap.devices.matching import find_runner
 from hotlap.engine.spec import JobSpec
-from hotlap.runner.setting import Machine, Run
+from hotlap.runner.resources import Machine, RunResources
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.discarded_writes import discarded_writes
 from hotlap.sandbox.docker.cleanup import remember_daemon
@@ -26,7 +26,7 @@ class Placement:
     def __init__(
         self,
         spec: JobSpec,
-        run: Run,
+        run: RunResources,
         machine: Machine,
         folder: JobFolder,
         lease: Lease,

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from hotlap.runner.setting import Machine
+from hotlap.runner.resources import Machine
 
 
 def find_node(path: str) -> str | None:

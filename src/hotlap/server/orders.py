@@ -7,7 +7,7 @@ from msgspec import structs
 
 from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.spec import JobSpec
-from hotlap.runner.contexts import granted_secrets
+from hotlap.runner.steps.contexts import granted_secrets
 from hotlap.server.attempts import Attempt
 from hotlap.server.journal import Journal
 from hotlap.server.plans import Order, Plan, Source, unpack

@@ -22,7 +22,7 @@ from hotlap.local.admission import USUAL_LIMIT
 from hotlap.planning import platforms
 from hotlap.planning.overrides import Overrides
 from hotlap.runner.job import JobRunner
-from hotlap.runner.setting import Machine, Run
+from hotlap.runner.resources import Machine, RunResources
 from hotlap.runner.storage import Storage
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
@@ -155,7 +155,7 @@ class Station:
                 self._own_devices -= keys
                 remove_tree(self._scratch / str(order.attempt))
 
-    def _run(self, order: Order, emit: events.Emit, storage: Storage) -> Run:
+    def _run(self, order: Order, emit: events.Emit, storage: Storage) -> RunResources:
         """Each attempt has an origin of its own, since a job may write to it."""
         source, options, machine = order.source, order.options, self._settings.machine
         tree = CommitTree(source, source.mirror(machine.home), order.refs)
@@ -165,7 +165,7 @@ class Station:
             name: Path(path).expanduser() for name, path in machine.replace_actions.items()
         }
         skipped = (*options.skip_actions, *machine.skip_actions)
-        return Run(
+        return RunResources(
             id=order.run,
             emit=emit,
             storage=storage,

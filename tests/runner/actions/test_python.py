@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from hotlap.runner.actions.python_request import PythonRequest, versions_in
-from hotlap.runner.actions.versions import satisfies
+from hotlap.runner.actions.builtin.versions import PythonRequest, satisfies, versions_in
 from hotlap.sandbox.inside.tasks import pythons
 
 HERE = "{}.{}".format(*sys.version_info)

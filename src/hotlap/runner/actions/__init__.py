@@ -1,1 +1,1 @@
-"""What a step can do: one file for each kind of action, and for each built-in."""
+"""What a step can do: run a script, or an action of one of several kinds."""

@@ -3,16 +3,16 @@
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner import contexts, steps
-from hotlap.runner.actions.manifests import Located, action_inputs
-from hotlap.runner.job_state import Frame, JobState, Work
-from hotlap.runner.step import StepRun
+from hotlap.runner.actions.manifests import LoadedAction, action_inputs
+from hotlap.runner.running_job import Frame, RunningJob, Work
+from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps.running_step import RunningStep
 from hotlap.workflow.templates import render_text
 
 MAX_DEPTH = 10
 
 
-def inner_frame(job: JobState, outer: Frame, step_id: str, located: Located) -> Frame:
+def inner_frame(job: RunningJob, outer: Frame, step_id: str, located: LoadedAction) -> Frame:
     if len(outer.address) >= MAX_DEPTH:
         raise HotlapError(f"composite actions nest deeper than {MAX_DEPTH} levels; flatten them")
     address = (*outer.address, step_id)
@@ -29,7 +29,7 @@ def inner_frame(job: JobState, outer: Frame, step_id: str, located: Located) -> 
     )
 
 
-async def run_composite(step: StepRun, located: Located, do_work: Work) -> None:
+async def run_composite(step: RunningStep, located: LoadedAction, do_work: Work) -> None:
     frame = inner_frame(step.job, step.frame, step.step.id, located)
     frame.inputs = action_inputs(step, located.action)
     frame.env = step.frame.env | step.own_env
@@ -38,13 +38,13 @@ async def run_composite(step: StepRun, located: Located, do_work: Work) -> None:
     was_cancelled = step.job.status == "cancelled"
     try:
         for inner in located.action.steps:
-            result = await steps.run_step(step.job, frame, inner, do_work)
-            steps.record(frame, inner, result)
-            steps.merge_status(frame, result.conclusion)
+            result = await lifecycle.run_step(step.job, frame, inner, do_work)
+            lifecycle.record(frame, inner, result)
+            lifecycle.merge_status(frame, result.conclusion)
             if step.job.status == "cancelled" and not was_cancelled:
-                steps.merge_status(frame, "cancelled")
+                lifecycle.merge_status(frame, "cancelled")
     finally:
         scope = contexts.scope_of(step.job, frame)
         step.outputs |= {name: render_text(v, scope) for name, v in located.action.outputs.items()}
     if frame.status != "success":
-        raise steps.Ended(frame.status)
+        raise lifecycle.StepEnded(frame.status)

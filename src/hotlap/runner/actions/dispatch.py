@@ -11,10 +11,10 @@ from hotlap.common.errors import HotlapError
 from hotlap.planning.overrides import Overrides
 from hotlap.runner.actions.composite import inner_frame, run_composite
 from hotlap.runner.actions.javascript import run_javascript
-from hotlap.runner.actions.manifests import Located, locate
+from hotlap.runner.actions.manifests import LoadedAction, locate
 from hotlap.runner.actions.script import run_script
-from hotlap.runner.job_state import Frame, JobState, Stage, Work
-from hotlap.runner.step import StepRun
+from hotlap.runner.running_job import Frame, RunningJob, Stage, Work
+from hotlap.runner.steps.running_step import RunningStep
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Origin, Reference, Script, Step, Use
 from hotlap.workflow.nodes import text_of
@@ -43,8 +43,8 @@ class ActionPost(Struct, frozen=True, tag=True):
     origin: Origin | None
     github: dict[str, str]
 
-    async def __call__(self, step: StepRun) -> None:
-        located = Located(self.action, Path(self.folder), self.origin, self.github)
+    async def __call__(self, step: RunningStep) -> None:
+        located = LoadedAction(self.action, Path(self.folder), self.origin, self.github)
         await _run_entry(located, "post", step)
 
 
@@ -52,7 +52,7 @@ def is_built_in(reference: Reference, overrides: Overrides) -> bool:
     return reference.name in BUILT_INS and not overrides.replacement(reference)
 
 
-async def do_work(step: StepRun) -> None:
+async def do_work(step: RunningStep) -> None:
     work = step.step.work
     if isinstance(work, Script):
         await run_script(step, work)
@@ -60,13 +60,13 @@ async def do_work(step: StepRun) -> None:
     assert isinstance(work, Use)
     if is_built_in(work.action, step.job.run.overrides):
         module, _, name = BUILT_INS[work.action.name].partition(":")
-        built_in: Work = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+        built_in: Work = getattr(importlib.import_module(f"{__package__}.builtin.{module}"), name)
         await built_in(step)
     else:
         await _run_action(step, work.action)
 
 
-async def pre_stages(job: JobState, frame: Frame, steps: Sequence[Step]) -> list[Stage]:
+async def pre_stages(job: RunningJob, frame: Frame, steps: Sequence[Step]) -> list[Stage]:
     """Fetches the steps' actions, so that a missing one fails the job at once."""
     stages = []
     for step in steps:
@@ -80,7 +80,7 @@ async def pre_stages(job: JobState, frame: Frame, steps: Sequence[Step]) -> list
     return stages
 
 
-def _is_fetched(job: JobState, step: Step, reference: Reference) -> bool:
+def _is_fetched(job: RunningJob, step: Step, reference: Reference) -> bool:
     overrides = job.run.overrides
     left_out = overrides.skips(reference) or overrides.skips_step(step.id, text_of(step.name))
     elsewhere = reference.kind in ("remote", "self") or overrides.replacement(reference)
@@ -88,7 +88,7 @@ def _is_fetched(job: JobState, step: Step, reference: Reference) -> bool:
 
 
 async def _pre_stages_of(
-    job: JobState, frame: Frame, step: Step, reference: Reference
+    job: RunningJob, frame: Frame, step: Step, reference: Reference
 ) -> list[Stage]:
     located = await locate(job, frame, reference)
     if located.action.using == "composite":
@@ -100,7 +100,7 @@ async def _pre_stages_of(
     return []
 
 
-async def _run_action(step: StepRun, reference: Reference) -> None:
+async def _run_action(step: RunningStep, reference: Reference) -> None:
     located = await locate(step.job, step.frame, reference)
     if located.action.using == "composite":
         await run_composite(step, located, do_work)
@@ -110,7 +110,7 @@ async def _run_action(step: StepRun, reference: Reference) -> None:
     await _run_entry(located, "main", step)
 
 
-async def _run_entry(located: Located, stage: str, step: StepRun) -> None:
+async def _run_entry(located: LoadedAction, stage: str, step: RunningStep) -> None:
     action = located.action
     if action.post and stage != "post":
         post = ActionPost(action, str(located.folder), located.origin, located.github)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
-from hotlap.runner.actions.manifests import Located, action_inputs, input_variables
+from hotlap.runner.actions.manifests import LoadedAction, action_inputs, input_variables
 from hotlap.runner.actions.script import split_words
-from hotlap.runner.docker.client import WORK, Docker
-from hotlap.runner.output import OutputReader
-from hotlap.runner.services.access import open_services
-from hotlap.runner.step import StepRun
+from hotlap.runner.containers.client import WORK, DockerClient
+from hotlap.runner.services.job_services import open_services
+from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.workflow_commands import OutputReader
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.target import SANDBOX_PACKAGE, inside_arguments, own_python
@@ -22,9 +22,9 @@ from hotlap.workflow.shapes import TEXT, list_of
 from hotlap.workflow.templates import render, render_texts
 
 
-async def run_docker_action(step: StepRun, located: Located, entrypoint: str) -> None:
+async def run_docker_action(step: RunningStep, located: LoadedAction, entrypoint: str) -> None:
     job, action = step.job, located.action
-    docker = await Docker.connect(job)
+    docker = await DockerClient.connect(job)
     image = await _image(step, docker, located)
     inputs = action_inputs(step, action)
     scope = Scope({"inputs": inputs})
@@ -62,7 +62,7 @@ async def run_docker_action(step: StepRun, located: Located, entrypoint: str) ->
         raise HotlapError(f"The Docker action failed with exit code {status}.")
 
 
-async def _image(step: StepRun, docker: Docker, located: Located) -> str:
+async def _image(step: RunningStep, docker: DockerClient, located: LoadedAction) -> str:
     named = located.action.image
     if not re.search(r"(^|/)dockerfile[^/]*$|dockerfile$", named, re.IGNORECASE) or "://" in named:
         image = named.removeprefix("docker://")
@@ -84,7 +84,9 @@ async def _image(step: StepRun, docker: Docker, located: Located) -> str:
     return built.read_text().strip()
 
 
-async def _command(docker: Docker, image: str, entrypoint: str, arguments: list[str]) -> list[str]:
+async def _command(
+    docker: DockerClient, image: str, entrypoint: str, arguments: list[str]
+) -> list[str]:
     if entrypoint:
         return [entrypoint, *arguments]
     config = json.loads(await docker.output("image", "inspect", image))[0]["Config"] or {}
@@ -97,7 +99,7 @@ async def _command(docker: Docker, image: str, entrypoint: str, arguments: list[
     return command
 
 
-def _paths(step: StepRun) -> dict[Path, str]:
+def _paths(step: RunningStep) -> dict[Path, str]:
     """Where a Docker action sees the job's folders, the innermost first."""
     folder = step.job.folder
     return {
@@ -107,7 +109,7 @@ def _paths(step: StepRun) -> dict[Path, str]:
     }
 
 
-def _translated(step: StepRun, value: str, paths: dict[Path, str]) -> str:
+def _translated(step: RunningStep, value: str, paths: dict[Path, str]) -> str:
     for host, seen in ({step.job.folder.event_file.parent: "/github/workflow"} | paths).items():
         if is_within(value, prefix := step.place.path(host)):
             return seen + value[len(prefix) :]

@@ -4,15 +4,15 @@ import subprocess
 from functools import cache
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.actions.manifests import Located, action_inputs, input_variables
+from hotlap.runner.actions.manifests import LoadedAction, action_inputs, input_variables
 from hotlap.runner.programs import find_node
-from hotlap.runner.step import StepRun
+from hotlap.runner.steps.running_step import RunningStep
 
 # GitHub itself runs actions that ask for an older Node on this one or a newer.
 _OLDEST = 20
 
 
-async def run_javascript(step: StepRun, located: Located, entry: str) -> None:
+async def run_javascript(step: RunningStep, located: LoadedAction, entry: str) -> None:
     script = located.folder / entry
     if not script.is_file():
         raise HotlapError(f"the action names {entry}, which it does not have; was it built?")
@@ -22,8 +22,8 @@ async def run_javascript(step: StepRun, located: Located, entry: str) -> None:
         raise HotlapError(f"The action failed with exit code {status}.")
 
 
-async def _service_variables(step: StepRun) -> dict[str, str]:
-    from hotlap.runner.services.access import open_services
+async def _service_variables(step: RunningStep) -> dict[str, str]:
+    from hotlap.runner.services.job_services import open_services
 
     services = open_services(step.job)
     step.job.service_user = step.address[0]
@@ -35,7 +35,7 @@ async def _service_variables(step: StepRun) -> dict[str, str]:
     return services.variables(step.env)
 
 
-def _node(step: StepRun, wanted: int) -> str:
+def _node(step: RunningStep, wanted: int) -> str:
     fix = f"install Node.js {max(wanted, _OLDEST)} and put it on PATH, or use --skip-action"
     node = find_node(step.job.machine.env["PATH"])
     if node is None:

@@ -9,28 +9,28 @@ from msgspec import Struct
 from hotlap.common.errors import HotlapError
 from hotlap.common.text import read_text
 from hotlap.common.threads import in_daemon_thread
-from hotlap.runner.job_state import Frame, JobState
-from hotlap.runner.step import StepRun
+from hotlap.runner.running_job import Frame, RunningJob
+from hotlap.runner.steps.running_step import RunningStep
 from hotlap.source.remotes import export_commit
 from hotlap.workflow.action import MANIFEST_NAMES, Action, docker_action, parse_action
 from hotlap.workflow.model import Origin, Reference, Use
 from hotlap.workflow.templates import render_text, render_texts
 
 
-class Located(Struct, frozen=True):
+class LoadedAction(Struct, frozen=True):
     action: Action
     folder: Path
     origin: Origin | None  # what `$/` means in its steps
     github: dict[str, str]  # what it adds to the `github` context
 
 
-async def locate(job: JobState, frame: Frame, reference: Reference) -> Located:
+async def locate(job: RunningJob, frame: Frame, reference: Reference) -> LoadedAction:
     origin, github = frame.origin, {"action_repository": "", "action_ref": ""}
     if replacement := job.run.overrides.replacement(reference):
         job.note(f"replaced the action {reference.text} with {replacement}")
         folder = await _copied(job, replacement, Path("_replaced", *replacement.parts[1:]))
     elif reference.kind == "docker":
-        return Located(docker_action(reference.text), job.folder.workspace, origin, github)
+        return LoadedAction(docker_action(reference.text), job.folder.workspace, origin, github)
     elif reference.kind == "local":
         folder = job.folder.workspace / reference.path
     elif reference.kind == "self" and origin is None:
@@ -41,10 +41,10 @@ async def locate(job: JobState, frame: Frame, reference: Reference) -> Located:
         tree = job.machine.remotes.tree(origin)
         folder = await _copied(job, tree, Path(origin.repository, origin.ref)) / reference.path
         github = {"action_repository": origin.repository, "action_ref": origin.ref}
-    return Located(_read(job, folder, reference), folder, origin, github)
+    return LoadedAction(_read(job, folder, reference), folder, origin, github)
 
 
-def action_inputs(step: StepRun, action: Action) -> dict[str, str]:
+def action_inputs(step: RunningStep, action: Action) -> dict[str, str]:
     """What the step passes, over the action's defaults."""
     given = passed_inputs(step)
     declared = {name.lower(): one for name, one in action.inputs.items()}
@@ -61,7 +61,7 @@ def action_inputs(step: StepRun, action: Action) -> dict[str, str]:
     return given | {name: render_text(one.default, step.scope) for name, one in missing.items()}
 
 
-def passed_inputs(step: StepRun) -> dict[str, str]:
+def passed_inputs(step: RunningStep) -> dict[str, str]:
     assert isinstance(step.step.work, Use)
     passed = render_texts(step.step.work.inputs, step.scope)
     return {name.lower(): value for name, value in passed.items()}
@@ -71,7 +71,7 @@ def input_variables(inputs: dict[str, str]) -> dict[str, str]:
     return {f"INPUT_{name.replace(' ', '_').upper()}": value for name, value in inputs.items()}
 
 
-async def _fetch(job: JobState, reference: Reference) -> Origin:
+async def _fetch(job: RunningJob, reference: Reference) -> Origin:
     try:
         fetched = await in_daemon_thread(
             job.machine.remotes.fetch, reference.repository, reference.ref
@@ -84,7 +84,7 @@ async def _fetch(job: JobState, reference: Reference) -> Origin:
     return fetched.origin
 
 
-async def _copied(job: JobState, source: Path, name: Path) -> Path:
+async def _copied(job: RunningJob, source: Path, name: Path) -> Path:
     """Each job has its own copy, since actions write into their folders."""
     target = job.folder.actions / name
     async with job.copying:
@@ -95,7 +95,7 @@ async def _copied(job: JobState, source: Path, name: Path) -> Path:
     return target
 
 
-async def _own_repository(job: JobState) -> Path:
+async def _own_repository(job: RunningJob) -> Path:
     snapshot, target = job.run.snapshot, job.folder.actions / "_self"
     async with job.copying:
         if not target.exists():
@@ -103,7 +103,7 @@ async def _own_repository(job: JobState) -> Path:
     return target
 
 
-def _read(job: JobState, folder: Path, reference: Reference) -> Action:
+def _read(job: RunningJob, folder: Path, reference: Reference) -> Action:
     for name in MANIFEST_NAMES:
         if (folder / name).is_file():
             shown = f"{reference.text.removeprefix('./').rstrip('/')}/{name}".lstrip("/")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
 from hotlap.common.masking import encode
-from hotlap.runner.step import StepRun
+from hotlap.runner.steps.running_step import RunningStep
 from hotlap.workflow.model import Script
 from hotlap.workflow.templates import render_text
 
@@ -29,12 +29,12 @@ _LOGIN_FLAG = re.compile(r"--login|-[a-z]*l[a-z]*")
 _POSIX_SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 
 
-async def run_script(step: StepRun, script: Script) -> None:
+async def run_script(step: RunningStep, script: Script) -> None:
     if status := await step.execute(*script_command(step, script)):
         raise HotlapError(f"Process completed with exit code {status}.")
 
 
-def script_command(step: StepRun, script: Script) -> tuple[list[str], str]:
+def script_command(step: RunningStep, script: Script) -> tuple[list[str], str]:
     """Writes the script to a file. Gives the arguments that run it, and its working directory."""
     defaults = {} if step.frame.address else step.job.defaults
     shell = render_text(script.shell, step.scope) or defaults.get("shell", "")
@@ -58,7 +58,7 @@ def split_words(text: str) -> list[str]:
     return [re.sub(r'\\(")|"', r"\1", word) for word in _WORD.findall(text)]
 
 
-def write_script(step: StepRun, shell: Sequence[str], text: str) -> str:
+def write_script(step: RunningStep, shell: Sequence[str], text: str) -> str:
     """The path of a file with the script. A file, since a script may hold a secret."""
     if shell[0] in ("pwsh", "powershell"):
         last_status = r"if ((Test-Path -LiteralPath variable:\LASTEXITCODE)) { exit $LASTEXITCODE }"
@@ -68,7 +68,7 @@ def write_script(step: StepRun, shell: Sequence[str], text: str) -> str:
     return _write(step, text, _SUFFIXES.get(shell[0], ""))
 
 
-def _write(step: StepRun, text: str, suffix: str) -> str:
+def _write(step: RunningStep, text: str, suffix: str) -> str:
     path = step.job.folder.temp / f"script-{step.job.file_number()}{suffix}"
     write_file(path, encode(text))
     return step.place.path(path)
@@ -79,7 +79,7 @@ def _is_login_shell(words: Sequence[str]) -> bool:
     return is_login and not _POSIX_SHELLS.isdisjoint(map(os.path.basename, words))
 
 
-def _path_restorer(step: StepRun) -> str:
+def _path_restorer(step: RunningStep) -> str:
     """GitHub's machines have no profile that resets PATH or puts another Python first.
 
     A conda environment that the profile activates stays first: that is what `bash -l` is used for.

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from hotlap.events import Artifact
 from hotlap.runner.services.blobs import Blobs
 from hotlap.runner.services.bridge import Bridge
-from hotlap.runner.services.http import Refusal, Request, Response, Route
+from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
 from hotlap.runner.storage import MAX_RETENTION_DAYS
 from hotlap.sandbox.inside.tasks.artifact_archives import is_valid_name
 
@@ -31,7 +31,7 @@ class ArtifactService:
         self._masker = bridge.job.masker
         self._uploads: dict[str, _Upload] = {}
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[HttpRoute]:
         methods = {
             "CreateArtifact": self._create,
             "FinalizeArtifact": self._finalize,
@@ -39,35 +39,35 @@ class ArtifactService:
             "GetSignedArtifactURL": self._sign,
             "DeleteArtifact": self._delete,
         }
-        return [Route("POST", f"{_SERVICE}/{name}", answer) for name, answer in methods.items()]
+        return [HttpRoute("POST", f"{_SERVICE}/{name}", answer) for name, answer in methods.items()]
 
-    def _create(self, request: Request) -> Response:
+    def _create(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         name, days = fields["name"], float(MAX_RETENTION_DAYS)
         if not is_valid_name(name):
-            raise Refusal(400, f"the artifact name is not valid: {name}")
+            raise HttpError(400, f"the artifact name is not valid: {name}")
         if self._named(name):
-            raise Refusal(409, "an artifact with this name already exists on the workflow run")
+            raise HttpError(409, "an artifact with this name already exists on the workflow run")
         if expiry := fields.get("expires_at"):
             days = min(days, (datetime.fromisoformat(expiry).timestamp() - time.time()) / 86400)
         file = self._blobs.new_file()
         self._uploads[name] = _Upload(file, fields.get("mime_type", _ZIP) == _ZIP, days)
-        return Response({"ok": True, "signed_upload_url": self._blobs.upload_url(file)})
+        return HttpResponse({"ok": True, "signed_upload_url": self._blobs.upload_url(file)})
 
-    def _finalize(self, request: Request) -> Response:
+    def _finalize(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         if (upload := self._uploads.pop(fields["name"], None)) is None:
-            raise Refusal(404, "no such artifact has been created")
+            raise HttpError(404, "no such artifact has been created")
         self._blobs.complete(upload.file, int(fields.get("size", 0)))
         job = self._bridge.job
         adding = job.add_artifact(
             job.service_user, fields["name"], upload.file, zipped=upload.zipped, days=upload.days
         )
         if (artifact := self._bridge.wait(adding)) is None:
-            raise Refusal(409, "an artifact with this name already exists on the workflow run")
-        return Response({"ok": True, "artifact_id": str(artifact.id)})
+            raise HttpError(409, "an artifact with this name already exists on the workflow run")
+        return HttpResponse({"ok": True, "artifact_id": str(artifact.id)})
 
-    def _list(self, request: Request) -> Response:
+    def _list(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         listed = [self._describe(one) for one in self._bridge.wait(self._storage.artifacts())]
         for key, wanted in (
@@ -75,28 +75,28 @@ class ArtifactService:
             ("database_id", fields.get("id_filter")),
         ):
             listed = [one for one in listed if wanted is None or one[key] == str(wanted)]
-        return Response({"artifacts": listed})
+        return HttpResponse({"artifacts": listed})
 
-    def _sign(self, request: Request) -> Response:
+    def _sign(self, request: HttpRequest) -> HttpResponse:
         artifact, file = self._required(request), self._blobs.new_file()
         self._bridge.wait(self._storage.fetch_artifact(artifact, file))
         name = self._masker.reveal(artifact.name) + ".zip" * artifact.zipped
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
         headers |= {"Content-Type": _ZIP} if artifact.zipped else {}
-        return Response({"signed_url": self._blobs.download_url(file, headers)})
+        return HttpResponse({"signed_url": self._blobs.download_url(file, headers)})
 
-    def _delete(self, request: Request) -> Response:
+    def _delete(self, request: HttpRequest) -> HttpResponse:
         artifact = self._required(request)
         self._bridge.wait(self._storage.delete_artifact(artifact))
-        return Response({"ok": True, "artifact_id": str(artifact.id)})
+        return HttpResponse({"ok": True, "artifact_id": str(artifact.id)})
 
     def _named(self, name: str) -> Artifact | None:
         artifacts = self._bridge.wait(self._storage.artifacts())
         return next((one for one in artifacts if one.name == self._masker.disguise(name)), None)
 
-    def _required(self, request: Request) -> Artifact:
+    def _required(self, request: HttpRequest) -> Artifact:
         if (artifact := self._named(request.fields()["name"])) is None:
-            raise Refusal(404, "this run has no such artifact")
+            raise HttpError(404, "this run has no such artifact")
         return artifact
 
     def _describe(self, artifact: Artifact) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from hotlap.runner.services.http import Refusal, Request, Response, Route
+from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
 
 # Azure's client takes the first two parts of a path for an account and a container.
 _PATH = "/hotlap/blobs"
@@ -20,9 +20,9 @@ class Blobs:
         self._uploads: set[str] = set()
         self._downloads: dict[str, dict[str, str]] = {}  # the headers to serve each with
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[HttpRoute]:
         path = rf"{_PATH}/(\w+)"
-        return [Route("PUT", path, self._put, False), Route("GET", path, self._get, False)]
+        return [HttpRoute("PUT", path, self._put, False), HttpRoute("GET", path, self._get, False)]
 
     def new_file(self) -> Path:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -42,11 +42,11 @@ class Blobs:
         arrived = file.stat().st_size if file.exists() else None
         if arrived != size:
             file.unlink(missing_ok=True)
-            raise Refusal(400, f"{size} bytes were announced, but {arrived or 0} arrived")
+            raise HttpError(400, f"{size} bytes were announced, but {arrived or 0} arrived")
 
-    def _put(self, request: Request) -> Response:
+    def _put(self, request: HttpRequest) -> HttpResponse:
         if request.parts[0] not in self._uploads:
-            raise Refusal(404, "there is no such upload")
+            raise HttpError(404, "there is no such upload")
         file, part = self._folder / request.parts[0], request.query.get("comp")
         if part == "block":
             _write(_block(file, request.query["blockid"]), request.body)
@@ -57,12 +57,14 @@ class Blobs:
             _join(file, [_block(file, block_id) for block_id in ids])
         else:
             _write(file, request.body)
-        return Response(status=201, headers={"x-ms-request-id": secrets.token_hex(8)})
+        return HttpResponse(status=201, headers={"x-ms-request-id": secrets.token_hex(8)})
 
-    def _get(self, request: Request) -> Response:
+    def _get(self, request: HttpRequest) -> HttpResponse:
         if request.parts[0] not in self._downloads:
-            raise Refusal(404, "there is no such download")
-        return Response(self._folder / request.parts[0], headers=self._downloads[request.parts[0]])
+            raise HttpError(404, "there is no such download")
+        return HttpResponse(
+            self._folder / request.parts[0], headers=self._downloads[request.parts[0]]
+        )
 
 
 def _block(file: Path, block_id: str) -> Path:
@@ -82,7 +84,7 @@ def _write(file: Path, blocks: Iterable[bytes]) -> None:
 
 def _join(file: Path, blocks: list[Path]) -> None:
     if not all(map(os.path.exists, blocks)):
-        raise Refusal(400, "the list names a block that did not arrive")
+        raise HttpError(400, "the list names a block that did not arrive")
     with file.open("wb") as target:
         for block in blocks:
             with block.open("rb") as source:

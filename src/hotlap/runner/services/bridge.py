@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from hotlap.runner.job_state import JobState
+from hotlap.runner.running_job import RunningJob
 
 T = TypeVar("T")
 
 
 class Bridge:
-    def __init__(self, job: JobState) -> None:
+    def __init__(self, job: RunningJob) -> None:
         self.job = job
         self._loop = asyncio.get_running_loop()
 

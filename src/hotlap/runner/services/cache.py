@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hotlap.runner.services.blobs import Blobs
 from hotlap.runner.services.bridge import Bridge
-from hotlap.runner.services.http import Refusal, Request, Response, Route
+from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
 
 _V1 = "/_apis/artifactcache"
 _V2 = "/twirp/github.actions.results.api.v1.CacheService"
@@ -29,28 +29,28 @@ class CacheService:
         self._uploads: dict[int, _Upload] = {}
         self._numbers = itertools.count(1)
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[HttpRoute]:
         return [
-            Route("GET", f"{_V1}/cache", self._look_up_v1),
-            Route("POST", f"{_V1}/caches", self._reserve_v1),
-            Route("PATCH", rf"{_V1}/caches/(\d+)", self._write_v1),
-            Route("POST", rf"{_V1}/caches/(\d+)", self._commit_v1),
-            Route("POST", f"{_V2}/GetCacheEntryDownloadURL", self._look_up_v2),
-            Route("POST", f"{_V2}/CreateCacheEntry", self._reserve_v2),
-            Route("POST", f"{_V2}/FinalizeCacheEntryUpload", self._commit_v2),
+            HttpRoute("GET", f"{_V1}/cache", self._look_up_v1),
+            HttpRoute("POST", f"{_V1}/caches", self._reserve_v1),
+            HttpRoute("PATCH", rf"{_V1}/caches/(\d+)", self._write_v1),
+            HttpRoute("POST", rf"{_V1}/caches/(\d+)", self._commit_v1),
+            HttpRoute("POST", f"{_V2}/GetCacheEntryDownloadURL", self._look_up_v2),
+            HttpRoute("POST", f"{_V2}/CreateCacheEntry", self._reserve_v2),
+            HttpRoute("POST", f"{_V2}/FinalizeCacheEntryUpload", self._commit_v2),
         ]
 
-    def _look_up_v1(self, request: Request) -> Response:
+    def _look_up_v1(self, request: HttpRequest) -> HttpResponse:
         found = self._find(request.query["version"], request.query["keys"].split(","))
         if found is None:
-            return Response(status=204)
-        return Response({"cacheKey": found[0], "archiveLocation": found[1]})
+            return HttpResponse(status=204)
+        return HttpResponse({"cacheKey": found[0], "archiveLocation": found[1]})
 
-    def _reserve_v1(self, request: Request) -> Response:
+    def _reserve_v1(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
-        return Response({"cacheId": self._reserve(fields["key"], fields["version"])}, 201)
+        return HttpResponse({"cacheId": self._reserve(fields["key"], fields["version"])}, 201)
 
-    def _write_v1(self, request: Request) -> Response:
+    def _write_v1(self, request: HttpRequest) -> HttpResponse:
         upload = self._upload(int(request.parts[0]))
         start = offset = int(re.split(r"[ -]", request.headers["content-range"] + " ")[1])
         with open(os.open(upload.file, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
@@ -58,36 +58,38 @@ class CacheService:
             for block in request.body:
                 offset += file.write(block)
         upload.ranges.append((start, offset))
-        return Response(status=204)
+        return HttpResponse(status=204)
 
-    def _commit_v1(self, request: Request) -> Response:
+    def _commit_v1(self, request: HttpRequest) -> HttpResponse:
         number, size = int(request.parts[0]), int(request.fields()["size"])
         covered = 0
         for start, end in sorted(self._upload(number).ranges):
             covered = max(covered, end) if start <= covered else covered
         if covered != size:
-            raise Refusal(400, f"{size} bytes were announced, but only {covered} arrived in a row")
+            raise HttpError(
+                400, f"{size} bytes were announced, but only {covered} arrived in a row"
+            )
         self._commit(number, size)
-        return Response(status=204)
+        return HttpResponse(status=204)
 
-    def _look_up_v2(self, request: Request) -> Response:
+    def _look_up_v2(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         found = self._find(fields["version"], [fields["key"], *(fields.get("restore_keys") or [])])
         if found is None:
-            return Response({"ok": False})
-        return Response({"ok": True, "matched_key": found[0], "signed_download_url": found[1]})
+            return HttpResponse({"ok": False})
+        return HttpResponse({"ok": True, "matched_key": found[0], "signed_download_url": found[1]})
 
-    def _reserve_v2(self, request: Request) -> Response:
+    def _reserve_v2(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         upload = self._uploads[self._reserve(fields["key"], fields["version"])]
-        return Response({"ok": True, "signed_upload_url": self._blobs.upload_url(upload.file)})
+        return HttpResponse({"ok": True, "signed_upload_url": self._blobs.upload_url(upload.file)})
 
-    def _commit_v2(self, request: Request) -> Response:
+    def _commit_v2(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         wanted = (fields["key"], fields["version"])
         numbers = [n for n, one in list(self._uploads.items()) if (one.key, one.version) == wanted]
         self._commit(max(numbers, default=0), int(fields.get("size_bytes", 0)))
-        return Response({"ok": True, "entry_id": str(max(numbers))})
+        return HttpResponse({"ok": True, "entry_id": str(max(numbers))})
 
     def _find(self, version: str, keys: list[str]) -> tuple[str, str] | None:
         """The key that matched, and the URL of its archive."""
@@ -100,14 +102,14 @@ class CacheService:
 
     def _reserve(self, key: str, version: str) -> int:
         if "write" not in self._bridge.job.spec.cache_access:
-            raise Refusal(403, "the job's cache-mode does not allow saving caches")
+            raise HttpError(403, "the job's cache-mode does not allow saving caches")
         number = next(self._numbers)
         self._uploads[number] = _Upload(key, version, self._blobs.new_file())
         return number
 
     def _upload(self, number: int) -> _Upload:
         if number not in self._uploads:
-            raise Refusal(404, "no such cache entry has been reserved")
+            raise HttpError(404, "no such cache entry has been reserved")
         return self._uploads[number]
 
     def _commit(self, number: int, size: int) -> None:
@@ -117,4 +119,4 @@ class CacheService:
         key = job.masker.disguise(upload.key)
         if not self._bridge.wait(job.run.storage.add_cache(upload.version, key, upload.file)):
             upload.file.unlink()
-            raise Refusal(409, "a cache entry with this key exists already")
+            raise HttpError(409, "a cache entry with this key exists already")

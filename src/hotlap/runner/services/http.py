@@ -22,14 +22,14 @@ _TWIRP_CODES = {400: "invalid_argument", 401: "unauthenticated", 403: "permissio
                 404: "not_found", 409: "already_exists"}  # fmt: skip
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     parts: tuple[str, ...]  # what the route's groups matched
     query: dict[str, str]
     headers: dict[str, str]  # named in lower case
@@ -39,38 +39,38 @@ class Request:
         data = b""
         for block in self.body:
             if len(data := data + block) > _MAX_DOCUMENT:
-                raise Refusal(400, "the request is too large")
+                raise HttpError(400, "the request is too large")
         return data
 
     def fields(self) -> dict[str, Any]:
         """Protobuf's JSON may spell a field in either of two ways. These are in snake case."""
         fields = json.loads(self.document())
         if not isinstance(fields, dict):
-            raise Refusal(400, "the request is not a JSON object")
+            raise HttpError(400, "the request is not a JSON object")
         return {re.sub(r"([A-Z])", r"_\1", key).lower(): value for key, value in fields.items()}
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpResponse:
     body: dict[str, Any] | Path | None = None
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Route:
+class HttpRoute:
     method: str
     path: str  # a regular expression
-    answer: Callable[[Request], Response]
+    answer: Callable[[HttpRequest], HttpResponse]
     needs_token: bool = True
 
 
-class Server(socketserver.ThreadingMixIn, socketserver.BaseServer):
+class HttpServer(socketserver.ThreadingMixIn, socketserver.BaseServer):
     """Serves the connections that the event loop accepts, from any kind of socket."""
 
     daemon_threads = True
 
-    def __init__(self, routes: list[Route], token: str) -> None:
+    def __init__(self, routes: list[HttpRoute], token: str) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.routes = routes
         self.token = token
@@ -90,7 +90,7 @@ class Server(socketserver.ThreadingMixIn, socketserver.BaseServer):
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    server: Server
+    server: HttpServer
 
     def log_message(self, *_: Any) -> None:
         pass
@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self._body()
         try:
             response = self._answer(body)
-        except Refusal as refusal:
+        except HttpError as refusal:
             response = _refused(refusal.status, str(refusal))
         except (ValueError, KeyError, TypeError, HotlapError) as error:
             response = _refused(400, f"the request is malformed: {error!r}")
@@ -111,7 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = _serve
 
-    def _answer(self, body: Iterator[bytes]) -> Response:
+    def _answer(self, body: Iterator[bytes]) -> HttpResponse:
         url, method = urlsplit(self.path), self.command.replace("HEAD", "GET")
         for route in self.server.routes:
             if route.method == method and (match := re.fullmatch(route.path, url.path)):
@@ -119,12 +119,14 @@ class _Handler(BaseHTTPRequestHandler):
                 if route.needs_token and not hmac.compare_digest(
                     given, f"Bearer {self.server.token}".encode()
                 ):
-                    raise Refusal(401, "the job's token is missing or wrong")
+                    raise HttpError(401, "the job's token is missing or wrong")
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 return route.answer(
-                    Request(match.groups(), dict(parse_qsl(url.query)), headers, body)
+                    HttpRequest(match.groups(), dict(parse_qsl(url.query)), headers, body)
                 )
-        raise Refusal(404, f"Hotlap serves caches and v4 artifacts, and has no {method} {url.path}")
+        raise HttpError(
+            404, f"Hotlap serves caches and v4 artifacts, and has no {method} {url.path}"
+        )
 
     def _body(self) -> Iterator[bytes]:
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
@@ -140,11 +142,11 @@ class _Handler(BaseHTTPRequestHandler):
         while length > 0:
             block = self.rfile.read(min(length, _BLOCK))
             if not block:
-                raise Refusal(400, "the request was cut off")
+                raise HttpError(400, "the request was cut off")
             length -= len(block)
             yield block
 
-    def _send(self, response: Response) -> None:
+    def _send(self, response: HttpResponse) -> None:
         body, data = response.body, b""
         if isinstance(body, dict):
             data = json.dumps(body).encode()
@@ -163,5 +165,5 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(data)
 
 
-def _refused(status: int, message: str) -> Response:
-    return Response({"code": _TWIRP_CODES[status], "msg": message, "message": message}, status)
+def _refused(status: int, message: str) -> HttpResponse:
+    return HttpResponse({"code": _TWIRP_CODES[status], "msg": message, "message": message}, status)

@@ -1,0 +1,90 @@
+"""nick-fields/retry."""
+
+import asyncio
+
+from hotlap.common.errors import HotlapError
+from hotlap.runner.actions.builtin.interface import Inputs
+from hotlap.runner.actions.script import write_script
+from hotlap.runner.steps.running_step import RunningStep
+
+# polling_interval_seconds needs nothing done: the end of a command is seen at once.
+_INPUTS = """command max_attempts timeout_minutes timeout_seconds retry_wait_seconds shell retry_on
+    retry_on_exit_code new_command_on_retry on_retry_command warning_on_retry continue_on_error
+    polling_interval_seconds"""
+_SHELLS = ("bash", "sh", "python", "pwsh")
+
+
+async def retry(step: RunningStep) -> None:
+    inputs = Inputs(step, _INPUTS)
+    status, failure = await _attempts(step, inputs)
+    step.outputs["exit_code"] = str(1 if status is None else status)
+    if failure:
+        step.outputs["exit_error"] = failure
+        if not inputs.flag("continue_on_error"):
+            raise HotlapError(failure)
+        step.log.warning(failure)
+
+
+async def _attempts(step: RunningStep, inputs: Inputs) -> tuple[int | None, str]:
+    """The last attempt's exit status (None for a timeout), and the reason if it failed."""
+    seconds, shell = _timeout(inputs), _shell(inputs)
+    most = max(int(inputs.number("max_attempts")), 0) or 3
+    command = inputs.required("command")
+    for attempt in range(1, most + 1):
+        step.outputs["total_attempts"] = str(attempt)
+        step.log.line(f"##[group]Attempt {attempt}")
+        status = await _run(step, shell, command, seconds)
+        step.log.line("##[endgroup]")
+        if status == 0:
+            step.log.line(f"Command completed after {attempt} attempt(s).")
+            return 0, ""
+        reason = f"Child_process exited with error code {status}"
+        if status is None:
+            reason = f"Timeout of {round(seconds * 1000)}ms hit"
+        if attempt == most or not _is_retried(inputs, status):
+            break
+        await _before_retry(step, inputs, f"Attempt {attempt} failed. Reason: {reason}")
+        command = inputs.text("new_command_on_retry", command)
+    return status, f"Final attempt failed. {reason}" if attempt == most else reason
+
+
+def _timeout(inputs: Inputs) -> float:
+    minutes, seconds = inputs.number("timeout_minutes"), inputs.number("timeout_seconds")
+    if minutes and seconds:  # The real one reads whole numbers, so to it 0.5 is not set.
+        minutes, seconds = int(minutes), int(seconds)
+    if bool(minutes) == bool(seconds):
+        raise HotlapError("Must specify either timeout_minutes or timeout_seconds inputs")
+    return minutes * 60 or seconds
+
+
+def _shell(inputs: Inputs) -> list[str]:
+    words = inputs.text("shell", "bash").split()
+    if words[0] not in _SHELLS:
+        raise HotlapError(f"Shell {words[0]} not supported; use {' or '.join(_SHELLS)}")
+    return words
+
+
+def _is_retried(inputs: Inputs, status: int | None) -> bool:
+    only = inputs.number("retry_on_exit_code")
+    kinds = ("any", "timeout" if status is None else "error")
+    return inputs.choice("retry_on", "any", "timeout", "error") in kinds and only in (0, status)
+
+
+async def _before_retry(step: RunningStep, inputs: Inputs, message: str) -> None:
+    await asyncio.sleep(inputs.number("retry_wait_seconds", 10))
+    if (command := inputs.text("on_retry_command")) and await _run(step, ["sh"], command, None):
+        step.log.line("WARNING: the retry command failed")
+    (step.log.warning if inputs.flag("warning_on_retry", True) else step.log.line)(message)
+
+
+async def _run(
+    step: RunningStep, shell: list[str], command: str, seconds: float | None
+) -> int | None:
+    # Python, given a file, would look for modules beside it instead of in the workspace.
+    path = write_script(step, shell, command)
+    source = ["-c", f"exec(open({path!r}, encoding='utf-8').read())"]
+    try:
+        async with asyncio.timeout(seconds):
+            return await step.execute([*shell, *(source if shell[0] == "python" else [path])])
+    except TimeoutError:
+        return None

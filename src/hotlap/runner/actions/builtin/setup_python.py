@@ -1,0 +1,165 @@
+"""actions/setup-python: a throwaway Python with pip, made from one that is installed."""
+
+import glob
+import os
+
+from hotlap.common.errors import HotlapError
+from hotlap.planning import platforms
+from hotlap.runner.actions.builtin import caching
+from hotlap.runner.actions.builtin.interface import Inputs
+from hotlap.runner.actions.builtin.versions import (
+    PythonRequest,
+    is_prerelease,
+    numbers,
+    versions_in,
+)
+from hotlap.runner.logs.matchers import Matcher, pattern
+from hotlap.runner.programs import interpreter_folders, own_uv
+from hotlap.runner.steps.running_step import RunningStep
+from hotlap.sandbox.inside.tasks import pythons
+from hotlap.sandbox.inside.tasks.pythons import Interpreter
+from hotlap.sandbox.target import Command, own_python
+
+# The token only lifts the rate limit on GitHub's own downloads.
+_INPUTS = """python-version python-version-file architecture cache cache-dependency-path token
+    update-environment allow-prereleases freethreaded pip-version"""
+_UNSUPPORTED = {
+    "check-latest": "the newest matching Python on this machine is used",
+    "pip-install": "GitHub has removed it; run pip install in a step",
+}
+# For each package manager: the variable that moves its cache, and the files that key it.
+_PACKAGE_CACHES = {
+    "pip": ("PIP_CACHE_DIR", ["**/requirements.txt", "**/pyproject.toml"]),
+    "pipenv": ("WORKON_HOME", ["**/Pipfile.lock"]),
+    "poetry": ("POETRY_CACHE_DIR", ["**/poetry.lock"]),
+}
+TRACEBACKS = Matcher(
+    "python",
+    [
+        pattern(r'^ *File "([^"\n]+)", line ([0-9]+), in ', file=1, line=2),
+        pattern(r"^ *raise [^(\n]+\('(.*)'\)$", message=1),
+    ],
+    {},
+)
+
+
+async def setup_python(step: RunningStep) -> None:
+    inputs = Inputs(step, _INPUTS, _UNSUPPORTED)
+    architecture = inputs.text("architecture", platforms.ARCH)
+    if architecture.upper().removesuffix("-FREETHREADED") != platforms.ARCH:
+        inputs.cannot_honour("architecture", f"this machine is {platforms.ARCH}")
+    freethreaded = inputs.flag("freethreaded") or architecture.endswith("-freethreaded")
+    prereleases = inputs.flag("allow-prereleases")
+    for wanted in _wanted(step, inputs):
+        request = PythonRequest.parse(wanted, freethreaded=freethreaded, prereleases=prereleases)
+        await _install(step, inputs, await _find(step, request, wanted))
+    step.job.add_matcher(TRACEBACKS)
+    if inputs.text("cache"):
+        await _cache_packages(step, inputs)
+
+
+def _wanted(step: RunningStep, inputs: Inputs) -> list[str]:
+    if inputs.lines("python-version"):
+        return inputs.lines("python-version")
+    named = inputs.text("python-version-file")
+    file = step.job.folder.workspace / step.place.host_path(named or ".python-version")
+    if named and not file.is_file():
+        raise HotlapError(f"The specified python version file at: {named} doesn't exist.")
+    if file.is_file() and (versions := versions_in(step.job.readable(file))):
+        return versions
+    step.log.warning("The python-version input is not set, so the newest Python 3 here is used.")
+    return ["3"]
+
+
+async def _find(step: RunningStep, request: PythonRequest, wanted: str) -> Interpreter:
+    machine = step.job.machine
+    on_path = [
+        f
+        for f in step.place.env.get("PATH", os.defpath).split(os.pathsep)
+        if not f.endswith("/shims")
+    ]
+    folders = [f"{glob.escape(folder)}/*/bin" for folder in interpreter_folders(machine)]
+    folders += map(glob.escape, [*on_path, os.path.dirname(own_python())])
+    found: list[Interpreter] = await step.call_inside(pythons.find, folders)
+    if not any(map(request.accepts, found)):
+        await _fetch(step, request, wanted, found)
+        found = await step.call_inside(pythons.find, folders)
+    if not (fitting := list(filter(request.accepts, found))):
+        raise HotlapError(f"Python {wanted} was fetched, but does not start in the job's place")
+    return max(fitting, key=_preference)
+
+
+def _preference(interpreter: Interpreter) -> tuple[bool, bool, tuple[int, ...]]:
+    """The host's Pythons may start in a container and yet lack their libraries there."""
+    version = interpreter["version"]
+    return interpreter["has_ssl"], not is_prerelease(version), numbers(version)
+
+
+async def _fetch(
+    step: RunningStep, request: PythonRequest, wanted: str, found: list[Interpreter]
+) -> None:
+    machine = step.job.machine
+    step.log.line(f"Python {wanted} is not installed; fetching it with uv.")
+    options = ["--no-bin", "--no-config", "--install-dir", interpreter_folders(machine)[-1]]
+    argv = [own_uv(), "python", "install", *options, request.for_uv()]
+    env = {**machine.env, **({"UV_OFFLINE": "1"} if machine.offline else {})}
+    try:
+        await step.output_of(Command(argv, "/", env), await step.job.outside())
+    except HotlapError as error:
+        here = ", ".join(sorted({one["version"] for one in found}, key=numbers)) or "none"
+        hint = ' If you meant 3.10, put it in quotes: "3.10".' if wanted == "3.1" else ""
+        raise HotlapError(
+            f"Python {wanted} is not installed (found: {here}), and could not be fetched. "
+            f"Install it with pyenv or uv.{hint}\n{error}"
+        ) from None
+
+
+async def _install(step: RunningStep, inputs: Inputs, interpreter: Interpreter) -> None:
+    version, is_cpython = interpreter["version"], interpreter["implementation"] == "cpython"
+    tool = "Python" if is_cpython else interpreter["implementation"]
+    variant = platforms.ARCH.lower() + "-freethreaded" * interpreter["freethreaded"]
+    folder = step.job.folder.tools / tool / version / variant
+    prefix = step.place.path(folder)
+    python = f"{prefix}/bin/python"
+    has_pip = folder.exists() or await step.call_inside(pythons.install, interpreter, prefix)
+    if (pip_version := inputs.text("pip-version")) or not has_pip:
+        installer = [*await step.place.program(own_uv()), "pip", "install", "--python", python]
+        await step.capture([*installer, f"pip=={pip_version}.*" if pip_version else "pip"])
+    step.outputs |= {"python-version": version, "python-path": python}
+    if inputs.flag("update-environment", True):
+        _activate(step, prefix)
+        # A conda environment's libraries would take the place of the system's in every program.
+        if platforms.OS == "Linux" and not os.path.isdir(f"{interpreter['base']}/conda-meta"):
+            folders = (f"{prefix}/lib", step.variables().get("LD_LIBRARY_PATH"))
+            step.export("LD_LIBRARY_PATH", os.pathsep.join(filter(None, folders)))
+    step.log.line(f"Successfully set up {tool} {version}, from {interpreter['executable']}")
+
+
+def _activate(step: RunningStep, prefix: str) -> None:
+    for name in ("pythonLocation", "Python_ROOT_DIR", "Python2_ROOT_DIR", "Python3_ROOT_DIR"):
+        step.export(name, prefix)
+    step.export("PKG_CONFIG_PATH", f"{prefix}/lib/pkgconfig")
+    # Hides the packages in the user's home, and keeps `pip install --user` out of it.
+    step.export("PYTHONUSERBASE", prefix)
+    step.add_path(prefix)
+    step.add_path(f"{prefix}/bin")
+
+
+async def _cache_packages(step: RunningStep, inputs: Inputs) -> None:
+    """The cache starts empty, as on GitHub: the user's own may hold gigabytes."""
+    manager = inputs.choice("cache", *_PACKAGE_CACHES)
+    variable, defaults = _PACKAGE_CACHES[manager]
+    patterns = (
+        [inputs.text("cache-dependency-path")] if inputs.text("cache-dependency-path") else []
+    )
+    digests = map(step.scope.functions["hashfiles"], patterns or defaults)
+    digest = next(filter(None, digests), None)
+    if digest is None:
+        listed = " or ".join(patterns or defaults)
+        raise HotlapError(f"No file matches {listed}; check out the repository before this step")
+    folder = step.place.path(step.job.folder.temp / f"setup-python-{manager}")
+    step.export(variable, folder)
+    version = step.outputs["python-version"]
+    stem = f"setup-python-{platforms.OS}-{platforms.ARCH}-python-{version}-{manager}"
+    matched = await caching.restore_now_and_save_later(step, [folder], [f"{stem}-{digest}", stem])
+    step.outputs["cache-hit"] = str(matched == f"{stem}-{digest}").lower()

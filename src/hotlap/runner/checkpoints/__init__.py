@@ -1,0 +1,1 @@
+"""Saves a failed job, and resumes it from the step that failed."""

@@ -1,0 +1,134 @@
+"""Puts a job back as its checkpoint has it, and finds the step at which it goes on."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from hotlap import events
+from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep, SavedPost, fingerprint
+from hotlap.runner.checkpoints.progress import StepExports
+from hotlap.runner.logs.matchers import Matcher, pattern
+from hotlap.runner.running_job import Exports, RunningJob, Stage, StepResult
+from hotlap.runner.steps import contexts, lifecycle
+from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.removal import remove_tree
+from hotlap.source.git import config_section
+from hotlap.workflow.model import Step
+
+
+class JobResumer:
+    """The job goes on at the first step that has not passed in the form that it has now.
+
+    That is the failed step, unless the user has since changed or added one before it.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, run: int, now: Sequence[Step]) -> None:
+        self.checkpoint = checkpoint
+        self.done: dict[str, DoneStep] = {}  # by the ids that the steps have now
+        self._run = run
+        self._next: Step | None = None
+        earlier, forms = iter(checkpoint.done), [fingerprint(step) for step in now]
+        # The failed step must not be taken for a twin that had passed and has been removed.
+        last_of_form = dict(zip(forms, now, strict=True))
+        failed = checkpoint.failed and last_of_form.get(fingerprint(checkpoint.failed))
+        for step, form in zip(now, forms, strict=True):
+            same = next((one for one in earlier if one.fingerprint == form), None)
+            if same is None or step is failed:
+                self._next = step
+                break
+            if not same.is_pending:
+                self.done[step.id] = structs.replace(same, run=same.run or run)
+        self._new_ids = {done.id: step_id for step_id, done in self.done.items()}
+
+    @property
+    def exported(self) -> list[StepExports]:
+        """Without what came from steps that have been removed, or that run again."""
+        ids = self._new_ids | {"": ""}
+        own = (one for one in self.checkpoint.exported if one.step in ids)
+        return [structs.replace(one, step=ids[one.step]) for one in own]
+
+    def restore(self, job: RunningJob) -> None:
+        """Comes after the job's set-up, which gives it the workflow's variables."""
+        saved = self.checkpoint
+        for exported in self.exported:
+            job.frame.layers[0].add(Exports(exported.env, exported.path))
+        for step in (step for step in job.spec.job.steps if step.id in self.done):
+            done = self.done[step.id]
+            result = StepResult(done.outcome, done.conclusion, done.outputs)
+            lifecycle.record(job.frame, step, result)
+            job.artifacts[step.id] = done.artifacts
+        for post in saved.posts:
+            if top := self._new_ids.get((*post.address, post.step.id)[0]):
+                _restore_post(job, post, top)
+        for one in saved.matchers:
+            patterns = [pattern(regexp, loop, **groups) for regexp, loop, groups in one.patterns]
+            job.add_matcher(Matcher(one.owner, patterns, one.defaults))
+        for loss in self._losses():
+            job.note(f"not restored: {loss}")
+
+    def announce(self, job: RunningJob) -> None:
+        scope = contexts.scope_of(job, job.frame)
+        name = lifecycle.step_name(self._next, scope) if self._next else "the end of its steps"
+        artifacts = [artifact for done in self.done.values() for artifact in done.artifacts]
+        key = (job.run.id, job.spec.number)
+        job.run.emit(events.JobResumed(*key, job.masker.text(name), self._run, artifacts))
+
+    def pass_over(self, job: RunningJob, step: Step) -> None:
+        done = self.done[step.id]
+        name = lifecycle.step_name(step, contexts.scope_of(job, job.frame))
+        log = job.new_log(name)
+        if done.outcome == "failure":
+            job.note(f'"{name}" failed under continue-on-error, and was not run again')
+        if done.outcome != "skipped":
+            log.line(f"Not run again; see run {done.run}.")
+        log.finish(done.outcome, done.conclusion)
+
+    def _losses(self) -> Iterator[str]:
+        yield from self.checkpoint.lost
+        ran = (one for one in self.checkpoint.done if one.outcome != "skipped")
+        if any(one.id not in self._new_ids for one in ran):
+            yield "files that removed or repeated steps had changed, which keep those changes"
+
+
+def take_back(kept: Path, folder: JobFolder) -> bool:
+    """Moves a kept folder into its slot. False if another has taken it, or it was dropped."""
+    remove_tree(folder.slot)
+    try:
+        kept.rename(folder.slot)
+    except FileNotFoundError:
+        is_back = False
+    else:
+        is_back = True
+    folder.make()
+    return is_back
+
+
+def restore_checkouts(job: RunningJob, checkpoint: Checkpoint) -> None:
+    for checkout in checkpoint.checkouts:
+        job.checkouts[checkout.path] = checkout
+        config = Path(os.path.realpath(job.folder.workspace / checkout.path / ".git/config"))
+        if checkout.token and config.is_relative_to(job.folder.workspace) and config.is_file():
+            job.masker.add(checkout.login)
+            with config.open("a") as file:
+                file.writelines(config_section(*one) for one in checkout.credentials.items())
+
+
+def _restore_post(job: RunningJob, post: SavedPost, top: str) -> None:
+    """`top` is the id that the job's own step has now: made-up ids shift when steps are removed."""
+    address = (top, *(*post.address, post.step.id)[1:])
+    frame = job.frame
+    if post.address:
+        frame = structs.replace(
+            frame,
+            address=address[:-1],
+            origin=post.origin,
+            steps=post.steps,
+            results={},
+            env=post.env,
+            github=post.github,
+            inputs=post.inputs,
+        )
+    job.posts[address] = Stage(structs.replace(post.step, id=address[-1]), frame, post.work)
+    job.states[address] = dict(post.state)

@@ -1,0 +1,202 @@
+"""Runs Docker commands for one job, on the machine itself."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hotlap.common.errors import HotlapError
+from hotlap.runner.logs.line_buffer import LineBuffer
+from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.programs import find_node, interpreter_folders, own_uv
+from hotlap.runner.running_job import RunningJob
+from hotlap.sandbox.docker import host_programs
+from hotlap.sandbox.docker.daemon import Daemon
+from hotlap.sandbox.inside.arguments import Arguments
+from hotlap.sandbox.inside.docker import options as docker_options
+from hotlap.sandbox.inside.docker import volumes as docker_volumes
+from hotlap.sandbox.inside.docker.devices import narrow_devices
+from hotlap.sandbox.inside.docker.names import DockerNames
+from hotlap.sandbox.target import Command, ExecutionTarget
+
+WORK = "/__w"
+HOME = "/github/home"
+# These may steer the docker command itself, so they pass in a file, not in its environment.
+_FOR_THE_CLIENT = re.compile(
+    r"PATH|HOME|DOCKER_\w*|LD_\w*|XDG_\w*|SSH_\w*|\w*_PROXY", re.IGNORECASE
+)
+# Those of them that are known to, for values that a line of that file cannot hold.
+_STEERING = re.compile(
+    r"PATH|HOME|LD_(PRELOAD|AUDIT|LIBRARY_PATH|DEBUG\w*)|(?i:(HTTPS?|ALL)_PROXY)|SSH_AUTH_SOCK"
+    r"|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS(_VERIFY)?|API_VERSION|CUSTOM_HEADERS"
+    r"|DEFAULT_PLATFORM|CONTENT_TRUST)"
+)
+_LONGEST_LINE = 60_000  # Docker reads up to 64 KiB.
+_PORTABLE = re.compile(r"\w*_PROXY|(PIP|UV|HF|NPM_CONFIG)_\w+|GOPROXY", re.IGNORECASE)
+
+
+def _fits_a_line(value: str) -> bool:
+    return value.isprintable() and len(value.encode()) < _LONGEST_LINE
+
+
+class DockerClient:
+    def __init__(self, job: RunningJob, daemon: Daemon, place: ExecutionTarget) -> None:
+        self.job = job
+        self.daemon = daemon
+        self.place = place
+
+    @classmethod
+    async def connect(cls, job: RunningJob) -> "DockerClient":
+        daemon = job.machine.docker
+        if job.machine.is_sealed:
+            raise HotlapError("this job needs Docker, and its machine does not set share-docker")
+        if daemon is None:
+            raise HotlapError("this job needs Docker, and there is no docker command on PATH")
+        docker = cls(job, daemon, await job.outside())
+        job.folder.docker_marker.touch()
+        try:
+            await docker.output("version", "--format", "{{.Server.Version}}")
+        except HotlapError as error:
+            fix = "start it, or set DOCKER_HOST"
+            raise HotlapError(
+                f"this job needs Docker, and its daemon does not answer; {fix}\n{error}"
+            ) from None
+        return docker
+
+    @property
+    def label(self) -> str:
+        return f"--label={docker_options.LABEL}={self.job.folder.id}"
+
+    def command(self, *arguments: str, env: Mapping[str, str] | None = None) -> Command:
+        return Command([*self.daemon.argv, *arguments], "/", {**os.environ, **(env or {})})
+
+    async def output(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+        return await self.job.executor.output_of(self.place, self.command(*arguments, env=env))
+
+    async def logged(self, log: StepLog, *arguments: str) -> int:
+        lines = LineBuffer(self.job.masker)
+        command = self.command(*arguments)
+        return await self.job.executor.execute(
+            self.place, command, lambda d: log.write(lines.feed(d))
+        )
+
+    def env_options(self, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        """Options that pass the variables and show no secret, and what the client then needs."""
+        file = self.job.scratch_file(".env")
+        options, lines, passed = [f"--env-file={file}"], [], {}
+        for name, value in env.items():
+            if _FOR_THE_CLIENT.fullmatch(name) and _fits_a_line(value):
+                lines.append(f"{name}={value}\n")
+            elif not _STEERING.fullmatch(name):
+                options.append(f"--env={name}")
+                passed[name] = value
+            elif self.job.masker.text(value) == value:
+                options.append(f"--env={name}={value}")
+            else:
+                raise HotlapError(
+                    f"{name} holds a secret, and Docker cannot pass it to a container unseen; "
+                    "make its value one short line"
+                )
+        file.write_text("".join(lines))
+        return options, passed
+
+    def user_options(self, text: str, volumes: Sequence[str], *, is_job: bool) -> Arguments:
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise HotlapError(f"cannot read the container's options ({error}): {text}") from None
+        arguments = docker_options.read_run_arguments([*(f"--volume={v}" for v in volumes), *words])
+        narrow_devices(arguments, self.job.view.for_containers(), self.job.note, by_default=is_job)
+        docker_options.place_mounts(arguments, self.real_paths(), self.job.note)
+        return arguments
+
+    async def claim_volumes(self, arguments: Arguments) -> None:
+        names = DockerNames(self.daemon.argv, self.job.folder.id, str(self.job.folder.root))
+        notes: list[str] = []
+        await asyncio.to_thread(docker_volumes.claim_mounted, names, arguments, notes.append)
+        for text in notes:
+            self.job.note(text)
+
+    def real_paths(self) -> dict[str, str]:
+        sandbox = self.job.machine.sandbox
+        return sandbox.real_paths(self.job.folder) if sandbox else {}
+
+    def host_paths(self) -> dict[str, str]:
+        """Where the host has what the job's containers see at GitHub's paths."""
+        folder = self.job.folder
+        paths = {WORK: folder.work, HOME: self._home, "/github/workflow": folder.event_file.parent}
+        if socket := self.daemon.socket:
+            paths["/var/run/docker.sock"] = socket
+        return {seen: str(path) for seen, path in paths.items()}
+
+    @property
+    def _home(self) -> Path:
+        return self.job.folder.temp / "_github_home"
+
+    def job_mounts(self) -> list[str]:
+        """GitHub's paths, and the job's folder where the host has it, for `docker run -v $PWD`."""
+        job, folder, home = self.job, self.job.folder, self._home
+        home.mkdir(parents=True, exist_ok=True)
+        # Git drops GIT_CONFIG_* when it serves a fetch from a folder, such as the snapshot.
+        with contextlib.suppress(FileExistsError), (home / ".gitconfig").open("x") as config:
+            config.write("[safe]\n\tdirectory = *\n")
+            os.fchmod(config.fileno(), 0o666)
+        # The image's user may be anyone. The state folder keeps the machine's other users out.
+        for path in (folder.workspace, folder.temp, folder.tools, folder.job_dir, home):
+            path.chmod(0o777)
+        mounts = [f"{folder.root}:{folder.root}"]
+        mounts += [f"{path}:{seen}" for seen, path in self.host_paths().items()]
+        snapshot = job.run.snapshot
+        sources = [snapshot.origin, *([f"{snapshot.git_dir}/objects"] if snapshot.git_dir else [])]
+        pythons = interpreter_folders(job.machine) if host_programs.IS_POSSIBLE else []
+        mounts += [f"{path}:{path}:ro" for path in (*sources, *pythons) if os.path.isdir(path)]
+        mounts += host_programs.mounts(filter(None, (find_node(job.machine.env["PATH"]), own_uv())))
+        return [f"--volume={mount}" for mount in mounts]
+
+    def base_env(self) -> dict[str, str]:
+        """Of the host's settings, only proxies and indexes mean anything in an image."""
+        settings = self.job.machine.env.items()
+        portable = {
+            k: v for k, v in settings if _PORTABLE.fullmatch(k) and not v.startswith(("/", "file:"))
+        }
+        # The workspace belongs to the host's user, and git would distrust it.
+        trust = {
+            "GIT_CONFIG_COUNT": "2",
+            "GIT_CONFIG_KEY_1": "safe.directory",
+            "GIT_CONFIG_VALUE_1": "*",
+        }
+        lease = self.job.view.env(in_container=True)
+        return portable | self.job.placement_env | lease | trust | {"HOME": HOME}
+
+    async def ensure_image(
+        self, image: str, log: StepLog, login: tuple[str, str] | None = None
+    ) -> None:
+        """An image that is here is used as it is."""
+        if image.startswith("-"):
+            raise HotlapError(f'"{image}" is not the name of an image')
+        try:
+            await self.output("image", "inspect", "--format", "{{.Id}}", image)
+        except HotlapError:
+            if self.job.machine.offline:
+                raise HotlapError(f"the image {image} is not here; run without --offline") from None
+            log.line(f"Pulling {image}")
+            config = ["--config", str(self._login(image, *login))] if login else []
+            if await self.logged(log, *config, "pull", image):
+                raise HotlapError(f"the image {image} is not here, and cannot be pulled") from None
+
+    def _login(self, image: str, user: str, password: str) -> Path:
+        """A Docker config of the job's own, so that the user's stays as it is."""
+        first, slash, _ = image.partition("/")
+        is_host = slash and (first == "localhost" or "." in first or ":" in first)
+        registry = first if is_host and first != "docker.io" else "https://index.docker.io/v1/"
+        auth = base64.b64encode(f"{user}:{password}".encode()).decode()
+        self.job.masker.add(auth)
+        folder = self.job.scratch_file(".docker")
+        folder.mkdir(mode=0o700)
+        (folder / "config.json").write_text(json.dumps({"auths": {registry: {"auth": auth}}}))
+        return folder

@@ -1,0 +1,157 @@
+"""A shell where a step ran: in its place and its folder, with its variables."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import signal
+import sys
+import termios
+import tty
+from collections.abc import Iterator
+from typing import Any
+
+from hotlap.common.errors import HotlapError
+from hotlap.common.threads import in_daemon_thread
+from hotlap.expressions import CaseSensitive
+from hotlap.runner.actions.script import script_command, write_script
+from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps import contexts
+from hotlap.runner.steps.command_files import CommandFiles
+from hotlap.runner.steps.running_step import RunningStep
+from hotlap.sandbox.target import Command, ExecutionTarget
+from hotlap.workflow.model import Script, Step
+from hotlap.workflow.templates import render_texts
+
+_STEP_VARIABLE = "HOTLAP_STEP"
+# The user's own start-up files would change PATH, and with it what is being debugged.
+_INTERACTIVE = "command -v bash > /dev/null && exec bash --norc -i; exec sh -i"
+_SCRIPTED = 'command -v bash > /dev/null && exec bash "$2"; exec sh "$2"'
+_ENDED = 137
+
+
+async def open_shell(job: RunningJob, step: Step, script: str | None) -> int:
+    """The shell's exit status. Without a script or a terminal, it runs standard input."""
+    if script is None and not sys.stdin.isatty():
+        script = os.fsdecode(await in_daemon_thread(_read_input))
+    command = _command(_step_run(job, step), script)
+    if command.on_terminal:
+        task = asyncio.create_task(on_terminal(job.place, command))
+    else:
+        task = asyncio.create_task(job.executor.execute(job.place, command, _show))
+    ends: list[asyncio.Future[Any]] = [task, job.interrupts.cancelled]
+    try:
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        if task.cancel():
+            await asyncio.wait([task])
+    return _ENDED if task.cancelled() else task.result()
+
+
+def _step_run(job: RunningJob, step: Step) -> RunningStep:
+    files = CommandFiles(job.folder.command_files, job.file_number(), job.readable)
+    files.create()
+    github = files.paths(job.place.path(job.folder.command_files))
+    scope, env = contexts.scope_of(job, job.frame, github | {"action": step.id}), {}
+    with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
+        env = render_texts(step.env, scope)
+    scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env))
+    return RunningStep(job, job.frame, step, scope, env, job.new_log("Shell"))
+
+
+def _command(run: RunningStep, script: str | None) -> Command:
+    extra, folder = {}, ""
+    with contextlib.suppress(HotlapError):
+        if isinstance(run.step.work, Script):
+            argv, folder = script_command(run, run.step.work)
+            extra[_STEP_VARIABLE] = _executable(run, argv)
+    if script is None:
+        prompt = {"PS1": "(hotlap) $PWD $ ", "HISTFILE": os.devnull}
+        extra |= prompt | {"TERM": os.environ.get("TERM", "dumb")}
+    start = _INTERACTIVE if script is None else _SCRIPTED
+    file = write_script(run, ["sh"], script or "")
+    argv = ["sh", "-c", f'cd "$1"; {start}', "sh", os.path.join(run.workspace, folder), file]
+    return Command(argv, run.workspace, run.variables(extra), on_terminal=script is None)
+
+
+def _executable(run: RunningStep, argv: list[str]) -> str:
+    path = write_script(run, ["sh"], f"#!/bin/sh\nexec {shlex.join(argv)}\n")
+    run.place.host_path(path).chmod(0o755)
+    return path
+
+
+def _read_input() -> bytes:
+    return b"".join(iter(lambda: os.read(sys.stdin.fileno(), 1 << 16), b""))
+
+
+def _show(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+_BLOCK = 1 << 16
+
+
+async def on_terminal(place: ExecutionTarget, command: Command) -> int:
+    near, far = os.openpty()
+    with contextlib.ExitStack() as undo:
+        for end in (near, far):
+            undo.callback(os.close, end)
+        undo.enter_context(_relayed(near, far))
+        process = place.start(command, far)
+        try:
+            return await process.wait()
+        except asyncio.CancelledError:
+            await process.signal(signal.SIGKILL)
+            raise
+
+
+@contextlib.contextmanager
+def _relayed(near: int, far: int) -> Iterator[None]:
+    loop, user = asyncio.get_running_loop(), sys.stdin.fileno()
+    modes, typed = termios.tcgetattr(user), bytearray()
+
+    def resize() -> None:
+        termios.tcsetwinsize(near, termios.tcgetwinsize(user))
+
+    def read_keys() -> None:
+        keys = b""
+        with contextlib.suppress(OSError):
+            keys = os.read(user, _BLOCK)
+        if not keys:  # The terminal has gone, and its SIGHUP ends the job.
+            loop.remove_reader(user)
+        typed.extend(keys)
+        loop.add_writer(near, pass_keys)
+
+    def pass_keys() -> None:
+        with contextlib.suppress(BlockingIOError):
+            del typed[: os.write(near, typed)]
+        if not typed:
+            loop.remove_writer(near)
+
+    termios.tcsetattr(far, termios.TCSANOW, modes)
+    resize()
+    os.set_blocking(near, False)
+    tty.setraw(user, termios.TCSADRAIN)
+    loop.add_signal_handler(signal.SIGWINCH, resize)
+    loop.add_reader(user, read_keys)
+    loop.add_reader(near, _relay_output, near, user)
+    try:
+        yield
+    finally:
+        loop.remove_signal_handler(signal.SIGWINCH)
+        loop.remove_reader(user)
+        loop.remove_reader(near)
+        loop.remove_writer(near)
+        for _ in range(32):  # What it wrote last, but not all that something it left might add.
+            _relay_output(near, user)
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(user, termios.TCSADRAIN, modes)
+
+
+def _relay_output(near: int, user: int) -> None:
+    """On the terminal itself, since standard output may be a file, or hold --json's document."""
+    with contextlib.suppress(OSError):
+        data = os.read(near, _BLOCK)
+        while data:
+            data = data[os.write(user, data) :]

@@ -1,1 +1,0 @@
-"""What lets a failed job be looked into and resumed."""

@@ -1,0 +1,1 @@
+"""What a job shows: masked lines, annotations and notes."""

@@ -1,0 +1,59 @@
+"""What a driver hands to the runner beside the job: the machine, and the run's own inputs."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from hotlap.config import Runner
+from hotlap.devices.hardware import Hardware
+from hotlap.events import Emit
+from hotlap.planning.overrides import Overrides
+from hotlap.runner.storage import Storage
+from hotlap.sandbox.docker.daemon import Daemon
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.mounts import Sandbox
+from hotlap.sandbox.removal import BackgroundRemover
+from hotlap.source.remotes import Remotes
+from hotlap.source.snapshot import Snapshot
+
+
+class Machine(Struct, frozen=True):
+    home: Path
+    launcher: Launcher
+    bin: BackgroundRemover
+    env: Mapping[str, str]
+    remotes: Remotes
+    sandbox: Sandbox | None
+    docker: Daemon | None
+    hardware: Hardware
+    runners: tuple[Runner, ...] = ()
+    platforms: Mapping[str, str] = field(default_factory=dict)
+    offline: bool = False
+    cpu: bool = False
+    is_sealed: bool = False  # Jobs are not the user's own, so even git stays in their sandbox.
+
+
+class SavedJob(Struct, frozen=True):
+    """Where a failed job is kept."""
+
+    run: int
+    checkpoint: Path
+    folder: Path  # on the file system of the slots
+
+
+class RunResources(Struct, frozen=True):
+    id: int
+    emit: Emit
+    storage: Storage
+    snapshot: Snapshot
+    git_config: Path  # makes the repository's own URL lead to the snapshot
+    secrets: Mapping[str, str]
+    env: Mapping[str, str]
+    overrides: Overrides
+    merging_artifact: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # Each is called with the number of a job that has failed.
+    keep: Callable[[int], SavedJob] | None = None
+    pause: Callable[[int], AbstractAsyncContextManager[None]] | None = None  # lends the terminal

@@ -1,0 +1,1 @@
+"""A job's steps: their order, conditions and contexts, and what each can change."""

@@ -1,0 +1,118 @@
+"""Builds the contexts that a step's expressions see, and the variables that its commands get."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hotlap.common.errors import HotlapError
+from hotlap.engine.spec import JobSpec
+from hotlap.expressions import CaseSensitive, Scope, Value, lookup, to_text
+from hotlap.planning import platforms
+from hotlap.runner.running_job import Frame, RunningJob
+from hotlap.sandbox.folder import JOB_DIR_VARIABLE
+from hotlap.workflow.templates import render_texts
+
+_GITHUB_VARIABLES = {
+    key: f"GITHUB_{key.upper()}"
+    for key in (  # noqa: SIM905
+        "action action_path action_ref action_repository actor actor_id api_url base_ref env "
+        "event_name event_path graphql_url head_ref job output path ref ref_name ref_protected "
+        "ref_type repository repository_id repository_owner repository_owner_id retention_days "
+        "run_attempt run_id run_number server_url sha state step_summary triggering_actor "
+        "workflow workflow_ref workflow_sha workspace"
+    ).split()
+}
+
+
+def granted_secrets(spec: JobSpec, given: Mapping[str, str]) -> dict[str, str]:
+    """A called workflow has only the secrets that were passed down to it, and the token."""
+    token = {"GITHUB_TOKEN": lookup(given, "GITHUB_TOKEN") or ""}
+    secrets = {**given, **token}
+    for grant in spec.grants:
+        github = grant.contexts["github"] | {"token": token["GITHUB_TOKEN"]}
+        scope = Scope(grant.contexts).extended(secrets=secrets, github=github)
+        secrets = token | render_texts(grant.secrets, scope)
+    return secrets
+
+
+def exported_env(frame: Frame) -> dict[str, str]:
+    return {name: text for layer in frame.layers for name, text in layer.env.items()} | frame.env
+
+
+def exported_path(frame: Frame) -> list[str]:
+    return list(dict.fromkeys(folder for layer in reversed(frame.layers) for folder in layer.path))
+
+
+def scope_of(job: RunningJob, frame: Frame, github: Mapping[str, str] | None = None) -> Scope:
+    folder, path = job.folder, job.place.path
+    contexts: dict[str, Any] = {
+        **job.spec.contexts,
+        "github": {
+            **job.github,
+            "job": job.spec.job.id,
+            "token": job.secrets["GITHUB_TOKEN"],
+            "workspace": path(folder.workspace),
+            "event_path": path(folder.event_file),
+            "action_repository": "",
+            "action_ref": "",
+            **frame.github,
+            **(github or {}),
+        },
+        "runner": {
+            "name": f"hotlap-{folder.slot.name}",
+            "os": platforms.OS,
+            "arch": platforms.ARCH,
+            "environment": "self-hosted",
+            "temp": path(folder.temp),
+            "tool_cache": path(folder.tools),
+            "workspace": path(folder.workspace.parent),
+            **({"debug": "1"} if job.debug else {}),
+        },
+        "job": job.context | {"status": job.status},
+        "env": CaseSensitive(exported_env(frame)),
+        "secrets": job.secrets,
+        "steps": frame.steps,
+    }
+    if frame.inputs is not None:
+        contexts["inputs"] = frame.inputs
+        contexts["github"]["action_status"] = frame.status
+    # Inside an action, success() and failure() are about the action's own steps.
+    status = frame.status if frame.log else job.status
+    return with_status(Scope(contexts, {"hashfiles": _hasher(job)}), status, job.status)
+
+
+def with_status(scope: Scope, status: str, job_status: str) -> Scope:
+    functions = {
+        "always": lambda: True,
+        "success": lambda: status == "success",
+        "failure": lambda: status == "failure",
+        "cancelled": lambda: job_status == "cancelled",
+    }
+    job = scope.contexts["job"] | {"status": job_status}
+    return Scope({**scope.contexts, "job": job}, {**scope.functions, **functions})
+
+
+def runner_variables(job: RunningJob, scope: Scope) -> dict[str, str]:
+    """These come last: a workflow cannot override them."""
+    github, runner = scope.contexts["github"], scope.contexts["runner"]
+    return {
+        **{name: to_text(github[key]) for key, name in _GITHUB_VARIABLES.items() if key in github},
+        **{f"RUNNER_{key.upper()}": value for key, value in runner.items()},
+        "GITHUB_ACTIONS": "true",
+        JOB_DIR_VARIABLE: job.place.path(job.folder.job_dir),
+    }
+
+
+def _hasher(job: RunningJob) -> Callable[..., str]:
+    def hash_files(*arguments: Value) -> str:
+        from hotlap.sandbox.inside.tasks import globs
+
+        texts = [to_text(argument) for argument in arguments]
+        follow_links = texts[0].lower() == "--follow-symbolic-links"
+        workspace = job.folder.workspace
+        patterns = [t.replace(job.place.path(workspace), str(workspace)) for t in texts]
+        try:
+            return globs.hash_files(patterns[follow_links:], str(workspace), follow_links)
+        except (OSError, ValueError, RecursionError) as error:
+            raise HotlapError(f"hashFiles failed: {error}") from None
+
+    return hash_files

@@ -1,0 +1,190 @@
+"""Runs steps: their conditions, names, timeouts, cancellation and results."""
+
+import asyncio
+from typing import Any
+
+from msgspec import Struct, field
+
+from hotlap.common.errors import HotlapError
+from hotlap.events import Conclusion
+from hotlap.expressions import CaseSensitive, Scope
+from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.running_job import Frame, RunningJob, StepResult, Work
+from hotlap.runner.steps import contexts
+from hotlap.runner.steps.command_files import CommandFiles
+from hotlap.runner.steps.running_step import RunningStep
+from hotlap.workflow.model import Cancel, Script, Step, Use
+from hotlap.workflow.nodes import text_of
+from hotlap.workflow.templates import holds, render_flag, render_number, render_text, render_texts
+
+
+class StepEnded(Exception):
+    """Ends a step whose log already says why."""
+
+    def __init__(self, outcome: Conclusion) -> None:
+        self.outcome = outcome
+
+
+class ReadyStep(Struct):
+    """A step whose condition holds."""
+
+    run: RunningStep
+    files: CommandFiles
+    stopped: asyncio.Future[None] = field(default_factory=asyncio.Future)  # by a `cancel` step
+
+
+async def run_step(
+    job: RunningJob, frame: Frame, step: Step, work: Work, prefix: str = ""
+) -> StepResult:
+    prepared = prepare(job, frame, step, prefix)
+    return await perform(prepared, work) if isinstance(prepared, ReadyStep) else prepared
+
+
+def record(frame: Frame, step: Step, result: StepResult) -> None:
+    frame.results[step.id] = result
+    if not step.id.startswith("__"):
+        fields = {"outputs": result.outputs, "outcome": result.outcome}
+        frame.steps[step.id] = fields | {"conclusion": result.conclusion}
+
+
+def merge_status(frame: Frame, conclusion: Conclusion) -> None:
+    if frame.status != "cancelled" and conclusion in ("failure", "cancelled"):
+        frame.status = "failure" if conclusion == "failure" else "cancelled"
+
+
+def prepare(job: RunningJob, frame: Frame, step: Step, prefix: str = "") -> ReadyStep | StepResult:
+    files = CommandFiles(job.folder.command_files, job.file_number(), job.readable)
+    github = files.paths(job.place.path(job.folder.command_files))
+    scope = contexts.scope_of(job, frame, github if frame.address else github | {"action": step.id})
+    env, mistake, wanted = {}, None, False
+    try:
+        env = render_texts(step.env, scope)
+        scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env)) if env else scope
+        wanted = not job.interrupts.killed.done() and holds(step.condition, scope)
+    except HotlapError as error:
+        mistake = str(error)
+    name = prefix + step_name(step, scope)
+    log = frame.log or job.new_log(name)
+    if mistake:
+        log.error(mistake)
+        return _finish(frame, log, StepResult("failure", "failure"))
+    if not wanted or _skipped_on_request(job, step, name):
+        return _finish(frame, log, StepResult("skipped", "skipped"))
+    return ReadyStep(RunningStep(job, frame, step, scope, env, log), files)
+
+
+async def perform(ready: ReadyStep, work: Work) -> StepResult:
+    run = ready.run
+    run.log.start()
+    try:
+        outcome = await _supervise(ready, work)
+    except HotlapError as error:
+        run.log.error(str(error))
+        outcome = "failure"
+    tolerated = outcome == "failure" and _may_fail(run)
+    result = StepResult(outcome, "success" if tolerated else outcome, run.outputs)
+    return _finish(run.frame, run.log, result)
+
+
+def step_name(step: Step, scope: Scope) -> str:
+    node = step.name or (step.work.text if isinstance(step.work, Script) else None)
+    try:
+        text = render_text(node, scope) if node is step.name else text_of(node)
+    except HotlapError:
+        text = text_of(node)
+    first_line = text.strip().partition("\n")[0]
+    if step.name and first_line:
+        return first_line
+    if isinstance(step.work, Script | Use):
+        return f"Run {step.work.action.text if isinstance(step.work, Use) else first_line}"
+    return f"Cancel {step.work.step_id}" if isinstance(step.work, Cancel) else "Wait"
+
+
+def _skipped_on_request(job: RunningJob, step: Step, name: str) -> bool:
+    overrides = job.run.overrides
+    if overrides.skips_step(step.id, name):
+        job.note(f'skipped the step "{name}", as asked')
+    elif isinstance(step.work, Use) and overrides.skips(step.work.action):
+        job.note(f"skipped the action {step.work.action.text}, as asked")
+    else:
+        return False
+    return True
+
+
+def _finish(frame: Frame, log: StepLog, result: StepResult) -> StepResult:
+    if not frame.log:
+        log.finish(result.outcome, result.conclusion)
+    return result
+
+
+def _may_fail(run: RunningStep) -> bool:
+    try:
+        return render_flag(run.step.continue_on_error, run.scope)
+    except HotlapError as error:
+        run.log.error(str(error))
+        return False
+
+
+async def _supervise(ready: ReadyStep, work: Work) -> Conclusion:
+    run = ready.run
+    minutes = render_number(run.step.timeout_minutes, run.scope) or 0
+    task = asyncio.create_task(_attempt(ready, work))
+    try:
+        async with asyncio.timeout(minutes * 60 if minutes > 0 else None):
+            await _until_unwanted(ready, task)
+    except TimeoutError:
+        await _stop(task)
+        raise HotlapError(f"The step timed out after {minutes:g} minutes.") from None
+    except asyncio.CancelledError:  # The action that this step is a part of has timed out.
+        await _stop(task)
+        raise
+    if task.done():
+        killed = run.job.interrupts.killed.done()
+        return "cancelled" if task.result() == "failure" and killed else task.result()
+    await _stop(task)
+    if not ready.stopped.done():
+        run.log.line("##[error]The operation was canceled.")
+    return "cancelled"
+
+
+async def _until_unwanted(ready: ReadyStep, task: asyncio.Task[Conclusion]) -> None:
+    interrupts = ready.run.job.interrupts
+    ends: list[asyncio.Future[Any]] = [task, ready.stopped, interrupts.killed]
+    if not interrupts.cancelled.done():
+        await asyncio.wait([*ends, interrupts.cancelled], return_when=asyncio.FIRST_COMPLETED)
+        if task.done() or (interrupts.cancelled.done() and not _outlives_cancellation(ready.run)):
+            return
+    await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _outlives_cancellation(run: RunningStep) -> bool:
+    if run.step.background:
+        return False
+    try:
+        scope = contexts.with_status(run.scope, "cancelled", "cancelled")
+        return run.has_steps or holds(run.step.condition, scope)
+    except HotlapError:
+        return False
+
+
+async def _stop(task: asyncio.Task[Conclusion]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
+
+
+async def _attempt(ready: ReadyStep, work: Work) -> Conclusion:
+    run = ready.run
+    outcome: Conclusion = "success"
+    try:
+        ready.files.create()
+        await work(run)
+    except StepEnded as ended:
+        outcome = ended.outcome
+    except (HotlapError, OSError) as error:
+        run.log.error(str(error))
+        outcome = "failure"
+    finally:
+        run.read_files(ready.files)
+    return "failure" if run.failed and outcome == "success" else outcome

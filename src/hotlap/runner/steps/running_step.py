@@ -1,0 +1,163 @@
+"""A step while it runs: what scripts and actions are handed to do their work."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from hotlap.common.errors import HotlapError
+from hotlap.expressions import CaseSensitive, Scope
+from hotlap.runner.command_runner import Sink
+from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.running_job import Exports, Frame, RunningJob, Stage, Work
+from hotlap.runner.steps import contexts
+from hotlap.runner.steps.command_files import CommandFiles, assignments
+from hotlap.runner.steps.workflow_commands import OutputReader
+from hotlap.sandbox.devices import narrow_device_lists
+from hotlap.sandbox.target import (
+    SANDBOX_PACKAGE,
+    Command,
+    ExecutionTarget,
+    inside_arguments,
+    own_python,
+)
+from hotlap.workflow.model import Step
+from hotlap.workflow.nodes import Expression
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class RunningStep:
+    def __init__(
+        self,
+        job: RunningJob,
+        frame: Frame,
+        step: Step,
+        scope: Scope,
+        env: dict[str, str],
+        log: StepLog,
+    ) -> None:
+        """`env` is the step's own, which stands above all other."""
+        self.job = job
+        self.frame = frame
+        self.step = step
+        self.log = log
+        self.own_env = env
+        self.address = (*frame.address, step.id)
+        self.place = job.place
+        self.workspace = job.place.path(job.folder.workspace)
+        self.scope = scope
+        self.outputs: dict[str, str] = {}
+        self.state = job.states.setdefault(self.address, {})
+        self.failed = False  # set by a bad command, whatever the exit status
+        self.has_steps = False  # if so, they each decide what a cancellation means for them
+
+    @property
+    def env(self) -> CaseSensitive:
+        return CaseSensitive(contexts.exported_env(self.frame) | self.own_env)
+
+    def export(self, name: str, value: str) -> None:
+        if name.upper() == "NODE_OPTIONS":
+            self.log.error("Can't store NODE_OPTIONS using GITHUB_ENV; set it with env instead")
+        else:
+            self.frame.layers[-1].add(Exports({name: value}))
+
+    def add_path(self, folder: str) -> None:
+        self.frame.layers[-1].add(Exports(path=[folder]))
+
+    def note(self, text: str) -> None:
+        self.log.warning(text)
+        self.job.note(text)
+
+    def defer(self, work: Work, condition: str = "always()") -> None:
+        """Has `work` run as this step's post step. It must be a kind that a Checkpoint holds."""
+        when = Expression(self.step.at, condition, condition)
+        step = structs.replace(self.step, condition=when, background=False)
+        layers = self.job.frame.layers
+        frame = structs.replace(self.frame, log=None, layers=layers)
+        self.job.posts.setdefault(self.address, Stage(step, frame, work))
+
+    def own_variables(self) -> dict[str, str]:
+        """What the workflow and the runner set, whatever the place."""
+        state = {f"STATE_{name}": value for name, value in self.state.items()}
+        return {
+            "CI": "true",
+            **self.env,
+            **state,
+            **contexts.runner_variables(self.job, self.scope),
+        }
+
+    def added_path(self) -> list[str]:
+        wrappers = [str(self.place.wrappers)] if self.place.wrappers else []
+        return wrappers + contexts.exported_path(self.frame)
+
+    def variables(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The whole environment of the step's commands."""
+        env = {**self.place.env, **self.own_variables(), **(extra or {})}
+        env |= narrow_device_lists(env, self.place.env, self.job.note)
+        folders = [*self.added_path(), env.get("PATH", _DEFAULT_PATH)]
+        return env | {"PATH": os.pathsep.join(filter(None, folders))}
+
+    async def execute(
+        self, argv: Sequence[str], folder: str = "", env: Mapping[str, str] | None = None
+    ) -> int:
+        """Runs a command of the user's, whose output may hold workflow commands."""
+        command = Command(argv, os.path.join(self.workspace, folder), self.variables(env))
+        return await self.run(command, OutputReader(self))
+
+    async def run(self, command: Command, sink: Sink, place: ExecutionTarget | None = None) -> int:
+        return await self.job.executor.execute(place or self.place, command, sink)
+
+    async def capture(
+        self, argv: Sequence[str], folder: str = "", env: Mapping[str, str] | None = None
+    ) -> str:
+        """The output of a tool that the step relies on. Its failure is the step's."""
+        command = Command(argv, os.path.join(self.workspace, folder), self.variables(env))
+        return await self.output_of(command)
+
+    async def output_of(self, command: Command, place: ExecutionTarget | None = None) -> str:
+        return await self.job.executor.output_of(place or self.place, command)
+
+    async def run_inside(self, module: str, *arguments: str) -> None:
+        python = await self.place.program(own_python())
+        await self.capture(
+            [*python, *inside_arguments(module, self.place.path(SANDBOX_PACKAGE)), *arguments]
+        )
+
+    async def call_inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function of `inside` in the step's place, where paths mean what steps mean."""
+        file = self.job.scratch_file(".json")
+        module = function.__module__.rpartition(".")[2]
+        file.write_text(json.dumps([module, function.__name__, arguments]))
+        file.chmod(0o666)
+        await self.run_inside("tasks.call", self.place.path(file))
+        answer = json.loads(self.job.readable(file).read_text())
+        if "error" in answer:
+            raise HotlapError(answer["error"])
+        return answer["result"]
+
+    def read_files(self, files: CommandFiles) -> None:
+        readers: dict[str, Callable[[str], None]] = {
+            "env": self._export_all,
+            "output": lambda text: self.outputs.update(assignments(text)),
+            "path": self._add_paths,
+            "state": lambda text: self.state.update(assignments(text)),
+            "step_summary": self.log.summarise,
+        }
+        for kind, read in readers.items():
+            try:
+                if text := files.read(kind):
+                    read(text)
+            except (HotlapError, OSError) as error:
+                self.log.error(f"Unable to process GITHUB_{kind.upper()}: {error}")
+                self.failed |= kind != "step_summary"
+
+    def _export_all(self, text: str) -> None:
+        for name, value in assignments(text):
+            self.export(name, value)
+
+    def _add_paths(self, text: str) -> None:
+        for folder in filter(None, text.splitlines()):
+            self.add_path(folder)

@@ -1,0 +1,64 @@
+"""Takes a job through its steps in order: pre steps, its own, and post steps."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
+
+from hotlap.runner.actions.dispatch import do_work
+from hotlap.runner.checkpoints.progress import JobProgress
+from hotlap.runner.running_job import Stage, StepResult
+from hotlap.runner.steps import lifecycle
+from hotlap.runner.steps.background import BackgroundSteps
+from hotlap.workflow.model import Cancel, Step, Wait
+
+if TYPE_CHECKING:
+    from hotlap.runner.checkpoints.resume import JobResumer
+
+
+class StepSequence:
+    def __init__(
+        self, progress: JobProgress, on_failure: Callable[[Step], Awaitable[None]]
+    ) -> None:
+        """`on_failure` is called for the step that fails the job, before any other runs."""
+        self._job = progress.job
+        self._progress = progress
+        self._on_failure = on_failure
+        self._background = BackgroundSteps(progress.job)
+
+    async def run(self, pres: Sequence[Stage], resumption: "JobResumer | None") -> None:
+        own, unsettled = self._job.spec.job.steps, self._background.unsettled
+        for stage in pres:
+            await self._run_stage(stage, "Pre ")
+        for count, step in enumerate(own):
+            if resumption and step.id in resumption.done:
+                resumption.pass_over(self._job, step)
+            else:
+                self._progress.before(step, count, unsettled())
+                await self._run_step(step)
+        self._progress.before(None, len(own), unsettled())
+        if failed := await self._background.finish():
+            first = next(step for step in own if step.id in failed)
+            await self._ended(first, StepResult("failure", "failure"))
+        self._progress.before(None, len(own), unsettled())
+        while self._job.posts:
+            await self._run_stage(self._job.posts.popitem()[1], "Post ")
+
+    async def _run_step(self, step: Step) -> None:
+        work = self._background.control if isinstance(step.work, Wait | Cancel) else do_work
+        if step.background:
+            result = self._background.start(step, work)
+        else:
+            result = await lifecycle.run_step(self._job, self._job.frame, step, work)
+        if result:
+            lifecycle.record(self._job.frame, step, result)
+            await self._ended(step, result)
+
+    async def _run_stage(self, stage: Stage, prefix: str) -> None:
+        result = await lifecycle.run_step(self._job, stage.frame, stage.step, stage.work, prefix)
+        await self._ended(stage.step, result)
+
+    async def _ended(self, step: Step, result: StepResult) -> None:
+        self._progress.went_on |= self._progress.has_failed and result.outcome != "skipped"
+        was_passing = self._job.status == "success"
+        lifecycle.merge_status(self._job.frame, result.conclusion)
+        if was_passing and self._job.status == "failure":
+            await self._on_failure(step)

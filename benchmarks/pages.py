@@ -24,8 +24,8 @@ from hotlap.bench.history import records as benchmark_history
 from hotlap.bench.results import LATENCY, Cell, Sweep, metric
 from hotlap.bench.results import CellResult as Measured
 from hotlap.store.database import Database
-from hotlap.store.history import run_folder
-from hotlap.store.logs import LogWriter, log_path
+from hotlap.store.files.layout import run_folder
+from hotlap.store.files.logs import JobLog
 from hotlap.store.origins import origin_of
 from hotlap.testing import history as test_history
 from hotlap.testing.results import Attempt, Report, Result
@@ -73,7 +73,7 @@ def sha_of(commit: int) -> str:
 def store_log(home: Path, run: int, lines: int) -> None:
     run_folder(home, run).mkdir(parents=True)
     line = "tests/test_ops.py::test_matmul[float16-{}] \x1b[32mPASSED\x1b[0m  loss {:.6f}\n"
-    with closing(LogWriter(log_path(run_folder(home, run), 1))) as log:
+    with closing(JobLog(home, run, 1).writer()) as log:
         for first in range(0, lines, 500):
             log.write(
                 1, "".join(line.format(n, 1 / n) for n in range(first + 1, first + 501)).encode()

@@ -5,9 +5,9 @@ import pytest
 
 from hotlap import HotlapError
 from hotlap.store.database import MIGRATIONS, Database
+from hotlap.store.files.logs import JobLog
 from hotlap.store.groups import Groups
 from hotlap.store.history import read_run
-from hotlap.store.logs import LogWriter, read_steps, tail
 from hotlap.store.presence import present
 from hotlap.workflow.concurrency import Concurrency
 
@@ -33,14 +33,16 @@ def test_a_failed_migration_changes_nothing(tmp_path):
 
 def test_a_log_cut_at_any_byte_gives_its_whole_blocks(tmp_path):
     blocks = [(1, b"short\n"), (1, b"long\n" * 200), (2, b"last\n")]
-    with closing(LogWriter(tmp_path / "log")) as log:
+    log, file = JobLog(tmp_path, 1, 2), tmp_path / "runs/1/job-2.log"
+    file.parent.mkdir(parents=True)
+    with closing(log.writer()) as writer:
         for block in blocks:
-            log.write(*block)
-    whole = (tmp_path / "log").read_bytes()
-    assert tail(tmp_path / "log", 1, 2) == b"long\nlong\n"
+            writer.write(*block)
+    whole = file.read_bytes()
+    assert log.tail(1, 2) == b"long\nlong\n"
     for length in range(len(whole)):
-        (tmp_path / "log").write_bytes(whole[:length])
-        assert list(read_steps(tmp_path / "log")) in (blocks[:0], blocks[:1], blocks[:2])
+        file.write_bytes(whole[:length])
+        assert list(log.read_steps()) in (blocks[:0], blocks[:1], blocks[:2])
 
 
 @pytest.mark.parametrize(

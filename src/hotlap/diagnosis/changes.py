@@ -19,8 +19,8 @@ from hotlap.diagnosis.model import Changes, SourceChange
 from hotlap.diagnosis.versions import DRIVER, logged_versions
 from hotlap.store.database import Database
 from hotlap.store.environments import environment_file
-from hotlap.store.history import read_run, run_folder
-from hotlap.store.logs import log_path, read_steps
+from hotlap.store.files.logs import JobLog
+from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
 
 _GREEN_JOBS = """
@@ -77,7 +77,7 @@ def _last_green(
 
 def _environment(database: Database, run: int, job: JobRecord) -> _Environment:
     names = {step.number: step.name for step in job.steps}
-    blocks = read_steps(log_path(run_folder(database.home, run), job.number))
+    blocks = JobLog(database.home, run, job.number).read_steps()
     logged = {
         name: (version, names.get(step, ""))
         for step, own in groupby(blocks, itemgetter(0))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hotlap.diagnosis.model import Commit, SourceChange
 from hotlap.source.git import git, null_separated
-from hotlap.store.history import run_folder
+from hotlap.store.files.layout import snapshot_folder
 from hotlap.store.records import RunRecord
 
 _MAX_LISTED = 20
@@ -17,7 +17,7 @@ def source_change(
     """A run's kept snapshot has its uncommitted changes, and borrows the rest from its clone."""
     if before.sha == now.sha:
         return None
-    snapshots = [run_folder(home, run.id) / "source" for run in (now, before)]
+    snapshots = [snapshot_folder(home, run.id) for run in (now, before)]
     kept = [snapshot for snapshot in snapshots if snapshot.is_dir()]
     if not kept and not repository:
         return SourceChange(before.sha, now.sha)

@@ -9,8 +9,7 @@ from hotlap.diagnosis.causes import find_cause, kind_of
 from hotlap.diagnosis.changes import changes_since_green
 from hotlap.diagnosis.model import Cause, Diagnosis
 from hotlap.store.database import Database
-from hotlap.store.history import run_folder
-from hotlap.store.logs import log_path, read_steps
+from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
 
 _OUT_OF_TIME = "it ran past its limit"
@@ -24,12 +23,12 @@ def diagnose(
     patterns: Sequence[CausePattern] = (),
 ) -> list[Diagnosis]:
     """`repository` is a clone or mirror with the commits of runs that keep no snapshot."""
-    failed, folder = list(filter(_has_failed, run.jobs)), run_folder(database.home, run.id)
+    failed = list(filter(_has_failed, run.jobs))
     changes = changes_since_green(database, run, failed, repository)
     diagnoses = []
     for job in failed:
         step = _failed_step(job)
-        cause = _cause(job, log_path(folder, job.number), patterns)
+        cause = _cause(job, JobLog(database.home, run.id, job.number), patterns)
         number, name = (step.number, step.name) if step else (None, "")
         diagnoses.append(
             Diagnosis(job.number, job.name, number, name, cause, changes.get(job.number))
@@ -44,7 +43,7 @@ def _has_failed(job: JobRecord) -> bool:
     return job.conclusion in ("failure", "interrupted") or job.reason.startswith(_OUT_OF_TIME)
 
 
-def _cause(job: JobRecord, log: Path, patterns: Sequence[CausePattern]) -> Cause:
+def _cause(job: JobRecord, log: JobLog, patterns: Sequence[CausePattern]) -> Cause:
     step = _failed_step(job)
     if job.conclusion == "interrupted":
         return Cause("infrastructure", job.reason or "Hotlap was stopped before the job ended")
@@ -61,6 +60,6 @@ def _failed_step(job: JobRecord) -> StepRecord | None:
     return next((one for one in job.steps if one.conclusion not in ("success", "skipped")), None)
 
 
-def _output(log: Path, step: int) -> Iterator[bytes]:
-    blocks = takewhile(lambda entry: entry[0] <= step, read_steps(log))
+def _output(log: JobLog, step: int) -> Iterator[bytes]:
+    blocks = takewhile(lambda entry: entry[0] <= step, log.read_steps())
     return (block for number, block in blocks if number == step)

@@ -7,7 +7,7 @@ from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
 from hotlap.runner.resources import RunResources, SavedJob
 from hotlap.store.database import Database
-from hotlap.store.remains import remains_paths
+from hotlap.store.files.saved_jobs import saved_job_paths
 from hotlap.store.reruns import EarlierResults
 
 
@@ -29,7 +29,7 @@ class Earlier:
             return None
         if spec.follows_new_work:
             why = "a job before it ran again"
-        elif found := self._results.remains(spec.number):
+        elif found := self._results.saved_job(spec.number):
             return remains_of(self._home, *found)
         elif self._results.knows(spec.number):
             why = why_no_remains(self._results.earlier)
@@ -45,7 +45,7 @@ class Earlier:
 
 
 def remains_of(home: Path, run: int, job: int) -> SavedJob:
-    return SavedJob(run, *remains_paths(home, run, job))
+    return SavedJob(run, *saved_job_paths(home, run, job))
 
 
 def why_no_remains(run: int) -> str:

@@ -15,7 +15,7 @@ from hotlap.sandbox.mounts import Sandbox, plan_sandbox, read_shares
 from hotlap.sandbox.removal import BackgroundRemover
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
-from hotlap.store.folders import use_downloads
+from hotlap.store.files.layout import use_downloads, use_pythons
 
 
 class MachineSetUp:
@@ -82,8 +82,7 @@ class MachineSetUp:
         shares = read_shares(self._agreed("share", tuple(asked), "--share"), tree.root)
         shares |= read_shares(reversed(own), Path(request.directory))
         downloads = use_downloads(settings.home, tree.identity)
-        (settings.home / "pythons").mkdir(exist_ok=True)
-        visible = [tree.root, *filter(None, [tree.common_dir]), settings.home / "pythons"]
+        visible = [tree.root, *filter(None, [tree.common_dir]), use_pythons(settings.home)]
         writable = [Path(snapshot.origin), *filter(None, [docker.socket if docker else None])]
         return plan_sandbox(
             env, shares, settings.home, downloads, visible=visible, writable=writable

@@ -16,7 +16,7 @@ from hotlap.common.versioned import StoredFormat
 from hotlap.local.project import Project
 from hotlap.local.request import Request
 from hotlap.source.snapshot import Snapshot, link_snapshot
-from hotlap.store.history import run_folder
+from hotlap.store.files.layout import local_plan_file, snapshot_folder
 from hotlap.workflow.model import Workflow
 
 AskSecret = Callable[[str], str]
@@ -56,8 +56,7 @@ def request_options(project: Project) -> dict[str, Any]:
 
 def write_recipe(home: Path, run: int, recipe: Recipe, secrets: Mapping[str, str]) -> None:
     """Before any job starts, since a job may push to the snapshot's repository."""
-    folder = run_folder(home, run)
-    kept = link_snapshot(recipe.snapshot, folder / "source")
+    kept = link_snapshot(recipe.snapshot, snapshot_folder(home, run))
     plain = msgspec.to_builtins(msgspec.structs.replace(recipe, snapshot=kept))
     contexts = plain["contexts"]
     for holder, key in (
@@ -67,20 +66,18 @@ def write_recipe(home: Path, run: int, recipe: Recipe, secrets: Mapping[str, str
         (contexts["github"], "event"),
     ):
         holder[key] = blanked(holder[key], secrets)
-    (folder / "recipe.json").write_text(json.dumps(RECIPE_FORMAT.wrap(plain)))
+    local_plan_file(home, run).write_text(json.dumps(RECIPE_FORMAT.wrap(plain)))
 
 
 def started_in(home: Path, run: int) -> Path:
-    return Path(
-        read_back(run_folder(home, run) / "recipe.json", RECIPE_FORMAT, {}).options["directory"]
-    )
+    return Path(read_back(local_plan_file(home, run), RECIPE_FORMAT, {}).options["directory"])
 
 
 def recall(
     home: Path, run: int, given: Mapping[str, str], ask: AskSecret | None
 ) -> tuple[Recipe, Project]:
     """Secrets come from `given`, from the files that the run read them from, or from the user."""
-    file = run_folder(home, run) / "recipe.json"
+    file = local_plan_file(home, run)
     if not file.exists():
         raise HotlapError(
             f"run {run} was not started by `hotlap run` here; "

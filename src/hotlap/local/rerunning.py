@@ -21,7 +21,7 @@ from hotlap.source.snapshot import Snapshot, has_same_files, is_whole, link_snap
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.history import read_run
 from hotlap.store.records import RunRecord
-from hotlap.store.reruns import attempt_with_remains
+from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger
@@ -30,7 +30,7 @@ from hotlap.workflow.model import Trigger
 def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> Result:
     with footing() as (launcher, database, presence):
         named = resolve_run(database, name)
-        newest = attempt_with_remains(database, named) if extent == "from-step" else named
+        newest = attempt_with_saved_jobs(database, named) if extent == "from-step" else named
         run = read_run(database, newest)
         _check(run, extent)
         recipe, project = recall(database.home, run.id, secrets, user.ask_secret)

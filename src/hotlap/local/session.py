@@ -29,13 +29,13 @@ from hotlap.source.github_context import run_title, text_at
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
-from hotlap.store.caches import scopes_of
 from hotlap.store.database import Database
+from hotlap.store.files.caches import scopes_of
+from hotlap.store.files.saved_jobs import add_saved_job
 from hotlap.store.history import read_run
 from hotlap.store.presence import Presence
 from hotlap.store.recorder import create_run
 from hotlap.store.records import RunRecord
-from hotlap.store.remains import add_remains
 from hotlap.store.reruns import create_attempt
 from hotlap.worker.fit import Fitter
 from hotlap.worker.state import tidy
@@ -160,7 +160,7 @@ class Session:
         return run, contexts
 
     def _keep(self, run: int, job: int) -> SavedJob:
-        add_remains(self._database, run, job)
+        add_saved_job(self._database, run, job)
         return remains_of(self._database.home, run, job)
 
     def _emit(self, event: events.RunEvent) -> None:

@@ -18,10 +18,10 @@ from hotlap.local.user import User
 from hotlap.runner.checkpoints.checkpoint import read_checkpoint
 from hotlap.runner.job import JobRunner
 from hotlap.runner.resources import Machine, RunResources, SavedJob
+from hotlap.store.files.saved_jobs import has_saved_job
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
-from hotlap.store.remains import has_remains
-from hotlap.store.reruns import attempt_with_remains
+from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
 
 
@@ -30,7 +30,7 @@ def visit(
 ) -> int:
     """The shell's exit status. Nothing of the visit enters the history."""
     with footing() as (launcher, database, presence):
-        record = read_run(database, attempt_with_remains(database, resolve_run(database, name)))
+        record = read_run(database, attempt_with_saved_jobs(database, resolve_run(database, name)))
         job = _chosen_job(database.home, record, wanted)
         recipe, project = recall(database.home, record.id, secrets, user.ask_secret)
         session = Session(project, user, launcher, database, presence)
@@ -50,7 +50,7 @@ def _chosen_job(home: Path, run: RunRecord, wanted: str | None) -> JobRecord:
     if wanted and not named:
         hint = suggest(wanted, (job.name for job in run.jobs)) or f"; see `hotlap show {run.id}`"
         raise HotlapError(f'run {run.id} has no job "{wanted}"{hint}')
-    kept = [job for job in named if has_remains(home, run.id, job.number)]
+    kept = [job for job in named if has_saved_job(home, run.id, job.number)]
     kept = [job for job in kept if job.conclusion == "failure"] or kept
     if len(kept) > 1:
         listed = "".join(f"\n  hotlap shell {run.id} {job.number}  # {job.name}" for job in kept)

@@ -1,10 +1,8 @@
 """A job's attempts on workers. Only the live one may write, and a lost one leaves no result."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -14,10 +12,9 @@ from hotlap.common.errors import HotlapError
 from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.messages import JobEnded
 from hotlap.server.queue import Queue
-from hotlap.store.artifacts import KNOWN_ID, delete_artifact
 from hotlap.store.database import Database
-from hotlap.store.history import run_folder
-from hotlap.store.logs import LogWriter, log_path
+from hotlap.store.files.artifacts import artifacts_of_job, delete_artifact
+from hotlap.store.files.logs import JobLog, LogWriter
 from hotlap.store.recorder import Recorder
 
 CANCEL, KILL = 1, 2
@@ -89,13 +86,14 @@ class Attempts:
             taken, size = self._database.rows(query, attempt)[0]
             if batch <= taken:
                 return
-            path = self.log(own.run, own.job)
-            with contextlib.closing(LogWriter(path)) as log:
-                os.truncate(path, size)  # A killed server may have written part of this batch.
+            # A killed server may have written part of this batch.
+            writer = JobLog(self._database.home, own.run, own.job).writer(keep_bytes=size)
+            with contextlib.closing(writer) as log:
                 for event in happened:
                     self._take(own, event, log)
+                size = log.size
             update = "UPDATE attempts SET batches = ?, log_bytes = ? WHERE id = ?"
-            self._database.execute(update, batch, path.stat().st_size, attempt)
+            self._database.execute(update, batch, size, attempt)
 
     def finish(self, attempt: int, ended: JobEnded) -> None:
         with self._database.transaction():
@@ -132,10 +130,6 @@ class Attempts:
         ):
             self.on_stop(Attempt(*row))
 
-    def log(self, run: int, job: int, lost_number: int | None = None) -> Path:
-        path = log_path(run_folder(self._database.home, run), job)
-        return path.with_suffix(f".attempt-{lost_number}.log") if lost_number else path
-
     def _take(self, own: Attempt, event: events.RunEvent, log: LogWriter) -> None:
         if not isinstance(event, events.JobEvent) or (event.run, event.job) != (own.run, own.job):
             raise HotlapError(f"attempt {own.id} reported on another job")
@@ -160,16 +154,14 @@ class Attempts:
     def _undo(self, lost: Attempt) -> None:
         """Its log is kept apart. Its artifacts go, or the next attempt could not upload them."""
         database, key = self._database, (lost.run, lost.job)
-        query = f"SELECT {KNOWN_ID} FROM artifacts WHERE run = ? AND job = ?"
-        for (artifact,) in database.rows(query, *key):
+        for artifact in artifacts_of_job(database, *key):
             delete_artifact(database, lost.run, artifact)
         for table in ("steps", "annotations", "reports"):
             database.execute(f"DELETE FROM {table} WHERE run = ? AND job = ?", *key)
         database.execute("UPDATE jobs SET started = NULL WHERE run = ? AND number = ?", *key)
         reason = database.value("SELECT reason FROM attempts WHERE id = ?", lost.id)
         self._recorder(events.Noted(*key, f"attempt {lost.number} was lost: {reason}"))
-        with contextlib.suppress(FileNotFoundError):
-            self.log(*key).rename(self.log(*key, lost.number))
+        JobLog(database.home, *key).set_aside(lost.number)
 
     def _select(self, condition: str, *values: object) -> list[Attempt]:
         query = f"SELECT {_COLUMNS} FROM attempts WHERE {condition}"

@@ -1,6 +1,5 @@
 """What the server has decided to run: a run's plan, and the order for one attempt at a job."""
 
-import hashlib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +12,8 @@ from hotlap.devices.leases.queue import Need
 from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
 from hotlap.engine.spec import JobSpec
-from hotlap.store.caches import scopes_of
+from hotlap.store.files.caches import scopes_of
+from hotlap.store.files.layout import mirror_folder
 from hotlap.workflow.model import Workflow
 
 # Whose code it is: the repository's, a fork's, or a working tree's from `hotlap run --remote`.
@@ -33,10 +33,6 @@ class Source(Struct, frozen=True):
 
     def mirror(self, home: Path) -> Path:
         return mirror_folder(home, self.identity)
-
-
-def mirror_folder(home: Path, identity: str) -> Path:
-    return home / "mirrors" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.git"
 
 
 class Options(Struct, frozen=True):

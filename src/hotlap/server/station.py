@@ -36,7 +36,7 @@ from hotlap.server.settings import ServerSettings
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, publish, take_snapshot
-from hotlap.store.folders import use_downloads
+from hotlap.store.files.layout import use_downloads, use_pythons
 
 
 class Stop:
@@ -203,7 +203,6 @@ class Station:
         owner = order.source.identity + " forks" * (order.trust == "fork")
         downloads = use_downloads(home, owner)
         if downloads not in self._sandboxes or not any(downloads.iterdir()):  # as after a clean-up
-            (home / "pythons").mkdir(exist_ok=True)
             daemons = (Daemon("docker", ""), *filter(None, [self._docker]))
             sockets = [one.socket for one in daemons if one.socket]
             planned = plan_sandbox(
@@ -211,7 +210,7 @@ class Station:
                 self._shares,
                 home,
                 downloads,
-                visible=[order.source.mirror(home), home / "pythons"],
+                visible=[order.source.mirror(home), use_pythons(home)],
                 writable=sockets if settings.share_docker else [],
             )
             barred = [] if settings.share_docker else [os.path.realpath(one) for one in sockets]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hotlap.store.database import Database
-from hotlap.store.history import run_folder
+from hotlap.store.files.layout import run_folder
 
 
 def environment_file(home: Path, run: int, job: int) -> Path:

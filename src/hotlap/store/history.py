@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,10 +9,6 @@ import msgspec
 from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
 from hotlap.store.records import RunRecord
-
-
-def run_folder(home: Path, run: int) -> Path:
-    return home / f"runs/{run}"
 
 
 def list_runs(database: Database, limit: int, identity: str | None = None) -> list[RunRecord]:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.store.history import run_folder
+from hotlap.store.files.layout import run_folder
 
 
 def inputs_folder(home: Path, run: int) -> Path:

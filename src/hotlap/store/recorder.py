@@ -12,11 +12,10 @@ from typing import Any
 import msgspec
 
 from hotlap import events
-from hotlap.store.artifacts import copy_artifacts
 from hotlap.store.database import Database
-from hotlap.store.folders import size_of
-from hotlap.store.history import run_folder
-from hotlap.store.logs import LogWriter, log_path
+from hotlap.store.files.artifacts import copy_artifacts
+from hotlap.store.files.layout import local_plan_file, run_folder, size_of, snapshot_folder
+from hotlap.store.files.logs import JobLog, LogWriter
 
 _BYTES_PER_ROW = 150
 
@@ -46,8 +45,9 @@ def close_run(database: Database, run: int, conclusion: events.Conclusion, reaso
     """Whatever was still going in the run ends with it."""
     now = time.time()
     folder = run_folder(database.home, run)
-    files = (*folder.glob("*.log"), *folder.glob("recipe.json"), *folder.glob("inputs/*"))
-    size = sum(file.stat().st_size for file in files) + size_of(folder / "source")
+    files = (*folder.glob("*.log"), *folder.glob("inputs/*"), local_plan_file(database.home, run))
+    size = sum(file.stat().st_size for file in files if file.exists())
+    size += size_of(snapshot_folder(database.home, run))
     unfinished = "WHERE run = ?3 AND conclusion IS NULL"
     with database.transaction():
         for table, also in (("steps", ", outcome = ?1"), ("jobs", "")):
@@ -63,7 +63,7 @@ def close_run(database: Database, run: int, conclusion: events.Conclusion, reaso
 
 
 @contextmanager
-def _minding_the_disk() -> Iterator[None]:
+def _full_disk_as_os_error() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -79,11 +79,11 @@ class Recorder:
         self._logs: dict[tuple[int, int], LogWriter] = {}
 
     def __call__(self, event: events.RunEvent) -> None:
-        with _minding_the_disk():
+        with _full_disk_as_os_error():
             self._record(event)
 
     def together(self, several: Iterable[events.RunEvent]) -> None:
-        with _minding_the_disk(), self._database.transaction():
+        with _full_disk_as_os_error(), self._database.transaction():
             for event in several:
                 self._record(event)
 
@@ -108,8 +108,7 @@ class Recorder:
                 matrix, needs = json.dumps(event.matrix), json.dumps(event.needs)
                 execute(f"{insert} VALUES (?,?,?,?,?,?)", *key, event.id, event.name, matrix, needs)
             case events.JobStarted():
-                path = log_path(run_folder(self._database.home, event.run), event.job)
-                self._logs[key] = LogWriter(path)
+                self._logs[key] = JobLog(self._database.home, *key).writer()
                 execute(f"UPDATE jobs SET started = ? {where}", time.time(), *key)
             case events.JobResumed():
                 execute(f"UPDATE jobs SET resumed_at = ? {where}", event.step_name, *key)

@@ -5,17 +5,16 @@ import os
 import shutil
 import sqlite3
 import time
-from pathlib import Path
 
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
-from hotlap.store.artifacts import KNOWN_ID, copy_artifacts
 from hotlap.store.database import Database
 from hotlap.store.environments import environment_file
-from hotlap.store.history import run_folder
+from hotlap.store.files.artifacts import artifacts_of_job, copy_artifacts
+from hotlap.store.files.layout import run_folder
+from hotlap.store.files.logs import JobLog
+from hotlap.store.files.saved_jobs import has_saved_job
 from hotlap.store.inputs import inputs_folder
-from hotlap.store.logs import log_path
-from hotlap.store.remains import has_remains
 
 _COPIED_COLUMNS = {
     "steps": "number, name, outcome, conclusion, started, finished, summary",
@@ -48,17 +47,17 @@ def create_attempt(
     return run, {"run_id": str(first), "run_number": str(number), "run_attempt": str(attempt)}
 
 
-def attempt_with_remains(database: Database, run: int) -> int:
-    """The run itself, unless its failed jobs' folders have since passed to a later attempt."""
+def attempt_with_saved_jobs(database: Database, run: int) -> int:
+    """The run itself, unless its saved jobs have since passed to a later attempt."""
     query = (
         "SELECT remains.run, remains.job FROM runs AS own "
         "JOIN runs ON runs.first_attempt = coalesce(own.first_attempt, own.id) "
         "JOIN remains ON remains.run = runs.id "
         "WHERE own.id = ? AND runs.id > own.id AND runs.process IS NULL ORDER BY runs.id DESC"
     )
-    later = (row[0] for row in database.rows(query, run) if has_remains(database.home, *row))
+    later = (row[0] for row in database.rows(query, run) if has_saved_job(database.home, *row))
     failed = "SELECT number FROM jobs WHERE run = ? AND conclusion IN ('failure', 'cancelled')"
-    is_whole = all(has_remains(database.home, run, job) for (job,) in database.rows(failed, run))
+    is_whole = all(has_saved_job(database.home, run, job) for (job,) in database.rows(failed, run))
     return run if is_whole else next(later, run)
 
 
@@ -77,8 +76,7 @@ class EarlierResults:
             return None
         with self._database.transaction():
             self._copy_rows(old, spec.number)
-            query = f"SELECT {KNOWN_ID} FROM artifacts WHERE run = ? AND job = ?"
-            ids = [row[0] for row in self._database.rows(query, self.earlier, old["number"])]
+            ids = artifacts_of_job(self._database, self.earlier, old["number"])
             copy_artifacts(self._database, self.earlier, ids, self._run, spec.number)
         self._link_files(old["number"], spec.number)
         reason = f"kept from run {old['kept_from'] or self.earlier}"
@@ -92,7 +90,7 @@ class EarlierResults:
         old = self._counterpart(job, self.earlier)
         return bool(old and old["started"] and old["conclusion"] != "success")
 
-    def remains(self, job: int) -> tuple[int, int] | None:
+    def saved_job(self, job: int) -> tuple[int, int] | None:
         """The run that has the job's folder, and the job's number there.
 
         An attempt that is cancelled before the job's turn leaves the folder with the one before.
@@ -100,7 +98,7 @@ class EarlierResults:
         run: int | None = self.earlier
         while run:
             old = self._counterpart(job, run)
-            if old and has_remains(self._database.home, run, old["number"]):
+            if old and has_saved_job(self._database.home, run, old["number"]):
                 return run, old["number"]
             if (old and old["conclusion"] == "success") or self._has_new_inputs(job, run):
                 break
@@ -154,10 +152,7 @@ class EarlierResults:
         )
 
     def _link_files(self, old: int, new: int) -> None:
-        def files(run: int, job: int) -> tuple[Path, Path]:
-            home = self._database.home
-            return log_path(run_folder(home, run), job), environment_file(home, run, job)
-
-        for source, target in zip(files(self.earlier, old), files(self._run, new), strict=True):
-            if source.exists():
-                os.link(source, target)
+        home = self._database.home
+        JobLog(home, self.earlier, old).copy_to(JobLog(home, self._run, new))
+        if (environment := environment_file(home, self.earlier, old)).exists():
+            os.link(environment, environment_file(home, self._run, new))

@@ -7,10 +7,10 @@ from pathlib import Path
 from hotlap.config import state_home
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
+from hotlap.store.files.layout import dropped_folder
 from hotlap.store.history import find_run
 from hotlap.store.presence import clear_ended
-from hotlap.store.remains import dropped_folder
-from hotlap.store.retention import Collected, collect
+from hotlap.store.retention import CleanupTotals, collect
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def recover(database: Database) -> None:
         _remove_dropped(database.home)
 
 
-def tidy(database: Database, max_bytes: int, spare: Collection[int] = ()) -> Collected:
+def tidy(database: Database, max_bytes: int, spare: Collection[int] = ()) -> CleanupTotals:
     """Brings the state folder under its size cap."""
     done = collect(database, max_bytes, spare)
     _remove_dropped(database.home)

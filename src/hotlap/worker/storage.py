@@ -10,9 +10,9 @@ from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
-from hotlap.store import artifacts, caches
 from hotlap.store.baselines import set_default_ref
 from hotlap.store.database import Database
+from hotlap.store.files import artifacts, caches
 from hotlap.store.history import identity_of
 from hotlap.store.inputs import freeze_inputs, inputs_folder
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
@@ -41,9 +41,12 @@ class LocalStorage:
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
         found = caches.find_cache(self._database, self._identity, self._scopes, version, keys)
-        if found and into:
-            await _hand_out(found[1], into)
-        return found[0] if found else None
+        if not found:
+            return None
+        cache, key = found
+        if into:
+            await _hand_out(caches.cache_file(self._database, cache), into)
+        return key
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
         scope = self._scopes[0]

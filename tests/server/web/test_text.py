@@ -14,10 +14,16 @@ from hotlap.server.web.logs import index, window
 from hotlap.server.web.logs.ansi import coloured
 from hotlap.server.web.logs.search import search
 from hotlap.server.web.markdown import render_summary
-from hotlap.store.logs import LogWriter
+from hotlap.store.files.layout import run_folder
+from hotlap.store.files.logs import JobLog
 
 WORDS = ["##[group]a", "##[endgroup]", "x ##[group]", "", "Loss 1", "lo\x1b[1mss", "é" * 300]
 BLOCKS = st.lists(st.tuples(st.integers(1, 2), st.lists(st.sampled_from(WORDS), min_size=1)))
+
+
+def new_log(home):
+    run_folder(home, 1).mkdir(parents=True, exist_ok=True)
+    return JobLog(home, 1, 1)
 
 
 def unfolded(log, rows):
@@ -35,18 +41,18 @@ def unfolded(log, rows):
 @settings(max_examples=100)
 @given(BLOCKS, st.integers(1, 40))
 def test_a_growing_log_shows_and_finds_each_line_once(tmp_path_factory, blocks, focus):
-    path = tmp_path_factory.mktemp("log") / "job.log"
-    writer, written, followed, end = LogWriter(path), {1: [], 2: []}, [], 1
+    stored = new_log(tmp_path_factory.mktemp("log"))
+    writer, written, followed, end = stored.writer(), {1: [], 2: []}, [], 1
     small = mock.patch.multiple(window, REACH=2, _SMALL_GROUP=1)
     with small, mock.patch.object(index, "_CHUNK_SIZE", 40):
         for step, lines in blocks:
             writer.write(step, "".join(f"{line}\n" for line in lines).encode())
             written[step] += lines
-            log = index.index_of(path, 0).step(1)
+            log = index.index_of(stored, 0).step(1)
             followed += unfolded(log, window.Window(log).rows(end))
             end = log.count + 1
         writer.close()
-        log = index.index_of(path, 0)
+        log = index.index_of(stored, 0)
         whole = list(unfolded(log.step(1), window.Window(log.step(1)).rows(focus=focus)))
     numbered = [(n, line) for n, line in enumerate(written[1], 1) if line != "##[endgroup]"]
     assert whole == followed == [(n, plain(line).removeprefix("##[group]")) for n, line in numbered]
@@ -60,14 +66,16 @@ def test_a_growing_log_shows_and_finds_each_line_once(tmp_path_factory, blocks, 
 
 
 def test_a_half_written_block_waits_and_a_huge_line_is_cut(tmp_path):
-    writer = LogWriter(tmp_path / "whole")
+    stored = new_log(tmp_path)
+    writer = stored.writer()
     writer.write(1, b"\xff" + b"x" * 100_000 + b"\n")
     writer.close()
-    data, path = (tmp_path / "whole").read_bytes(), tmp_path / "job.log"
+    (path,) = run_folder(tmp_path, 1).iterdir()
+    data = path.read_bytes()
     path.write_bytes(data[:-3])
-    assert index.index_of(path, 0).step(1).count == 0
+    assert index.index_of(stored, 0).step(1).count == 0
     path.write_bytes(data)
-    (line,) = window.Window(index.index_of(path, 0).step(1)).rows()
+    (line,) = window.Window(index.index_of(stored, 0).step(1)).rows()
     assert (line.html[:2], len(line.html) + line.cut) == ("\ufffdx", 100_001)
 
 

@@ -16,8 +16,7 @@ from hotlap.cli.output.text import readable
 from hotlap.common.ansi import plain
 from hotlap.config import state_home
 from hotlap.local.user import User
-from hotlap.store.history import run_folder
-from hotlap.store.logs import log_path, tail
+from hotlap.store.files.logs import JobLog
 
 Hide = Callable[[], AbstractContextManager[None]]
 
@@ -84,8 +83,8 @@ class _Pauses:
 
     def _introduce(self, failure: events.StepFinished) -> None:
         if not self._shows_output:
-            log = log_path(run_folder(state_home(), failure.run), failure.job)
-            lines = readable(tail(log, failure.step, _TAIL_LINES)).decode(errors="replace")
+            log = JobLog(state_home(), failure.run, failure.job)
+            lines = readable(log.tail(failure.step, _TAIL_LINES)).decode(errors="replace")
             for line in lines.splitlines():
                 click.echo(f"│ {plain(line)}", err=True)
         name = self._names[failure.run, failure.job]

@@ -10,8 +10,7 @@ from hotlap.cli.output.text import dim, mark, readable
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import counted, size, time_between
 from hotlap.events import DeviceUse
-from hotlap.store.history import run_folder
-from hotlap.store.logs import log_path, tail
+from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
 
 _TAIL_LINES = 20
@@ -29,7 +28,7 @@ def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: s
         _line(1, plain(run.reason))
     causes = {} if server else _causes(run, home)
     for job in run.jobs:
-        _print_job(job, log_path(run_folder(home, run.id), job.number), every_step)
+        _print_job(job, JobLog(home, run.id, job.number), every_step)
         for line in causes.get(job.number, ()):
             _line(2, line)
     if not server:
@@ -53,7 +52,7 @@ def _causes(run: RunRecord, home: Path) -> dict[int, list[str]]:
     return brief_diagnoses(run, home)
 
 
-def _print_job(job: JobRecord, log: Path, every_step: bool) -> None:
+def _print_job(job: JobRecord, log: JobLog, every_step: bool) -> None:
     verdict: str = "" if job.conclusion == "success" else job.conclusion or "in progress"
     verdict += " (allowed by continue-on-error)" * job.tolerated
     verdict = ": ".join(filter(None, [verdict, job.reason]))
@@ -83,8 +82,8 @@ def _device_use(use: DeviceUse) -> str:
     return ", ".join(facts)
 
 
-def _print_details(job: JobRecord, step: StepRecord, log: Path, every_step: bool) -> None:
-    shown = tail(log, step.number, _TAIL_LINES) if step.outcome == "failure" else b""
+def _print_details(job: JobRecord, step: StepRecord, log: JobLog, every_step: bool) -> None:
+    shown = log.tail(step.number, _TAIL_LINES) if step.outcome == "failure" else b""
     text = readable(shown).decode(errors="replace")
     for line in text.splitlines():
         _line(3, f"{dim('│')} {plain(line)[:_MAX_WIDTH]}")

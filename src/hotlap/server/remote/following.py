@@ -4,8 +4,8 @@ from pathlib import Path
 
 from hotlap import events
 from hotlap.server.remote.messages import Position, Progress
-from hotlap.store.history import run_folder
-from hotlap.store.logs import LogWriter, log_path
+from hotlap.store.files.layout import run_folder
+from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord
 
 
@@ -16,9 +16,9 @@ class Follower:
         self.result: RunRecord | None = None
         self._run = run
         self._show = show
-        self._folder = run_folder(home, run)
+        self._home = home
         self._shown: set[object] = set()
-        self._folder.mkdir(parents=True)
+        run_folder(home, run).mkdir(parents=True)
 
     def take(self, progress: Progress) -> None:
         run = progress.run
@@ -42,7 +42,7 @@ class Follower:
         key, is_read = (self._run, job.number), job.number not in progress.unread
         attempt, blocks = (job.number, job.started), progress.output.get(job.number, [])
         if job.started and self._once(attempt, events.JobStarted(*key)):
-            log_path(self._folder, job.number).unlink(missing_ok=True)
+            JobLog(self._home, *key).delete()
         reached = max((step for step, _ in blocks), default=0)
         for step in (one for one in job.steps if is_read or one.number <= reached):
             if step.started:
@@ -61,7 +61,7 @@ class Follower:
 
     def _output(self, job: int, step: int, blocks: list[bytes]) -> None:
         if data := b"".join(blocks):
-            log = LogWriter(log_path(self._folder, job))
+            log = JobLog(self._home, self._run, job).writer()
             log.write(step, data)
             log.close()
             self._show(events.Output(self._run, job, step, data))

@@ -13,14 +13,15 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.threads import in_daemon_thread
 from hotlap.server.mirror import Mirror
 from hotlap.server.orders import SENT_SECRETS
-from hotlap.server.plans import Plan, Source, mirror_folder
+from hotlap.server.plans import Plan, Source
 from hotlap.server.remote.messages import IDENTITY_SUFFIX, Position, Progress, Submission
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit, admin, reader
 from hotlap.source.change import is_valid_ref
 from hotlap.source.git import GitError, git_environment
+from hotlap.store.files.layout import mirror_folder
+from hotlap.store.files.logs import JobLog
 from hotlap.store.history import find_run, read_run
-from hotlap.store.logs import read_from
 
 _KEPT = "refs/sent"
 _BYTES_PER_ANSWER = 4 << 20
@@ -134,7 +135,7 @@ def _progress(service: Service, run: int, known: dict[int, Position]) -> Progres
         position = known.get(job.number)
         offset = position.offset if position and position.started == job.started else 0
         blocks = progress.output[job.number] = []
-        for step, data, end in read_from(service.attempts.log(run, job.number), offset):
+        for step, data, end in JobLog(service.database.home, run, job.number).read_from(offset):
             if room <= 0:
                 progress.unread.append(job.number)
                 break

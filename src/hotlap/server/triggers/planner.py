@@ -12,7 +12,7 @@ from hotlap.common.errors import HotlapError, InvalidInput, Problems, suggest
 from hotlap.expressions import Scope, lookup, to_text
 from hotlap.server.commit_tree import CommitTree
 from hotlap.server.mirror import Mirror, clear_locks
-from hotlap.server.plans import Plan, Source, mirror_folder
+from hotlap.server.plans import Plan, Source
 from hotlap.server.settings import Repository
 from hotlap.server.triggers.inbox import Delivery
 from hotlap.server.triggers.occasions import (
@@ -26,6 +26,7 @@ from hotlap.source.change import Change
 from hotlap.source.github_context import github_context, occurrence, text_at
 from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Remotes
+from hotlap.store.files.layout import mirror_folder
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger, Workflow
 from hotlap.workflow.selection import objection

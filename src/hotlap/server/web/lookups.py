@@ -6,8 +6,8 @@ from fastapi import Depends, HTTPException, Path, Query
 
 from hotlap.server.web.logs.index import LogIndex, index_of
 from hotlap.server.web.site import ThisSite
-from hotlap.store.history import identity_of, read_run, run_folder
-from hotlap.store.logs import log_path
+from hotlap.store.files.logs import JobLog
+from hotlap.store.history import identity_of, read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.worker.state import recover
 
@@ -47,7 +47,7 @@ def _log(site: ThisSite, run: RunId, job: Number) -> LogIndex:
     rows = site.database.rows("SELECT started FROM jobs WHERE run = ? AND number = ?", run, job)
     if not rows:
         raise HTTPException(404, f"run {run} has no job {job}")
-    return index_of(log_path(run_folder(site.home, run), job), rows[0]["started"])
+    return index_of(JobLog(site.home, run, job), rows[0]["started"])
 
 
 ThisLog = Annotated[LogIndex, Depends(_log)]

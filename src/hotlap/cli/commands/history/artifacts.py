@@ -10,7 +10,7 @@ from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.formatting import size
 from hotlap.events import Artifact
 from hotlap.sandbox.inside.tasks.artifact_archives import unpack
-from hotlap.store.artifacts import artifact_file, list_artifacts
+from hotlap.store.files.artifacts import artifact_file, list_artifacts
 from hotlap.worker.state import open_state, resolve_run
 
 

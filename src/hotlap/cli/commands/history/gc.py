@@ -28,7 +28,7 @@ def command(max_size: int | None, everything: bool, as_json: bool) -> None:
         print_json(done)
     else:
         removed = f"{counted(done.runs, 'run')} and {counted(done.caches + done.folders, 'cache')}"
-        removed += f", and the folders of {counted(done.remains, 'failed job')}" * bool(
-            done.remains
+        removed += f", and the folders of {counted(done.saved_jobs, 'failed job')}" * bool(
+            done.saved_jobs
         )
         click.echo(f"Removed {removed}, {size(done.freed_bytes)}. {size(done.kept_bytes)} is kept.")

@@ -10,8 +10,8 @@ from hotlap.cli.options import json_option
 from hotlap.cli.output.text import prefixed, print_json, readable
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError, suggest
-from hotlap.store.history import read_run, run_folder
-from hotlap.store.logs import log_path, read_steps
+from hotlap.store.files.logs import JobLog
+from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
 from hotlap.worker.state import open_state, resolve_run
 
@@ -27,7 +27,7 @@ def command(run: str, job: str | None, job_option: str | None, failed: bool, as_
     with open_state() as database:
         record = read_run(database, resolve_run(database, run))
     jobs = _chosen(record, job or job_option)
-    logs = _logs(run_folder(database.home, record.id), jobs, failed)
+    logs = _logs(database.home, record.id, jobs, failed)
     if as_json:
         print_json(
             [
@@ -56,10 +56,10 @@ def _chosen(run: RunRecord, name: str | None) -> list[JobRecord]:
 
 
 def _logs(
-    folder: Path, jobs: list[JobRecord], only_failed: bool
+    home: Path, run: int, jobs: list[JobRecord], only_failed: bool
 ) -> Iterator[tuple[JobRecord, StepRecord, Iterator[bytes]]]:
     for job in jobs:
         steps = {s.number: s for s in job.steps if s.outcome == "failure" or not only_failed}
-        for number, blocks in groupby(read_steps(log_path(folder, job.number)), lambda b: b[0]):
+        for number, blocks in groupby(JobLog(home, run, job.number).read_steps(), lambda b: b[0]):
             if number in steps:
                 yield job, steps[number], (block for _, block in blocks)

@@ -22,8 +22,8 @@ from hotlap.engine.selection import NONE_ADMITTED
 from hotlap.local.request import Request
 from hotlap.local.running import Result, run_request
 from hotlap.source.working_tree import WorkingTree
+from hotlap.store.files.saved_jobs import has_saved_job
 from hotlap.store.records import RunRecord
-from hotlap.store.remains import has_remains
 
 
 @click.command()
@@ -108,7 +108,7 @@ def _watch(request: Request, *, verbose: bool) -> int:
 
 def _print_next_steps(run: RunRecord, home: Path) -> None:
     ended_early = (job for job in run.jobs if job.conclusion in ("failure", "cancelled"))
-    if any(has_remains(home, run.id, job.number) for job in ended_early if not job.tolerated):
+    if any(has_saved_job(home, run.id, job.number) for job in ended_early if not job.tolerated):
         click.echo(dim(f"  Look around: hotlap shell {run.id}"))
         click.echo(dim(f"  After a fix: hotlap rerun {run.id} --from-step"))
 

@@ -16,7 +16,8 @@ from hotlap.server.web.lookups import LARGEST, Before, Number, RunId, ThisJob, T
 from hotlap.server.web.site import ThisSite
 from hotlap.server.web.views.failures import diagnose_jobs
 from hotlap.server.web.views.listing import RunFilter, filter_runs
-from hotlap.store.artifacts import artifact_file, list_artifacts
+from hotlap.store.files.artifacts import artifact_file, list_artifacts
+from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.worker.state import recover
 
@@ -73,10 +74,10 @@ def get_log(
     attempt: Annotated[int | None, Query(ge=1, le=1000, description="A lost attempt.")] = None,
 ) -> Response:
     """The log so far, as text."""
-    path = site.service.attempts.log(run, record.number, attempt)
-    if attempt and not path.exists():
+    stored = JobLog(site.home, run, record.number, attempt)
+    if attempt and not stored.stat():
         raise HTTPException(404, f"job {record.number} has no log of a lost attempt {attempt}")
-    log = index_of(path, record.started)
+    log = index_of(stored, record.started)
     steps = map(log.step, sorted(log.steps) if step is None else [step])
     chunks = (one.read(chunk) for one in steps for chunk in one.chunks)
     return StreamingResponse(chunks, media_type="text/plain")

@@ -1,17 +1,12 @@
 """Where each line and group of a job's log is, so that any part is read without the rest."""
 
-import os
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 
-import zstandard
-
-from hotlap.store.logs import HEADER
+from hotlap.store.files.logs import JobLog
 
 _CHUNK_SIZE = 128 << 10
 _GROUP_MARKER = re.compile(rb"##\[(?:group\]|(endgroup\]\n))")
@@ -39,13 +34,13 @@ class Group:
 class StepIndex:
     """Lines are numbered from 1 in each step."""
 
-    path: Path
+    log: JobLog
     count: int = 0
     chunks: list[Chunk] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
 
     def read(self, chunk: Chunk) -> bytes:
-        return b"".join(data for *_, data in _blocks(self.path, chunk.start, chunk.stop))
+        return b"".join(data for _, data, _ in self.log.read_from(chunk.start, chunk.stop))
 
     def chunk_of(self, line: int) -> Chunk:
         return self.chunks[bisect_right(self.chunks, line, key=lambda one: one.first_line) - 1]
@@ -78,50 +73,33 @@ class StepIndex:
 class LogIndex:
     """Logs only grow, so a live one costs only its new blocks."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, log: JobLog) -> None:
         self.steps: dict[int, StepIndex] = {}
-        self._path = path
+        self._log = log
         self._position = 0
         self._lock = threading.Lock()
 
     def step(self, number: int) -> StepIndex:
-        return self.steps.get(number) or StepIndex(self._path)
+        return self.steps.get(number) or StepIndex(self._log)
 
     def catch_up(self, size: int) -> None:
         with self._lock:
-            for step, stop, data in _blocks(self._path, self._position, size):
+            for step, data, stop in self._log.read_from(self._position, size):
                 if step not in self.steps:
-                    self.steps[step] = StepIndex(self._path)
+                    self.steps[step] = StepIndex(self._log)
                 self.steps[step].add(self._position, stop, data)
                 self._position = stop
 
 
-def index_of(path: Path, started: float | None) -> LogIndex:
-    """A job that starts again on another worker has a new log at the same path."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return LogIndex(path)
-    index = _kept(path, status.st_ino, started)
-    index.catch_up(status.st_size)
+def index_of(log: JobLog, started: float | None) -> LogIndex:
+    """A job that starts again on another worker has a new log under the same key."""
+    if (status := log.stat()) is None:
+        return LogIndex(log)
+    index = _cached(log, status.version, started)
+    index.catch_up(status.size)
     return index
 
 
 @lru_cache(maxsize=64)
-def _kept(path: Path, *_version: object) -> LogIndex:
-    return LogIndex(path)
-
-
-def _blocks(path: Path, start: int, stop: int) -> Iterator[tuple[int, int, bytes]]:
-    """Each whole block's step, end and text. The writer may be half-way through the last."""
-    decompressor = zstandard.ZstdDecompressor()
-    with path.open("rb") as file:
-        stop = min(stop, os.fstat(file.fileno()).st_size)
-        file.seek(start)
-        while start + HEADER.size <= stop:
-            step, length, compressed = HEADER.unpack(file.read(HEADER.size))
-            start += HEADER.size + length
-            if start > stop:
-                return
-            data = file.read(length)
-            yield step, start, decompressor.decompress(data) if compressed else data
+def _cached(log: JobLog, *_version: object) -> LogIndex:
+    return LogIndex(log)

@@ -9,7 +9,7 @@ from hotlap.server.web.rendering import page
 from hotlap.server.web.site import ThisSite
 from hotlap.server.web.views.graph import WIDTH, lay_out
 from hotlap.server.web.views.timeline import Timeline
-from hotlap.store.artifacts import list_artifacts
+from hotlap.store.files.artifacts import list_artifacts
 from hotlap.store.records import RunRecord
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)

@@ -8,6 +8,7 @@ from msgspec import structs
 from hotlap.diagnosis.model import Diagnosis
 from hotlap.diagnosis.runs import diagnose
 from hotlap.server.web.site import Site
+from hotlap.store.files.logs import JobLog
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
 
@@ -20,8 +21,8 @@ def diagnose_jobs(site: Site, run: RunRecord, jobs: Iterable[JobRecord]) -> list
 
 
 def is_quick(site: Site, run: RunRecord, jobs: Iterable[JobRecord]) -> bool:
-    logs = [site.service.attempts.log(run.id, job.number) for job in _unhappy(jobs)]
-    return len(logs) <= 8 and sum(log.stat().st_size for log in logs if log.exists()) < _QUICK_BYTES
+    logs = [JobLog(site.home, run.id, job.number) for job in _unhappy(jobs)]
+    return len(logs) <= 8 and sum(one.size for log in logs if (one := log.stat())) < _QUICK_BYTES
 
 
 def by_cause(diagnoses: list[Diagnosis]) -> list[list[Diagnosis]]:

@@ -1,21 +1,17 @@
 """A run's artifacts: one file each, a zip unless it was uploaded as it is."""
 
 import json
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from hotlap.events import Artifact
 from hotlap.store.database import Database
-from hotlap.store.history import run_folder
+from hotlap.store.files.blobs import blobs_of
+from hotlap.store.files.layout import run_prefix
 
 _DAY = 24 * 60 * 60
 KNOWN_ID = "coalesce(first_id, id)"  # An artifact has one id in all the attempts of its run.
-
-
-def artifact_file(database: Database, run: int, artifact: int) -> Path:
-    return run_folder(database.home, run) / f"artifact-{artifact}"
 
 
 def list_artifacts(database: Database, run: int) -> list[Artifact]:
@@ -27,6 +23,16 @@ def list_artifacts(database: Database, run: int) -> list[Artifact]:
         Artifact(id_, name, size, digest, bool(zipped), created)
         for id_, name, size, digest, zipped, created in database.rows(query, run)
     ]
+
+
+def artifacts_of_job(database: Database, run: int, job: int) -> list[int]:
+    query = f"SELECT {KNOWN_ID} FROM artifacts WHERE run = ? AND job = ?"
+    return [artifact for (artifact,) in database.rows(query, run, job)]
+
+
+def artifact_file(database: Database, run: int, artifact: int) -> Path:
+    """To be read, and never changed."""
+    return blobs_of(database.home).local_file(_key(run, artifact))
 
 
 def add_artifact(
@@ -41,7 +47,7 @@ def add_artifact(
             *(run, name, file.stat().st_size, digest, zipped, now, now + days * _DAY),
         )
         if artifact:
-            file.replace(artifact_file(database, run, artifact))
+            blobs_of(database.home).put(_key(run, artifact), file)
     return artifact
 
 
@@ -56,9 +62,13 @@ def copy_artifacts(
         "ON CONFLICT DO NOTHING RETURNING first_id",
         *(run, job, earlier, json.dumps(ids)),
     ):
-        os.link(*(artifact_file(database, one, artifact) for one in (earlier, run)))
+        blobs_of(database.home).copy(_key(earlier, artifact), _key(run, artifact))
 
 
 def delete_artifact(database: Database, run: int, artifact: int) -> None:
     database.execute(f"DELETE FROM artifacts WHERE run = ? AND {KNOWN_ID} = ?", run, artifact)
-    artifact_file(database, run, artifact).unlink(missing_ok=True)
+    blobs_of(database.home).delete(_key(run, artifact))
+
+
+def _key(run: int, artifact: int) -> str:
+    return f"{run_prefix(run)}/artifact-{artifact}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hotlap.store.database import Database
+from hotlap.store.files.blobs import blobs_of
 
 
 def scopes_of(own_ref: str, base_branch: str, default_branch: str) -> list[str]:
@@ -13,13 +14,17 @@ def scopes_of(own_ref: str, base_branch: str, default_branch: str) -> list[str]:
 
 
 def cache_file(database: Database, cache: int) -> Path:
-    return database.home / "caches" / str(cache)
+    """To be read, and never changed."""
+    return blobs_of(database.home).local_file(_key(cache))
 
 
 def find_cache(
     database: Database, identity: str, scopes: Sequence[str], version: str, keys: Sequence[str]
-) -> tuple[str, Path] | None:
-    """In each scope in turn, for each key: that very key, or else the newest that it starts."""
+) -> tuple[int, str] | None:
+    """The id and key of the first match.
+
+    In each scope in turn, for each key: that very key, or else the newest that it starts.
+    """
     query = (
         "SELECT id, key FROM caches WHERE identity = ?1 AND scope = ?2 AND version = ?3 "
         "AND substr(key, 1, length(?4)) = ?4 ORDER BY key = ?4 DESC, id DESC"
@@ -27,9 +32,9 @@ def find_cache(
     for scope in scopes:
         for key in keys:
             for cache, found in database.rows(query, identity, scope, version, key):
-                if cache_file(database, cache).exists():
+                if blobs_of(database.home).stat(_key(cache)):
                     database.execute("UPDATE caches SET used = ? WHERE id = ?", time.time(), cache)
-                    return found, cache_file(database, cache)
+                    return cache, found
                 delete_cache(database, cache)
     return None
 
@@ -45,11 +50,14 @@ def add_cache(
             *(identity, scope, version, key, archive.stat().st_size, time.time()),
         )
         if cache:
-            cache_file(database, cache).parent.mkdir(exist_ok=True)
-            archive.replace(cache_file(database, cache))
+            blobs_of(database.home).put(_key(cache), archive)
     return cache
 
 
 def delete_cache(database: Database, cache: int) -> None:
     database.execute("DELETE FROM caches WHERE id = ?", cache)
-    cache_file(database, cache).unlink(missing_ok=True)
+    blobs_of(database.home).delete(_key(cache))
+
+
+def _key(cache: int) -> str:
+    return f"caches/{cache}"

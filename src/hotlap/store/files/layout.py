@@ -1,0 +1,73 @@
+"""Where things lie in the state folder. `home` is that folder."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+# What can be fetched again, and so may be removed for the size cap. The middle one is for an
+# action's commits, and leaves out the lock and the refs that lie beside them.
+DOWNLOADED_FOLDERS = ("downloads/*", "actions/*/*/[0-9a-f]*", "pythons/[a-z]*")
+
+
+def run_prefix(run: int) -> str:
+    """How the keys of a run's blobs start."""
+    return f"runs/{run}"
+
+
+def run_folder(home: Path, run: int) -> Path:
+    return home / run_prefix(run)
+
+
+def local_plan_file(home: Path, run: int) -> Path:
+    """All that it takes to repeat a local run."""
+    return run_folder(home, run) / "recipe.json"
+
+
+def snapshot_folder(home: Path, run: int) -> Path:
+    """The git repository with the files that a local run ran on."""
+    return run_folder(home, run) / "source"
+
+
+def mirror_folder(home: Path, identity: str) -> Path:
+    return home / "mirrors" / f"{_digest(identity)[:16]}.git"
+
+
+def consent_file(home: Path, subject: str) -> Path:
+    return home / "consent" / _digest(subject)[:32]
+
+
+def dropped_folder(home: Path) -> Path:
+    """Holds the folders of jobs that are yet to be removed."""
+    return home / "dropped"
+
+
+def use_pythons(home: Path) -> Path:
+    """The folder of the Pythons that jobs have installed."""
+    (folder := home / "pythons").mkdir(exist_ok=True)
+    return folder
+
+
+def use_downloads(home: Path, owner: str) -> Path:
+    """The folder of an owner's download caches, marked as just used for the size cap."""
+    folder = home / "downloads" / _digest(owner)[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    return folder
+
+
+def size_of(folder: Path) -> int:
+    """A loop, since a job's tree may be deeper than Python's stack."""
+    size, waiting = 0, [str(folder)]
+    while waiting:
+        with contextlib.suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                else:
+                    size += entry.stat(follow_symlinks=False).st_size
+    return size
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()

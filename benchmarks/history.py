@@ -11,9 +11,8 @@ from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
 from hotlap.store.origins import Origin
 from hotlap.store.retention import stored_bytes
-from hotlap.testing import queries
-from hotlap.testing.history import record
-from hotlap.testing.knowledge import known_of
+from hotlap.store.tests import queries
+from hotlap.testing.history.stored import known_of, record
 from hotlap.testing.results import Attempt, Report, Result
 
 IDENTITY = "https://github.com/example/widgets"

@@ -27,7 +27,7 @@ from hotlap.store.database import Database
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.origins import origin_of
-from hotlap.testing import history as test_history
+from hotlap.testing.history import stored as test_history
 from hotlap.testing.results import Attempt, Report, Result
 
 REPOSITORY = "example/framework"

@@ -7,9 +7,9 @@ from hotlap.store.database import Database
 from hotlap.store.origins import Origin
 from hotlap.store.recorder import create_run
 from hotlap.store.retention import collect, stored_bytes
-from hotlap.testing import queries
-from hotlap.testing.history import record
-from hotlap.testing.knowledge import DAY, known_of
+from hotlap.store.tests import queries
+from hotlap.store.tests.queries import DAY
+from hotlap.testing.history.stored import known_of, record
 from hotlap.testing.results import Attempt, Report, Result
 
 TOPIC = "refs/heads/topic"

@@ -1,7 +1,6 @@
 """What differs between a failed job and the last time that it was green."""
 
 import contextlib
-import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -17,20 +16,12 @@ from hotlap.common.errors import HotlapError
 from hotlap.diagnosis.commits import source_change
 from hotlap.diagnosis.model import Changes, SourceChange
 from hotlap.diagnosis.versions import DRIVER, logged_versions
+from hotlap.store.baselines import last_green
 from hotlap.store.database import Database
 from hotlap.store.environments import environment_file
 from hotlap.store.files.logs import JobLog
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
-
-_GREEN_JOBS = """
-SELECT runs.id, jobs.number, jobs.id, jobs.matrix
-FROM runs AS red
-JOIN runs ON runs.identity = red.identity AND runs.path = red.path AND runs.id < red.id
-JOIN jobs ON jobs.run = runs.id AND jobs.conclusion = 'success'
-    AND jobs.resumed_at = '' AND jobs.kept_from IS NULL  -- or it has not run whole on that source
-WHERE red.id = ? ORDER BY runs.id DESC
-"""
 
 
 class _Environment(NamedTuple):
@@ -51,7 +42,7 @@ def changes_since_green(
         return record, source_change(database.home, record, run, repository)
 
     changes = {}
-    for job, green, number in _last_green(database, run, jobs):
+    for job, green, number in last_green(database, run.id, jobs):
         record, source = earlier(green)
         then = next(one for one in record.jobs if one.number == number)
         before, now = _environment(database, green, then), _environment(database, run.id, job)
@@ -60,19 +51,6 @@ def changes_since_green(
         machine = [one for one in found if one not in packages]
         changes[job.number] = Changes(green, source, machine, packages, _unknown(before, now))
     return changes
-
-
-def _last_green(
-    database: Database, run: RunRecord, jobs: Sequence[JobRecord]
-) -> list[tuple[JobRecord, int, int]]:
-    """Each job with the run, and its number there. A job is known by its id and matrix."""
-    wanted = {(job.id, json.dumps(job.matrix)): job for job in jobs}
-    found = []
-    with contextlib.closing(database.execute(_GREEN_JOBS, run.id)) as rows:
-        while wanted and (row := rows.fetchone()):
-            if job := wanted.pop(tuple(row[2:]), None):
-                found.append((job, row[0], row[1]))
-    return found
 
 
 def _environment(database: Database, run: int, job: JobRecord) -> _Environment:

@@ -1,11 +1,25 @@
-"""Which runs speak for the default branch, so that no other ref can change what it is known for."""
+"""The runs that others are compared with: the default branch's, and a job's last green one."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
 
 from hotlap.store.database import Database
+from hotlap.store.records import JobRecord
 
-BASELINE = ""
+BASELINE = ""  # the scope of the default branch, whose history no other ref may change
 
 # These have the default branch as their ref, but often check out a pull request's code.
 ON_BEHALF_OF_OTHERS = ("pull_request_target", "workflow_run", "issue_comment")
+
+_GREEN_JOBS = """
+SELECT runs.id, jobs.number, jobs.id, jobs.matrix
+FROM runs AS red
+JOIN runs ON runs.identity = red.identity AND runs.path = red.path AND runs.id < red.id
+JOIN jobs ON jobs.run = runs.id AND jobs.conclusion = 'success'
+    AND jobs.resumed_at = '' AND jobs.kept_from IS NULL  -- or it has not run whole on that source
+WHERE red.id = ? ORDER BY runs.id DESC
+"""
 
 
 def set_default_ref(database: Database, run: int, ref: str) -> None:
@@ -16,3 +30,16 @@ def set_default_ref(database: Database, run: int, ref: str) -> None:
 def scope_of(database: Database, run: int) -> str:
     """`BASELINE` for a run of what is committed on the default branch, and otherwise its ref."""
     return str(database.value("SELECT iif(baseline, ?, ref) FROM runs WHERE id = ?", BASELINE, run))
+
+
+def last_green(
+    database: Database, run: int, jobs: Sequence[JobRecord]
+) -> list[tuple[JobRecord, int, int]]:
+    """Each job with that run, and its number there. A job is known by its id and matrix."""
+    wanted = {(job.id, json.dumps(job.matrix)): job for job in jobs}
+    found = []
+    with closing(database.execute(_GREEN_JOBS, run)) as rows:
+        while wanted and (row := rows.fetchone()):
+            if job := wanted.pop(tuple(row[2:]), None):
+                found.append((job, row[0], row[1]))
+    return found

@@ -32,6 +32,10 @@ def has_any(database: Database, table: ReportTable) -> bool:
     return bool(database.value(f"SELECT 1 FROM {table} LIMIT 1"))
 
 
+def has_reports(database: Database, run: int) -> bool:
+    return bool(database.value("SELECT 1 FROM reports WHERE run = ?", run))
+
+
 def add_report(database: Database, origin: Origin, size: int) -> int:
     """Enters a report, which counts as `size` bytes towards the cap. Gives its id."""
     insert = (

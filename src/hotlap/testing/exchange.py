@@ -36,7 +36,7 @@ def hand_over(report: Report, env: Mapping[str, str]) -> str:
         brief = _with_text(report, lambda text: text[:_MAX_MESSAGE])
         return leave_report(folder, _KIND, msgspec.json.encode(brief))
     from hotlap.checks.own_history import keep_under_cap, origin_here, own_history
-    from hotlap.testing.history import record
+    from hotlap.testing.history.stored import record
 
     try:
         with own_history() as database:
@@ -53,7 +53,7 @@ def masked(report: bytes, mask: Callable[[str], str]) -> bytes:
 
 def _known_here(configuration: str, env: Mapping[str, str]) -> Known:
     from hotlap.checks.own_history import origin_here, own_history
-    from hotlap.testing.knowledge import known_of
+    from hotlap.testing.history.stored import known_of
 
     try:
         with own_history() as database:

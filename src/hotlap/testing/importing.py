@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from hotlap.checks.own_history import keep_under_cap, origin_here, own_history
 from hotlap.common.errors import HotlapError, Position, Problems
 from hotlap.common.job_dir import job_folder
+from hotlap.store.tests.records import OF_CONTENT
 from hotlap.testing.exchange import hand_over, known_before
-from hotlap.testing.history import record
+from hotlap.testing.history.stored import record
 from hotlap.testing.junit_reader import read_junit
 from hotlap.testing.publish import judged, show_on_run_page
 from hotlap.testing.quarantine import read_quarantine
-from hotlap.testing.results import OF_CONTENT, Report
+from hotlap.testing.results import Report
 
 
 def read_reports(

@@ -4,7 +4,8 @@ import math
 import re
 from xml.etree.ElementTree import Element
 
-from hotlap.testing.results import Attempt, Ending, Result
+from hotlap.store.tests.records import Ending
+from hotlap.testing.results import Attempt, Result
 
 _RETRIES: dict[str, Ending] = {
     "flakyFailure": "failed",

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from hotlap.testing.results import Crash, Ending, Mark, Shard
+from hotlap.store.tests.records import Ending, Mark
+from hotlap.testing.results import Crash, Shard
 
 PROPERTY = "hotlap"
 FAULT_CASE = "hotlap test"

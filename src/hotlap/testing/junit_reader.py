@@ -13,9 +13,10 @@ from defusedxml.ElementTree import fromstring
 from msgspec.structs import replace
 
 from hotlap.common.errors import Position, invalid
+from hotlap.store.tests.records import OF_CONTENT
 from hotlap.testing.junit_cases import attempts_of, read_case, seconds
 from hotlap.testing.junit_facts import FAULT_CASE, PROPERTY, Facts, join_id
-from hotlap.testing.results import FAILING, OF_CONTENT, Attempt, Report, Result
+from hotlap.testing.results import FAILING, Attempt, Report, Result
 
 _SUITES = ("testsuites", "testsuite")
 _MAX_BYTES = 256 << 20

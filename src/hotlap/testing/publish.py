@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotlap.checks.annotations import add_to_summary, in_workflow, printable, workflow_command
+from hotlap.store.tests.records import Mark
 from hotlap.testing.exchange import hand_over
 from hotlap.testing.quarantine import Quarantine
-from hotlap.testing.results import PASSES_TO_LEAVE, Known, Mark, Report, Result
+from hotlap.testing.results import PASSES_TO_LEAVE, Known, Report, Result
 from hotlap.testing.run_page import annotations_of, summary_of
 from hotlap.testing.wording import cause_of, last_lines, noteworthy, standing, tally
 

@@ -8,15 +8,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-# As in pytest, an "error" is a failure outside the test's body, such as in a fixture.
-Ending = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
-Outcome = Ending | Literal["flaky"]
+from hotlap.store.tests.records import Ending, Mark, Outcome
+
 Crash = Literal["signal", "timeout", "out-of-memory", "exit"]
-Mark = Literal["new", "known flaky", "failing on default"]
 
 FAILING = ("failed", "error")
 DEFAULT_CONFIGURATION = "default"
-OF_CONTENT = "sha256:"  # starts the id of a report that another tool wrote
 PASSES_TO_LEAVE = 20  # in a row, for a test in quarantine
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from hotlap.checks.annotations import printable
 from hotlap.common.ansi import without_colours
 from hotlap.common.formatting import counted
-from hotlap.testing.results import FAILING, Attempt, Mark, Outcome, Result
+from hotlap.store.tests.records import Mark, Outcome
+from hotlap.testing.results import FAILING, Attempt, Result
 
 _MARKS: dict[Mark | None, str] = {
     "new": "new",

@@ -50,13 +50,13 @@ def _masked_tests(report: bytes, mask: _Mask) -> bytes:
 
 
 def _keep_tests(database: Database, run: int, job: int, report: bytes) -> None:
-    from hotlap.testing.history import keep
+    from hotlap.testing.history.stored import keep
 
     keep(database, run, job, report)
 
 
 def _freeze_tests(database: Database, identity: str, run: int) -> bytes | None:
-    from hotlap.testing.knowledge import freeze
+    from hotlap.testing.history.stored import freeze
 
     return freeze(database, identity, run)
 

@@ -8,7 +8,7 @@ from hotlap.bench.history import records as benchmarks
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
 from hotlap.store.origins import origin_of
-from hotlap.testing import history as tests
+from hotlap.testing.history import stored as tests
 from hotlap.testing.results import Attempt, Report, Result
 from tests.server.serving import NAME, TOKEN
 from tests.server.web.samples import BRANCH, LINES, MARKUP

@@ -10,6 +10,7 @@ from hotlap.checks.annotations import printable
 from hotlap.cli.output.text import dim
 from hotlap.common.ansi import plain
 from hotlap.store.database import Database
+from hotlap.store.origins import has_reports
 from hotlap.store.records import RunRecord
 
 _MAX_A_JOB = 20
@@ -17,9 +18,9 @@ _MAX_A_JOB = 20
 
 def print_marked_tests(home: Path, run: RunRecord) -> None:
     with closing(Database(home)) as database:
-        if not database.value("SELECT 1 FROM reports WHERE run = ?", run.id):
+        if not has_reports(database, run.id):
             return
-        from hotlap.testing.queries import failures_of_run
+        from hotlap.store.tests.queries import failures_of_run
         from hotlap.testing.wording import standing
 
         failures = failures_of_run(database, run.id)

@@ -17,8 +17,8 @@ from hotlap.common.formatting import counted, local_time
 from hotlap.common.job_dir import job_folder
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
-from hotlap.testing import queries
-from hotlap.testing.knowledge import DAYS
+from hotlap.store.tests import queries
+from hotlap.store.tests.queries import DAYS
 from hotlap.testing.results import Report
 from hotlap.testing.wording import counts_of, headline, tally
 

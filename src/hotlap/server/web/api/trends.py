@@ -10,31 +10,32 @@ from hotlap.server.web.lookups import Number, RunId
 from hotlap.server.web.site import ThisSite
 from hotlap.server.web.views.identities import choose_identity
 from hotlap.server.web.views.trends import Trend, read_trend
-from hotlap.testing import queries
+from hotlap.store.tests import queries
+from hotlap.store.tests.records import Entry, Failure, Flaky, Slow
 
 router = api_router("Tests and benchmarks")
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
-@router.get("/runs/{run}/tests", dependencies=READ, responses=giving(list[queries.Failure]))
+@router.get("/runs/{run}/tests", dependencies=READ, responses=giving(list[Failure]))
 def list_failed_tests(site: ThisSite, run: RunId) -> Response:
     """Each is marked as new, known to be flaky, or failing on the default branch too."""
     return reply(queries.failures_of_run(site.database, run))
 
 
-@router.get("/tests/flaky", dependencies=READ, responses=giving(list[queries.Flaky]))
+@router.get("/tests/flaky", dependencies=READ, responses=giving(list[Flaky]))
 def list_flaky_tests(site: ThisSite, repository: str = "", limit: Limit = 100) -> Response:
     identity = choose_identity(site.database, "reports", repository)
     return reply(queries.flaky_tests(site.database, identity, limit=limit))
 
 
-@router.get("/tests/slow", dependencies=READ, responses=giving(list[queries.Slow]))
+@router.get("/tests/slow", dependencies=READ, responses=giving(list[Slow]))
 def list_slow_tests(site: ThisSite, repository: str = "", limit: Limit = 100) -> Response:
     identity = choose_identity(site.database, "reports", repository)
     return reply(queries.slow_tests(site.database, identity, limit=limit))
 
 
-@router.get("/tests/history", dependencies=READ, responses=giving(list[queries.Entry]))
+@router.get("/tests/history", dependencies=READ, responses=giving(list[Entry]))
 def get_test_history(
     site: ThisSite, test: str, repository: str = "", limit: Limit = 100
 ) -> Response:

@@ -13,7 +13,7 @@ from hotlap.server.web.views.annotations import gather_annotations
 from hotlap.server.web.views.failures import by_cause, diagnose_jobs, is_quick
 from hotlap.store.history import identity_of
 from hotlap.store.records import JobRecord, RunRecord
-from hotlap.testing.queries import failures_of_run
+from hotlap.store.tests.queries import failures_of_run
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from hotlap.server.web.views.identities import choose_identity, list_identities
 from hotlap.server.web.views.listing import USUAL_REFS
 from hotlap.server.web.views.trends import read_trend
 from hotlap.store.benchmarks import refs_with_results
-from hotlap.testing.knowledge import DAYS
-from hotlap.testing.queries import flaky_tests, history_of, slow_tests, tests_named
+from hotlap.store.tests.queries import DAYS, flaky_tests, history_of, slow_tests, tests_named
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _TESTS = 30

@@ -1,18 +1,19 @@
 """Adds a report to a repository's history of tests."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
-from hotlap.store.origins import Origin, add_report, origin_of
-from hotlap.testing.results import FAILING, OF_CONTENT, Report, Result
+from hotlap.store.origins import Origin, add_report
+from hotlap.store.tests.records import OF_CONTENT, ResultRow
 
-_MAX_MESSAGE = 500
 _BYTES_PER_RESULT = 50
 _BYTES_PER_TEST = 150  # and twice its name
 
 # A report's rows travel as one JSON array, which is much faster than a statement for each.
-_COLUMNS = ("name", "trust", "outcome", "duration", "attempts", "message", "mark", "quarantined")
+_COLUMNS = (*ResultRow._fields, "trust")
 _FIELDS = ", ".join(f"json_extract(value, '$[{at}]') AS {name}" for at, name in enumerate(_COLUMNS))
 _GIVEN = f"WITH given AS (SELECT {_FIELDS} FROM json_each(?4))"
 # A time is smoothed with times of equal trust, replaces one of less, and yields to one of more.
@@ -60,62 +61,53 @@ _ADD_FAILING = """
 """
 
 
-def keep(database: Database, run: int, job: int, report: bytes) -> None:
-    record(database, origin_of(database, run, job), msgspec.json.decode(report, type=Report))
-
-
-def record(database: Database, origin: Origin, report: Report) -> bool:
+def add_test_report(
+    database: Database,
+    origin: Origin,
+    configuration: str,
+    fingerprint: str,
+    results: Iterable[ResultRow],
+) -> bool:
     """False if history has it already."""
     with database.transaction():
-        if _is_known(database, origin, report):
+        if _is_known(database, origin, configuration, fingerprint):
             return False
-        peers = _peers(database, origin, report.configuration)
+        earlier = _same_job_on_same_commit(database, origin, configuration)
         number = add_report(database, origin, 0)
         insert = "INSERT INTO test_reports VALUES (?,?,?)"
-        database.execute(insert, number, report.configuration, report.id)
-        _add_results(database, origin, report, number)
-        for peer in peers:
-            database.execute(_MARK_FLAKES, number, peer)
-            database.execute(_MARK_FLAKES, peer, number)
+        database.execute(insert, number, configuration, fingerprint)
+        last_known = database.value("SELECT max(id) FROM tests") or 0
+        rows = msgspec.json.encode([(*row, _trust(row, origin)) for row in results]).decode()
+        for statement in (_SEE_TESTS, _ADD_RESULTS):
+            database.execute(statement, origin.identity, configuration, number, rows)
+        database.execute(_SET_SIZE, number, last_known)
+        for other in earlier:
+            database.execute(_MARK_FLAKES, number, other)
+            database.execute(_MARK_FLAKES, other, number)
         database.execute(_CLEAR_FAILING, origin.scope, number, origin.run, origin.job)
         database.execute(_ADD_FAILING, origin.scope, number)
     return True
 
 
-def _is_known(database: Database, origin: Origin, report: Report) -> bool:
+def _is_known(database: Database, origin: Origin, configuration: str, fingerprint: str) -> bool:
     """Some tools write the same bytes whenever all is well, so a file is new for each commit."""
-    if not report.id.startswith(OF_CONTENT):
+    if not fingerprint.startswith(OF_CONTENT):
         query = "SELECT 1 FROM test_reports JOIN reports USING (id) WHERE fingerprint = ?"
-        return bool(database.value(f"{query} AND identity = ?", report.id, origin.identity))
+        return bool(database.value(f"{query} AND identity = ?", fingerprint, origin.identity))
     query = _SAME_COMMIT + "AND fingerprint = ? AND scope = ? AND run IS ?"
-    commit = (origin.identity, origin.sha, report.configuration)
-    return bool(database.value(query, *commit, report.id, origin.scope, origin.run))
+    commit = (origin.identity, origin.sha, configuration)
+    return bool(database.value(query, *commit, fingerprint, origin.scope, origin.run))
 
 
-def _peers(database: Database, origin: Origin, configuration: str) -> list[int]:
-    """The latest reports of the same code, from the same job of other runs."""
+def _same_job_on_same_commit(database: Database, origin: Origin, configuration: str) -> list[int]:
+    """The latest such reports, from other runs."""
     query = _SAME_COMMIT + "AND sha != '' AND source = ? AND scope = ? AND (run = ?) IS NOT 1"
     values = (origin.identity, origin.sha, configuration, origin.source, origin.scope, origin.run)
     return [row[0] for row in database.rows(f"{query} ORDER BY id DESC LIMIT 10", *values)]
 
 
-def _add_results(database: Database, origin: Origin, report: Report, number: int) -> None:
-    last_known = database.value("SELECT max(id) FROM tests") or 0
-    rows = msgspec.json.encode([_row(result, origin) for result in report.results]).decode()
-    for statement in (_SEE_TESTS, _ADD_RESULTS):
-        database.execute(statement, origin.identity, report.configuration, number, rows)
-    database.execute(_SET_SIZE, number, last_known)
-
-
-def _row(result: Result, origin: Origin) -> tuple[object, ...]:
-    """As `_COLUMNS` has them."""
-    message = failure.message[:_MAX_MESSAGE] if (failure := result.failure) else ""
-    what_ran = (result.outcome, result.duration, len(result.attempts), message)
-    return (result.id, _trust(result, origin), *what_ran, result.mark, result.quarantined)
-
-
-def _trust(result: Result, origin: Origin) -> int:
+def _trust(result: ResultRow, origin: Origin) -> int:
     """A failure may have stopped early or hung, and another ref may have changed the test."""
-    if result.outcome in FAILING:
+    if result.outcome in ("failed", "error"):
         return 0
     return 2 if origin.scope == BASELINE else 1

@@ -4,54 +4,14 @@ import time
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
 
 from hotlap.store.database import Database
-from hotlap.testing.knowledge import DAY, DAYS, recent_since
-from hotlap.testing.results import Mark, Outcome
+from hotlap.store.tests.records import Entry, Failure, Flaky, Slow
+
+DAYS = 30
+DAY = 24 * 60 * 60
 
 _Row = TypeVar("_Row")
-
-
-class Flaky(Struct, frozen=True):
-    test: str
-    configuration: str
-    flakes: int
-    runs: int
-    last: float  # the time of the last flake, which `ref` and `message` are of
-    ref: str
-    message: str
-
-
-class Slow(Struct, frozen=True):
-    test: str
-    configuration: str
-    duration: float
-
-
-class Entry(Struct, frozen=True):
-    test: str
-    configuration: str
-    outcome: Outcome
-    duration: float
-    attempts: int
-    message: str
-    quarantined: bool
-    time: float
-    ref: str
-    sha: str
-    run: int | None  # None if it came from outside a run
-
-
-class Failure(Struct, frozen=True):
-    job: int
-    test: str
-    configuration: str
-    outcome: Outcome  # "flaky" if a retry passed
-    mark: Mark
-    message: str
-    quarantined: bool
-
 
 _FLAKY = """
     WITH flakes AS (
@@ -131,6 +91,12 @@ def history_of(
 def failures_of_run(database: Database, run: int) -> list[Failure]:
     """By job, and in each what needs attention most comes first."""
     return _ask(database, Failure, _FAILURES, run)
+
+
+def recent_since(database: Database, identity: str) -> float:
+    """A test that has not run since then is taken to be gone. An idle repository loses none."""
+    newest = database.value("SELECT max(created) FROM reports WHERE identity = ?", identity)
+    return float(newest or 0) - DAYS * DAY
 
 
 def _ask(database: Database, row: type[_Row], query: str, *values: object) -> list[_Row]:

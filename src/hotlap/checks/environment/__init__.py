@@ -1,0 +1,1 @@
+"""`hotlap env`: the report of a machine's devices, compilers and frameworks."""

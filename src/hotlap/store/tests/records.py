@@ -1,0 +1,62 @@
+"""What goes into the history of tests, and what comes out."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+# As in pytest, an "error" is a failure outside the test's body, such as in a fixture.
+Ending = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
+Outcome = Ending | Literal["flaky"]
+Mark = Literal["new", "known flaky", "failing on default"]
+
+OF_CONTENT = "sha256:"  # starts the id of a report that another tool wrote
+
+
+class ResultRow(NamedTuple):
+    name: str
+    outcome: Outcome
+    duration: float
+    attempts: int
+    message: str
+    mark: Mark | None
+    quarantined: bool
+
+
+class Flaky(Struct, frozen=True):
+    test: str
+    configuration: str
+    flakes: int
+    runs: int
+    last: float  # the time of the last flake, which `ref` and `message` are of
+    ref: str
+    message: str
+
+
+class Slow(Struct, frozen=True):
+    test: str
+    configuration: str
+    duration: float
+
+
+class Entry(Struct, frozen=True):
+    test: str
+    configuration: str
+    outcome: Outcome
+    duration: float
+    attempts: int
+    message: str
+    quarantined: bool
+    time: float
+    ref: str
+    sha: str
+    run: int | None  # None if it came from outside a run
+
+
+class Failure(Struct, frozen=True):
+    job: int
+    test: str
+    configuration: str
+    outcome: Outcome  # "flaky" if a retry passed
+    mark: Mark
+    message: str
+    quarantined: bool

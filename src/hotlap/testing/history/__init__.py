@@ -1,0 +1,1 @@
+"""What earlier runs of the tests found, and how a new report joins them."""

@@ -1,0 +1,50 @@
+"""Puts reports into the store, and reads from it what a run should know of the past."""
+
+import zlib
+
+import msgspec
+
+from hotlap.store.baselines import BASELINE, scope_of
+from hotlap.store.database import Database
+from hotlap.store.origins import Origin, origin_of
+from hotlap.store.tests import summaries
+from hotlap.store.tests.records import ResultRow
+from hotlap.store.tests.writes import add_test_report
+from hotlap.testing.results import PASSES_TO_LEAVE, Known, Report, Result
+
+_MAX_MESSAGE = 500
+
+
+def keep(database: Database, run: int, job: int, report: bytes) -> None:
+    record(database, origin_of(database, run, job), msgspec.json.decode(report, type=Report))
+
+
+def record(database: Database, origin: Origin, report: Report) -> bool:
+    """False if history has it already."""
+    rows = map(_row, report.results)
+    return add_test_report(database, origin, report.configuration, report.id, rows)
+
+
+def _row(result: Result) -> ResultRow:
+    message = failure.message[:_MAX_MESSAGE] if (failure := result.failure) else ""
+    what_ran = (result.outcome, result.duration, len(result.attempts), message)
+    return ResultRow(result.id, *what_ran, result.mark, result.quarantined)
+
+
+def freeze(database: Database, identity: str, run: int) -> bytes | None:
+    names, scope = summaries.recent_configurations(database, identity), scope_of(database, run)
+    frozen = {name: known_of(database, identity, name, scope) for name in names}
+    return zlib.compress(msgspec.json.encode(frozen), 1) if frozen else None
+
+
+def known_of(database: Database, identity: str, configuration: str, scope: str) -> Known:
+    """As with caches, a ref sees the default branch and itself."""
+    suite = (database, identity, configuration)
+    on_default = summaries.failing_in(*suite, BASELINE)
+    return Known(
+        durations=summaries.usual_durations(*suite),
+        failed_last=on_default | summaries.failing_in(*suite, scope),
+        flaky=summaries.flaky_in(*suite, scope),
+        failing_on_default=on_default,
+        passes_in_a_row=summaries.passes_in_quarantine(*suite, scope, limit=PASSES_TO_LEAVE),
+    )

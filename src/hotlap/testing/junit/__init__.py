@@ -1,0 +1,1 @@
+"""Reads, writes, merges and imports JUnit XML reports."""

@@ -9,32 +9,32 @@ from pathlib import Path
 
 from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
-from hotlap.store.origins import Origin
+from hotlap.store.reports import ReportOrigin
 from hotlap.store.retention import stored_bytes
 from hotlap.store.tests import queries
-from hotlap.testing.history.stored import known_of, record
-from hotlap.testing.results import Attempt, Report, Result
+from hotlap.testing.history.stored import read_past_results, record
+from hotlap.testing.results import CaseAttempt, CaseResult, SuiteReport
 
 IDENTITY = "https://github.com/example/widgets"
 ONE_RUN = "(1, ?, '', '', '', 1, 'push', '', '', 0)"
-FAILURE = Attempt("failed", 0.5, "AssertionError: Tensor-likes are not close!")
+FAILURE = CaseAttempt("failed", 0.5, "AssertionError: Tensor-likes are not close!")
 
 
 def name_of(number: int) -> str:
     return f"test/test_ops_{number % 300}.py::TestCommonCUDA::test_out_{number}[float32]"
 
 
-def made_up_report(tests: int, chance: random.Random) -> Report:
+def made_up_report(tests: int, chance: random.Random) -> SuiteReport:
     """One result in 200 is a failure, and as many pass on a retry."""
 
-    def result(number: int) -> Result:
-        passed, luck = Attempt("passed", chance.expovariate(2)), chance.random()
+    def result(number: int) -> CaseResult:
+        passed, luck = CaseAttempt("passed", chance.expovariate(2)), chance.random()
         if luck >= 0.01:
-            return Result(name_of(number), (passed,))
+            return CaseResult(name_of(number), (passed,))
         attempts = (FAILURE,) if luck < 0.005 else (FAILURE, passed)
-        return Result(name_of(number), attempts, mark="new")
+        return CaseResult(name_of(number), attempts, mark="new")
 
-    return Report([result(number) for number in range(tests)])
+    return SuiteReport([result(number) for number in range(tests)])
 
 
 def fill(database: Database, tests: int, reports: int) -> float:
@@ -45,7 +45,7 @@ def fill(database: Database, tests: int, reports: int) -> float:
     for number in range(1, reports + 1):
         report = made_up_report(tests, chance)
         run = 1 if number == reports else None
-        origin = Origin(IDENTITY, BASELINE, "refs/heads/main", f"{number:040x}", run, 1)
+        origin = ReportOrigin(IDENTITY, BASELINE, "refs/heads/main", f"{number:040x}", run, 1)
         began = time.perf_counter()
         record(database, origin, report)
         took += time.perf_counter() - began
@@ -59,7 +59,9 @@ def questions(database: Database, test: str) -> dict[str, Callable[[], object]]:
         "find a test": lambda: queries.tests_named(database, IDENTITY, test.partition("::")[2]),
         "its history": lambda: queries.history_of(database, IDENTITY, test),
         "a run's failures": lambda: queries.failures_of_run(database, 1),
-        "what a run freezes": lambda: known_of(database, IDENTITY, "default", BASELINE).durations,
+        "what a run freezes": lambda: (
+            read_past_results(database, IDENTITY, "default", BASELINE).durations
+        ),
     }
 
 

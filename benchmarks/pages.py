@@ -26,9 +26,9 @@ from hotlap.bench.results import CellResult as Measured
 from hotlap.store.database import Database
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog
-from hotlap.store.origins import origin_of
+from hotlap.store.reports import origin_of
 from hotlap.testing.history import stored as test_history
-from hotlap.testing.results import Attempt, Report, Result
+from hotlap.testing.results import CaseAttempt, CaseResult, SuiteReport
 
 REPOSITORY = "example/framework"
 IDENTITY = f"https://github.com/{REPOSITORY}"
@@ -84,15 +84,15 @@ def store_log(home: Path, run: int, lines: int) -> None:
 def store_results(database: Database, last_run: int, rng: random.Random) -> None:
     """50 reports of 2,000 tests, and 200 sweeps of 20 models."""
     for run in range(last_run - 49, last_run + 1):
-        flake = (Attempt("failed", 1, "AssertionError: Tensor-likes are not close!"),)
+        flake = (CaseAttempt("failed", 1, "AssertionError: Tensor-likes are not close!"),)
         results = [
-            Result(
+            CaseResult(
                 f"tests/test_ops.py::test_operator[{test}]",
-                (*flake * (rng.random() < 0.1 / test), Attempt("passed", 100 / test)),
+                (*flake * (rng.random() < 0.1 / test), CaseAttempt("passed", 100 / test)),
             )
             for test in range(1, 2001)
         ]
-        test_history.record(database, origin_of(database, run, 1), Report(results=results))
+        test_history.record(database, origin_of(database, run, 1), SuiteReport(results=results))
     for commit in range(200):
         slower = [1.2 if commit > 60 * model else 1 for model in range(1, 21)]
         measured = tuple(

@@ -12,7 +12,7 @@ from hotlap.diagnosis.causes import find_cause
 from hotlap.diagnosis.files import read_log
 from hotlap.diagnosis.versions import logged_versions
 from hotlap.testing.publish import closing_lines
-from hotlap.testing.results import Attempt, Report, Result
+from hotlap.testing.results import CaseAttempt, CaseResult, SuiteReport
 from tests.project import needs
 from tests.shared import SHARED, needs_shared
 
@@ -55,13 +55,14 @@ def test_real_logs_give_the_marked_line_or_an_equally_telling_one():
     ],
 )
 def test_a_crash_that_hotlap_test_got_past_is_not_the_cause(fails, fault, after, kind, line):
-    crash = Attempt("failed", message="crashed with SIGSEGV (Segmentation fault)")
+    crash = CaseAttempt("failed", message="crashed with SIGSEGV (Segmentation fault)")
     results = [
-        Result("t.py::muted", (crash,), quarantined=True, mark="new"),
-        Result("t.py::flaky", (crash, Attempt("passed")), mark="new"),
-        *[Result("t.py::real[a b]", (Attempt("failed", 0, "assert 1 == 2"),), mark="new")] * fails,
+        CaseResult("t.py::muted", (crash,), quarantined=True, mark="new"),
+        CaseResult("t.py::flaky", (crash, CaseAttempt("passed")), mark="new"),
+        *[CaseResult("t.py::real[a b]", (CaseAttempt("failed", 0, "assert 1 == 2"),), mark="new")]
+        * fails,
     ]
-    closing = closing_lines(Report(results, fault=fault))
+    closing = closing_lines(SuiteReport(results, fault=fault))
     cause = cause_of("\n".join(["Fatal Python error: Segmentation fault", *closing, after]))
     assert cause.kind == kind and cause.line.startswith(line)
 

@@ -5,9 +5,12 @@ from hotlap.common.errors import InvalidInput
 from hotlap.runner.steps.workflow_commands import parse_command
 from hotlap.testing.publish import publish
 from hotlap.testing.quarantine import Quarantine, read_quarantine
-from hotlap.testing.results import Attempt, Known, Report, Result
+from hotlap.testing.results import CaseAttempt, CaseResult, PastResults, SuiteReport
 
-PASSED, FAILED = Attempt("passed"), Attempt("failed", message="assert 1 == 2", details="trace")
+PASSED, FAILED = (
+    CaseAttempt("passed"),
+    CaseAttempt("failed", message="assert 1 == 2", details="trace"),
+)
 
 
 @pytest.fixture
@@ -20,8 +23,10 @@ def published(tmp_path, monkeypatch):
 
     def run(results, known=None, muted=(), **facts):
         printed = []
-        report = Report(results, **facts)
-        status = publish(report, known or Known(), Quarantine(muted), env=env, echo=printed.append)
+        report = SuiteReport(results, **facts)
+        status = publish(
+            report, known or PastResults(), Quarantine(muted), env=env, echo=printed.append
+        )
         lines = "\n".join(printed).splitlines()
         commands = list(filter(None, map(parse_command, lines)))
         return (
@@ -35,9 +40,11 @@ def published(tmp_path, monkeypatch):
 
 
 def test_each_failure_is_marked_and_annotated(published, tmp_path):
-    results = [Result(name, (FAILED,), "t.py", 7) for name in ("main", "flake", "mine")]
-    known = Known(flaky={"flake", "main"}, failing_on_default={"main"})
-    status, lines, commands, summary = published([*results, Result("x", (FAILED, PASSED))], known)
+    results = [CaseResult(name, (FAILED,), "t.py", 7) for name in ("main", "flake", "mine")]
+    known = PastResults(flaky={"flake", "main"}, failing_on_default={"main"})
+    status, lines, commands, summary = published(
+        [*results, CaseResult("x", (FAILED, PASSED))], known
+    )
     assert status == 1
     assert lines == [
         "FAILED mine (new): assert 1 == 2",
@@ -57,11 +64,11 @@ def test_each_failure_is_marked_and_annotated(published, tmp_path):
 
 def test_quarantine_mutes_a_failure_and_says_when_a_test_can_leave(published):
     results = [
-        Result("q::bad", (FAILED,)),
-        Result("q::steady", (PASSED,)),
-        Result("q::soon", (PASSED,)),
+        CaseResult("q::bad", (FAILED,)),
+        CaseResult("q::steady", (PASSED,)),
+        CaseResult("q::soon", (PASSED,)),
     ]
-    known = Known(passes_in_a_row={"q::bad": 19, "q::steady": 19, "q::soon": 18})
+    known = PastResults(passes_in_a_row={"q::bad": 19, "q::steady": 19, "q::soon": 18})
     status, lines, commands, _ = published(results, known, ["q"])
     assert status == 0 and [one.name for one in commands] == ["warning", "notice"]
     assert lines == [
@@ -74,7 +81,7 @@ def test_quarantine_mutes_a_failure_and_says_when_a_test_can_leave(published):
 
 def test_names_and_messages_stay_text(published):
     nasty = "``` <img src=x> [a](b) **c**, 100%0A\n::add-mask::x ##[error]y \x1b[2J\r# h `"
-    result = Result(nasty, (Attempt("failed", 0, nasty, f"```\n</details>\n{nasty}"),))
+    result = CaseResult(nasty, (CaseAttempt("failed", 0, nasty, f"```\n</details>\n{nasty}"),))
     _, lines, commands, summary = published([result], configuration=nasty, fault=nasty)
     assert [one.name for one in commands] == ["error"] and "100%0A" in commands[0].data
     assert "\x1b" not in "".join(lines) + summary
@@ -84,8 +91,8 @@ def test_names_and_messages_stay_text(published):
 
 
 def test_a_flood_of_failures_stays_within_githubs_limits(published):
-    huge = Attempt("failed", 0, "word " * 2000, "line " * 2000)
-    _, lines, commands, summary = published([Result(f"t{n}", (huge,)) for n in range(500)])
+    huge = CaseAttempt("failed", 0, "word " * 2000, "line " * 2000)
+    _, lines, commands, summary = published([CaseResult(f"t{n}", (huge,)) for n in range(500)])
     assert len(commands) == 10 and len(summary) < 1 << 20 and "And 300 more." in summary
     assert lines[-2:] == ["And 400 more.", "500 failed in 0.00s"]
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hotlap.testing.durations import estimate, file_of
-from hotlap.testing.merging import merge
-from hotlap.testing.results import Attempt, Report, Result, Shard, digest_of
+from hotlap.testing.history.durations import estimate, file_of
+from hotlap.testing.junit.merge import merge
+from hotlap.testing.results import CaseAttempt, CaseResult, Shard, SuiteReport, digest_of
 from hotlap.testing.sharding import split
 from tests.project import job, needs
 from tests.shared import ROOT, SHARED, needs_shared
@@ -116,8 +116,8 @@ def test_the_shards_of_a_run_split_by_the_frozen_times_of_their_configuration(pr
 
 
 def shard_report(number, tests, suite="abc"):
-    results = [Result(test, (Attempt("passed"),)) for test in tests]
-    return Report(results, shard=Shard(number, 2, len(suite), digest_of(suite)))
+    results = [CaseResult(test, (CaseAttempt("passed"),)) for test in tests]
+    return SuiteReport(results, shard=Shard(number, 2, len(suite), digest_of(suite)))
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import sys
 from pathlib import Path
 
-from hotlap.testing.junit_reader import read_junit
-from hotlap.testing.junit_writer import write_junit
-from hotlap.testing.results import Attempt, Report, Result, Shard, digest_of
+from hotlap.testing.junit.reader import read_junit
+from hotlap.testing.junit.writer import write_junit
+from hotlap.testing.results import CaseAttempt, CaseResult, Shard, SuiteReport, digest_of
 from tests.project import job
 
 SUITE = """
@@ -83,8 +83,8 @@ def test_imports_count_once_and_a_bad_file_does_not_stop_the_rest(project):
 def test_merging_proves_that_each_test_ran_once(project):
     ids = ["t.py::a", "t.py::b[\0]"]
     for number, test in enumerate(ids, 1):
-        report = Report(
-            [Result(test, (Attempt("passed"),))], shard=Shard(number, 2, 2, digest_of(ids))
+        report = SuiteReport(
+            [CaseResult(test, (CaseAttempt("passed"),))], shard=Shard(number, 2, 2, digest_of(ids))
         )
         write_junit(report, project.root / "out" / f"{number}.xml")
     project.write("out/all.xml", "what an earlier merge left")
@@ -93,7 +93,9 @@ def test_merging_proves_that_each_test_ran_once(project):
     assert [one.id for one in read_junit(project.root / "out/all.xml").results] == ids
     partial = project.hotlap("tests", "merge", "out/1.xml", "--json")
     assert partial.status == 1 and "1 of 2 tests did not run" in partial.json["problems"]
-    failed = Result(ids[0], (Attempt("failed", message="wrong"),))
-    write_junit(Report([failed], shard=Shard(1, 2, 2, digest_of(ids))), project.root / "out/1.xml")
+    failed = CaseResult(ids[0], (CaseAttempt("failed", message="wrong"),))
+    write_junit(
+        SuiteReport([failed], shard=Shard(1, 2, 2, digest_of(ids))), project.root / "out/1.xml"
+    )
     red = project.hotlap("tests", "merge", "out/?.xml")
     assert red.status == 1 and "FAILED t.py::a: wrong" in red.out and "exactly once" in red.out

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hotlap.config import CausePattern
-from hotlap.diagnosis.lines import MAX_WIDTH, evened, lines_with, plain
+from hotlap.diagnosis.lines import MAX_WIDTH, joined_blocks, lines_with, plain
 from hotlap.diagnosis.model import Cause
 from hotlap.diagnosis.rules import CUES, HARMLESS, KINDS, RECOVERED, RULES, UNFINISHED, Rank
 
@@ -50,7 +50,7 @@ def kind_of(line: str) -> str:
 
 def _numbered(log: Log) -> Iterator[_Block]:
     number = 1
-    for block in evened(log()):
+    for block in joined_blocks(log()):
         yield number, block
         number += block.count(b"\n")
 

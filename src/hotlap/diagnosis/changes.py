@@ -1,6 +1,7 @@
 """What differs between a failed job and the last time that it was green."""
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -9,26 +10,27 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from hotlap.checks.differences import Difference, compare
-from hotlap.checks.report import FRAMEWORKS, Report
-from hotlap.checks.saved import read_report
+from hotlap.checks.environment.differences import Difference, compare
+from hotlap.checks.environment.files import read_report
+from hotlap.checks.environment.report import FRAMEWORKS, EnvironmentReport
 from hotlap.common.errors import HotlapError
-from hotlap.diagnosis.commits import source_change
-from hotlap.diagnosis.model import Changes, SourceChange
+from hotlap.diagnosis.model import Changes, Commit, SourceChange
 from hotlap.diagnosis.versions import DRIVER, logged_versions
+from hotlap.source.git import git, null_separated
 from hotlap.store.baselines import last_green
 from hotlap.store.database import Database
-from hotlap.store.environments import environment_file
+from hotlap.store.files.layout import snapshot_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
+from hotlap.store.reports import environment_file
 
 
 class _Environment(NamedTuple):
     devices: str | None
     driver: str | None
     logged: dict[str, tuple[str, str]]  # each package's version, and the step that showed it
-    report: Report | None
+    report: EnvironmentReport | None
 
 
 def changes_since_green(
@@ -118,3 +120,29 @@ def _unknown(*environments: _Environment) -> list[str]:
     if any(one.devices for one in environments) and not all(one.driver for one in environments):
         unknown.append(DRIVER)
     return unknown
+
+
+_MAX_LISTED = 20
+
+
+def source_change(
+    home: Path, before: RunRecord, now: RunRecord, repository: Path | None
+) -> SourceChange | None:
+    """A run's kept snapshot has its uncommitted changes, and borrows the rest from its clone."""
+    if before.sha == now.sha:
+        return None
+    snapshots = [snapshot_folder(home, run.id) for run in (now, before)]
+    kept = [snapshot for snapshot in snapshots if snapshot.is_dir()]
+    if not kept and not repository:
+        return SourceChange(before.sha, now.sha)
+    objects = os.pathsep.join(str(snapshot / "objects") for snapshot in kept)
+    env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects} | ({} if repository else {"GIT_DIR": "."})
+
+    def ask(*arguments: str) -> list[str]:
+        output = git(repository or kept[0], *arguments, "--", env=env, check=False)
+        return null_separated(os.fsencode(output).decode(errors="replace"))
+
+    log = ask("log", "-z", "--no-show-signature", "--format=%H %s", f"{before.sha}..{now.sha}")
+    commits = [Commit(*entry.split(" ", 1)) for entry in log[:_MAX_LISTED]]
+    files = ask("diff-tree", "-z", "-r", "--name-only", before.sha, now.sha)
+    return SourceChange(before.sha, now.sha, commits, len(log), files[:_MAX_LISTED], len(files))

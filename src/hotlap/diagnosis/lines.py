@@ -14,7 +14,7 @@ _PREFIXES = re.compile(
 )
 
 
-def evened(blocks: Iterable[bytes]) -> Iterator[bytes]:
+def joined_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Joins small blocks of whole lines, since each block has a fixed cost."""
     waiting = bytearray()
     for block in blocks:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from hotlap.diagnosis.lines import evened, lines_with, plain
+from hotlap.diagnosis.lines import joined_blocks, lines_with, plain
 
 DRIVER = "driver"
 
@@ -27,7 +27,7 @@ _NVIDIA_SMI = re.compile(r"\| NVIDIA-SMI .* Driver Version: ([\d.]+)")
 
 def logged_versions(blocks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
     """Each package's name and version, in the order of the log; and the driver's, as DRIVER."""
-    for block in evened(blocks):
+    for block in joined_blocks(blocks):
         for _, line in lines_with(_CUES, block):
             for name, version in _versions(plain(line).strip()):
                 yield re.sub(r"[-_.]+", "-", name).lower(), version

@@ -5,16 +5,18 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.checks.report import Report
-from hotlap.checks.saved import read_report
+from hotlap.checks.environment.files import read_report
+from hotlap.checks.environment.report import EnvironmentReport
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.job_dir import job_folder
-from hotlap.store.environments import environment_file
 from hotlap.store.history import read_run
+from hotlap.store.reports import environment_file
 from hotlap.worker.state import open_state, resolve_run
 
 
-def earlier_reports(name: str, job: str | None, env: Mapping[str, str]) -> list[tuple[str, Report]]:
+def earlier_reports(
+    name: str, job: str | None, env: Mapping[str, str]
+) -> list[tuple[str, EnvironmentReport]]:
     """Each with the words that name it. `job` is an id or a name."""
     if re.fullmatch(r"last|#?[0-9]+", name):
         if job_folder(env):
@@ -28,7 +30,7 @@ def earlier_reports(name: str, job: str | None, env: Mapping[str, str]) -> list[
     return [(name, read_report(Path(name)))]
 
 
-def _of_run(name: str, wanted: str | None) -> list[tuple[str, Report]]:
+def _of_run(name: str, wanted: str | None) -> list[tuple[str, EnvironmentReport]]:
     with open_state() as database:
         run = read_run(database, resolve_run(database, name))
     files = [(job, environment_file(database.home, run.id, job.number)) for job in run.jobs]

@@ -9,12 +9,11 @@ import time
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
 from hotlap.store.database import Database
-from hotlap.store.environments import environment_file
 from hotlap.store.files.artifacts import artifacts_of_job, copy_artifacts
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.files.saved_jobs import has_saved_job
-from hotlap.store.inputs import inputs_folder
+from hotlap.store.reports import environment_file, inputs_folder
 
 _COPIED_COLUMNS = {
     "steps": "number, name, outcome, conclusion, started, finished, summary",

@@ -6,12 +6,12 @@ import msgspec
 
 from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
-from hotlap.store.origins import Origin, add_report, origin_of
+from hotlap.store.reports import ReportOrigin, add_report, origin_of
 
 _OF_REPOSITORY = "FROM sizes JOIN reports ON id = report WHERE identity = ?1"
 
 
-def add_sizes(database: Database, origin: Origin, sizes: Mapping[str, msgspec.Raw]) -> None:
+def add_sizes(database: Database, origin: ReportOrigin, sizes: Mapping[str, msgspec.Raw]) -> None:
     if origin.scope != BASELINE:
         return
     named = f"SELECT id {_OF_REPOSITORY} AND name = ?2"
@@ -25,7 +25,7 @@ def add_sizes(database: Database, origin: Origin, sizes: Mapping[str, msgspec.Ra
                 database.execute(older, origin.identity, name)
 
 
-def earlier_sizes(database: Database, origin: Origin) -> bytes | None:
+def earlier_sizes(database: Database, origin: ReportOrigin) -> bytes | None:
     """A JSON object, by name. A commit that grew does not pass by being measured a second time."""
     own = origin.sha if origin.scope == BASELINE else None
     query = f"SELECT name, measurement {_OF_REPOSITORY} ORDER BY sha IS ?2 DESC, id"

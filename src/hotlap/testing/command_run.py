@@ -17,8 +17,8 @@ from hotlap.testing.processes import (
     interrupts_to,
 )
 from hotlap.testing.relay import Relay
-from hotlap.testing.request import Request
-from hotlap.testing.results import FAILING, Attempt, Report, Result
+from hotlap.testing.request import SuiteRequest
+from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
 
 # A shell reports the signal that ended its command as 128 more than its number.
 _FATAL = (
@@ -32,12 +32,12 @@ _FATAL = (
 
 
 class CommandRun:
-    def __init__(self, command: str, name: str, request: Request) -> None:
+    def __init__(self, command: str, name: str, request: SuiteRequest) -> None:
         self._command, self._name, self._request = command, name, request
         self._group: Group | None = None
         self._fault = ""
 
-    def run(self) -> Report:
+    def run(self) -> SuiteReport:
         started, request = time.time(), self._request
         with interrupts_to(self._interrupt):
             attempts = [self._attempt()]
@@ -46,16 +46,16 @@ class CommandRun:
                     break
                 request.say(f"hotlap: {self._name}: {attempts[-1].message}; trying again")
                 attempts.append(self._attempt())
-        results = [] if self._fault else [Result(self._name, tuple(attempts))]
+        results = [] if self._fault else [CaseResult(self._name, tuple(attempts))]
         duration = time.time() - started
-        return Report(results, request.configuration, None, self._fault, duration, started)
+        return SuiteReport(results, request.configuration, None, self._fault, duration, started)
 
     def _interrupt(self) -> None:
         if self._group:
             self._group.signal(signal.SIGKILL if self._fault else signal.SIGINT)
         self._fault = INTERRUPTED
 
-    def _attempt(self) -> Attempt:
+    def _attempt(self) -> CaseAttempt:
         timeout, began = self._request.timeout, time.monotonic()
         target = sys.stderr if self._request.keeps_stdout_clear else sys.stdout
         relay = Relay("", target.buffer)
@@ -73,13 +73,13 @@ class CommandRun:
             relay.close()
         duration = time.monotonic() - began
         if not status and not has_hung:
-            return Attempt("passed", duration)
+            return CaseAttempt("passed", duration)
         status = 128 - status if status - 128 in _FATAL else status
         crash, message = (
             describe_timeout(timeout) if has_hung and timeout else describe_loss(status)
         )
         output = relay.tail.decode(errors="replace")
-        return Attempt(
+        return CaseAttempt(
             "failed", duration, message, output, crash=None if crash == "exit" else crash
         )
 

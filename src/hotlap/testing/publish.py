@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from hotlap.checks.annotations import add_to_summary, in_workflow, printable, workflow_command
 from hotlap.store.tests.records import Mark
-from hotlap.testing.exchange import hand_over
+from hotlap.testing.history.client import save_report
 from hotlap.testing.quarantine import Quarantine
-from hotlap.testing.results import PASSES_TO_LEAVE, Known, Report, Result
+from hotlap.testing.results import PASSES_TO_LEAVE, CaseResult, PastResults, SuiteReport
 from hotlap.testing.run_page import annotations_of, summary_of
-from hotlap.testing.wording import cause_of, last_lines, noteworthy, standing, tally
+from hotlap.testing.wording import cause_of, describe_marks, failed_results, last_lines, tally
 
 _MAX_LINES = 100
 
 
 def publish(
-    report: Report,
-    known: Known,
+    report: SuiteReport,
+    known: PastResults,
     quarantine: Quarantine,
     *,
     env: Mapping[str, str],
@@ -26,24 +26,24 @@ def publish(
     junitxml: Sequence[Path] = (),
 ) -> int:
     """Gives the exit status."""
-    report = judged(report, known, quarantine)
+    report = with_marks(report, known, quarantine)
     advice = _ready_to_leave(report, known, quarantine)
-    if warning := hand_over(report, env):
+    if warning := save_report(report, env):
         echo(f"hotlap: {warning}")
     show_on_run_page(report, advice, env, echo)
     for line in closing_lines(report, advice):
         echo(line)
     for path in junitxml:  # Last, so that a path that cannot be written costs nothing else.
-        from hotlap.testing.junit_writer import write_junit
+        from hotlap.testing.junit.writer import write_junit
 
         write_junit(report, path)
     return 1 if report.fails else 0
 
 
-def judged(report: Report, known: Known, quarantine: Quarantine) -> Report:
+def with_marks(report: SuiteReport, known: PastResults, quarantine: Quarantine) -> SuiteReport:
     """With each failure marked, and each test in quarantine known as such."""
 
-    def judge(result: Result) -> Result:
+    def judge(result: CaseResult) -> CaseResult:
         mark = _mark(result.id, known) if result.failure else None
         return replace(result, mark=mark, quarantined=result.id in quarantine)
 
@@ -51,7 +51,7 @@ def judged(report: Report, known: Known, quarantine: Quarantine) -> Report:
 
 
 def show_on_run_page(
-    report: Report, advice: Sequence[str], env: Mapping[str, str], echo: Callable[[str], None]
+    report: SuiteReport, advice: Sequence[str], env: Mapping[str, str], echo: Callable[[str], None]
 ) -> None:
     if in_workflow(env):
         for annotation in annotations_of(report, advice, env):
@@ -59,13 +59,13 @@ def show_on_run_page(
     add_to_summary(summary_of(report, advice), env)
 
 
-def _mark(test: str, known: Known) -> Mark:
+def _mark(test: str, known: PastResults) -> Mark:
     if test in known.failing_on_default:
         return "failing on default"
     return "known flaky" if test in known.flaky else "new"
 
 
-def _ready_to_leave(report: Report, known: Known, quarantine: Quarantine) -> list[str]:
+def _ready_to_leave(report: SuiteReport, known: PastResults, quarantine: Quarantine) -> list[str]:
     passed = (one.id for one in report.results if one.quarantined and one.outcome == "passed")
     steady = [test for test in passed if known.passes_in_a_row.get(test, 0) + 1 >= PASSES_TO_LEAVE]
     return [
@@ -74,11 +74,11 @@ def _ready_to_leave(report: Report, known: Known, quarantine: Quarantine) -> lis
     ]
 
 
-def closing_lines(report: Report, advice: Sequence[str] = ()) -> Iterator[str]:
-    failed = noteworthy(report.results)
+def closing_lines(report: SuiteReport, advice: Sequence[str] = ()) -> Iterator[str]:
+    failed = failed_results(report.results)
     for one in failed[:_MAX_LINES]:
         assert one.failure
-        marks = standing(one.outcome, one.mark, one.quarantined)
+        marks = describe_marks(one.outcome, one.mark, one.quarantined)
         line = f"{one.outcome.upper()} {printable(one.id)}" + f" ({marks})" * bool(marks)
         yield f"{line}: {cause}" if (cause := cause_of(one.failure)) else line
     if len(failed) > _MAX_LINES:

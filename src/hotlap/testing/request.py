@@ -4,22 +4,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotlap.testing.durations import FILE, read_durations
+from hotlap.testing.devices import leased_kinds
+from hotlap.testing.history.durations import FILE, read_durations
 from hotlap.testing.quarantine import Quarantine
-from hotlap.testing.results import DEFAULT_CONFIGURATION, Known
-from hotlap.testing.seats import leased_kinds
-from hotlap.testing.sharding import Choice
+from hotlap.testing.results import DEFAULT_CONFIGURATION, PastResults
+from hotlap.testing.sharding import ShardChoice
 
 
 @dataclass(frozen=True)
-class Request:
+class SuiteRequest:
     arguments: Sequence[str]  # pytest's
     configuration: str
-    known: Known
+    known: PastResults
     durations: Mapping[str, float]  # the same for every shard
     muted: Quarantine
     say: Callable[[str], None]
-    shard: Choice | None = None
+    shard: ShardChoice | None = None
     retries: int = 0
     timeout: float | None = None
     workers: int = 1
@@ -34,7 +34,9 @@ def configuration_here(env: Mapping[str, str]) -> str:
     )
 
 
-def shared_durations(named: Path | None, known: Known, *, may_be_new: bool) -> dict[str, float]:
+def shared_durations(
+    named: Path | None, known: PastResults, *, may_be_new: bool
+) -> dict[str, float]:
     """Times that no shard changes for another: never a history that is still being written."""
     if named:
         return {} if may_be_new and not named.exists() else read_durations(named)

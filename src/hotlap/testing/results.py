@@ -17,7 +17,7 @@ DEFAULT_CONFIGURATION = "default"
 PASSES_TO_LEAVE = 20  # in a row, for a test in quarantine
 
 
-class Attempt(Struct, frozen=True, omit_defaults=True):
+class CaseAttempt(Struct, frozen=True, omit_defaults=True):
     outcome: Ending
     duration: float = 0.0  # seconds, with set-up and tear-down
     message: str = ""  # the error in a line, or the reason for a skip
@@ -26,9 +26,9 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     crash: Crash | None = None  # how the process was lost, if it was
 
 
-class Result(Struct, frozen=True, omit_defaults=True):
+class CaseResult(Struct, frozen=True, omit_defaults=True):
     id: str
-    attempts: Annotated[tuple[Attempt, ...], Meta(min_length=1)]  # in the order that they ran
+    attempts: Annotated[tuple[CaseAttempt, ...], Meta(min_length=1)]  # in the order that they ran
     file: str = ""  # relative to the working directory, or absolute
     line: int = 0  # from 1; 0 if unknown
     quarantined: bool = False
@@ -56,7 +56,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
         return self.attempts[-1].duration
 
     @property
-    def failure(self) -> Attempt | None:
+    def failure(self) -> CaseAttempt | None:
         """The last attempt that failed."""
         return next((one for one in self.attempts[::-1] if one.outcome in FAILING), None)
 
@@ -70,8 +70,8 @@ class Shard(Struct, frozen=True):
     suite_digest: str  # `digest_of` their ids
 
 
-class Report(Struct, frozen=True):
-    results: list[Result]
+class SuiteReport(Struct, frozen=True):
+    results: list[CaseResult]
     configuration: str = DEFAULT_CONFIGURATION
     shard: Shard | None = None
     fault: str = ""  # why the run as a whole failed, as when no tests matched
@@ -84,7 +84,7 @@ class Report(Struct, frozen=True):
         return bool(self.fault) or any(one.fails for one in self.results)
 
 
-class Known(Struct, frozen=True):
+class PastResults(Struct, frozen=True):
     """What history says of one configuration's tests before a run, by id."""
 
     durations: dict[str, float] = {}

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hotlap.checks.annotations import code_block, code_span, in_repository, printable
 from hotlap.events import Annotation
-from hotlap.testing.results import DEFAULT_CONFIGURATION, Report, Result
+from hotlap.testing.results import DEFAULT_CONFIGURATION, CaseResult, SuiteReport
 from hotlap.testing.wording import (
     cause_of,
+    describe_marks,
+    failed_results,
     headline,
     last_lines,
-    noteworthy,
-    standing,
     tally,
 )
 
@@ -21,9 +21,9 @@ _TRACE_LINES = 30
 
 
 def annotations_of(
-    report: Report, advice: Sequence[str], env: Mapping[str, str]
+    report: SuiteReport, advice: Sequence[str], env: Mapping[str, str]
 ) -> Iterator[Annotation]:
-    failed = noteworthy(report.results)
+    failed = failed_results(report.results)
     errors = [one for one in failed if one.fails]
     if report.fault and not errors:
         yield Annotation("error", headline(report.fault, 1000), "The tests could not run")
@@ -35,14 +35,14 @@ def annotations_of(
         yield Annotation("notice", line, "Quarantine")
 
 
-def summary_of(report: Report, advice: Sequence[str]) -> list[str]:
+def summary_of(report: SuiteReport, advice: Sequence[str]) -> list[str]:
     """Blocks of Markdown."""
     blocks = [f"### {_title(report)}: {tally(report.results)}"]
     if report.fault:
         blocks.append(code_block(last_lines(report.fault, _TRACE_LINES)))
     if advice:
         blocks.append(code_block(advice))
-    failed = noteworthy(report.results)
+    failed = failed_results(report.results)
     blocks += [_detailed(result) for result in failed[:_MAX_DETAILED]]
     if listed := failed[_MAX_DETAILED:_MAX_LISTED]:
         blocks.append("\n".join(f"- {_entry(result)}" for result in listed))
@@ -51,7 +51,7 @@ def summary_of(report: Report, advice: Sequence[str]) -> list[str]:
     return blocks
 
 
-def _annotation(result: Result, env: Mapping[str, str]) -> Annotation:
+def _annotation(result: CaseResult, env: Mapping[str, str]) -> Annotation:
     assert result.failure
     file = in_repository(result.file, env)
     return Annotation(
@@ -63,7 +63,7 @@ def _annotation(result: Result, env: Mapping[str, str]) -> Annotation:
     )
 
 
-def _title(report: Report) -> str:
+def _title(report: SuiteReport) -> str:
     parts = ["Tests"]
     if report.configuration != DEFAULT_CONFIGURATION:
         parts.append(code_span(printable(report.configuration)))
@@ -72,18 +72,18 @@ def _title(report: Report) -> str:
     return ", ".join(parts)
 
 
-def _detailed(result: Result) -> str:
+def _detailed(result: CaseResult) -> str:
     assert result.failure
     trace = last_lines(result.failure.details or result.failure.output, _TRACE_LINES)
     folded = f"<details><summary>Details</summary>\n\n{code_block(trace)}\n\n</details>"
     return f"{_entry(result)}\n\n{folded}" if trace else _entry(result)
 
 
-def _entry(result: Result) -> str:
+def _entry(result: CaseResult) -> str:
     assert result.failure
     entry = f"**{result.outcome.title()}** {code_span(printable(result.id))} ({_standing(result)})"
     return f"{entry}: {code_span(cause)}" if (cause := cause_of(result.failure)) else entry
 
 
-def _standing(result: Result) -> str:
-    return standing(result.outcome, result.mark, result.quarantined)
+def _standing(result: CaseResult) -> str:
+    return describe_marks(result.outcome, result.mark, result.quarantined)

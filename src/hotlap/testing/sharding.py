@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hotlap.common.errors import HotlapError
-from hotlap.testing.durations import file_of
+from hotlap.testing.history.durations import file_of
 
 MAX_SHARDS = 10_000
 _SLACK = 1.01
@@ -17,7 +17,7 @@ _SECONDS_WORTH_A_SPLIT = 30
 _VARIABLES = ("SHARD_NUMBER", "NUM_TEST_SHARDS")
 
 
-class Choice(NamedTuple):
+class ShardChoice(NamedTuple):
     number: int  # from 1
     of: int
 
@@ -30,7 +30,7 @@ class _Piece(NamedTuple):
     is_whole_file: bool
 
 
-def parse_choice(text: str, env: Mapping[str, str]) -> Choice:
+def parse_shard(text: str, env: Mapping[str, str]) -> ShardChoice:
     shown = f"--shard {text}"
     if text == "env":
         if unset := [name for name in _VARIABLES if not env.get(name)]:
@@ -39,7 +39,7 @@ def parse_choice(text: str, env: Mapping[str, str]) -> Choice:
         shown = " and ".join(f"{name}={env[name]}" for name in _VARIABLES)
     if not (match := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)):
         raise HotlapError(f"{shown}: this is not a shard; give two numbers as in 2/4, or env")
-    choice = Choice(*map(int, match.groups()))
+    choice = ShardChoice(*map(int, match.groups()))
     if not 1 <= choice.of <= MAX_SHARDS:
         raise HotlapError(f"{shown}: the number of shards must be from 1 to {MAX_SHARDS}")
     if not 1 <= choice.number <= choice.of:

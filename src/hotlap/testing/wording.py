@@ -8,7 +8,7 @@ from hotlap.checks.annotations import printable
 from hotlap.common.ansi import without_colours
 from hotlap.common.formatting import counted
 from hotlap.store.tests.records import Mark, Outcome
-from hotlap.testing.results import FAILING, Attempt, Result
+from hotlap.testing.results import FAILING, CaseAttempt, CaseResult
 
 _MARKS: dict[Mark | None, str] = {
     "new": "new",
@@ -19,32 +19,32 @@ _MARKS: dict[Mark | None, str] = {
 _ORDER = ("failed", "error", "flaky", "quarantined", "passed", "skipped", "xfailed", "xpassed")
 
 
-def counts_of(results: Iterable[Result]) -> dict[str, int]:
+def counts_of(results: Iterable[CaseResult]) -> dict[str, int]:
     """Each test counts once: a failure in quarantine as that, and not as a failure."""
     counts = Counter("quarantined" if one.muted else one.outcome for one in results)
     return {word: counts[word] for word in _ORDER}
 
 
-def tally(results: Iterable[Result]) -> str:
+def tally(results: Iterable[CaseResult]) -> str:
     counts = ((word, count) for word, count in counts_of(results).items() if count)
     parts = (counted(n, word) if word == "error" else f"{n} {word}" for word, n in counts)
     return ", ".join(parts) or "no tests"
 
 
-def noteworthy(results: Iterable[Result]) -> list[Result]:
+def failed_results(results: Iterable[CaseResult]) -> list[CaseResult]:
     """Those that failed at least once; what needs attention most comes first."""
     failed = (one for one in results if one.failure)
     return sorted(failed, key=lambda one: (one.quarantined, not one.fails, one.mark != "new"))
 
 
-def standing(outcome: Outcome, mark: Mark | None, quarantined: bool) -> str:
+def describe_marks(outcome: Outcome, mark: Mark | None, quarantined: bool) -> str:
     """Such as "known flaky, passed on a retry"."""
     retried = outcome not in FAILING
     words = (_MARKS[mark], "passed on a retry" * retried, "quarantined" * quarantined)
     return ", ".join(filter(None, words))
 
 
-def cause_of(attempt: Attempt) -> str:
+def cause_of(attempt: CaseAttempt) -> str:
     return headline(attempt.message or attempt.details)
 
 

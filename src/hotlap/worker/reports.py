@@ -16,8 +16,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import reports_left
 from hotlap.store import sizes
 from hotlap.store.database import Database
-from hotlap.store.environments import add_environment
-from hotlap.store.origins import ReportTable, has_any
+from hotlap.store.reports import ReportTable, add_environment, has_any
 
 _Mask = Callable[[str], str]
 
@@ -32,19 +31,19 @@ class ReportKind(NamedTuple):
 
 
 def _masked_environment(report: bytes, mask: _Mask) -> bytes:
-    from hotlap.checks.saved import masked
+    from hotlap.checks.environment.files import masked
 
     return masked(report, mask)
 
 
 def _masked_sizes(report: bytes, mask: _Mask) -> bytes:
-    from hotlap.checks.size_history import masked
+    from hotlap.checks.gates.size_history import masked
 
     return masked(report, mask)
 
 
 def _masked_tests(report: bytes, mask: _Mask) -> bytes:
-    from hotlap.testing.exchange import masked
+    from hotlap.testing.history.client import masked
 
     return masked(report, mask)
 

@@ -14,7 +14,7 @@ from hotlap.store.baselines import set_default_ref
 from hotlap.store.database import Database
 from hotlap.store.files import artifacts, caches
 from hotlap.store.history import identity_of
-from hotlap.store.inputs import freeze_inputs, inputs_folder
+from hotlap.store.reports import freeze_inputs, inputs_folder
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
 

@@ -7,9 +7,9 @@ from hotlap.bench import results as measured
 from hotlap.bench.history import records as benchmarks
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
-from hotlap.store.origins import origin_of
+from hotlap.store.reports import origin_of
 from hotlap.testing.history import stored as tests
-from hotlap.testing.results import Attempt, Report, Result
+from hotlap.testing.results import CaseAttempt, CaseResult, SuiteReport
 from tests.server.serving import NAME, TOKEN
 from tests.server.web.samples import BRANCH, LINES, MARKUP
 
@@ -84,11 +84,15 @@ def test_a_long_log_comes_a_window_at_a_time_with_links_folds_and_colours(tab, s
 def store_results(site):
     database = Database(site.project.home)
     origin = origin_of(database, site.eventful, site.jobs["test"])
-    flaky = Result(
-        f"test_flaky[{MARKUP}]", (Attempt("failed", 1, MARKUP), Attempt("passed", 1)), mark="new"
+    flaky = CaseResult(
+        f"test_flaky[{MARKUP}]",
+        (CaseAttempt("failed", 1, MARKUP), CaseAttempt("passed", 1)),
+        mark="new",
     )
     tests.record(
-        database, origin, Report(results=[flaky, Result("test_slow", (Attempt("passed", 90),))])
+        database,
+        origin,
+        SuiteReport(results=[flaky, CaseResult("test_slow", (CaseAttempt("passed", 90),))]),
     )
     for commit in range(30):
         latency = {

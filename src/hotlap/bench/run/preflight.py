@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hotlap.bench.suite.model import ModelSource, Task
-from hotlap.checks.packages import find_python
+from hotlap.checks.environment.packages import find_python
 from hotlap.common.errors import HotlapError, Position, Problems, suggest
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from hotlap.checks.differences import Difference
+from hotlap.checks.environment.differences import Difference
 from hotlap.cli.output.text import dim
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted
 from hotlap.config import load_settings
+from hotlap.diagnosis.failed_jobs import diagnose
 from hotlap.diagnosis.model import Cause, Changes, Diagnosis, SourceChange
-from hotlap.diagnosis.runs import diagnose
 from hotlap.local.recipe import started_in
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database

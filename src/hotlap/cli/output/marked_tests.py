@@ -10,8 +10,8 @@ from hotlap.checks.annotations import printable
 from hotlap.cli.output.text import dim
 from hotlap.common.ansi import plain
 from hotlap.store.database import Database
-from hotlap.store.origins import has_reports
 from hotlap.store.records import RunRecord
+from hotlap.store.reports import has_reports
 
 _MAX_A_JOB = 20
 
@@ -21,7 +21,7 @@ def print_marked_tests(home: Path, run: RunRecord) -> None:
         if not has_reports(database, run.id):
             return
         from hotlap.store.tests.queries import failures_of_run
-        from hotlap.testing.wording import standing
+        from hotlap.testing.wording import describe_marks
 
         failures = failures_of_run(database, run.id)
     names = {job.number: job.name for job in run.jobs}
@@ -31,7 +31,7 @@ def print_marked_tests(home: Path, run: RunRecord) -> None:
         for one in listed[:_MAX_A_JOB]:
             counts = one.outcome != "flaky" and not one.quarantined
             sign = click.style("✗", fg="red") if counts else click.style("!", fg="yellow")
-            marks = standing(one.outcome, one.mark, one.quarantined)
+            marks = describe_marks(one.outcome, one.mark, one.quarantined)
             click.echo(
                 f"    {sign} {printable(one.test)}  {click.style(marks, bold=marks == 'new')}"
             )

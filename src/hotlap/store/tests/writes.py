@@ -6,7 +6,7 @@ import msgspec
 
 from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
-from hotlap.store.origins import Origin, add_report
+from hotlap.store.reports import ReportOrigin, add_report
 from hotlap.store.tests.records import OF_CONTENT, ResultRow
 
 _BYTES_PER_RESULT = 50
@@ -63,7 +63,7 @@ _ADD_FAILING = """
 
 def add_test_report(
     database: Database,
-    origin: Origin,
+    origin: ReportOrigin,
     configuration: str,
     fingerprint: str,
     results: Iterable[ResultRow],
@@ -89,7 +89,9 @@ def add_test_report(
     return True
 
 
-def _is_known(database: Database, origin: Origin, configuration: str, fingerprint: str) -> bool:
+def _is_known(
+    database: Database, origin: ReportOrigin, configuration: str, fingerprint: str
+) -> bool:
     """Some tools write the same bytes whenever all is well, so a file is new for each commit."""
     if not fingerprint.startswith(OF_CONTENT):
         query = "SELECT 1 FROM test_reports JOIN reports USING (id) WHERE fingerprint = ?"
@@ -99,14 +101,16 @@ def _is_known(database: Database, origin: Origin, configuration: str, fingerprin
     return bool(database.value(query, *commit, fingerprint, origin.scope, origin.run))
 
 
-def _same_job_on_same_commit(database: Database, origin: Origin, configuration: str) -> list[int]:
+def _same_job_on_same_commit(
+    database: Database, origin: ReportOrigin, configuration: str
+) -> list[int]:
     """The latest such reports, from other runs."""
     query = _SAME_COMMIT + "AND sha != '' AND source = ? AND scope = ? AND (run = ?) IS NOT 1"
     values = (origin.identity, origin.sha, configuration, origin.source, origin.scope, origin.run)
     return [row[0] for row in database.rows(f"{query} ORDER BY id DESC LIMIT 10", *values)]
 
 
-def _trust(result: ResultRow, origin: Origin) -> int:
+def _trust(result: ResultRow, origin: ReportOrigin) -> int:
     """A failure may have stopped early or hung, and another ref may have changed the test."""
     if result.outcome in ("failed", "error"):
         return 0

@@ -6,26 +6,26 @@ import msgspec
 
 from hotlap.store.baselines import BASELINE, scope_of
 from hotlap.store.database import Database
-from hotlap.store.origins import Origin, origin_of
+from hotlap.store.reports import ReportOrigin, origin_of
 from hotlap.store.tests import summaries
 from hotlap.store.tests.records import ResultRow
 from hotlap.store.tests.writes import add_test_report
-from hotlap.testing.results import PASSES_TO_LEAVE, Known, Report, Result
+from hotlap.testing.results import PASSES_TO_LEAVE, CaseResult, PastResults, SuiteReport
 
 _MAX_MESSAGE = 500
 
 
 def keep(database: Database, run: int, job: int, report: bytes) -> None:
-    record(database, origin_of(database, run, job), msgspec.json.decode(report, type=Report))
+    record(database, origin_of(database, run, job), msgspec.json.decode(report, type=SuiteReport))
 
 
-def record(database: Database, origin: Origin, report: Report) -> bool:
+def record(database: Database, origin: ReportOrigin, report: SuiteReport) -> bool:
     """False if history has it already."""
     rows = map(_row, report.results)
     return add_test_report(database, origin, report.configuration, report.id, rows)
 
 
-def _row(result: Result) -> ResultRow:
+def _row(result: CaseResult) -> ResultRow:
     message = failure.message[:_MAX_MESSAGE] if (failure := result.failure) else ""
     what_ran = (result.outcome, result.duration, len(result.attempts), message)
     return ResultRow(result.id, *what_ran, result.mark, result.quarantined)
@@ -33,15 +33,17 @@ def _row(result: Result) -> ResultRow:
 
 def freeze(database: Database, identity: str, run: int) -> bytes | None:
     names, scope = summaries.recent_configurations(database, identity), scope_of(database, run)
-    frozen = {name: known_of(database, identity, name, scope) for name in names}
+    frozen = {name: read_past_results(database, identity, name, scope) for name in names}
     return zlib.compress(msgspec.json.encode(frozen), 1) if frozen else None
 
 
-def known_of(database: Database, identity: str, configuration: str, scope: str) -> Known:
+def read_past_results(
+    database: Database, identity: str, configuration: str, scope: str
+) -> PastResults:
     """As with caches, a ref sees the default branch and itself."""
     suite = (database, identity, configuration)
     on_default = summaries.failing_in(*suite, BASELINE)
-    return Known(
+    return PastResults(
         durations=summaries.usual_durations(*suite),
         failed_last=on_default | summaries.failing_in(*suite, scope),
         flaky=summaries.flaky_in(*suite, scope),

@@ -1,6 +1,6 @@
 """The plugin through which Hotlap steers one pytest process. It decides nothing itself.
 
-It speaks the lines of JSON that `hotlap.testing.messages` describes. Wrappers are of the old
+It speaks the lines of JSON that `hotlap.testing.pytest.messages` describes. Wrappers are of the old
 style, which every pytest knows. PYTEST_DONT_REWRITE
 """
 

@@ -4,10 +4,10 @@ import os
 
 import click
 
-from hotlap.checks.differences import Comparison, compare
-from hotlap.checks.inspection import EVERYTHING, Inspection
-from hotlap.checks.report import Finding, Report
-from hotlap.checks.saved import leave_for_runner
+from hotlap.checks.environment.differences import EnvironmentDiff, compare
+from hotlap.checks.environment.files import leave_for_runner
+from hotlap.checks.environment.inspection import EVERYTHING, Inspection
+from hotlap.checks.environment.report import EnvironmentReport, ProbeResult
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import dim, mark, print_json, print_table
 from hotlap.common.ansi import plain
@@ -66,12 +66,12 @@ def command(
         click.echo(f"\n{click.style('Warning:', fg='yellow')} {plain(warning)}")
 
 
-def keep_with_run(report: Report) -> None:
+def keep_with_run(report: EnvironmentReport) -> None:
     if trouble := leave_for_runner(report, os.environ):
         click.echo(f"hotlap: {trouble}", err=True)
 
 
-def _print_components(report: Report) -> None:
+def _print_components(report: EnvironmentReport) -> None:
     name_width = max(map(len, report.components))
     state_width = max(len(_state(finding)) for finding in report.components.values())
     for name, finding in report.components.items():
@@ -82,12 +82,12 @@ def _print_components(report: Report) -> None:
             click.echo(f"  {'':{name_width}}  {plain(finding.remark)}")
 
 
-def _state(finding: Finding) -> str:
+def _state(finding: ProbeResult) -> str:
     words = {"ok": "", "missing": "not found", "broken": "broken"}
     return f"{finding.version} {words[finding.status]}".strip()
 
 
-def _print_comparisons(comparisons: list[Comparison]) -> None:
+def _print_comparisons(comparisons: list[EnvironmentDiff]) -> None:
     for index, one in enumerate(comparisons):
         heading = "Differs from {}:" if one.differences else "Nothing differs from {}."
         click.echo("\n" * (index > 0) + heading.format(plain(one.against)))

@@ -7,12 +7,19 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import in_workflow, printable, workflow_command
-from hotlap.checks.assertions import judge, parse_assertion
-from hotlap.checks.clean_tree import find_dirt
-from hotlap.checks.inspection import Inspection
-from hotlap.checks.size_gate import Growth, Verdict, counterpart, judge_size, parse_growth
-from hotlap.checks.size_history import exchange_sizes
-from hotlap.checks.sizes import Measurement, measure_all
+from hotlap.checks.environment.inspection import Inspection
+from hotlap.checks.gates.assertions import judge, parse_assertion
+from hotlap.checks.gates.clean_tree import find_dirty_files
+from hotlap.checks.gates.size import (
+    Growth,
+    Measurement,
+    SizeVerdict,
+    counterpart,
+    judge_size,
+    measure_all,
+    parse_growth,
+)
+from hotlap.checks.gates.size_history import baseline_sizes
 from hotlap.cli.commands.accelerators.env import keep_with_run, python_option, timeout_option
 from hotlap.cli.options import json_option, size_option
 from hotlap.cli.output.text import dim, mark, print_json
@@ -61,7 +68,7 @@ def _env(assertions: tuple[str, ...], python: str | None, timeout: float, as_jso
 @json_option
 def _clean_tree(ignore: tuple[str, ...], as_json: bool) -> int:
     """Check that no file was changed, deleted or left behind. What git ignores does not count."""
-    dirt = find_dirt(Path.cwd(), ignore)
+    dirt = find_dirty_files(Path.cwd(), ignore)
     if as_json:
         print_json({"holds": not dirt, "files": dirt})
     elif not dirt:
@@ -122,13 +129,13 @@ def _baselines(
     if given is not None:
         earlier = measure_all([given])
         return [counterpart(one, earlier) for one in measured]
-    known, warning = exchange_sizes(measured, config, os.environ)
+    known, warning = baseline_sizes(measured, config, os.environ)
     if warning:
         click.echo(f"hotlap: {warning}", err=True)
     return known
 
 
-def _print_verdict(one: Verdict, limit: int | None, against: str) -> None:
+def _print_verdict(one: SizeVerdict, limit: int | None, against: str) -> None:
     facts = [size(one.size)]
     if limit is not None and one.too_large:
         facts.append(f"{size(one.size - limit)} over the limit")
@@ -143,7 +150,7 @@ def _print_verdict(one: Verdict, limit: int | None, against: str) -> None:
         _annotate("error", "The build is too large", line)
 
 
-def _members(one: Verdict) -> Iterator[str]:
+def _members(one: SizeVerdict) -> Iterator[str]:
     if one.grew:
         yield "Grew most, unpacked:"
         for member in one.grew:
@@ -159,7 +166,7 @@ def _change(before: int, now: int) -> str:
     return f"{amount} ({(now - before) / before:+.1%})" if before else amount
 
 
-def _warn_unchecked(one: Verdict, as_json: bool) -> None:
+def _warn_unchecked(one: SizeVerdict, as_json: bool) -> None:
     fix = "run this on the default branch first, or give --baseline"
     text = f"the growth of {printable(one.path)} was not checked, as no size is known; {fix}"
     if in_workflow(os.environ) and not as_json:

@@ -8,7 +8,7 @@ from hotlap.cli.options import json_option
 from hotlap.cli.output.text import print_json, print_table
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import duration
-from hotlap.testing.durations import FILE, estimate, file_of, read_durations
+from hotlap.testing.history.durations import FILE, estimate, file_of, read_durations
 from hotlap.testing.sharding import MAX_SHARDS, split
 
 

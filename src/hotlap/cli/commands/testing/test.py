@@ -11,16 +11,16 @@ import click
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import print_json
 from hotlap.common.ansi import plain
-from hotlap.testing import durations
 from hotlap.testing.command_run import CommandRun
-from hotlap.testing.exchange import known_before
+from hotlap.testing.history import durations
+from hotlap.testing.history.client import past_results
 from hotlap.testing.processes import INTERRUPTED
-from hotlap.testing.publish import judged, publish
-from hotlap.testing.pytest_run import Finished, run_pytest
+from hotlap.testing.publish import publish, with_marks
+from hotlap.testing.pytest.run import SuiteOutcome, run_pytest
 from hotlap.testing.quarantine import read_quarantine
-from hotlap.testing.request import Request, configuration_here, shared_durations
-from hotlap.testing.results import Report
-from hotlap.testing.sharding import parse_choice
+from hotlap.testing.request import SuiteRequest, configuration_here, shared_durations
+from hotlap.testing.results import SuiteReport
+from hotlap.testing.sharding import parse_shard
 from hotlap.testing.wording import counts_of
 
 _file_option = partial(
@@ -77,16 +77,16 @@ def command(as_json: bool, **options: Any) -> int:
     """Run pytest or another command: in shards, with retries, and past any crash."""
     _check_combination(options)
     configuration = options["config"] or configuration_here(os.environ)
-    known = known_before(configuration, os.environ)
+    known = past_results(configuration, os.environ)
     quarantine = read_quarantine(options["quarantine"])
-    request = Request(
+    request = SuiteRequest(
         options["arguments"],
         configuration,
         known,
         shared_durations(options["durations"], known, may_be_new=options["store_durations"]),
         muted=quarantine,
         say=lambda text: click.echo(plain(text), err=as_json),
-        shard=None if options["shard"] is None else parse_choice(options["shard"], os.environ),
+        shard=None if options["shard"] is None else parse_shard(options["shard"], os.environ),
         retries=options["retries"],
         timeout=options["timeout"],
         workers=options["workers"] or 1,
@@ -103,7 +103,7 @@ def command(as_json: bool, **options: Any) -> int:
         times = {one.id: one.duration for one in report.results if "::" in one.id}
         durations.store_durations(options["durations"] or durations.FILE, times)
     if as_json:
-        print_json(_document(judged(report, known, quarantine), status))
+        print_json(_document(with_marks(report, known, quarantine), status))
     return 130 if report.fault == INTERRUPTED else status
 
 
@@ -121,14 +121,14 @@ def _check_combination(options: dict[str, Any]) -> None:
         raise click.UsageError(f"a --command is one test; leave out --{flag.replace('_', '-')}")
 
 
-def _run(request: Request, line: str | None, name: str | None) -> Finished:
+def _run(request: SuiteRequest, line: str | None, name: str | None) -> SuiteOutcome:
     if line is None:
         return run_pytest(request)
     printable = (name or line).encode(errors="replace").decode()
-    return Finished(CommandRun(line, printable, request).run())
+    return SuiteOutcome(CommandRun(line, printable, request).run())
 
 
-def _document(report: Report, status: int) -> dict[str, object]:
+def _document(report: SuiteReport, status: int) -> dict[str, object]:
     return {
         "conclusion": "failure" if status else "success",
         "configuration": report.configuration,

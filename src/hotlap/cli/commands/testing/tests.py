@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.checks.own_history import own_history
+from hotlap.checks.local_history import local_history
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import mark, print_json, print_table
 from hotlap.common.errors import HotlapError, Problems
@@ -19,7 +19,7 @@ from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
 from hotlap.store.tests import queries
 from hotlap.store.tests.queries import DAYS
-from hotlap.testing.results import Report
+from hotlap.testing.results import SuiteReport
 from hotlap.testing.wording import counts_of, headline, tally
 
 _NOTHING_YET = "Results come from `hotlap test` and `hotlap tests import`."
@@ -105,7 +105,7 @@ def _history_of(test: str, config: str | None, limit: int, as_json: bool) -> Non
 def _history() -> Iterator[tuple[Database, str]]:
     if job_folder(os.environ):
         raise HotlapError("a job cannot read the history of tests; run this outside the workflow")
-    with own_history() as database:
+    with local_history() as database:
         yield database, WorkingTree.find(Path()).identity
 
 
@@ -150,7 +150,7 @@ def _import(
     paths: tuple[str, ...], config: str | None, ref: str, commit: str, as_json: bool
 ) -> None:
     """Add JUnit reports to history. A PATH is a file, a folder or a pattern."""
-    from hotlap.testing.importing import add_to_history, read_reports
+    from hotlap.testing.junit.importer import add_to_history, read_reports
 
     problems = Problems()
     reports = read_reports(paths, problems)
@@ -160,7 +160,7 @@ def _import(
         files = [
             {"path": name, "added": name in added} | _counts(one) for name, one in reports.items()
         ]
-        whole = Report([result for one in reports.values() for result in one.results])
+        whole = SuiteReport([result for one in reports.values() for result in one.results])
         print_json(_counts(whole) | {"files": files, "problems": list(map(str, problems.found))})
     else:
         for name, report in reports.items():
@@ -177,9 +177,9 @@ def _import(
 @json_option
 def _merge(paths: tuple[str, ...], junitxml: Path | None, as_json: bool) -> int:
     """Join the reports of shards. Exit with 1 unless every test ran once and none failed."""
-    from hotlap.testing.importing import read_reports
-    from hotlap.testing.junit_writer import write_junit
-    from hotlap.testing.merging import merge
+    from hotlap.testing.junit.importer import read_reports
+    from hotlap.testing.junit.merge import merge
+    from hotlap.testing.junit.writer import write_junit
     from hotlap.testing.publish import closing_lines
 
     unreadable = Problems()
@@ -203,5 +203,5 @@ def _merge(paths: tuple[str, ...], junitxml: Path | None, as_json: bool) -> int:
     return 1 if merged.problems or merged.report.fails else 0
 
 
-def _counts(report: Report) -> dict[str, object]:
+def _counts(report: SuiteReport) -> dict[str, object]:
     return {"tests": len(report.results), **counts_of(report.results)}

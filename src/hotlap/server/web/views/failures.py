@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from msgspec import structs
 
+from hotlap.diagnosis.failed_jobs import diagnose
 from hotlap.diagnosis.model import Diagnosis
-from hotlap.diagnosis.runs import diagnose
 from hotlap.server.web.site import Site
 from hotlap.store.files.logs import JobLog
 from hotlap.store.history import read_run

@@ -1,0 +1,58 @@
+"""This machine's history, as a command that runs outside any job reads it and adds to it."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_json_object
+from hotlap.config import load_settings, state_home
+from hotlap.source.working_tree import WorkingTree
+from hotlap.store.baselines import BASELINE, ON_BEHALF_OF_OTHERS
+from hotlap.store.database import Database
+from hotlap.store.reports import ReportOrigin
+from hotlap.store.retention import collect, stored_bytes
+
+_LEFT_BY_TESTS = (".xml", ".pyc", ".log")
+
+
+@contextmanager
+def local_history() -> Iterator[Database]:
+    try:
+        with closing(Database(state_home())) as database:
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise HotlapError(f"cannot use the history in {state_home()}: {error}") from None
+
+
+def local_origin(env: Mapping[str, str], *, ref: str = "", sha: str = "") -> ReportOrigin:
+    """The working tree's. A `ref` or `sha` is for a report that was made elsewhere."""
+    tree = WorkingTree.find(Path())
+    if not (sha or ref) and _is_committed(tree):
+        sha = tree.status.head
+    vouched_for = bool(sha or ref) and env.get("GITHUB_EVENT_NAME") not in ON_BEHALF_OF_OTHERS
+    ref = ref or env.get("GITHUB_REF") or tree.status.branch or "HEAD"
+    ref = ref if ref.startswith("refs/") or ref == "HEAD" else f"refs/heads/{ref}"
+    is_baseline = vouched_for and ref == f"refs/heads/{_default_branch(tree, env)}"
+    return ReportOrigin(tree.identity, BASELINE if is_baseline else ref, ref, sha)
+
+
+def keep_under_cap(database: Database) -> None:
+    cap = load_settings(WorkingTree.find(Path()).root).max_state_size
+    if stored_bytes(database) > cap:
+        collect(database, cap)
+
+
+def _is_committed(tree: WorkingTree) -> bool:
+    status = tree.status
+    return not status.changed and all(path.endswith(_LEFT_BY_TESTS) for path in status.untracked)
+
+
+def _default_branch(tree: WorkingTree, env: Mapping[str, str]) -> str:
+    """A checkout on GitHub has only the branch that runs, so there the event must tell."""
+    if (file := Path(env.get("GITHUB_EVENT_PATH", ""))).is_file():
+        match read_json_object(file):
+            case {"repository": {"default_branch": str(name)}}:
+                return name
+    return tree.default_branch

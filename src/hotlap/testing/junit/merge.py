@@ -1,0 +1,69 @@
+"""Joins the reports of shards, and proves that every test ran exactly once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from hotlap.testing.results import CaseResult, SuiteReport, digest_of
+
+_MAX_NAMED = 10
+
+
+class Merged(Struct, frozen=True):
+    report: SuiteReport
+    problems: list[str]
+    proven: bool  # Reports that are not of shards can be free of problems, and prove nothing.
+
+
+def merge(reports: Mapping[str, SuiteReport]) -> Merged:
+    """`reports` has at least one, by the name that messages are to call it."""
+    results: dict[str, CaseResult] = {}
+    sources = defaultdict(list)
+    for name, report in reports.items():
+        for result in report.results:
+            sources[result.id].append(name)
+            if result.id not in results or result.failure:  # A repeat must not hide a failure.
+                results[result.id] = result
+    is_sharded = any(report.shard for report in reports.values())
+    problems = list(_gaps(reports, results) if is_sharded else ())
+    problems += _repeats({test: names for test, names in sources.items() if len(names) > 1})
+    whole = SuiteReport(
+        list(results.values()),
+        configuration=next(iter(reports.values())).configuration,
+        fault="; ".join(dict.fromkeys(one.fault for one in reports.values() if one.fault)),
+        duration=sum(report.duration for report in reports.values()),
+        started=min(report.started for report in reports.values()),
+    )
+    return Merged(whole, problems, proven=is_sharded and not problems)
+
+
+def _gaps(reports: Mapping[str, SuiteReport], results: Mapping[str, CaseResult]) -> Iterator[str]:
+    shards = {name: report.shard for name, report in reports.items() if report.shard}
+    first_name, first = next(iter(shards.items()))
+    for name, report in reports.items():
+        shard, both = report.shard, f"{name} and {first_name}"
+        if not shard:
+            yield f"{name} is not the report of a shard; leave it out"
+        elif report.configuration != reports[first_name].configuration:
+            yield f"{both} are of different configurations; merge each configuration apart"
+        elif shard.count != first.count:
+            yield f"{both} are of different splits, into {shard.count} and {first.count} shards"
+        elif shard.suite_digest != first.suite_digest:
+            sizes = f"{shard.suite_size} and {first.suite_size}"
+            yield f"{both} collected different tests ({sizes}); give them the same arguments"
+    seen = Counter(shard.number for shard in shards.values())
+    for number in range(1, first.count + 1):
+        if seen[number] != 1:
+            yield f"shard {number}/{first.count} has {seen[number] or 'no'} reports"
+    if len(results) < first.suite_size:
+        yield f"{first.suite_size - len(results)} of {first.suite_size} tests did not run"
+    elif digest_of(results) != first.suite_digest:
+        yield f"the {len(results)} tests that ran are not the {first.suite_size} collected"
+
+
+def _repeats(sources: Mapping[str, list[str]]) -> Iterator[str]:
+    for test in list(sources)[:_MAX_NAMED]:
+        yield f"{test} ran {len(sources[test])} times, in {' and '.join(sources[test])}"
+    if len(sources) > _MAX_NAMED:
+        yield f"{len(sources) - _MAX_NAMED} more tests ran more than once"

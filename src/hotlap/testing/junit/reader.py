@@ -1,0 +1,152 @@
+"""Reads a JUnit XML file, from Hotlap or from any other tool, into a report."""
+
+import codecs
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+import msgspec
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+from msgspec.structs import replace
+
+from hotlap.common.errors import Position, invalid
+from hotlap.store.tests.records import OF_CONTENT
+from hotlap.testing.junit.cases import attempts_of, read_case, seconds
+from hotlap.testing.junit.extras import FAULT_CASE, PROPERTY, ReportExtras, join_id
+from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
+
+_SUITES = ("testsuites", "testsuite")
+_MAX_BYTES = 256 << 20
+
+
+def read_junit(path: Path) -> SuiteReport:
+    at = Position(str(path))
+    content = _content(path, at)
+    root = _parse(content, at)
+    if root.tag not in _SUITES:
+        expected = "a JUnit report starts with <testsuites> or <testsuite>"
+        raise invalid(at, f"this XML starts with <{root.tag[:80]}>, but {expected}")
+    if own := _own_report(root, at):
+        return own
+    results = _results(root)
+    if not results and any(seconds(one.get("tests", "")) for one in root.iter()):
+        fix = "have the tool write its test cases"
+        raise invalid(at, f"this report counts tests but has no <testcase> for any; {fix}")
+    took = sum(one.duration for result in results for one in result.attempts)
+    return SuiteReport(results, duration=took, id=OF_CONTENT + hashlib.sha256(content).hexdigest())
+
+
+def _content(path: Path, at: Position) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise invalid(at, f"cannot read this file: {error.strerror}") from None
+    if len(content) > _MAX_BYTES:
+        raise invalid(
+            at, f"this is larger than {_MAX_BYTES >> 20} MiB; leave out the tests' output"
+        )
+    if not content.strip():
+        raise invalid(at, "this file is empty; the tests may have crashed before they wrote it")
+    return content
+
+
+def _parse(content: bytes, at: Position) -> Element:
+    # A shell that redirects to UTF-16 leaves the declaration as it was, so the mark must decide.
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16") if wide else content.removeprefix(codecs.BOM_UTF8)
+        root: Element = fromstring(text.lstrip())
+    except DefusedXmlException:
+        raise invalid(
+            at, "this declares XML entities, which are never expanded; remove them"
+        ) from None
+    except ParseError as error:
+        cause, (line, column) = str(error).partition(":")[0], error.position
+        cut_off = cause.startswith(("no element found", "unclosed"))
+        fix = "it is cut off, as when tests crash" if cut_off else "give a JUnit XML report"
+        where = Position(at.file, line, column + 1)
+        raise invalid(where, f"this is not valid XML ({cause}); {fix}") from None
+    except (ValueError, LookupError) as error:
+        raise invalid(at, f"cannot decode this file ({error}); save it as UTF-8") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
+
+
+def _results(root: Element) -> list[CaseResult]:
+    """Cases of one name in one suite and file are the attempts of one test."""
+    repeats: dict[tuple[str, str, str], list[CaseResult]] = defaultdict(list)
+    for number, (suite, case) in enumerate(_cases(root), 1):
+        result = read_case(case, suite)
+        repeats[result.id or f"unnamed test {number}", suite, case.get("file", "")].append(result)
+    results: dict[str, CaseResult] = {}
+    for (test, suite, file), same in repeats.items():
+        names = (test, f"{test} ({suite or file})", f"{test} ({len(results) + 1})")
+        name = next((one for one in names if one not in results), names[-1])
+        results[name] = replace(same[-1], id=name, attempts=_in_order(same, suite))
+    return list(results.values())
+
+
+def _cases(root: Element) -> Iterator[tuple[str, Element]]:
+    """Each with its suite's name. There is no recursion, since suites nest to any depth."""
+    waiting = [("", root)]
+    while waiting:
+        suite, element = waiting.pop()
+        if element.tag == "testcase":
+            yield suite, element
+        elif element.tag in _SUITES:
+            waiting += [(element.get("name", ""), child) for child in reversed(element)]
+
+
+def _in_order(repeats: list[CaseResult], suite: str) -> tuple[CaseAttempt, ...]:
+    attempts = [attempt for result in repeats for attempt in result.attempts]
+    if suite == "pytest":  # pytest-rerunfailures writes a failure that it retries as an empty case.
+        retried = (replace(a, outcome="failed") if a.outcome == "passed" else a for a in attempts)
+        return (*list(retried)[:-1], attempts[-1])
+    if len(repeats) == 1:
+        return tuple(attempts)
+    # Other tools keep no order. A test that both passed and failed is flaky; a skip says least.
+    return tuple(
+        sorted(attempts, key=lambda one: (one.outcome == "passed", one.outcome in FAILING))
+    )
+
+
+def _own_report(root: Element, at: Position) -> SuiteReport | None:
+    found = root.find(f"testsuite/properties/property[@name='{PROPERTY}']")
+    if found is None or len(root) != 1:
+        return None
+    try:
+        facts = msgspec.json.decode(found.get("value", ""), type=ReportExtras)
+    except msgspec.DecodeError as error:
+        fix = "use the file as `hotlap test` wrote it"
+        raise invalid(at, f'the property "{PROPERTY}" is damaged ({error}); {fix}') from None
+    results = (_own_result(case, facts) for case in root.iter("testcase"))
+    tests = [one for one in results if not (facts.fault and one.id == FAULT_CASE)]
+    took = seconds(root.get("time", ""))
+    return SuiteReport(
+        tests, facts.configuration, facts.shard, facts.fault, took, facts.started, facts.id
+    )
+
+
+def _own_result(element: Element, facts: ReportExtras) -> CaseResult:
+    group, classname, name = (element.get(key, "") for key in ("group", "classname", "name"))
+    test, written = join_id(group, classname, name), attempts_of(element)
+    if not facts.cases.get(test):
+        return CaseResult(test, written, group)
+    case = facts.cases[test].pop(0)
+    failures = (one for one in written if one.outcome in FAILING)
+    other = next((one for one in written if one.outcome not in FAILING), CaseAttempt("passed"))
+    attempts = tuple(
+        replace(
+            next(failures, other) if end in FAILING else other,
+            outcome=end,
+            duration=took,
+            crash=how,
+        )
+        for end, took, how in case.attempts
+    )
+    return CaseResult(case.id, attempts, case.file, case.line, case.quarantined, case.mark)

@@ -1,0 +1,117 @@
+"""Writes a report as JUnit XML: one case for each test, with its attempts as Surefire has them."""
+
+import json
+import os
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import msgspec
+
+from hotlap.common.errors import HotlapError
+from hotlap.testing.junit.extras import (
+    FAULT_CASE,
+    PROPERTY,
+    CaseExtras,
+    ReportExtras,
+    join_id,
+    split_id,
+    xml_safe,
+)
+from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
+
+
+def write_junit(report: SuiteReport, path: Path) -> None:
+    content = tostring(_document(report), encoding="utf-8", xml_declaration=True) + b"\n"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+            path.write_bytes(content)
+            return
+        unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+        unfinished.write_bytes(content)
+        unfinished.replace(path)
+    except OSError as error:
+        raise HotlapError(f"cannot write {path}: {error.strerror}; choose another path") from None
+
+
+def _document(report: SuiteReport) -> Element:
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name=xml_safe(report.configuration))
+    facts = json.dumps(msgspec.to_builtins(_facts(report)), separators=(",", ":"))
+    SubElement(SubElement(suite, "properties"), "property", name=PROPERTY, value=facts)
+    suite.extend(_case(result) for result in report.results)
+    if report.fault and not any(result.fails for result in report.results):
+        suite.append(_case(CaseResult(FAULT_CASE, (CaseAttempt("error", message=report.fault),))))
+    totals = {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}
+    root.attrib = {name: str(len(suite.findall(path))) for name, path in totals.items()}
+    root.set("time", f"{report.duration:.3f}")
+    suite.attrib |= root.attrib
+    suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
+    suite.set("timestamp", datetime.fromtimestamp(report.started, UTC).isoformat("T", "seconds"))
+    indent(root)
+    return root
+
+
+def _facts(report: SuiteReport) -> ReportExtras:
+    alike = defaultdict(list)
+    for result in report.results:
+        alike[join_id(*split_id(result.id))].append(result)
+    cases = {
+        given: list(map(_case_facts, results))
+        for given, results in alike.items()
+        if any(one.id != given or not _is_plain(one) for one in results)
+    }
+    return ReportExtras(
+        report.id, report.configuration, report.started, report.shard, report.fault, cases
+    )
+
+
+def _is_plain(result: CaseResult) -> bool:
+    is_simple = len(result.attempts) == 1 and result.outcome in ("passed", "skipped")
+    return is_simple and not result.quarantined
+
+
+def _case_facts(result: CaseResult) -> CaseExtras:
+    attempts = [(one.outcome, one.duration, one.crash) for one in result.attempts]
+    return CaseExtras(
+        result.id, attempts, result.file, result.line, result.quarantined, result.mark
+    )
+
+
+def _case(result: CaseResult) -> Element:
+    group, classname, name = split_id(result.id)
+    case = Element("testcase", classname=classname, name=name, time=f"{result.duration:.3f}")
+    if group:
+        case.set("group", group)
+    failures = [one for one in result.attempts if one.outcome in FAILING]
+    shown = failures.pop(0) if result.fails else result.attempts[-1]
+    if result.fails:
+        _add(case, "error" if result.outcome == "error" else "failure", shown).text = xml_safe(
+            shown.details
+        )
+    elif result.muted:  # As a failure, it would fail the job in whatever reads this file next.
+        message = xml_safe(f"Quarantined: {shown.message}")
+        SubElement(case, "skipped", type="quarantined", message=message)
+    elif shown.outcome in ("skipped", "xfailed"):
+        kind = "pytest.xfail" if shown.outcome == "xfailed" else "pytest.skip"
+        SubElement(case, "skipped", type=kind, message=xml_safe(shown.message))
+    for attempt in failures:
+        when = "flaky" if result.outcome == "flaky" else "rerun"
+        retry = _add(case, when + ("Error" if attempt.outcome == "error" else "Failure"), attempt)
+        SubElement(retry, "stackTrace").text = xml_safe(attempt.details)
+        _add_output(retry, attempt)
+    if not result.muted:
+        _add_output(case, shown)
+    return case
+
+
+def _add(case: Element, tag: str, attempt: CaseAttempt) -> Element:
+    kind = attempt.crash or attempt.outcome
+    return SubElement(case, tag, type=kind, message=xml_safe(attempt.message))
+
+
+def _add_output(parent: Element, attempt: CaseAttempt) -> None:
+    if attempt.output:
+        SubElement(parent, "system-out").text = xml_safe(attempt.output)

@@ -1,0 +1,93 @@
+"""What a pytest process and Hotlap say to each other, one JSON object a line."""
+
+from msgspec import Struct
+
+from hotlap.testing.results import CaseAttempt
+
+
+class Fixture(Struct, frozen=True):
+    """One instance of a fixture that several tests share."""
+
+    name: str
+    scope: str
+    place: str
+
+    @property
+    def key(self) -> str:
+        return self.name + self.place
+
+
+class _Event(Struct, frozen=True, tag=True, tag_field="event"):
+    pass
+
+
+class Process(_Event, frozen=True):
+    """The first names pytest's own process. A later one is forked for the running test."""
+
+    pid: int
+
+
+class Importing(_Event, frozen=True):
+    file: str
+
+
+class Uncollected(_Event, frozen=True):
+    """A file or a class failed or was skipped as a whole."""
+
+    id: str
+    attempt: CaseAttempt
+
+
+class Collected(_Event, frozen=True):
+    """Waits for Orders."""
+
+    ids: list[str]
+    serial: frozenset[str]
+    root: str  # Ids and files are relative to it.
+    cache: str
+    junitxml: str
+    max_failures: int  # 0 for no limit
+    only_lists: bool  # as with --collect-only
+    only_failed: bool  # --lf, where it is left to Hotlap
+    has_xdist: bool
+    has_coverage: bool
+    forks: bool
+
+
+class Idle(_Event, frozen=True):
+    """Waits for Orders."""
+
+
+class Started(_Event, frozen=True):
+    id: str
+    file: str
+    line: int
+
+
+class InFixture(_Event, frozen=True):
+    """What a failure of the running test would be due to, from now on."""
+
+    fixture: Fixture | None
+
+
+class Finished(_Event, frozen=True):
+    """Waits for Orders if the last attempt failed."""
+
+    attempts: list[CaseAttempt]
+
+
+class Ended(_Event, frozen=True):
+    interruption: str
+    is_vetoed: bool  # A plugin failed the run after its tests, as pytest-cov does.
+
+
+Event = (
+    Process | Importing | Uncollected | Collected | Idle | Started | InFixture | Finished | Ended
+)
+
+
+class Orders(Struct, frozen=True):
+    tests: list[str] = []
+    more: bool = False  # Ask again when these run out.
+    broken: dict[str, str] = {}  # by fixture key, the cause to fail with in place of running it
+    stop: str = ""  # why this process is to run no more tests

@@ -1,0 +1,75 @@
+"""Puts first the tests that are likeliest to fail: last time's failures, then what changed."""
+
+import contextlib
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from hotlap.testing.history.durations import file_of
+
+_IMPORT = re.compile(rb"^[ \t]*(?:from +[\w.]+ +import +\([^)]*|(?:from|import) .*)", re.MULTILINE)
+
+
+def ordered(tests: Sequence[str], failed: Container[str], touched: Container[str]) -> list[str]:
+    """Otherwise the order stays. `touched` holds files."""
+    return sorted(tests, key=lambda test: (test not in failed, file_of(test) not in touched))
+
+
+def longest_files_first(tests: Sequence[str], times: Mapping[str, float]) -> list[str]:
+    """So that no worker starts on a long file when the others are nearly done."""
+    totals: dict[str, float] = defaultdict(float)
+    for test in tests:
+        totals[file_of(test)] += times[test]
+    return sorted(tests, key=lambda test: (-totals[file_of(test)], file_of(test)))
+
+
+def touched_files(files: Iterable[str], root: Path, changed: Collection[Path]) -> set[str]:
+    """The test files that changed, are under a changed conftest, or name or import what changed."""
+    folders = {path.parent for path in changed if path.name == "conftest.py"}
+    names = set(map(_module_name, changed))
+    modules = {_module_name(path) for path in changed if path.suffix in (".py", ".pyx")}
+
+    def is_touched(path: Path) -> bool:
+        return (
+            path in changed
+            or not folders.isdisjoint(path.parents)
+            or path.stem.removeprefix("test_").removesuffix("_test") in names
+            or bool(modules and not modules.isdisjoint(_imported_names(path)))
+        )
+
+    return {file for file in files if is_touched(root.resolve() / file)} if changed else set()
+
+
+def _module_name(path: Path) -> str:
+    return path.parent.name if path.stem == "__init__" else path.stem
+
+
+def _imported_names(path: Path) -> set[str]:
+    try:
+        statements = b" ".join(_IMPORT.findall(path.read_bytes()))
+    except OSError:
+        return set()
+    return set(re.findall(r"\w+", statements.decode(errors="replace")))
+
+
+class LastFailed:
+    """pytest's own list. A process that crashes cannot write it, and workers overwrite it."""
+
+    def __init__(self, cache: str) -> None:
+        self._path = Path(cache, "v/cache/lastfailed") if cache else Path(os.devnull)
+        self.tests: set[str] = set()
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            self.tests = set(json.loads(self._path.read_bytes()))
+
+    def update(self, failed: Iterable[str], ran: Iterable[str]) -> None:
+        tests = self.tests.difference(ran).union(failed)
+        if not tests and not self.tests:
+            return
+        with contextlib.suppress(OSError):
+            if not self._path.parent.exists():
+                self._path.parent.mkdir(parents=True)
+                (self._path.parents[2] / ".gitignore").write_text("*\n")
+            self._path.write_text(json.dumps(dict.fromkeys(sorted(tests), True), indent=2))

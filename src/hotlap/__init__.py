@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hotlap.common.errors import HotlapError
     from hotlap.expressions import evaluate
-    from hotlap.local.planning import plan
-    from hotlap.local.running import run
+    from hotlap.local.preview import plan
+    from hotlap.local.run import run
     from hotlap.source.workflow_files import load_workflow
 
 __all__ = ["HotlapError", "evaluate", "load_workflow", "plan", "run"]
@@ -17,8 +17,8 @@ _MODULES = {
     "HotlapError": "hotlap.common.errors",
     "evaluate": "hotlap.expressions",
     "load_workflow": "hotlap.source.workflow_files",
-    "plan": "hotlap.local.planning",
-    "run": "hotlap.local.running",
+    "plan": "hotlap.local.preview",
+    "run": "hotlap.local.run",
 }
 
 

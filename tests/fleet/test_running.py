@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 import hotlap
-from hotlap.fleet.protocol import PREFIX, SESSION_HEADER, Hello, Welcome, decode
+from hotlap.fleet.protocol import PREFIX, SESSION_HEADER, JoinReply, JoinRequest, decode
 from tests import test_cases
 from tests.fleet.team import HISTORY_LIMIT, Team, Worker, uses_fleet
 from tests.project import processes_with, wait_for
@@ -267,11 +267,15 @@ def test_a_token_acts_only_for_its_own_workers_attempts(team):
         content = msgspec.msgpack.encode(body)
         return team.server.http.request(method, PREFIX + path, content=content, headers=headers)
 
-    assert "another token" in call("POST", "/join", Hello("one", hotlap.__version__)).text
-    assert "install the same" in call("POST", "/join", Hello("other", "0.0.0")).text
-    assert "cannot name a worker" in call("POST", "/join", Hello("a/b", hotlap.__version__)).text
+    assert "another token" in call("POST", "/join", JoinRequest("one", hotlap.__version__)).text
+    assert "install the same" in call("POST", "/join", JoinRequest("other", "0.0.0")).text
+    assert (
+        "cannot name a worker" in call("POST", "/join", JoinRequest("a/b", hotlap.__version__)).text
+    )
     assert "cannot read this message" in call("POST", "/join", [1]).text
-    own = decode(call("POST", "/join", Hello("other", hotlap.__version__)).content, Welcome).session
+    own = decode(
+        call("POST", "/join", JoinRequest("other", hotlap.__version__)).content, JoinReply
+    ).session
     for method, end in [
         ("POST", "order"),
         ("POST", "source"),

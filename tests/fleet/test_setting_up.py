@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hotlap.common.errors import HotlapError
-from hotlap.fleet.connection import Connection
+from hotlap.fleet.temporal import TemporalConnection
 from hotlap.server.settings import Temporal
 from tests.project import needs
 from tests.server.serving import Server
@@ -47,7 +47,9 @@ def test_a_bad_key_file_is_refused_before_anything_connects(tmp_path, files, wor
             (tmp_path / name).write_bytes(content)
 
     with pytest.raises(HotlapError, match=words):
-        Connection(Temporal("127.0.0.1:1", **{name: str(tmp_path / name) for name in files}))
+        TemporalConnection(
+            Temporal("127.0.0.1:1", **{name: str(tmp_path / name) for name in files})
+        )
 
 
 @needs("systemd-analyze")

@@ -13,10 +13,10 @@ from hotlap.devices.leases.queue import PATIENCE, Capacity, LeaseTicket
 from hotlap.devices.model import Device, DeviceInventory
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
-from hotlap.server.offers import Offer
 from hotlap.server.service import Service
 from hotlap.server.settings import ServerSettings
 from hotlap.store.database import Database
+from hotlap.worker.capacity import WorkerCapacity
 
 RUNNERS = {
     "cpu": Runner(labels=("cpu",), devices=0),
@@ -31,7 +31,9 @@ def worker(name, devices, slots=4, **more):
     found = [Device("cuda", f"{name}-{n}", n) for n in range(devices)]
     room = Capacity(cpus=8, memory=1 << 40)
     runners = tuple(RUNNERS.values())
-    return Offer(name, "Linux", "X64", room, DeviceInventory(found), slots, False, runners, **more)
+    return WorkerCapacity(
+        name, "Linux", "X64", room, DeviceInventory(found), slots, False, runners, **more
+    )
 
 
 class Floor:

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from hotlap.server.statuses import rate_limit_pause
+from hotlap.server.forges.statuses import rate_limit_pause
 from tests.project import needs, wait_for
 from tests.server.gitea import PASSWORD, USER, gitea
 from tests.server.serving import NAME, WEBHOOK_SECRET, Server, traces

@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 import httpx
 import pytest
 
-from hotlap.server.triggers.inbox import Inbox
-from hotlap.server.triggers.marks import Marks
 from hotlap.server.triggers.schedules import fire_due, last_due
 from hotlap.store.database import Database
+from hotlap.store.server.cursors import Cursors
+from hotlap.store.server.deliveries import Inbox
 from hotlap.workflow.model import Schedule
 from hotlap.workflow.parser import parse_workflow
 from tests.project import wait_for
@@ -155,7 +155,7 @@ def test_polling_finds_the_pushes_that_came_while_the_server_was_down(project):
     project.workflow(traces("push", "$GITHUB_REF ${{ github.event.head_commit.message }}"))
     project.commit("Before")
     server = Server(project, repository="poll = 1").start()
-    wait_for(lambda: Marks(Database(project.home), NAME, "ref").all())
+    wait_for(lambda: Cursors(Database(project.home), NAME, "ref").all())
     project.commit("While up")
     assert server.ended(wait_for(lambda: server.get("runs"))[0]["id"])["conclusion"] == "success"
     server.kill()
@@ -176,7 +176,7 @@ def test_a_schedule_that_fell_due_during_an_outage_fires_once(project):
     )
     project.commit()
     server = Server(project).start()
-    marks = Marks(Database(project.home), NAME, "schedule")
+    marks = Cursors(Database(project.home), NAME, "schedule")
     [(name, since)] = wait_for(marks.all).items()
     for _ in range(2):  # The second time, as if the mark itself had been lost.
         server.kill()
@@ -215,7 +215,7 @@ def test_schedules_keep_to_their_time_zone(cron, zone, after, until, due):
 
 def test_a_schedule_fires_at_most_every_five_minutes(tmp_path):
     database = Database(tmp_path)
-    inbox, marks = Inbox(database), Marks(database, NAME, "schedule")
+    inbox, marks = Inbox(database), Cursors(database, NAME, "schedule")
     workflow = parse_workflow(
         textwrap.dedent(traces("{schedule: [{cron: '* * * * *'}]}", "")), "w.yml"
     )

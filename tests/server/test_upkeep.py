@@ -5,11 +5,11 @@ import textwrap
 import pytest
 
 from hotlap.common.errors import HotlapError
-from hotlap.server.mirror import Mirror, Unreachable
-from hotlap.server.triggers.inbox import Inbox
-from hotlap.server.triggers.marks import Marks
 from hotlap.server.triggers.schedules import fire_due
+from hotlap.source.mirror import Mirror, Unreachable
 from hotlap.store.database import Database
+from hotlap.store.server.cursors import Cursors
+from hotlap.store.server.deliveries import Inbox
 from hotlap.workflow.parser import parse_workflow
 from tests.project import job, wait_for
 from tests.server.serving import NAME, Server, pull_request, traces
@@ -101,7 +101,7 @@ def test_polling_survives_a_killed_git_and_follows_an_odd_remote(project):
     words = "$GITHUB_REF ${{ github.event.forced }} ${{ github.event.repository.default_branch }}"
     project.workflow(traces("[push, workflow_dispatch]", words))
     server = Server(project, repository="poll = 600", url="widgets").start()
-    wait_for(lambda: Marks(Database(project.home), NAME, "ref").all())  # It is empty yet.
+    wait_for(lambda: Cursors(Database(project.home), NAME, "ref").all())  # It is empty yet.
 
     def after_a_look(lines):
         listed = server.get("workflows", repository=NAME)
@@ -137,7 +137,7 @@ def test_a_commit_is_missing_only_if_the_remote_answers(project, tmp_path):
 
 def test_schedules_do_not_pile_up_behind_a_remote_that_is_down(tmp_path):
     database = Database(tmp_path)
-    inbox, marks = Inbox(database), Marks(database, NAME, "schedule")
+    inbox, marks = Inbox(database), Cursors(database, NAME, "schedule")
     text = textwrap.dedent(traces("{schedule: [{cron: '0 * * * *'}]}", ""))
     for hour in range(9):
         fire_due(NAME, [parse_workflow(text, "w.yml")], marks, inbox, at(f"2026-01-01 0{hour}:01"))

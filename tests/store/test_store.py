@@ -6,9 +6,9 @@ import pytest
 from hotlap import HotlapError
 from hotlap.store.database import MIGRATIONS, Database
 from hotlap.store.files.logs import JobLog
-from hotlap.store.groups import Groups
+from hotlap.store.groups import ConcurrencyGroups
 from hotlap.store.history import read_run
-from hotlap.store.presence import present
+from hotlap.store.processes import hold_process_lock
 from hotlap.workflow.concurrency import Concurrency
 
 
@@ -54,8 +54,8 @@ def test_a_log_cut_at_any_byte_gives_its_whole_blocks(tmp_path):
     ],
 )
 def test_a_group_queues_as_on_github(tmp_path, concurrency, count, expected):
-    with closing(Database(tmp_path)) as database, present(database) as presence:
-        groups = Groups(database, presence.token, "repository")
+    with closing(Database(tmp_path)) as database, hold_process_lock(database) as presence:
+        groups = ConcurrencyGroups(database, presence.token, "repository")
         tickets = [groups.request(concurrency) for _ in range(count)]
         states = [
             "revoked" if t.revoked else "held" if t.held else "pending" for t in groups.tickets()

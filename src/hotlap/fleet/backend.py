@@ -14,26 +14,26 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 import hotlap
 from hotlap.fleet.backlog import Backlog
-from hotlap.fleet.connection import CALL_TIMEOUT, Connection
 from hotlap.fleet.protocol import check_in_seconds
-from hotlap.fleet.roster import Roster
+from hotlap.fleet.registry import WorkerRegistry
 from hotlap.fleet.routes.attempts import attempt_routes
-from hotlap.fleet.routes.callers import Callers
+from hotlap.fleet.routes.auth import WorkerAuth
 from hotlap.fleet.routes.membership import membership_routes
 from hotlap.fleet.routes.storage import storage_routes
+from hotlap.fleet.temporal import CALL_TIMEOUT, TemporalConnection
 from hotlap.fleet.workflows import (
     ADVANCE,
     SETTLE,
+    AttemptRoute,
     AttemptWorkflow,
     Ending,
-    Placement,
     RunWorkflow,
 )
-from hotlap.server.attempts import Attempt, Refused
-from hotlap.server.engines import Engines
+from hotlap.server.driver import Engines
+from hotlap.server.serve import Tell
 from hotlap.server.service import Backend, Service
-from hotlap.server.serving import Tell
 from hotlap.server.settings import Temporal
+from hotlap.store.server.attempts import Attempt, AttemptOver
 
 # How long a workflow's next task waits for a server process that may be gone.
 _STICKINESS = timedelta(seconds=2)
@@ -45,8 +45,8 @@ def open_fleet(
 ) -> Iterator[tuple[Backend, Sequence[APIRouter]]]:
     temporal = service.settings.temporal
     assert temporal
-    roster = Roster(service, check_in_seconds(temporal))
-    fleet, callers = Fleet(service, roster, temporal), Callers(roster)
+    roster = WorkerRegistry(service, check_in_seconds(temporal))
+    fleet, callers = FleetBackend(service, roster, temporal), WorkerAuth(roster)
     tell(f"Jobs run on workers, through Temporal at {temporal.address}")
     routes = (
         membership_routes(callers, temporal),
@@ -56,12 +56,12 @@ def open_fleet(
     yield fleet, routes
 
 
-class Fleet:
-    def __init__(self, service: Service, roster: Roster, temporal: Temporal) -> None:
+class FleetBackend:
+    def __init__(self, service: Service, roster: WorkerRegistry, temporal: Temporal) -> None:
         self._service = service
         self._roster = roster
         self._temporal = temporal
-        self._connection = Connection(temporal)
+        self._connection = TemporalConnection(temporal)
         self._engines = Engines(service.journal, service.runs)
         self._name = f"hotlap-{service.database.value('SELECT id FROM fleet')}"
         self._to_wake = Backlog(self._connection, self._wake_workflow)
@@ -94,7 +94,7 @@ class Fleet:
     async def settle(self, ending: Ending) -> bool:
         """False if the attempt goes on."""
         attempts = self._service.attempts
-        with contextlib.suppress(Refused):
+        with contextlib.suppress(AttemptOver):
             own = attempts.live(ending.attempt)
             if not self._roster.has_accepted(own.id):
                 attempts.hand_back(own.id)
@@ -145,12 +145,12 @@ class Fleet:
             )
 
     async def _follow_attempt(self, client: Client, attempt: int) -> None:
-        with contextlib.suppress(Refused, WorkflowAlreadyStartedError):
+        with contextlib.suppress(AttemptOver, WorkflowAlreadyStartedError):
             own = self._service.attempts.live(attempt)
             queue = self._roster.task_queue(own.worker)
             await client.start_workflow(
                 AttemptWorkflow.run,
-                Placement(attempt, queue, self._temporal.heartbeat_timeout),
+                AttemptRoute(attempt, queue, self._temporal.heartbeat_timeout),
                 id=f"{self._name}-run-{own.run}-attempt-{attempt}",
                 task_queue=self._name,
                 request_eager_start=True,

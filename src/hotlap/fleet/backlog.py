@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from hotlap.fleet.connection import Connection
+from hotlap.fleet.temporal import TemporalConnection
 
 _SENDERS = 8
 
@@ -15,7 +15,7 @@ class Backlog:
     """Numbers, each sent once however often it was added while it waited."""
 
     def __init__(
-        self, connection: Connection, send: Callable[[Client, int], Awaitable[None]]
+        self, connection: TemporalConnection, send: Callable[[Client, int], Awaitable[None]]
     ) -> None:
         self._connection = connection
         self._send = send

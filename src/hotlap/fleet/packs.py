@@ -7,17 +7,17 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.threads import in_daemon_thread
-from hotlap.fleet.protocol import CHUNK_BYTES, PackWish
-from hotlap.server.mirror import Mirror
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.fleet.protocol import CHUNK_BYTES, PackRequest
 from hotlap.source.git import git_environment
+from hotlap.source.mirror import Mirror
 
 _TIPS = "tips"
 _MAX_TIPS = 1000
 _MAX_PACKS = 50
 
 
-async def pack(mirror: Mirror, wish: PackWish) -> AsyncIterator[bytes]:
+async def pack(mirror: Mirror, wish: PackRequest) -> AsyncIterator[bytes]:
     known = set(await in_daemon_thread(mirror.known, [*wish.wanted, *wish.had]))
     if missing := set(wish.wanted) - known:
         raise HotlapError(f"the server's mirror has no commit {min(missing)[:40]!r}")
@@ -45,13 +45,13 @@ async def _pack_objects(mirror: Mirror, revisions: list[str]) -> AsyncIterator[b
             process.kill()
 
 
-def wish_for(mirror: Mirror, needed: set[str]) -> PackWish:
+def pack_request(mirror: Mirror, needed: set[str]) -> PackRequest:
     """A pack is taken whole or not at all, so a commit that is here has its history here."""
     here = mirror.known(needed)
-    return PackWish(sorted(needed.difference(here)), [*here, *_tips(mirror)])
+    return PackRequest(sorted(needed.difference(here)), [*here, *_tips(mirror)])
 
 
-def take_pack(mirror: Mirror, file: Path, wish: PackWish) -> None:
+def take_pack(mirror: Mirror, file: Path, wish: PackRequest) -> None:
     command = ["git", "--git-dir", str(mirror.folder), "index-pack", "--stdin", "--fix-thin"]
     with file.open("rb") as data:
         done = subprocess.run(

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from hotlap import events
 from hotlap.common.errors import HotlapError
-from hotlap.server.offers import Offer
 from hotlap.server.settings import Temporal
+from hotlap.worker.capacity import WorkerCapacity
 
 PREFIX = "/api/v1/fleet"
 SESSION_HEADER = "Hotlap-Session"
@@ -28,12 +28,12 @@ ReportedEvent: Any = functools.reduce(
 )
 
 
-class Hello(Struct, frozen=True):
+class JoinRequest(Struct, frozen=True):
     name: str
     version: str
 
 
-class Welcome(Struct, frozen=True):
+class JoinReply(Struct, frozen=True):
     session: str
     task_queue: str
     temporal: Temporal  # without the server's own files
@@ -42,19 +42,19 @@ class Welcome(Struct, frozen=True):
 class CheckIn(Struct, frozen=True):
     """The server holds its answer until it has news, or for `check_in_seconds`."""
 
-    offer: Offer
+    offer: WorkerCapacity
     running: list[int]
     stops: dict[int, int]  # as in the last news
 
 
-class News(Struct, frozen=True):
+class CheckInReply(Struct, frozen=True):
     stops: dict[int, int]  # CANCEL or KILL, by attempt
     over: list[int]  # those that it runs, though they no longer count
     # Temporal can lose a task to a poll that has just ended, and would notice only minutes later.
     missed: list[int]
 
 
-class PackWish(Struct, frozen=True):
+class PackRequest(Struct, frozen=True):
     wanted: list[str]
     had: list[str]  # commits, each with its whole history
 

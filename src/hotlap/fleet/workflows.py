@@ -18,7 +18,7 @@ _ON_THE_SERVER = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
-class Placement:
+class AttemptRoute:
     attempt: int
     task_queue: str
     heartbeat_timeout: int
@@ -64,7 +64,7 @@ class AttemptWorkflow:
     """
 
     @workflow.run
-    async def run(self, placement: Placement) -> None:
+    async def run(self, placement: AttemptRoute) -> None:
         is_settled = False
         while not is_settled:
             ending = Ending(placement.attempt, timed_out=await self._times_out(placement))
@@ -72,7 +72,7 @@ class AttemptWorkflow:
                 SETTLE, ending, result_type=bool, start_to_close_timeout=_ON_THE_SERVER
             )
 
-    async def _times_out(self, placement: Placement) -> bool:
+    async def _times_out(self, placement: AttemptRoute) -> bool:
         patience = timedelta(seconds=placement.heartbeat_timeout)
         try:
             await workflow.execute_activity(

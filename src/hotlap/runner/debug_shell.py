@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.threads import in_daemon_thread
+from hotlap.common.tasks import in_daemon_thread
 from hotlap.expressions import CaseSensitive
 from hotlap.runner.actions.script import script_command, write_script
 from hotlap.runner.running_job import RunningJob

@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
-from hotlap.common.threads import in_daemon_thread
+from hotlap.common.tasks import in_daemon_thread
 from hotlap.sandbox.docker import cleanup
 from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 

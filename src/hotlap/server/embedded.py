@@ -11,16 +11,16 @@ from msgspec import structs
 from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.engine.messages import JobEnded
-from hotlap.server.attempts import KILL, Attempt
-from hotlap.server.engines import Engines
+from hotlap.server.driver import Engines
 from hotlap.server.service import Service
-from hotlap.server.station import Station, Stop
+from hotlap.store.server.attempts import KILL, Attempt
+from hotlap.worker.executor import Station, Stop
 
 _log = logging.getLogger(__name__)
 _OFFER_SECONDS = 1
 
 
-class Embedded:
+class EmbeddedBackend:
     def __init__(self, service: Service, station: Station) -> None:
         self._service = service
         self._station = station

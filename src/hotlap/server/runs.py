@@ -10,11 +10,8 @@ from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
-from hotlap.server.attempts import CANCEL, KILL, Attempts
-from hotlap.server.journal import SERVER, Journal
-from hotlap.server.orders import run_secrets
-from hotlap.server.plans import Plan
-from hotlap.server.queue import Queue
+from hotlap.planning.plan import RunPlan
+from hotlap.server.scheduling.job_requests import run_secrets
 from hotlap.server.settings import ServerSettings
 from hotlap.server.turns import Turns
 from hotlap.server.vault import Vault
@@ -22,6 +19,9 @@ from hotlap.source.github_context import run_title
 from hotlap.store.database import Database
 from hotlap.store.recorder import Recorder, create_run
 from hotlap.store.reruns import EarlierResults, create_attempt
+from hotlap.store.server.attempts import CANCEL, KILL, Attempts
+from hotlap.store.server.journal import SERVER, Journal
+from hotlap.store.server.queue import JobQueue
 
 _log = logging.getLogger(__name__)
 _GOING_ATTEMPT = """
@@ -35,14 +35,14 @@ class Runs:
     database: Database
     journal: Journal
     turns: Turns
-    queue: Queue
+    queue: JobQueue
     attempts: Attempts
     vault: Vault
     settings: ServerSettings
     # They hear of each change inside its transaction, so that what they add is never lost.
-    listeners: list[Callable[[Plan, events.RunEvent], None]] = field(default_factory=list)
+    listeners: list[Callable[[RunPlan, events.RunEvent], None]] = field(default_factory=list)
 
-    def begin(self, plan: Plan) -> int:
+    def begin(self, plan: RunPlan) -> int:
         with self.database.transaction():
             identity, path = plan.source.identity, plan.workflow.path
             run, number = create_run(self.database, SERVER, identity, path, plan.github)
@@ -121,7 +121,9 @@ class Runs:
         self.turns.release(run)
         self.journal.close(run)
 
-    def _open(self, run: int, plan: Plan, github: dict[str, str], *, needs_approval: bool) -> None:
+    def _open(
+        self, run: int, plan: RunPlan, github: dict[str, str], *, needs_approval: bool
+    ) -> None:
         plan = structs.replace(plan, contexts=plan.contexts | {"github": plan.github | github})
         self.journal.open(run, plan, needs_approval=needs_approval)
         title = self._masker(plan).text(run_title(plan.workflow, plan.contexts))
@@ -180,7 +182,7 @@ class Runs:
         else:
             self.queue.end(run, messages.JobEnded(job, "failure", reason=f"{by} rejected it"))
 
-    def _masker(self, plan: Plan) -> Masker:
+    def _masker(self, plan: RunPlan) -> Masker:
         return Masker(run_secrets(plan, self.vault).values())
 
     def _emit(self, event: events.RunEvent) -> None:

@@ -9,26 +9,26 @@ from typing import Protocol
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.threads import in_daemon_thread
-from hotlap.server.attempts import Attempt, Attempts
-from hotlap.server.journal import SERVER, Journal
-from hotlap.server.offers import Offer
-from hotlap.server.orders import Orders
-from hotlap.server.plans import Source
-from hotlap.server.queue import Queue
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.planning.plan import RunSource
+from hotlap.server.forges.statuses import StatusReporter
 from hotlap.server.runs import Runs
-from hotlap.server.scheduler import Scheduler
+from hotlap.server.scheduling.job_requests import JobRequests
+from hotlap.server.scheduling.scheduler import Scheduler
+from hotlap.server.scheduling.waiting import Waiting, list_waiting
 from hotlap.server.settings import ServerSettings
-from hotlap.server.statuses import Statuses
-from hotlap.server.triggers.follow_ups import FollowUps
-from hotlap.server.triggers.inbox import Delivery, Inbox
 from hotlap.server.triggers.planner import Planner
-from hotlap.server.triggers.watch import Watch
+from hotlap.server.triggers.repository_watcher import RepositoryWatcher
+from hotlap.server.triggers.workflow_run import WorkflowRunEvents
 from hotlap.server.turns import Turns
 from hotlap.server.vault import WEBHOOK_SECRET, Vault
-from hotlap.server.waiting import Waiting, list_waiting
 from hotlap.store.database import Database
-from hotlap.store.presence import request_cancellation
+from hotlap.store.processes import request_cancellation
+from hotlap.store.server.attempts import Attempt, Attempts
+from hotlap.store.server.deliveries import Delivery, Inbox
+from hotlap.store.server.journal import SERVER, Journal
+from hotlap.store.server.queue import JobQueue
+from hotlap.worker.capacity import WorkerCapacity
 from hotlap.worker.state import tidy
 from hotlap.workflow.model import Workflow
 
@@ -52,7 +52,7 @@ class Backend(Protocol):
 
 
 class WorkerState(Struct, frozen=True):
-    offer: Offer
+    offer: WorkerCapacity
     attempts: list[Attempt]
     reserved: list[str]  # the keys of the devices that those hold
 
@@ -66,19 +66,22 @@ class Service:
         self.inbox = Inbox(database)
         self.journal = Journal(database)
         self.turns = Turns(database, self.journal)
-        self.queue = Queue(database, self.journal, settings)
+        self.queue = JobQueue(database, self.journal, settings)
         self.attempts = Attempts(database, self.queue, settings.attempts)
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
-        self.orders = Orders(database, self.journal, self.vault, settings, self._refs_of)
+        self.orders = JobRequests(database, self.journal, self.vault, settings, self._refs_of)
         self.runs = Runs(
             database, self.journal, self.turns, self.queue, self.attempts, self.vault, settings
         )
         self.watches = {
-            one.name: Watch(Planner(one, settings.home), self.inbox, self.runs)
+            one.name: RepositoryWatcher(Planner(one, settings.home), self.inbox, self.runs)
             for one in settings.repositories
         }
-        self._statuses = Statuses(database, settings, self.vault)
-        self.runs.listeners += [self._statuses, FollowUps(self.inbox, self.journal, settings.url)]
+        self._statuses = StatusReporter(database, settings, self.vault)
+        self.runs.listeners += [
+            self._statuses,
+            WorkflowRunEvents(self.inbox, self.journal, settings.url),
+        ]
         self._let_go_of_removed()
 
     def troubles(self) -> dict[str, str]:
@@ -164,7 +167,7 @@ class Service:
         """Runs and jobs that have not started, oldest first, each with the reason."""
         return list_waiting(self.database, self.scheduler, self.attempts, run)
 
-    def _deafness(self, watch: Watch) -> str:
+    def _deafness(self, watch: RepositoryWatcher) -> str:
         repository = watch.planner.repository
         names = {one.name for one in self.vault.names(repository.name) if not one.environment}
         if repository.poll or WEBHOOK_SECRET in names:
@@ -185,10 +188,10 @@ class Service:
             self.inbox.settle_all_but(self.watches, reason)
             self._statuses.drop_unwanted()
 
-    def _watch(self, repository: str) -> Watch:
+    def _watch(self, repository: str) -> RepositoryWatcher:
         return self.watches[self.settings.repository(repository).name]
 
-    def _refs_of(self, source: Source) -> Mapping[str, str]:
+    def _refs_of(self, source: RunSource) -> Mapping[str, str]:
         watch = self.watches.get(source.name)
         is_mirrored = watch and watch.planner.repository.identity == source.identity
         return (watch.planner.mirror.refs if watch and is_mirrored else {}) | source.more_refs

@@ -1,8 +1,8 @@
 """Concurrency groups across the server's runs. Unlike a local run's, they outlast a restart."""
 
 from hotlap.engine import messages
-from hotlap.server.journal import Journal
 from hotlap.store.database import Database
+from hotlap.store.server.journal import Journal
 from hotlap.workflow.concurrency import Concurrency
 
 

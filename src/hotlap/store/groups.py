@@ -4,18 +4,18 @@ import hashlib
 from typing import NamedTuple
 
 from hotlap.store.database import Database
-from hotlap.store.presence import ring
+from hotlap.store.processes import wake_process
 from hotlap.workflow.concurrency import Concurrency
 
 
-class Ticket(NamedTuple):
+class GroupTicket(NamedTuple):
     id: int
     held: bool
     revoked: bool
     holder: str | None  # the process that holds the group now
 
 
-class Groups:
+class ConcurrencyGroups:
     """After any change, every process with a ticket in that group is woken to look."""
 
     def __init__(self, database: Database, process: str, identity: str) -> None:
@@ -46,14 +46,14 @@ class Groups:
             granted = self._grant()
         self._wake(name, *granted)
 
-    def tickets(self) -> list[Ticket]:
+    def tickets(self) -> list[GroupTicket]:
         """This process's own, after handing on any group whose holder has ended."""
         self._wake(*self._grant())
         query = (
             "SELECT id, held, revoked, (SELECT process FROM tickets WHERE name = own.name AND held)"
             " FROM tickets AS own WHERE process = ? ORDER BY id"
         )
-        return [Ticket(*row) for row in self._database.rows(query, self._process)]
+        return [GroupTicket(*row) for row in self._database.rows(query, self._process)]
 
     def _grant(self) -> list[str]:
         granted = self._database.rows(
@@ -65,4 +65,4 @@ class Groups:
     def _wake(self, *names: str) -> None:
         query = "SELECT process FROM tickets WHERE name = ?"
         for process in {row[0] for name in names for row in self._database.rows(query, name)}:
-            ring(self._database.home, process)
+            wake_process(self._database.home, process)

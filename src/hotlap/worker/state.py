@@ -9,7 +9,7 @@ from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
 from hotlap.store.files.layout import dropped_folder
 from hotlap.store.history import find_run
-from hotlap.store.presence import clear_ended
+from hotlap.store.processes import clear_ended
 from hotlap.store.retention import CleanupTotals, collect
 
 

@@ -14,7 +14,7 @@ from hotlap.common.formatting import counted
 from hotlap.config import load_settings
 from hotlap.diagnosis.failed_jobs import diagnose
 from hotlap.diagnosis.model import Cause, Changes, Diagnosis, SourceChange
-from hotlap.local.recipe import started_in
+from hotlap.local.saved_run import started_in
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
 from hotlap.store.records import RunRecord

@@ -5,17 +5,17 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 
-from hotlap.common.threads import in_daemon_thread
+from hotlap.common.tasks import in_daemon_thread
 from hotlap.engine.messages import JobEnded
 from hotlap.fleet.packs import pack
-from hotlap.fleet.protocol import PackWish, ReportedEvent
-from hotlap.fleet.routes.callers import Callers, Number, message, reply, worker_router
-from hotlap.server.attempts import Attempt
-from hotlap.server.mirror import Mirror
+from hotlap.fleet.protocol import PackRequest, ReportedEvent
+from hotlap.fleet.routes.auth import Number, WorkerAuth, message, reply, worker_router
 from hotlap.server.service import Service
+from hotlap.source.mirror import Mirror
+from hotlap.store.server.attempts import Attempt
 
 
-def attempt_routes(callers: Callers, service: Service) -> APIRouter:
+def attempt_routes(callers: WorkerAuth, service: Service) -> APIRouter:
     router = worker_router("/attempts/{attempt}", body_limit=64 << 20)
     its_own = Depends(callers.attempt)
 
@@ -27,7 +27,7 @@ def attempt_routes(callers: Callers, service: Service) -> APIRouter:
     @router.post("/source")
     async def fetch_source(request: Request, own: Annotated[Attempt, its_own]) -> Response:
         folder = service.journal.plan(own.run).source.mirror(service.settings.home)
-        wish: PackWish = await message(request, PackWish)
+        wish: PackRequest = await message(request, PackRequest)
         return StreamingResponse(await pack(await in_daemon_thread(Mirror, folder), wish))
 
     @router.put("/events/{batch}")

@@ -8,14 +8,14 @@ from msgspec import structs
 
 import hotlap
 from hotlap.common.errors import HotlapError
-from hotlap.fleet.protocol import CheckIn, Hello, Welcome
-from hotlap.fleet.roster import Member
-from hotlap.fleet.routes.callers import Callers, message, reply, worker_router
+from hotlap.fleet.protocol import CheckIn, JoinReply, JoinRequest
+from hotlap.fleet.registry import WorkerSession
+from hotlap.fleet.routes.auth import WorkerAuth, message, reply, worker_router
 from hotlap.server.settings import Temporal
 from hotlap.server.web.access import worker
 
 
-def membership_routes(callers: Callers, temporal: Temporal) -> APIRouter:
+def membership_routes(callers: WorkerAuth, temporal: Temporal) -> APIRouter:
     router, roster = worker_router("", body_limit=1 << 20), callers.roster
     files = ("ca_file", "cert_file", "key_file", "api_key_file")
     uses_tls = temporal.tls or any(getattr(temporal, name) for name in files)
@@ -23,16 +23,16 @@ def membership_routes(callers: Callers, temporal: Temporal) -> APIRouter:
 
     @router.post("/join")
     async def join(request: Request, token: Annotated[str, Depends(worker)]) -> Response:
-        hello: Hello = await message(request, Hello)
+        hello: JoinRequest = await message(request, JoinRequest)
         if hello.version != hotlap.__version__:
             versions = f"the server has Hotlap {hotlap.__version__}, not {hello.version[:40]!r}"
             raise HotlapError(f"{versions}; install the same on this worker")
         member = roster.join(hello.name, token)
-        return reply(Welcome(member.session, roster.task_queue(member.name), for_workers))
+        return reply(JoinReply(member.session, roster.task_queue(member.name), for_workers))
 
     @router.post("/check-in")
     async def check_in(
-        request: Request, member: Annotated[Member, Depends(callers.member)]
+        request: Request, member: Annotated[WorkerSession, Depends(callers.member)]
     ) -> Response:
         news = asyncio.create_task(roster.check_in(member, await message(request, CheckIn)))
         hang_up = asyncio.ensure_future(request.receive())
@@ -46,7 +46,7 @@ def membership_routes(callers: Callers, temporal: Temporal) -> APIRouter:
         return Response(status_code=503) if is_unanswered else reply(news.result())
 
     @router.post("/leave")
-    async def leave(member: Annotated[Member, Depends(callers.member)]) -> Response:
+    async def leave(member: Annotated[WorkerSession, Depends(callers.member)]) -> Response:
         roster.dismiss(member.name, f"the worker {member.name} was stopped")
         return reply(None)
 

@@ -8,12 +8,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from hotlap.fleet.protocol import CacheQuery
-from hotlap.fleet.routes.callers import Callers, message, reply, worker_router
-from hotlap.fleet.routes.depot import Depot, open_depot
+from hotlap.fleet.routes.attempt_storage import AttemptStorage, open_attempt_storage
+from hotlap.fleet.routes.auth import WorkerAuth, message, reply, worker_router
 from hotlap.runner.storage import MAX_RETENTION_DAYS
-from hotlap.server.attempts import Attempt
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit
+from hotlap.store.server.attempts import Attempt
 from hotlap.worker.reports import KINDS
 
 _TAKES_FILE = [Depends(BodyLimit(100 << 30))]
@@ -22,50 +22,60 @@ Run = Annotated[int, Query(ge=0, lt=1 << 63)]  # 0 is the attempt's own
 Days = Annotated[float, Query(ge=0, le=MAX_RETENTION_DAYS)]
 
 
-def storage_routes(callers: Callers, service: Service, scratch: Path) -> APIRouter:
+def storage_routes(callers: WorkerAuth, service: Service, scratch: Path) -> APIRouter:
     router = worker_router("/attempts/{attempt}", body_limit=1 << 20)
 
-    async def depot_for(own: Annotated[Attempt, Depends(callers.attempt)]) -> AsyncIterator[Depot]:
-        with open_depot(service, own, scratch / uuid.uuid4().hex) as depot:
+    async def depot_for(
+        own: Annotated[Attempt, Depends(callers.attempt)],
+    ) -> AsyncIterator[AttemptStorage]:
+        with open_attempt_storage(service, own, scratch / uuid.uuid4().hex) as depot:
             yield depot
 
     its_own = Depends(depot_for)
 
     @router.post("/caches/find")
-    async def find_cache(request: Request, depot: Annotated[Depot, its_own]) -> Response:
+    async def find_cache(request: Request, depot: Annotated[AttemptStorage, its_own]) -> Response:
         return await depot.find_cache(await message(request, CacheQuery))
 
     @router.put("/caches", dependencies=_TAKES_FILE)
     async def add_cache(
-        request: Request, depot: Annotated[Depot, its_own], version: str, key: str
+        request: Request, depot: Annotated[AttemptStorage, its_own], version: str, key: str
     ) -> Response:
         return reply(await depot.add_cache(request, version, key))
 
     @router.get("/artifacts")
-    async def list_artifacts(depot: Annotated[Depot, its_own], run: Run) -> Response:
+    async def list_artifacts(depot: Annotated[AttemptStorage, its_own], run: Run) -> Response:
         return reply(await depot.storage.artifacts(run))
 
     @router.get("/artifacts/{number}")
-    async def fetch_artifact(depot: Annotated[Depot, its_own], number: int, run: Run) -> Response:
+    async def fetch_artifact(
+        depot: Annotated[AttemptStorage, its_own], number: int, run: Run
+    ) -> Response:
         return await depot.fetch_artifact(number, run)
 
     @router.put("/artifacts", dependencies=_TAKES_FILE)
     async def add_artifact(
-        request: Request, depot: Annotated[Depot, its_own], name: str, zipped: bool, days: Days
+        request: Request,
+        depot: Annotated[AttemptStorage, its_own],
+        name: str,
+        zipped: bool,
+        days: Days,
     ) -> Response:
         return reply(await depot.add_artifact(request, name, zipped, days))
 
     @router.delete("/artifacts/{number}")
-    async def delete_artifact(depot: Annotated[Depot, its_own], number: int) -> Response:
+    async def delete_artifact(depot: Annotated[AttemptStorage, its_own], number: int) -> Response:
         await depot.delete_artifact(number)
         return reply(None)
 
     @router.get("/inputs")
-    async def fetch_inputs(depot: Annotated[Depot, its_own]) -> Response:
+    async def fetch_inputs(depot: Annotated[AttemptStorage, its_own]) -> Response:
         return reply(await depot.inputs())
 
     @router.put("/reports/{kind}", dependencies=_TAKES_REPORT)
-    async def add_report(request: Request, depot: Annotated[Depot, its_own], kind: str) -> Response:
+    async def add_report(
+        request: Request, depot: Annotated[AttemptStorage, its_own], kind: str
+    ) -> Response:
         await depot.add_report(request, kind)
         return reply(None)
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Interrupted, unless
 from hotlap.engine.messages import JobEnded
-from hotlap.fleet.worker.link import Dismissed, Link, Server
-from hotlap.fleet.worker.outbox import Outbox
-from hotlap.fleet.worker.racing import Interrupted, unless
-from hotlap.fleet.worker.sources import Sources
+from hotlap.fleet.worker.link import Dismissed, ServerConnection, ServerLink
+from hotlap.fleet.worker.mirrors import MirrorUpdater
 from hotlap.fleet.worker.storage import RemoteStorage
-from hotlap.server.attempts import Refused
-from hotlap.server.plans import Order
-from hotlap.server.station import Station, Stop
+from hotlap.planning.plan import JobRequest
+from hotlap.store.server.attempts import AttemptOver
+from hotlap.worker.executor import Station, Stop
+from hotlap.worker.outbox import Outbox
 
 _log = logging.getLogger(__name__)
 
@@ -25,17 +25,17 @@ _log = logging.getLogger(__name__)
 class Workplace:
     name: str
     station: Station
-    sources: Sources
+    sources: MirrorUpdater
     scratch: Path
     tell: Callable[[str], None]
 
 
 class Assignment:
-    def __init__(self, attempt: int, server: Server) -> None:
+    def __init__(self, attempt: int, server: ServerConnection) -> None:
         self.stop = Stop()
         self._title = f"Attempt {attempt}"
         self._has_order = self._is_ending = False
-        self._link = Link(server, f"/attempts/{attempt}", on_cut=lambda: self.stop(kill=True))
+        self._link = ServerLink(server, f"/attempts/{attempt}", on_cut=lambda: self.stop(kill=True))
 
     @property
     def is_running(self) -> bool:
@@ -51,7 +51,7 @@ class Assignment:
             self._is_ending = True
             await self._link.call("PUT", "/result", ended)
             place.tell(f"{self._title}: {ended.conclusion}")
-        except (Refused, Dismissed):
+        except (AttemptOver, Dismissed):
             if self._has_order:
                 place.tell(f"{self._title}: dropped, since its result would no longer count")
         except HotlapError as error:
@@ -60,7 +60,7 @@ class Assignment:
     async def _result(self, place: Workplace) -> JobEnded:
         """The server knows the job's number."""
         try:
-            order: Order = await self._link.call("POST", "/order", None, Order)
+            order: JobRequest = await self._link.call("POST", "/order", None, JobRequest)
             self._title, self._has_order = f"Run {order.run}, job {order.spec.number}", True
             place.tell(f"{self._title}: started")
             await unless(self.stop.asked, place.sources.fetch(order, self._link))
@@ -68,7 +68,7 @@ class Assignment:
                 return await self._run(order, place.station, Outbox(self._link, spool))
         except Interrupted:
             return JobEnded(0, "cancelled")
-        except (Refused, Dismissed):
+        except (AttemptOver, Dismissed):
             raise
         except (HotlapError, OSError) as error:
             return JobEnded(0, "failure", reason=str(error))
@@ -76,7 +76,7 @@ class Assignment:
             _log.exception("%s cannot go on", self._title)
             return JobEnded(0, "failure", reason="it met a bug in Hotlap")
 
-    async def _run(self, order: Order, station: Station, outbox: Outbox) -> JobEnded:
+    async def _run(self, order: JobRequest, station: Station, outbox: Outbox) -> JobEnded:
         """The result comes after the last event. A job whose log cannot be kept is killed."""
         sending = asyncio.create_task(outbox.send())
         sending.add_done_callback(lambda _: self.stop(kill=True))

@@ -12,9 +12,9 @@ import httpx
 import msgspec
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Interrupted, unless
 from hotlap.fleet import protocol
-from hotlap.fleet.worker.racing import Interrupted, unless
-from hotlap.server.attempts import Refused
+from hotlap.store.server.attempts import AttemptOver
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Dismissed(HotlapError):
     """The server will have nothing more to do with this process."""
 
 
-class Server:
+class ServerConnection:
     """The connections, and what is known of the server's health."""
 
     def __init__(self, url: str, token: str) -> None:
@@ -52,11 +52,11 @@ class Server:
         self._is_away = bool(trouble)
 
 
-class Link:
+class ServerLink:
     """Calls under one path. Once it is cut, those in flight and all later ones are refused."""
 
     def __init__(
-        self, server: Server, path: str = "", on_cut: Callable[[], None] = lambda: None
+        self, server: ServerConnection, path: str = "", on_cut: Callable[[], None] = lambda: None
     ) -> None:
         self.is_cut = asyncio.Event()
         self._on_cut = on_cut
@@ -125,7 +125,7 @@ class Link:
         try:
             return await unless(self.is_cut, self._repeat(once))
         except Interrupted:
-            raise Refused("the attempt is over") from None
+            raise AttemptOver("the attempt is over") from None
 
     async def _repeat(self, once: Callable[[], Awaitable[T]]) -> T:
         pause, faults = _FIRST_PAUSE, 0
@@ -148,7 +148,7 @@ class Link:
         status, detail = answer.status_code, _detail(answer)
         if status == protocol.OVER:
             self.cut()
-            raise Refused(detail)
+            raise AttemptOver(detail)
         if status in (401, 403, protocol.REPLACED):
             raise Dismissed(f"{self._server.url} refuses this worker: {detail}")
         if status == 404 and protocol.SESSION_HEADER not in answer.request.headers:

@@ -9,13 +9,13 @@ from urllib.parse import unquote
 
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
-from hotlap.fleet.worker.link import Link
+from hotlap.fleet.worker.link import ServerLink
 from hotlap.sandbox.inside.tasks.globs import digest_of
 from hotlap.worker.reports import KINDS, collect_reports
 
 
 class RemoteStorage:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ServerLink) -> None:
         self._link = link
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:

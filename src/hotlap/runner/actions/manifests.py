@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import in_daemon_thread
 from hotlap.common.text import read_text
-from hotlap.common.threads import in_daemon_thread
 from hotlap.runner.running_job import Frame, RunningJob
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.source.remotes import export_commit

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from hotlap.engine.selection import Selection
-from hotlap.server.plans import Options, Source
+from hotlap.planning.plan import JobOptions, RunSource
 from hotlap.store.records import RunRecord
 from hotlap.workflow.model import Workflow
 
@@ -14,23 +14,23 @@ IDENTITY_SUFFIX = "#remote"
 
 
 class Submission(Struct, frozen=True):
-    source: Source
+    source: RunSource
     workflows: list[tuple[Workflow, dict[str, Any]]]  # each with its contexts
     selection: Selection
-    options: Options
+    options: JobOptions
     secrets: dict[str, str]
 
 
-class Position(Struct, frozen=True):
+class LogPosition(Struct, frozen=True):
     """How much of a job's log has been read. A new attempt starts at another time, and anew."""
 
     started: float
     offset: int = 0
 
 
-class Progress(Struct, frozen=True):
+class RunProgress(Struct, frozen=True):
     run: RunRecord
     output: dict[int, list[tuple[int, bytes]]]  # by job: blocks, each with its step
-    positions: dict[int, Position]
+    positions: dict[int, LogPosition]
     unread: list[int]  # the jobs that have more output
     waits: list[tuple[int | None, str]]

@@ -10,15 +10,15 @@ from fastapi import APIRouter, Depends, Request, Response
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.threads import in_daemon_thread
-from hotlap.server.mirror import Mirror
-from hotlap.server.orders import SENT_SECRETS
-from hotlap.server.plans import Plan, Source
-from hotlap.server.remote.messages import IDENTITY_SUFFIX, Position, Progress, Submission
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.server.remote.messages import IDENTITY_SUFFIX, LogPosition, RunProgress, Submission
+from hotlap.server.scheduling.job_requests import SENT_SECRETS
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit, admin, reader
 from hotlap.source.change import is_valid_ref
 from hotlap.source.git import GitError, git_environment
+from hotlap.source.mirror import Mirror
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.history import find_run, read_run
@@ -57,7 +57,7 @@ def remote_routes(service: Service) -> APIRouter:
 
     @router.post("/runs/{run}/progress", dependencies=[Depends(reader)])
     async def tell_progress(run: int, request: Request) -> Response:
-        positions = _decoded(await request.body(), dict[int, Position])
+        positions = _decoded(await request.body(), dict[int, LogPosition])
         progress = _progress(service, find_run(service.database, str(run), ""), positions)
         return Response(msgspec.msgpack.encode(progress), media_type="application/vnd.msgpack")
 
@@ -95,7 +95,7 @@ async def _index(mirror: Mirror, pack: AsyncIterator[bytes]) -> None:
         raise HotlapError(f"git refused the objects: {complaint.decode(errors='replace').strip()}")
 
 
-def _keep(mirror: Mirror, source: Source) -> None:
+def _keep(mirror: Mirror, source: RunSource) -> None:
     tips = {source.sha, *source.more_refs.values()}
     if not all(map(is_valid_ref, (*source.pushed, *source.more_refs, source.name))):
         raise HotlapError("the run names a ref or a repository that is not valid")
@@ -108,10 +108,10 @@ def _keep(mirror: Mirror, source: Source) -> None:
     mirror.git("update-ref", f"{_KEPT}/{source.sha}", source.sha)
 
 
-def _plans(service: Service, submission: Submission) -> list[Plan]:
+def _plans(service: Service, submission: Submission) -> list[RunPlan]:
     source = submission.source
     return [
-        Plan(
+        RunPlan(
             source=structs.replace(source, identity=source.identity + IDENTITY_SUFFIX),
             workflow=workflow,
             contexts=contexts,
@@ -126,9 +126,11 @@ def _plans(service: Service, submission: Submission) -> list[Plan]:
     ]
 
 
-def _progress(service: Service, run: int, known: dict[int, Position]) -> Progress:
+def _progress(service: Service, run: int, known: dict[int, LogPosition]) -> RunProgress:
     record, room = read_run(service.database, run), _BYTES_PER_ANSWER
-    progress = Progress(record, {}, {}, [], [(one.job, one.reason) for one in service.waiting(run)])
+    progress = RunProgress(
+        record, {}, {}, [], [(one.job, one.reason) for one in service.waiting(run)]
+    )
     for job in record.jobs:
         if job.started is None:
             continue
@@ -141,5 +143,5 @@ def _progress(service: Service, run: int, known: dict[int, Position]) -> Progres
                 break
             blocks.append((step, data))
             offset, room = end, room - len(data)
-        progress.positions[job.number] = Position(job.started, offset)
+        progress.positions[job.number] = LogPosition(job.started, offset)
     return progress

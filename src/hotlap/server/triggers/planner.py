@@ -10,23 +10,23 @@ from msgspec import structs
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problems, suggest
 from hotlap.expressions import Scope, lookup, to_text
-from hotlap.server.commit_tree import CommitTree
-from hotlap.server.mirror import Mirror, clear_locks
-from hotlap.server.plans import Plan, Source
+from hotlap.planning.commit_tree import CommitTree
+from hotlap.planning.plan import RunPlan, RunSource
 from hotlap.server.settings import Repository
-from hotlap.server.triggers.inbox import Delivery
-from hotlap.server.triggers.occasions import (
+from hotlap.server.triggers.trigger_events import (
+    EventResolver,
     NothingToRun,
-    Occasion,
-    Occasions,
+    TriggerEvent,
     runs_on_default_branch,
 )
-from hotlap.server.triggers.shelf import Shelf
+from hotlap.server.triggers.workflow_loader import WorkflowLoader
 from hotlap.source.change import Change
 from hotlap.source.github_context import github_context, occurrence, text_at
+from hotlap.source.mirror import Mirror, clear_locks
 from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Remotes
 from hotlap.store.files.layout import mirror_folder
+from hotlap.store.server.deliveries import Delivery
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger, Workflow
 from hotlap.workflow.selection import objection
@@ -39,8 +39,8 @@ _DEPENDABOT_EVENTS = {"push", "create", "deployment", "deployment_status", "pull
 
 
 @dataclass
-class Verdict:
-    plans: list[Plan] = field(default_factory=list)
+class PlannedRuns:
+    plans: list[RunPlan] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)
 
 
@@ -50,7 +50,7 @@ class Planner:
         folder = mirror_folder(home, repository.identity)
         clear_locks(folder)
         self.mirror = Mirror(folder, repository.url)
-        self.shelf = Shelf(self.mirror, repository.workflows)
+        self.shelf = WorkflowLoader(self.mirror, repository.workflows)
         self._home = home
 
     def refresh(self, token: str) -> None:
@@ -61,18 +61,18 @@ class Planner:
         found = self.shelf.workflows(self.mirror.default_tip).values()
         return [one for one in found if isinstance(one, Workflow)]
 
-    def plan(self, delivery: Delivery, token: str) -> Verdict:
+    def plan(self, delivery: Delivery, token: str) -> PlannedRuns:
         if branch := text_at(delivery.payload, "repository", "default_branch"):
             self.mirror.set_default_branch(branch)
-        verdict = Verdict()
+        verdict = PlannedRuns()
         if runs_on_default_branch(delivery.event) and not any(
             delivery.event in workflow.triggers for workflow in self.default_workflows()
         ):
             return verdict  # A busy repository sends thousands of these, and each would fetch.
         try:
-            for occasion in Occasions(self.mirror, token).of(delivery):
+            for occasion in EventResolver(self.mirror, token).of(delivery):
                 for found in self._weigh(occasion, delivery):
-                    if isinstance(found, Plan):
+                    if isinstance(found, RunPlan):
                         verdict.plans.append(found)
                     else:
                         verdict.objections.append(found)
@@ -80,7 +80,7 @@ class Planner:
             verdict.objections.append(str(reason))
         return verdict
 
-    def _weigh(self, occasion: Occasion, delivery: Delivery) -> Iterator[Plan | str]:
+    def _weigh(self, occasion: TriggerEvent, delivery: Delivery) -> Iterator[RunPlan | str]:
         source = self._source(occasion)
         tree = CommitTree(source, self.mirror.folder, self.mirror.refs)
         change = Change(tree, occasion.event, occasion.sha, self.mirror.folder, occasion.ref)
@@ -89,7 +89,7 @@ class Planner:
             occurrence(change, payload), changed_files=cache(occasion.changed_files)
         )
         for path, workflow in self._candidates(occasion, delivery.only).items():
-            plan = Plan(
+            plan = RunPlan(
                 source=source,
                 workflow=workflow
                 if isinstance(workflow, Workflow)
@@ -112,7 +112,7 @@ class Planner:
             else:
                 yield self._filled(self._with_calls(plan), change, payload)
 
-    def _candidates(self, occasion: Occasion, only: str) -> dict[str, Workflow | InvalidInput]:
+    def _candidates(self, occasion: TriggerEvent, only: str) -> dict[str, Workflow | InvalidInput]:
         workflows = self.shelf.workflows(occasion.sha)
         if not only:
             return workflows
@@ -121,10 +121,10 @@ class Planner:
             raise NothingToRun(f'{occasion.ref} has no workflow "{only}"{suggest(only, names)}')
         return {path: workflows[path]}
 
-    def _source(self, occasion: Occasion) -> Source:
+    def _source(self, occasion: TriggerEvent) -> RunSource:
         repository, mirror = self.repository, self.mirror
         pull = f"refs/pull/{text_at(occasion.payload, 'pull_request', 'number')}/head"
-        return Source(
+        return RunSource(
             identity=repository.identity,
             name=repository.name,
             server_url=repository.server_url,
@@ -134,7 +134,7 @@ class Planner:
             more_refs={pull: occasion.head} if occasion.head else {},
         )
 
-    def _with_calls(self, plan: Plan) -> Plan:
+    def _with_calls(self, plan: RunPlan) -> RunPlan:
         remotes = Remotes(self._home, self.repository.server_url, offline=False)
         try:
             whole = self.shelf.resolved(plan.workflow, plan.source.sha, remotes.load_workflow)
@@ -142,7 +142,7 @@ class Planner:
             return structs.replace(plan, mistakes=str(error))
         return structs.replace(plan, workflow=whole)
 
-    def _filled(self, plan: Plan, change: Change, payload: Payload) -> Plan:
+    def _filled(self, plan: RunPlan, change: Change, payload: Payload) -> RunPlan:
         """With its contexts."""
         github = github_context(change, dict(payload), plan.workflow, None)
         github["api_url"] = self.repository.api_url or github["api_url"]
@@ -154,14 +154,14 @@ class Planner:
         return structs.replace(plan, contexts=contexts)
 
 
-def _secret_source(plan: Plan, github: dict[str, Any]) -> str:
+def _secret_source(plan: RunPlan, github: dict[str, Any]) -> str:
     if plan.trust == "fork":
         return "None"
     is_update = github["actor"] == "dependabot[bot]" and github["event_name"] in _DEPENDABOT_EVENTS
     return "Dependabot" if is_update else "Actions"
 
 
-def _completed(occasion: Occasion, change: Change) -> Payload:
+def _completed(occasion: TriggerEvent, change: Change) -> Payload:
     """The server's own deliveries hold only what git cannot tell."""
     payload = occasion.payload
     if "repository" not in payload:

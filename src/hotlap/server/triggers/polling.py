@@ -3,14 +3,14 @@
 import time
 from collections.abc import Mapping
 
-from hotlap.server.triggers.inbox import Delivery, Inbox
-from hotlap.server.triggers.marks import Marks
 from hotlap.source.change import NO_COMMIT, short_name
+from hotlap.store.server.cursors import Cursors
+from hotlap.store.server.deliveries import Delivery, Inbox
 
 _HAS_LOOKED = "HEAD"
 
 
-def deliver_pushes(repository: str, refs: Mapping[str, str], marks: Marks, inbox: Inbox) -> None:
+def deliver_pushes(repository: str, refs: Mapping[str, str], marks: Cursors, inbox: Inbox) -> None:
     """To be called inside a transaction. What is there at the first look starts nothing."""
     known = marks.all()
     is_first = known.pop(_HAS_LOOKED, None) is None

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
-from hotlap.server.triggers.inbox import Delivery, Inbox
-from hotlap.server.triggers.marks import Marks
+from hotlap.store.server.cursors import Cursors
+from hotlap.store.server.deliveries import Delivery, Inbox
 from hotlap.workflow.model import Schedule, Workflow
 
 _LEAST_INTERVAL = timedelta(minutes=5)  # GitHub's
@@ -15,7 +15,7 @@ _LONGEST_OUTAGE = timedelta(days=31)
 
 
 def fire_due(
-    repository: str, workflows: Iterable[Workflow], marks: Marks, inbox: Inbox, now: datetime
+    repository: str, workflows: Iterable[Workflow], marks: Cursors, inbox: Inbox, now: datetime
 ) -> None:
     """To be called inside a transaction. A mark is the time after which a schedule is next due."""
     if inbox.is_pending(repository, "schedule"):  # The remote is down, and they must not pile up.

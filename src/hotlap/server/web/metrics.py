@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from hotlap import events
-from hotlap.server.plans import Plan
+from hotlap.planning.plan import RunPlan
 from hotlap.server.service import Service
 from hotlap.server.web.access import public, reader
 from hotlap.server.web.views.workers import describe_workers
@@ -50,7 +50,7 @@ class _Conclusions:
         self._runs = Counter("hotlap_runs", "Runs that have ended", labels, registry=registry)
         self._jobs = Counter("hotlap_jobs", "Jobs that have ended", labels, registry=registry)
 
-    def __call__(self, plan: Plan, event: events.RunEvent) -> None:
+    def __call__(self, plan: RunPlan, event: events.RunEvent) -> None:
         if isinstance(event, events.RunFinished):
             self._runs.labels(plan.source.name, event.conclusion).inc()
         elif isinstance(event, events.JobFinished):

@@ -45,7 +45,7 @@ def command(
     """Report devices, drivers, compilers and ML frameworks, and what does not fit together."""
     earlier = []
     if diff is not None:
-        from hotlap.local.reports import earlier_reports
+        from hotlap.local.environment_reports import earlier_reports
 
         earlier = earlier_reports(diff, job, os.environ)
     elif job:

@@ -7,7 +7,7 @@ import click
 from hotlap.cli.options import size_option
 from hotlap.common.ansi import plain
 from hotlap.config import Runner, parse_kind
-from hotlap.local.leasing import run_leased
+from hotlap.local.lease import run_leased
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -5,8 +5,8 @@ import click
 from hotlap.cli.commands.workflows.run import report
 from hotlap.cli.options import json_option, pause_option, secret_option, verbose_option
 from hotlap.cli.output.progress import on_screen
-from hotlap.local.rerunning import rerun
-from hotlap.local.session import Extent
+from hotlap.local.driver.session import Extent
+from hotlap.local.rerun import rerun
 
 
 @click.command()

@@ -9,7 +9,7 @@ from hotlap.cli.options import secret_option
 from hotlap.cli.output.progress import at_keyboard, shell_hint
 from hotlap.cli.output.text import readable
 from hotlap.common.ansi import plain
-from hotlap.local.visiting import visit
+from hotlap.local.debug_shell import open_debug_shell
 
 
 @click.command()
@@ -30,7 +30,7 @@ def command(run: str, job: str | None, script: str | None, secrets: dict[str, st
         else:
             _tell(event)
 
-    return visit(run, job, script, secrets, at_keyboard(show))
+    return open_debug_shell(run, job, script, secrets, at_keyboard(show))
 
 
 def _tell(event: events.RunEvent) -> None:

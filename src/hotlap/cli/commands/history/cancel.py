@@ -3,7 +3,7 @@
 import click
 
 from hotlap.common.errors import HotlapError
-from hotlap.store.presence import request_cancellation
+from hotlap.store.processes import request_cancellation
 from hotlap.worker.state import open_state, resolve_run
 
 

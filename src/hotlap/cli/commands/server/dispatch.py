@@ -6,7 +6,7 @@ import click
 
 from hotlap.cli.options import json_option, server_option
 from hotlap.cli.output.text import print_json
-from hotlap.server.client import Client
+from hotlap.client.api import ApiClient
 from hotlap.source.working_tree import WorkingTree
 
 
@@ -28,7 +28,7 @@ def command(
     """Start a workflow_dispatch run on the server. WORKFLOW is its file's name."""
     if bare := [one for one in inputs if "=" not in one]:
         raise click.BadParameter(f'"{bare[0]}" is not NAME=VALUE', param_hint="--input")
-    client = Client(server)
+    client = ApiClient(server)
     repository = repository or WorkingTree.find(Path()).name
     wanted = {"repository": repository, "workflow": workflow, "ref": ref}
     values = dict(one.split("=", 1) for one in inputs)

@@ -23,7 +23,7 @@ config_option = click.option(
 def command(host: str, port: int) -> None:
     """Run the team server: triggers, the queue, the dashboard and the API."""
     with needs_extra("server"):
-        from hotlap.server.serving import OpenBackend, open_embedded, serve
+        from hotlap.server.serve import OpenBackend, open_embedded, serve
         from hotlap.server.settings import load_server_settings
 
     log_to_terminal()

@@ -28,7 +28,7 @@ def command(server: str, name: str | None, labels: tuple[str, ...]) -> None:
     finish; a second one kills them, and they run again elsewhere.
     """
     with needs_extra("fleet"):
-        from hotlap.fleet.worker.working import work
+        from hotlap.fleet.worker.main import work
         from hotlap.server.settings import load_server_settings
 
     log_to_terminal()

@@ -9,7 +9,7 @@ import click
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.config import load_settings
-from hotlap.local.starter import draft_settings
+from hotlap.local.config_template import draft_settings
 from hotlap.source.working_tree import WorkingTree
 
 

@@ -12,7 +12,7 @@ from hotlap.common.ansi import plain
 from hotlap.common.errors import invalid
 from hotlap.config import state_home
 from hotlap.config.actrc import Actrc, Flag, read_flags
-from hotlap.local.consent import agrees
+from hotlap.local.user import agrees
 
 # For each of act's flags that has a meaning here, the request's field.
 _FIELDS = {

@@ -10,7 +10,7 @@ import click
 from hotlap.cli.options import json_option
 from hotlap.common.text import read_json_object
 from hotlap.expressions import Scope, evaluate, to_text
-from hotlap.local.contexts import current_contexts, hash_files
+from hotlap.local.eval_contexts import current_contexts, hash_files
 
 
 def _contexts(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from hotlap.cli.commands.workflows.request import make_request, request_options
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import dim, mark, print_json, print_table
 from hotlap.common.ansi import plain
-from hotlap.local.planning import Plan, PlannedJob, plan_request
-from hotlap.local.request import Request
+from hotlap.local.preview import Plan, PlannedJob, plan_request
+from hotlap.planning.request import RunRequest
 
 
 @click.command()
@@ -20,7 +20,7 @@ def command(as_json: bool, as_list: bool, dryrun: bool, **options: Any) -> int:
     return show_plan(make_request(options), as_json=as_json, as_list=as_list)
 
 
-def show_plan(request: Request, *, as_json: bool, as_list: bool) -> int:
+def show_plan(request: RunRequest, *, as_json: bool, as_list: bool) -> int:
     plan = plan_request(request)
     if as_json:
         print_json(plan)

@@ -9,7 +9,7 @@ import click
 from hotlap.cli.options import read_secrets
 from hotlap.config import ISOLATIONS
 from hotlap.config.actrc import actrc_files
-from hotlap.local.request import Request
+from hotlap.planning.request import RunRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -99,10 +99,10 @@ def request_options(command: F) -> F:
     return command
 
 
-def make_request(options: dict[str, Any]) -> Request:
+def make_request(options: dict[str, Any]) -> RunRequest:
     options["changed_files"] = options["changed_files"] or None
     if not options.pop("no_actrc") and (files := actrc_files(Path(options["directory"]))):
         from hotlap.cli.commands.workflows.actrc import with_actrc
 
         options = with_actrc(options, files)
-    return Request(**options)
+    return RunRequest(**options)

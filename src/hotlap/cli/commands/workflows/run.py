@@ -19,8 +19,8 @@ from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
 from hotlap.engine.selection import NONE_ADMITTED
-from hotlap.local.request import Request
-from hotlap.local.running import Result, run_request
+from hotlap.local.run import Result, run_request
+from hotlap.planning.request import RunRequest
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.files.saved_jobs import has_saved_job
 from hotlap.store.records import RunRecord
@@ -76,23 +76,23 @@ def report(result: Result, *, as_json: bool, home: Path | None = None, server: s
     return {"success": 0, "skipped": 0, "unavailable": 2}.get(result.conclusion, 1)
 
 
-def _run_remotely(request: Request, server: str | None, *, as_json: bool, verbose: bool) -> int:
+def _run_remotely(request: RunRequest, server: str | None, *, as_json: bool, verbose: bool) -> int:
     import tempfile
 
-    from hotlap.server.client import Client
-    from hotlap.server.remote.sending import run_remotely
+    from hotlap.client.api import ApiClient
+    from hotlap.client.remote_run import run_remotely
 
-    client = Client(server)
+    client = ApiClient(server)
     with tempfile.TemporaryDirectory(prefix="hotlap-") as scratch:
         with on_screen(as_json=as_json, verbose=verbose, pauses=False) as user:
             result = run_remotely(request, client, user.show, Path(scratch))
         return report(result, as_json=as_json, home=Path(scratch), server=client.url)
 
 
-def _watch(request: Request, *, verbose: bool) -> int:
-    from hotlap.local.watching import Watch
+def _watch(request: RunRequest, *, verbose: bool) -> int:
+    from hotlap.local.watch import TreeWatcher
 
-    with Watch(WorkingTree.find(Path(request.directory))).started() as watch:
+    with TreeWatcher(WorkingTree.find(Path(request.directory))).started() as watch:
         while True:
             try:
                 with on_screen(as_json=False, verbose=verbose, pauses=False) as user:

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from hotlap.server.triggers.inbox import Receipt
-from hotlap.server.waiting import Waiting
+from hotlap.server.scheduling.waiting import Waiting
 from hotlap.server.web.api.replies import READ, api_router, giving, reply
 from hotlap.server.web.site import ThisSite
 from hotlap.server.web.views.workers import WorkerView, describe_workers
+from hotlap.store.server.deliveries import Receipt
 
 router = api_router("Operations")
 

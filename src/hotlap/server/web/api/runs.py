@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
 from hotlap.diagnosis.model import Diagnosis
 from hotlap.events import Artifact
-from hotlap.server.attempts import Attempt
 from hotlap.server.web.api.replies import READ, api_router, giving, reply
 from hotlap.server.web.logs.index import index_of
 from hotlap.server.web.logs.search import Hit, search
@@ -19,6 +18,7 @@ from hotlap.server.web.views.listing import RunFilter, filter_runs
 from hotlap.store.files.artifacts import artifact_file, list_artifacts
 from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord
+from hotlap.store.server.attempts import Attempt
 from hotlap.worker.state import recover
 
 router = api_router("Runs")

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from hotlap.server.attempts import Attempt
-from hotlap.server.waiting import Waiting
+from hotlap.server.scheduling.waiting import Waiting
 from hotlap.server.web.lookups import RunId
 from hotlap.server.web.site import Site, ThisSite
 from hotlap.server.web.views.annotations import gather_annotations
 from hotlap.server.web.views.failures import by_cause, diagnose_jobs, is_quick
 from hotlap.store.history import identity_of
 from hotlap.store.records import JobRecord, RunRecord
+from hotlap.store.server.attempts import Attempt
 from hotlap.store.tests.queries import failures_of_run
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from hotlap.devices.model import Device, Reading
-from hotlap.server.attempts import Attempt
 from hotlap.server.service import Service, WorkerState
+from hotlap.store.server.attempts import Attempt
 
 
 class DeviceView(Struct, frozen=True):

@@ -1,0 +1,170 @@
+"""The command's side: chooses the workflows here, sends the tree, and follows the runs."""
+
+import contextlib
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+import msgspec
+
+from hotlap import events
+from hotlap.client.api import ApiClient, Unavailable
+from hotlap.client.run_follower import RunFollower
+from hotlap.common.errors import HotlapError
+from hotlap.config import state_home
+from hotlap.local.run import Result, prepare, result_of
+from hotlap.local.saved_run import Recipe
+from hotlap.planning.choice import WorkflowChooser
+from hotlap.planning.plan import JobOptions, RunSource
+from hotlap.planning.request import RunRequest
+from hotlap.server.remote.messages import RunProgress, Submission
+from hotlap.source.git import git, git_environment
+from hotlap.source.remotes import Remotes
+from hotlap.source.snapshot import Snapshot, is_shallow
+from hotlap.store.records import RunRecord
+
+_THE_SERVERS_TO_SAY = {
+    "platforms": "-P",
+    "replace_actions": "--action",
+    "concurrent_jobs": "--concurrent-jobs",
+    "isolation": "--isolation",
+    "share": "--share",
+    "offline": "--offline",
+    "cpu": "--cpu",
+}
+_POLL_SECONDS = 0.2
+_OUTAGE_SECONDS = 600
+
+
+def run_remotely(
+    request: RunRequest, client: ApiClient, show: events.Emit, scratch: Path
+) -> Result:
+    """The runs' logs end up in `scratch`, laid out as in a state folder."""
+    chooser = WorkflowChooser(request)
+    snapshot = chooser.take_snapshot(scratch / "origin")
+    remotes = Remotes(state_home(), chooser.tree.server_url, offline=False)
+    recipes, not_started, notes = prepare(chooser, snapshot, remotes)
+    ignored = [flag for name, flag in _THE_SERVERS_TO_SAY.items() if getattr(request, name)]
+    notes += [
+        f"{flag} has no effect with --remote: the server's settings apply" for flag in ignored
+    ]
+    notes += ["submodules come from their URLs, without your changes"] * bool(snapshot.submodules)
+    ids = _submit(client, chooser, recipes) if recipes else []
+    with _interrupts() as interrupts:
+        runs = _follow(
+            client, {run: RunFollower(run, show, scratch) for run in ids}, interrupts, show
+        )
+    return result_of(chooser.event, runs, not_started, notes, interrupted=bool(interrupts))
+
+
+def _submit(client: ApiClient, chooser: WorkflowChooser, recipes: list[Recipe]) -> list[int]:
+    tree, request, snapshot = chooser.tree, chooser.request, recipes[0].snapshot
+    if is_shallow(snapshot):
+        raise HotlapError("a shallow clone cannot be sent; run `git fetch --unshallow` once")
+    branches = (tree.default_branch, recipes[0].contexts["github"]["base_ref"])
+    source = RunSource(
+        *(tree.identity, tree.name, tree.server_url, tree.default_branch, snapshot.sha),
+        pushed=tuple(recipes[0].pushed),
+        more_refs=_refs_to_send(snapshot, [f"refs/heads/{one}" for one in branches if one]),
+    )
+    _send_objects(client, source, snapshot)
+    skipped = (*request.skip_actions, *chooser.settings.skip_actions)
+    submission = Submission(
+        source=source,
+        workflows=[(recipe.workflow, recipe.contexts) for recipe in recipes],
+        selection=request.selection,
+        options=JobOptions(chooser.values.env, tuple(request.skip_steps), skipped),
+        secrets=chooser.values.secrets,
+    )
+    answer = client.send("POST", "remote/runs", msgspec.msgpack.encode(submission))
+    return msgspec.json.decode(answer, type=list[int])
+
+
+def _refs_to_send(snapshot: Snapshot, branches: list[str]) -> dict[str, str]:
+    """The bases, and the tags that versions are derived from. Other branches stay private."""
+    origin, query = Path(snapshot.origin), ("for-each-ref", "--format=%(refname) %(objectname)")
+    choices = (branches, ("--merged", snapshot.sha, "refs/tags"))
+    listed = "\n".join(git(origin, *query, *one, env={"GIT_DIR": "."}) for one in choices)
+    return dict(line.split(" ") for line in listed.split("\n") if line)
+
+
+def _send_objects(client: ApiClient, source: RunSource, snapshot: Snapshot) -> None:
+    def run(*arguments: str, lines: list[str], output: int = subprocess.PIPE) -> bytes:
+        command = ["git", "--git-dir", snapshot.origin, *arguments]
+        text = "".join(f"{line}\n" for line in lines).encode()
+        done = subprocess.run(
+            command,
+            input=text,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            env=git_environment(),
+            check=False,
+        )
+        if done.returncode:
+            raise HotlapError(f"git cannot pack the tree: {done.stderr.decode(errors='replace')}")
+        return done.stdout
+
+    query = urlencode({"identity": source.identity})
+    theirs = run("cat-file", "--batch-check", lines=client.call("GET", f"remote/commits?{query}"))
+    common = [line.split()[0] for line in theirs.decode().splitlines() if " commit " in line]
+    wanted = [source.sha, *source.more_refs.values(), *(f"^{sha}" for sha in common)]
+    with tempfile.TemporaryFile() as pack:
+        run("pack-objects", "--revs", "--stdout", "-q", lines=wanted, output=pack.fileno())
+        pack.seek(0)
+        client.send("PUT", f"remote/objects?{query}", pack)
+
+
+@contextlib.contextmanager
+def _interrupts() -> Iterator[list[int]]:
+    received: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield received
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _follow(
+    client: ApiClient, followers: dict[int, RunFollower], interrupts: list[int], show: events.Emit
+) -> list[RunRecord]:
+    heard, cancelled = time.monotonic(), 0
+    while going := {run: one for run, one in followers.items() if not one.result}:
+        try:
+            while cancelled < len(interrupts):
+                _cancel(client, list(going), show)
+                cancelled += 1
+            has_more = [_step(client, run, follower) for run, follower in going.items()]
+            heard = time.monotonic()
+        except Unavailable as error:
+            if interrupts or time.monotonic() - heard > _OUTAGE_SECONDS:
+                raise HotlapError(
+                    f"{error}; the run goes on at {client.url}/runs/{min(going)}"
+                ) from None
+            has_more = []
+        if not any(has_more):
+            time.sleep(_POLL_SECONDS)
+    return [follower.result for follower in followers.values() if follower.result]
+
+
+def _step(client: ApiClient, run: int, follower: RunFollower) -> bool:
+    """Whether there is no need to wait before the next."""
+    positions = msgspec.msgpack.encode(follower.positions)
+    answer = client.send("POST", f"remote/runs/{run}/progress", positions)
+    progress = msgspec.msgpack.decode(answer, type=RunProgress)
+    follower.take(progress)
+    return bool(progress.unread or follower.result)
+
+
+def _cancel(client: ApiClient, runs: list[int], show: events.Emit) -> None:
+    for run in runs:
+        show(events.RunWaiting(run, "cancelling; a second request kills it"))
+        try:
+            client.call("POST", f"runs/{run}/cancel", {})
+        except Unavailable:
+            raise
+        except HotlapError:
+            pass  # It has just ended.

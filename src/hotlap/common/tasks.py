@@ -1,0 +1,44 @@
+"""Waits in asyncio: for blocking calls, and for work that an event may cut short."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Interrupted(Exception):
+    pass
+
+
+async def unless(event: asyncio.Event, work: Coroutine[Any, Any, T]) -> T:
+    """Once the event is set, the work is cancelled, or is never begun."""
+    if event.is_set():
+        work.close()
+        raise Interrupted
+    working, waiting = asyncio.create_task(work), asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()
+        is_unfinished = working.cancel()
+    if is_unfinished:
+        raise Interrupted
+    return working.result()
+
+
+async def in_daemon_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Like asyncio.to_thread, but once cancelled, the call does not hold up Hotlap's exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return await asyncio.wrap_future(future)

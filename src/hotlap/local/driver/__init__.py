@@ -1,0 +1,1 @@
+"""Drives the runs of one command, on asyncio."""

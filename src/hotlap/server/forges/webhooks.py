@@ -1,0 +1,116 @@
+"""Takes signed webhooks from GitHub and Gitea. One is acknowledged only once it is stored."""
+
+import hashlib
+import hmac
+import logging
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qs
+
+import msgspec
+from fastapi import APIRouter, Depends, HTTPException, Path, Request
+from fastapi.responses import JSONResponse
+
+from hotlap.common.errors import HotlapError
+from hotlap.server.forges.statuses import CONTEXT_PREFIX
+from hotlap.server.service import Service
+from hotlap.server.vault import WEBHOOK_SECRET
+from hotlap.server.web.access import BodyLimit, public
+from hotlap.source.github_context import text_at
+from hotlap.source.payloads import Payload
+from hotlap.store.server.deliveries import Delivery
+from hotlap.workflow.trigger_schema import EVENTS
+
+_log = logging.getLogger(__name__)
+_MAX_BYTES = 25 << 20  # GitHub sends no more.
+_SIGNATURES = {"github": "X-Hub-Signature-256", "gitea": "X-Gitea-Signature"}
+# A forge's `workflow_run` is about its own runs, and the rest are never webhooks.
+_TAKEN = EVENTS.keys() - {"workflow_run", "workflow_call", "schedule", "pull_request_target"}
+_GITEA_REVIEWS = {
+    "pull_request_approved": "approved",
+    "pull_request_rejected": "changes_requested",
+    "pull_request_comment": "commented",
+}
+_GITEA_ACTIONS = {
+    "synchronized": "synchronize",
+    "label_updated": "labeled",
+    "label_cleared": "unlabeled",
+    "updated": "edited",
+    "reviewed": "submitted",
+}
+
+
+def webhook_routes(service: Service) -> APIRouter:
+    router = APIRouter(dependencies=[Depends(public), Depends(BodyLimit(_MAX_BYTES))])
+
+    @router.post("/webhooks/{forge}", status_code=202, tags=["webhooks"])
+    async def take_webhook(
+        forge: Annotated[Literal["github", "gitea"], Path()], request: Request
+    ) -> JSONResponse:
+        """Signed with the repository's secret HOTLAP_WEBHOOK_SECRET."""
+        signature = request.headers.get(_SIGNATURES[forge], "").removeprefix("sha256=")
+        if not signature:
+            raise HTTPException(401, f"{_SIGNATURES[forge]} is missing; give the webhook a secret")
+        body = await request.body()
+        signers = _signers(service, body, signature)
+        if not signers:
+            raise HTTPException(401, f"the signature fits no repository's {WEBHOOK_SECRET}")
+        event, key = (request.headers.get(f"X-{forge}-{one}", "") for one in ("Event", "Delivery"))
+        if not event or not key:
+            raise HTTPException(400, f"X-{forge}-Event or X-{forge}-Delivery is missing")
+        payload = _payload(body, request.headers.get("Content-Type", ""))
+        if forge == "gitea":
+            event, payload = _as_github(event, payload)
+        outcome = _take(service, signers, event, key[:200], payload)
+        return JSONResponse({"outcome": outcome}, 202 if outcome == "accepted" else 200)
+
+    return router
+
+
+def _signers(service: Service, body: bytes, signature: str) -> dict[str, str]:
+    """The repositories whose secret it has. Nothing is parsed before that is known."""
+    names: dict[str, list[str]] = {}
+    for one in service.settings.repositories:
+        try:
+            names.setdefault(service.vault.get(one.name, WEBHOOK_SECRET), []).append(one.name)
+        except HotlapError as error:  # It is not for a stranger's eyes, and others may have signed.
+            _log.warning("%s", error)
+    for secret in filter(None, names):
+        expected = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+        if hmac.compare_digest(expected.encode(), signature.encode()):
+            return {name.lower(): name for name in names[secret]}
+    return {}
+
+
+def _payload(body: bytes, content_type: str) -> Payload:
+    try:
+        if content_type.startswith("application/x-www-form-urlencoded"):
+            body = parse_qs(body.decode())["payload"][0].encode()
+        return msgspec.json.decode(body, type=dict[str, Any])
+    except (msgspec.DecodeError, KeyError, UnicodeDecodeError, RecursionError):
+        raise HTTPException(400, "the payload is not a JSON object") from None
+
+
+def _as_github(event: str, payload: Payload) -> tuple[str, Payload]:
+    if action := _GITEA_ACTIONS.get(text_at(payload, "action")):
+        payload = payload | {"action": action}
+    if state := _GITEA_REVIEWS.get(event):
+        review = {"state": state, "body": text_at(payload, "review", "content")}
+        return "pull_request_review", payload | {"review": review}
+    return event, payload
+
+
+def _take(service: Service, signers: dict[str, str], event: str, key: str, payload: Payload) -> str:
+    # A workflow that ran on `status` would be started by its own.
+    is_echo = event == "status" and text_at(payload, "context").startswith(CONTEXT_PREFIX)
+    if event not in _TAKEN or is_echo:
+        return "ignored"
+    name = text_at(payload, "repository", "full_name")
+    if not (repository := signers.get(name.lower())):
+        raise HTTPException(403, f'the signature is not that of "{name[:200]}"')
+    if service.settings.repository(repository).poll and event in ("push", "create", "delete"):
+        service.watches[repository].poll_soon.set()  # or both would start the same runs
+        return "accepted"
+    only = text_at(payload, "workflow") if event == "workflow_dispatch" else ""
+    with service.database.durably():
+        is_new = service.inbox.add(repository, key, Delivery(event, payload, only))
+    return "accepted" if is_new else "already taken"

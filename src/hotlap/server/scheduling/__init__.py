@@ -1,0 +1,1 @@
+"""Which waiting job goes to which worker, and what it is sent there."""

@@ -1,0 +1,135 @@
+"""Starts the server, and stops it in good order."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import uvicorn
+from fastapi import APIRouter
+from msgspec import structs
+
+from hotlap.common.errors import HotlapError
+from hotlap.server.embedded import EmbeddedBackend
+from hotlap.server.forges.webhooks import webhook_routes
+from hotlap.server.remote.routes import remote_routes
+from hotlap.server.service import Backend, Service
+from hotlap.server.settings import ServerSettings
+from hotlap.server.web.app import make_app
+from hotlap.store.processes import ProcessLock, hold_process_lock
+from hotlap.store.server.journal import SERVER
+from hotlap.worker.executor import open_station
+from hotlap.worker.state import open_state
+
+Tell = Callable[[str], None]
+# Given the service, a scratch folder and a way to speak: a backend, and the routes that it adds.
+OpenBackend = Callable[
+    [Service, Path, Tell], AbstractContextManager[tuple[Backend, Sequence[APIRouter]]]
+]
+
+_CLOSING_SECONDS = 2  # An upload may take far longer, and its worker will send it again.
+
+
+@contextlib.contextmanager
+def open_embedded(
+    service: Service, scratch: Path, tell: Tell
+) -> Iterator[tuple[Backend, Sequence[APIRouter]]]:
+    with open_station(service.settings, scratch) as station:
+        for warning in station.warnings:
+            tell(f"Warning: {warning}")
+        yield EmbeddedBackend(service, station), []
+
+
+def serve(
+    settings: ServerSettings, host: str, port: int, open_backend: OpenBackend, tell: Tell
+) -> None:
+    first_token = os.environ.pop("HOTLAP_TOKEN", None)  # No child process may inherit it.
+    with (
+        open_state() as database,
+        hold_process_lock(database) as presence,
+        _as_the_server(settings.home, presence),
+        _listen(host, port) as listener,
+    ):
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        service = Service(structs.replace(settings, url=settings.url or address), database)
+        with open_backend(service, presence.folder, tell) as (backend, routes):
+            app = make_app(
+                service, [webhook_routes(service), remote_routes(service), *routes], first_token
+            )
+            if app.state.made_token:
+                tell(f"The first admin token, shown only now: {app.state.made_token}")
+            config = uvicorn.Config(
+                app,
+                log_config=None,
+                log_level="warning",
+                lifespan="off",
+                server_header=False,
+                timeout_graceful_shutdown=_CLOSING_SECONDS,
+            )
+            if not settings.repositories:
+                tell("No [[repositories]] are set, so it takes only `hotlap run --remote`.")
+            for name, trouble in service.troubles().items():
+                tell(f"Warning: {name}: {trouble}")
+            tell(f"Hotlap is serving at {address}")
+            asyncio.run(_run(service, backend, _Web(config), listener, presence))
+
+
+class _Web(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn would raise the signal again, before the jobs have been cleared away."""
+        yield
+
+
+async def _run(
+    service: Service, backend: Backend, web: _Web, listener: socket.socket, presence: ProcessLock
+) -> None:
+    def answer_bell() -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.read(presence.bell, 1 << 16)
+        service.heed_cancellations()
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(presence.bell, answer_bell)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, setattr, web, "should_exit", True)
+    async with asyncio.TaskGroup() as tasks:
+        core = tasks.create_task(service.serve(backend))
+        await web.serve([listener])
+        core.cancel()
+
+
+@contextlib.contextmanager
+def _as_the_server(home: Path, presence: ProcessLock) -> Iterator[None]:
+    """There is one for a state folder, and `hotlap cancel` finds its bell under a fixed name."""
+    with (home / "server.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            fix = "stop it, or set HOTLAP_HOME to another folder"
+            raise HotlapError(f"another server is using {home}; {fix}") from None
+        link = presence.folder.with_name(SERVER)
+        link.unlink(missing_ok=True)
+        link.symlink_to(presence.token)
+        try:
+            yield
+        finally:
+            link.unlink(missing_ok=True)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise HotlapError(
+            f"cannot listen on {host}:{port}: {cause}; check --host and --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    return listener

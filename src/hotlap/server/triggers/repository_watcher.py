@@ -1,0 +1,137 @@
+"""Looks after one repository: deals with its deliveries, polls it, and fires its schedules."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from datetime import UTC, datetime
+
+from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.server.runs import Runs
+from hotlap.server.triggers.planner import PlannedRuns, Planner
+from hotlap.server.triggers.polling import deliver_pushes
+from hotlap.server.triggers.schedules import fire_due
+from hotlap.server.vault import FORGE_TOKEN
+from hotlap.source.github_context import text_at
+from hotlap.source.mirror import Unreachable
+from hotlap.store.server.cursors import Cursors
+from hotlap.store.server.deliveries import Delivery, Inbox
+from hotlap.workflow.model import Workflow
+
+_log = logging.getLogger(__name__)
+_MAX_PAUSE_SECONDS = 60
+_CATCH_UP_SECONDS = 3
+_OUTDATING = {
+    "synchronize": "its pull request has newer commits",
+    "closed": "its pull request was closed",
+}
+_REFRESH_SECONDS = 15 * 60  # Without polling, in case a webhook was missed.
+
+
+class RepositoryWatcher:
+    def __init__(self, planner: Planner, inbox: Inbox, runs: Runs) -> None:
+        self.planner = planner
+        self.trouble = ""  # why the repository cannot be reached
+        self.poll_soon = asyncio.Event()
+        self._repository = planner.repository
+        self._name = planner.repository.name
+        self._inbox = inbox
+        self._runs = runs
+        self._database = runs.database
+        self._ref_marks = Cursors(runs.database, self._name, "ref")
+
+    async def serve(self) -> None:
+        if not self._repository.poll:  # or turning it on again would repeat the webhooks' pushes
+            self._ref_marks.clear()
+        await self._refresh()  # Deliveries need to know the default branch.
+        async with asyncio.TaskGroup() as tasks:
+            for duty in (self._deal_with_deliveries, self._keep_fresh, self._keep_schedules):
+                tasks.create_task(duty())
+
+    async def catch_up(self) -> None:
+        """Looks at the remote for someone who is waiting, and so not for long."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._refresh(), _CATCH_UP_SECONDS)
+
+    async def plan(self, delivery: Delivery) -> PlannedRuns:
+        token = self._token()
+        return await in_daemon_thread(lambda: self.planner.plan(delivery, token))
+
+    async def workflows(self) -> list[Workflow]:
+        """Those of the default branch."""
+        return await in_daemon_thread(self.planner.default_workflows)
+
+    async def _deal_with_deliveries(self) -> None:
+        pause = 1
+        while True:
+            number, delivery = await self._inbox.next(self._name)
+            try:
+                self._start(number, delivery, await self.plan(delivery))
+                pause = 1
+            except Unreachable as error:
+                self._inbox.explain(number, f"{error}; trying again")
+                await asyncio.sleep(pause := min(2 * pause, _MAX_PAUSE_SECONDS))
+            except HotlapError as error:
+                self._inbox.settle(number, str(error))
+            except Exception:
+                _log.exception("delivery %d cannot be dealt with", number)
+                self._inbox.settle(number, "it met a bug in Hotlap")
+
+    def _start(self, number: int, delivery: Delivery, verdict: PlannedRuns) -> None:
+        with self._database.transaction():
+            self._drop_outdated(delivery)
+            started = [f"started run {self._runs.begin(plan)}" for plan in verdict.plans]
+            outcome = "; ".join([*started, *verdict.objections])
+            if outcome or delivery.event != "workflow_run":
+                self._inbox.settle(number, outcome or f"no workflow runs on {delivery.event}")
+            else:
+                self._inbox.forget(number)  # Every run makes three, which would bury the rest.
+
+    def _drop_outdated(self, delivery: Delivery) -> None:
+        """Nobody should be asked to approve a pull request that has moved on, or been closed."""
+        pull, action = delivery.payload.get("pull_request"), text_at(delivery.payload, "action")
+        if delivery.event != "pull_request" or action not in _OUTDATING:
+            return
+        for run in self._runs.journal.unapproved(self._repository.identity):
+            event = self._runs.journal.plan(run).github["event"]
+            if text_at(event, "pull_request", "number") == text_at(pull, "number"):
+                self._runs.cancel(run, _OUTDATING[action])
+
+    async def _keep_fresh(self) -> None:
+        while True:
+            pause = self._repository.poll or (
+                _MAX_PAUSE_SECONDS if self.trouble else _REFRESH_SECONDS
+            )
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.poll_soon.wait(), pause)
+            self.poll_soon.clear()
+            await self._refresh()
+
+    async def _refresh(self) -> None:
+        try:
+            token = self._token()
+            await in_daemon_thread(lambda: self.planner.refresh(token))
+        except (HotlapError, OSError) as error:
+            if self.trouble != str(error):
+                _log.warning("%s: %s", self._name, error)
+            self.trouble = str(error)
+            return
+        self.trouble = ""
+        if self._repository.poll:
+            with self._database.transaction():
+                deliver_pushes(self._name, self.planner.mirror.refs, self._ref_marks, self._inbox)
+
+    async def _keep_schedules(self) -> None:
+        marks = Cursors(self._database, self._name, "schedule")
+        while True:
+            try:
+                workflows = await self.workflows()
+                with self._database.transaction():
+                    fire_due(self._name, workflows, marks, self._inbox, datetime.now(UTC))
+            except (HotlapError, OSError) as error:  # The other repositories must go on.
+                _log.warning("%s: cannot read its schedules: %s", self._name, error)
+            await asyncio.sleep(60 - time.time() % 60)
+
+    def _token(self) -> str:
+        return self._runs.vault.get(self._name, FORGE_TOKEN)

@@ -1,0 +1,94 @@
+"""Every event that may start runs is written here first, once, and is then dealt with in order."""
+
+import asyncio
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from hotlap.planning.plan import pack, unpack
+from hotlap.source.payloads import Payload
+from hotlap.store.database import Database
+
+_REMEMBERED_SECONDS = 30 * 24 * 60 * 60  # GitHub can redeliver for three days.
+
+
+class Delivery(Struct, frozen=True):
+    event: str
+    payload: Payload
+    only: str = ""  # the path of the one workflow that it is for
+    depth: int = 0  # how many runs led to it
+
+
+class Receipt(Struct, frozen=True):
+    id: int
+    repository: str
+    key: str
+    event: str
+    received: float
+    is_pending: bool
+    outcome: str
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._arrivals: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    def add(self, repository: str, key: str, delivery: Delivery) -> bool:
+        """False if one with that key has come before."""
+        added = self._database.execute(
+            "INSERT INTO deliveries (repository, key, event, received, payload) "
+            "VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING",
+            *(repository, key, delivery.event, time.time(), pack(delivery)),
+        ).rowcount
+        self._arrivals[repository].set()
+        return bool(added)
+
+    async def next(self, repository: str) -> tuple[int, Delivery]:
+        query = (
+            "SELECT id, payload FROM deliveries WHERE repository = ? AND payload IS NOT NULL "
+            "ORDER BY id LIMIT 1"
+        )
+        while not (rows := self._database.rows(query, repository)):
+            self._arrivals[repository].clear()
+            await self._arrivals[repository].wait()
+        return rows[0]["id"], unpack(rows[0]["payload"], Delivery)
+
+    def explain(self, delivery: int, outcome: str) -> None:
+        self._database.execute("UPDATE deliveries SET outcome = ? WHERE id = ?", outcome, delivery)
+
+    def settle(self, delivery: int, outcome: str) -> None:
+        update = "UPDATE deliveries SET payload = NULL, outcome = ? WHERE id = ?"
+        self._database.execute(update, outcome, delivery)
+
+    def settle_all_but(self, repositories: Iterable[str], outcome: str) -> None:
+        self._database.execute(
+            "UPDATE deliveries SET payload = NULL, outcome = ? WHERE payload IS NOT NULL "
+            "AND repository NOT IN (SELECT value FROM json_each(?))",
+            *(outcome, json.dumps([*repositories])),
+        )
+
+    def is_pending(self, repository: str, event: str) -> bool:
+        query = (
+            "SELECT 1 FROM deliveries WHERE repository = ? AND payload IS NOT NULL AND event = ?"
+        )
+        return bool(self._database.value(f"{query} LIMIT 1", repository, event))
+
+    def recent(self, limit: int) -> list[Receipt]:
+        query = (
+            "SELECT id, repository, key, event, received, payload IS NOT NULL AS is_pending, "
+            "outcome FROM deliveries ORDER BY id DESC LIMIT ?"
+        )
+        rows = self._database.rows(query, limit)
+        return [msgspec.convert(dict(row), Receipt, strict=False) for row in rows]
+
+    def forget(self, delivery: int) -> None:
+        self._database.execute("DELETE FROM deliveries WHERE id = ?", delivery)
+
+    def forget_old(self) -> None:
+        delete = "DELETE FROM deliveries WHERE payload IS NULL AND received < ?"
+        self._database.execute(delete, time.time() - _REMEMBERED_SECONDS)

@@ -1,0 +1,95 @@
+"""The jobs that are ready to run, from the engine's command to their one result."""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from hotlap.common.errors import HotlapError
+from hotlap.engine.messages import JobEnded
+from hotlap.engine.spec import JobSpec, RunsOn
+from hotlap.expressions import Scope
+from hotlap.planning.plan import pack
+from hotlap.server.settings import ServerSettings
+from hotlap.store.database import Database
+from hotlap.store.server.journal import Journal
+from hotlap.workflow.nodes import field
+from hotlap.workflow.templates import render_text
+
+
+class QueuedJob(msgspec.Struct, frozen=True):
+    id: int
+    run: int
+    job: int
+    since: float
+    overtaken: int
+    wish: bytes
+
+    @property
+    def runs_on(self) -> RunsOn:
+        return msgspec.json.decode(self.wish, type=RunsOn)
+
+
+class JobQueue:
+    """To be changed inside a transaction."""
+
+    def __init__(self, database: Database, journal: Journal, settings: ServerSettings) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._database = database
+        self._journal = journal
+        self._settings = settings
+
+    def add(self, run: int, spec: JobSpec) -> None:
+        try:
+            node = field(spec.job.environment, "name") or spec.job.environment
+            environment = render_text(node, Scope(spec.contexts)).strip()
+        except HotlapError as error:
+            self._journal.tell(run, JobEnded(spec.number, "failure", reason=str(error)))
+            return
+        state = "approval" if self._is_protected(run, environment) else "waiting"
+        self._database.execute(
+            "INSERT INTO queue (run, job, state, wish, environment, since, spec) "
+            "VALUES (?,?,?,?,?,?,?)",
+            *(run, spec.number, state, msgspec.json.encode(spec.runs_on)),
+            *(environment, time.time(), pack(spec)),
+        )
+        self.on_change()
+
+    def end(self, run: int, ended: JobEnded) -> None:
+        delete = "DELETE FROM queue WHERE run = ? AND job = ?"
+        if self._database.execute(delete, run, ended.job).rowcount:
+            self._journal.tell(run, ended)
+        self.on_change()
+
+    def state(self, run: int, job: int) -> str | None:
+        query = "SELECT state FROM queue WHERE run = ? AND job = ?"
+        state: str | None = self._database.value(query, run, job)
+        return state
+
+    def jobs_of(self, run: int) -> list[int]:
+        return [row[0] for row in self._database.rows("SELECT job FROM queue WHERE run = ?", run)]
+
+    def release(self, run: int, job: int) -> None:
+        """Lets a job wait for a worker, at the place that it has had all along."""
+        update = "UPDATE queue SET state = 'waiting', since = ? WHERE run = ? AND job = ?"
+        self._database.execute(update, time.time(), run, job)
+        self.on_change()
+
+    def heads(self) -> list[QueuedJob]:
+        """The oldest waiting job of each `runs-on`, oldest first. The rest cannot go before it."""
+        query = (
+            "SELECT id, run, job, since, overtaken, wish FROM queue WHERE id IN "
+            "(SELECT min(id) FROM queue WHERE state = 'waiting' GROUP BY wish) ORDER BY id"
+        )
+        return [QueuedJob(*row) for row in self._database.rows(query)]
+
+    def place(self, entry: QueuedJob, overtaken: list[QueuedJob]) -> None:
+        self._database.execute("UPDATE queue SET state = 'placed' WHERE id = ?", entry.id)
+        for one in overtaken:
+            update = "UPDATE queue SET overtaken = overtaken + 1 WHERE id = ?"
+            self._database.execute(update, one.id)
+
+    def _is_protected(self, run: int, environment: str) -> bool:
+        repository = self._settings.find_repository(self._journal.plan(run).source.name)
+        protected = repository.protected_environments if repository else ()
+        return environment.lower() in map(str.lower, protected)

@@ -1,13 +1,13 @@
 """Runs a program that may crash, hang or print without end, and leaves nothing of it running."""
 
 import asyncio
-import contextlib
-import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+
+from hotlap.sandbox.inside.processes import kill_group
 
 _KEPT_BYTES = 64 << 10
 _SECONDS_TO_DIE = 2  # A process that is stuck in a GPU driver ignores even SIGKILL.
@@ -46,8 +46,7 @@ async def run_briefly(command: Sequence[str], env: Mapping[str, str], seconds: f
         await asyncio.wait([watcher.exited], timeout=seconds)
         status = process.get_returncode()
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.get_pid(), signal.SIGKILL)
+        kill_group(process.get_pid())
         await asyncio.wait([watcher.drained], timeout=_SECONDS_TO_DIE)
         process.close()
     out, err = (data.decode(errors="replace") for data in watcher.output.values())

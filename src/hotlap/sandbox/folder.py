@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.sandbox.docker import cleanup
+from hotlap.sandbox.inside.processes import kill_trees
 from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 
 JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
@@ -128,18 +129,16 @@ def kill_processes(job_dir: Path) -> None:
     """Finds a job's processes by their environment, for when no keeper is there to end them."""
     import psutil
 
-    for _ in range(100):  # A process may fork while the others are being killed.
-        marked = [
-            process
+    def marked(_: object) -> list[int]:
+        return [
+            process.pid
             for process in psutil.process_iter(["environ"])
             if (process.info["environ"] or {}).get(JOB_DIR_VARIABLE) == str(job_dir)
-            and process.pid != os.getpid()
         ]
-        if not marked:
+
+    for _ in range(100):  # until they have ended
+        if not kill_trees(marked):
             return
-        for process in marked:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
 
 
 def _clear_after_kill(folder: JobFolder) -> None:

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from hotlap.sandbox.inside.processes import kill_group, kill_trees
 from hotlap.testing.results import Crash
 
 DUMP_SECONDS = 3  # from the request for a stack dump to the kill
@@ -41,6 +42,9 @@ class Group:
         os.close(exited)
 
     def signal(self, number: int) -> None:
+        if number == signal.SIGKILL:
+            kill_group(self.pid)
+            return
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, number)
 
@@ -86,9 +90,8 @@ class Hang:
                     process.send_signal(signal.SIGABRT)
 
     def kill(self) -> None:
-        for process in self._family:
-            with self._ignoring_the_gone:
-                process.kill()
+        """With all that they have started since. An id that has been reused is left alone."""
+        kill_trees(lambda _: [process.pid for process in self._family if process.is_running()])
 
 
 @contextlib.contextmanager

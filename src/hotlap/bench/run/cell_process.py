@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
+
+from hotlap.sandbox.inside.processes import kill_group, kill_trees
 
 # It leads the cell's process group, and ends the group when its pipe from Hotlap closes.
 _GUARD = ("/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -KILL 0")
@@ -41,7 +42,7 @@ async def run_process(
             return None
         finally:
             if process.returncode is None:
-                _kill_descendants(process.pid)
+                kill_trees(lambda _: [process.pid])
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), _SECONDS_TO_DIE)
 
@@ -60,19 +61,7 @@ def _guarded_group(lease_lock: int) -> Iterator[int]:
         try:
             yield guard.pid
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(guard.pid, signal.SIGKILL)
-
-
-def _kill_descendants(pid: int) -> None:
-    """Launchers such as torchrun put their workers in groups of their own."""
-    import psutil
-
-    with contextlib.suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+            kill_group(guard.pid)
 
 
 def describe_exit(status: int) -> str:

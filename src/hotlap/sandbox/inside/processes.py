@@ -1,9 +1,16 @@
-"""Finds and signals the processes that came from a step."""
+"""Finds, signals and kills trees of processes, for a job's supervisor and for all of Hotlap."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import signal
+
+TYPE_CHECKING = False  # The supervisor starts sooner without these.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+_MAX_SCANS = 100
 
 
 def parents() -> dict[int, int]:
@@ -14,13 +21,13 @@ def parents() -> dict[int, int]:
     table = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            state, parent, _ = stat.read().rpartition(b") ")[2].split(b" ", 2)
-            if state != b"Z":
+            state, parent, *_, threads, _ = stat.read().rpartition(b") ")[2].split(b" ", 18)
+            if state != b"Z" or int(threads) > 1:  # The state is only the first thread's.
                 table[int(name)] = int(parent)
     return table
 
 
-def with_descendants(roots: set[int], table: dict[int, int]) -> set[int]:
+def with_descendants(roots: Iterable[int], table: dict[int, int]) -> set[int]:
     found = set(roots)
     while more := {pid for pid, parent in table.items() if parent in found} - found:
         found |= more
@@ -30,13 +37,46 @@ def with_descendants(roots: set[int], table: dict[int, int]) -> set[int]:
 def signal_sessions(sessions: set[int], number: int) -> None:
     """Signals the sessions' processes and their descendants, whose sessions join the set."""
     table = parents()
-    members = with_descendants({pid for pid in table if _session(pid) in sessions}, table)
-    sessions.update(filter(None, map(_session, members)))
+    members = with_descendants((pid for pid in table if _ask(os.getsid, pid) in sessions), table)
+    sessions.update(filter(None, (_ask(os.getsid, pid) for pid in members)))
     for pid in members:
-        signal_process(pid, number)
+        _signal(pid, number)
 
 
-def signal_process(pid: int, number: int) -> bool:
+def kill_trees(find_roots: Callable[[dict[int, int]], Iterable[int]]) -> set[int]:
+    """Kills the processes chosen from `parents()`, and their descendants in any group or session.
+
+    All are stopped before any is killed, so that none forks unseen, and no parent's death hides
+    its children. Gives those that were killed, which may take a moment to end.
+    """
+    stopped: list[int] = []
+    try:
+        for _ in range(_MAX_SCANS):
+            table = parents()
+            found = with_descendants([*find_roots(table), *stopped], table)
+            new = sorted(found - {os.getpid(), *stopped})
+            before = len(stopped)
+            stopped.extend(pid for pid in new if _signal(pid, signal.SIGSTOP))
+            if len(stopped) == before:
+                break
+    finally:
+        # The youngest first, as the kernel wakes a stopped group whose parent dies.
+        killed = {pid for pid in reversed(stopped) if _signal(pid, signal.SIGKILL)}
+    return killed
+
+
+def kill_group(group: int) -> None:
+    """Kills a process group, and the descendants that have left it, as torchrun's workers do."""
+    try:
+        os.killpg(group, 0)
+    except OSError:  # Most groups are empty by now, and are spared the scan.
+        return
+    kill_trees(lambda table: [pid for pid in table if _ask(os.getpgid, pid) == group])
+    with contextlib.suppress(OSError):  # It also reaches those that /proc does not show.
+        os.killpg(group, signal.SIGKILL)
+
+
+def _signal(pid: int, number: int) -> bool:
     try:
         os.kill(pid, number)
     except OSError:  # It has ended, or it belongs to root.
@@ -44,8 +84,9 @@ def signal_process(pid: int, number: int) -> bool:
     return True
 
 
-def _session(pid: int) -> int:
+def _ask(question: Callable[[int], int], pid: int) -> int:
+    """0 for a process that has ended."""
     try:
-        return os.getsid(pid)
+        return question(pid)
     except OSError:
         return 0

@@ -102,17 +102,20 @@ class ProcessSupervisor:
             for _ in range(_MAX_SWEEPS):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
-                table, me = processes.parents(), os.getpid()
-                left = processes.with_descendants({me}, table) - {me}
-                killed = [pid for pid in left if processes.signal_process(pid, signal.SIGKILL)]
-                children = [pid for pid in killed if table[pid] == me]
-                for pid in children:
-                    os.waitpid(pid, 0)
-                if left and not children:
+                if not _kill_children():
                     break
         except ChildProcessError:
             return True
         return False
+
+
+def _kill_children() -> bool:
+    """Waits for those that it killed. False if there are only some that it may not kill."""
+    children = {pid for pid, parent in processes.parents().items() if parent == os.getpid()}
+    killed = children & processes.kill_trees(lambda _: children)
+    for pid in killed:
+        os.waitpid(pid, 0)
+    return bool(killed) or not children
 
 
 def _remove_containers(marker: str, docker: list[str], job: str, folder: str) -> None:

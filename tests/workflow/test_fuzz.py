@@ -17,7 +17,7 @@ from hotlap.engine.selection import Selection
 from hotlap.expressions import Scope
 from hotlap.runner.steps.workflow_commands import parse_command
 from hotlap.workflow.action import parse_action
-from hotlap.workflow.filters import Pattern
+from hotlap.workflow.filters import FilterPattern
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.parser import parse_workflow
 from tests.shared import SHARED, needs_shared
@@ -148,15 +148,15 @@ def test_a_filter_agrees_with_fnmatch_where_their_languages_are_one():
     for rng in rounds(1000):
         pattern = "".join(rng.choices(["a", "b", ".", "*", "[a-b]"], k=rng.randint(0, 6)))
         name = "".join(rng.choices("ab.c", k=rng.randint(0, 5)))
-        assert Pattern(pattern).matches(name) == fnmatch.fnmatchcase(name, pattern)
+        assert FilterPattern(pattern).matches(name) == fnmatch.fnmatchcase(name, pattern)
 
 
 def test_any_filter_is_refused_with_advice_or_matches_only_what_it_could():
     for rng in rounds(1000):
         text = "".join(rng.choices([*"az/-*?+[]\\^&|~!\n", "**/"], k=rng.randint(0, 8)))
         try:
-            assert "*" in text or "-" in text or not Pattern(text).matches("q")
-            Pattern(text).matches(text)
+            assert "*" in text or "-" in text or not FilterPattern(text).matches("q")
+            FilterPattern(text).matches(text)
         except ValueError as error:
             assert re.search("close the|write it as", str(error))
 
@@ -183,9 +183,15 @@ def test_the_longest_chains_of_dots_and_of_open_brackets_are_refused():
     with pytest.raises(HotlapError, match="max expression depth"):
         evaluate("a" + ".a" * 10_000, {"a": 1})
     with pytest.raises(ValueError, match="close the"):
-        Pattern("[" * 500_000)
+        FilterPattern("[" * 500_000)
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_range_that_ends_in_a_dash_prints_no_warning_of_pythons():
-    assert [Pattern("[+--]").matches(name) for name in "*+,-."] == [False, True, True, True, False]
+    assert [FilterPattern("[+--]").matches(name) for name in "*+,-."] == [
+        False,
+        True,
+        True,
+        True,
+        False,
+    ]

@@ -2,7 +2,7 @@
 
 from hotlap.expressions.evaluator import Scope, evaluate
 from hotlap.expressions.parser import Vocabulary, parse
-from hotlap.expressions.syntax import Call, Context, Index, Literal, walk
+from hotlap.expressions.syntax import Context, Index, Literal, Operation, walk
 from hotlap.expressions.values import (
     CaseSensitive,
     ExpressionError,
@@ -15,12 +15,12 @@ from hotlap.expressions.values import (
 )
 
 __all__ = [
-    "Call",
     "CaseSensitive",
     "Context",
     "ExpressionError",
     "Index",
     "Literal",
+    "Operation",
     "Scope",
     "Value",
     "Vocabulary",

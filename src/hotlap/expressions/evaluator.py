@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hotlap.expressions.functions import FUNCTIONS, TEXT_BUILDERS, bounded_text, members
 from hotlap.expressions.parser import Vocabulary, parse
-from hotlap.expressions.syntax import Call, Context, Index, Literal, Tree
+from hotlap.expressions.syntax import Context, Index, Literal, Operation, Tree
 from hotlap.expressions.values import (
     ExpressionError,
     Value,
@@ -45,9 +45,9 @@ class Scope(Struct, frozen=True):
                 return lookup(self.contexts, tree.name)
             case Index():
                 return self._index(tree, room)
-            case Call(name="&&" | "||"):
+            case Operation(name="&&" | "||"):
                 return self._short_circuit(tree, room)
-            case Call(name="case"):
+            case Operation(name="case"):
                 return self._case(tree.arguments, room)
         return self._call(tree, room)
 
@@ -60,7 +60,7 @@ class Scope(Struct, frozen=True):
         found = [child for parent in parents for child in _child(parent, key)]
         return _Filtered(found) if isinstance(target, _Filtered) else next(iter(found), None)
 
-    def _short_circuit(self, tree: Call, room: int) -> Value:
+    def _short_circuit(self, tree: Operation, room: int) -> Value:
         for argument in tree.arguments:
             value = self._value(argument, room)
             if truthy(value) == (tree.name == "||"):
@@ -76,11 +76,11 @@ class Scope(Struct, frozen=True):
                 return self._value(result, room)
         return self._value(arguments[-1], room)
 
-    def _call(self, tree: Call, room: int) -> Value:
+    def _call(self, tree: Operation, room: int) -> Value:
         arguments = []
         for argument in tree.arguments:
             arguments.append(value := self._value(argument, room))
-            if isinstance(argument, Call) and isinstance(value, str):
+            if isinstance(argument, Operation) and isinstance(value, str):
                 room -= 2 * len(value)  # Text that was built stays in memory until the call ends.
         if tree.name in TEXT_BUILDERS:
             return bounded_text(TEXT_BUILDERS[tree.name](*arguments), room)

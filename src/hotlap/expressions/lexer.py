@@ -22,30 +22,34 @@ _DOT = re.compile(r"\s*\.")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 
 
-class Token(Struct, frozen=True, gc=False):
+class ExpressionToken(Struct, frozen=True, gc=False):
     kind: Literal["literal", "name", "symbol", "bad", "end"]
     text: str
     offset: int
     value: int | float | str | None = None
 
 
-def tokenize(source: str) -> Iterator[Token]:
+def tokenize(source: str) -> Iterator[ExpressionToken]:
     offset, after_operand = 0, False
     # A dot starts a number only where an operand can start.
     while match := (after_operand and _DOT.match(source, offset)) or _TOKEN.search(source, offset):
-        token = _classify(match) if match.re is _TOKEN else Token("symbol", ".", match.end() - 1)
+        token = (
+            _classify(match)
+            if match.re is _TOKEN
+            else ExpressionToken("symbol", ".", match.end() - 1)
+        )
         yield token
         offset = token.offset + len(token.text)
         after_operand = token.kind != "symbol" or token.text in (")", "]", "*", ".")
-    yield Token("end", "", len(source))
+    yield ExpressionToken("end", "", len(source))
 
 
-def _classify(match: re.Match[str]) -> Token:
+def _classify(match: re.Match[str]) -> ExpressionToken:
     text, offset = match[0], match.start()
     if match.lastgroup == "string":
-        return Token("literal", text, offset, text[1:-1].replace("''", "'"))
+        return ExpressionToken("literal", text, offset, text[1:-1].replace("''", "'"))
     if match.lastgroup == "symbol":
-        return Token("symbol", text, offset)
+        return ExpressionToken("symbol", text, offset)
     if match.lastgroup == "number" and not math.isnan(number := parse_number(text)):
-        return Token("literal", text, offset, number)
-    return Token("name" if _NAME.fullmatch(text) else "bad", text, offset)
+        return ExpressionToken("literal", text, offset, number)
+    return ExpressionToken("name" if _NAME.fullmatch(text) else "bad", text, offset)

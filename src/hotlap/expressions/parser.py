@@ -6,8 +6,8 @@ from functools import lru_cache
 from msgspec import Struct
 
 from hotlap.common.errors import suggest
-from hotlap.expressions.lexer import Token, tokenize
-from hotlap.expressions.syntax import Call, Context, Index, Literal, Tree, children
+from hotlap.expressions.lexer import ExpressionToken, tokenize
+from hotlap.expressions.syntax import Context, Index, Literal, Operation, Tree, children
 from hotlap.expressions.values import ExpressionError
 
 MAX_LENGTH = 21_000
@@ -78,7 +78,7 @@ class _Parser:
         self._nesting += 1
         if self._nesting > _MAX_NESTING:
             raise _too_deep()
-        tree = Call("!", (self._expression(_UNARY),)) if self._take("!") else self._operand()
+        tree = Operation("!", (self._expression(_UNARY),)) if self._take("!") else self._operand()
         while (precedence := _PRECEDENCE.get(self._next.text, 0)) >= least_precedence:
             operator = self._advance().text
             tree = _combine(operator, tree, self._expression(precedence + 1))
@@ -108,14 +108,14 @@ class _Parser:
             else:
                 return tree
 
-    def _context(self, token: Token) -> Context:
+    def _context(self, token: ExpressionToken) -> Context:
         name = token.text.lower()
         if self._vocabulary and name not in self._vocabulary.contexts:
             hint = suggest(name, sorted(self._vocabulary.contexts)) or "; quote text as 'text'"
             raise self._error("Unrecognized named-value", token, hint)
         return Context(name)
 
-    def _call(self, token: Token) -> Call:
+    def _call(self, token: ExpressionToken) -> Operation:
         fewest, most = self._arity(token)
         arguments: list[Tree] = []
         while not self._take(")"):
@@ -129,9 +129,9 @@ class _Parser:
         if token.text.lower() == "case" and len(arguments) % 2 == 0:
             what = "Even number of parameters supplied, requires an odd number of parameters"
             raise self._error(what, token, "; end with a default value")
-        return Call(token.text.lower(), tuple(arguments))
+        return Operation(token.text.lower(), tuple(arguments))
 
-    def _arity(self, token: Token) -> tuple[int, int]:
+    def _arity(self, token: ExpressionToken) -> tuple[int, int]:
         name = token.text.lower()
         if name in _ARITIES or self._vocabulary is None:
             return _ARITIES.get(name, (0, 255))
@@ -141,12 +141,12 @@ class _Parser:
             raise self._error("Unrecognized function", token, hint)
         return extra[name]
 
-    def _name(self) -> Token:
+    def _name(self) -> ExpressionToken:
         if self._next.kind != "name":
             raise self._unexpected()
         return self._advance()
 
-    def _advance(self) -> Token:
+    def _advance(self) -> ExpressionToken:
         self._last, self._next = self._next, next(self._tokens)
         return self._last
 
@@ -166,17 +166,17 @@ class _Parser:
         hints = {'"': "; text takes single quotes", "'": "; check the quotes", "=": "; use =="}
         return self._error("Unexpected symbol", self._next, hints.get(self._next.text[0], ""))
 
-    def _error(self, what: str, token: Token, hint: str) -> ExpressionError:
+    def _error(self, what: str, token: ExpressionToken, hint: str) -> ExpressionError:
         place = f"Located at position {token.offset + 1} within expression: {self._source}"
         return ExpressionError(f"{what}: '{token.text}'. {place}{hint}")
 
 
-def _combine(operator: str, left: Tree, right: Tree) -> Call:
+def _combine(operator: str, left: Tree, right: Tree) -> Operation:
     """Chains of && and of || are flat, so that they do not count against the depth limit."""
     operands: list[Tree] = []
     for side in (left, right):
-        if operator in ("&&", "||") and isinstance(side, Call) and side.name == operator:
+        if operator in ("&&", "||") and isinstance(side, Operation) and side.name == operator:
             operands += side.arguments
         else:
             operands.append(side)
-    return Call(operator, tuple(operands))
+    return Operation(operator, tuple(operands))

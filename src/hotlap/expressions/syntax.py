@@ -22,20 +22,20 @@ class Index(Struct, frozen=True):
     key: Tree | None
 
 
-class Call(Struct, frozen=True):
+class Operation(Struct, frozen=True):
     """A function, named in lower case, or an operator."""
 
     name: str
     arguments: tuple[Tree, ...]
 
 
-Tree = Literal | Context | Index | Call
+Tree = Literal | Context | Index | Operation
 
 
 def children(tree: Tree) -> tuple[Tree, ...]:
     if isinstance(tree, Index):
         return (tree.target,) if tree.key is None else (tree.target, tree.key)
-    return tree.arguments if isinstance(tree, Call) else ()
+    return tree.arguments if isinstance(tree, Operation) else ()
 
 
 def walk(tree: Tree) -> Iterator[Tree]:

@@ -6,7 +6,7 @@ from typing import Any
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Context, Value, parse, to_text, walk
 from hotlap.sandbox.inside.tasks import globs
-from hotlap.source.change import NO_COMMIT, Change
+from hotlap.source.change import NO_COMMIT, CodeChange
 from hotlap.source.github_context import github_context
 from hotlap.source.payloads import make_payload
 from hotlap.source.working_tree import WorkingTree
@@ -18,7 +18,7 @@ def current_contexts(expression: str, given: dict[str, Any]) -> dict[str, Any]:
     if "github" in given or Context("github") not in walk(parse(expression)):
         return given
     tree = WorkingTree.find(Path())
-    change = Change(tree, "push", tree.status.head or NO_COMMIT, tree.root, tree.ref)
+    change = CodeChange(tree, "push", tree.status.head or NO_COMMIT, tree.root, tree.ref)
     github = github_context(change, make_payload(change), Workflow("", "", {}, {}), None)
     return given | {"github": github}
 

@@ -16,7 +16,7 @@ from hotlap.local.user import User
 from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
 from hotlap.planning.notes import matrix_mistakes, request_notes
 from hotlap.planning.request import RunRequest
-from hotlap.source.change import Change
+from hotlap.source.change import CodeChange
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, publish
 from hotlap.store.records import RunRecord
@@ -123,7 +123,7 @@ def _recipe(
     )
 
 
-def _pushed_refs(change: Change, choice: WorkflowChoice) -> list[str]:
+def _pushed_refs(change: CodeChange, choice: WorkflowChoice) -> list[str]:
     ref: str = choice.contexts["github"]["ref"]
     return [
         change.ref,

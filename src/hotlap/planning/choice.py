@@ -12,7 +12,7 @@ from hotlap.expressions import Scope, lookup, to_text
 from hotlap.planning.candidates import Candidate, choose_event, find_candidates
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
-from hotlap.source.change import Change, qualified
+from hotlap.source.change import CodeChange, qualified
 from hotlap.source.github_context import github_context, occurrence, text_at
 from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Unfetched
@@ -46,7 +46,7 @@ class WorkflowChooser(Project):
         self._candidates = find_candidates(request, self.tree.root, self._files)
         self.event = choose_event(request, self._candidates)
 
-    def change(self, sha: str, objects: Path) -> Change:
+    def change(self, sha: str, objects: Path) -> CodeChange:
         request, payload, tree = self.request, self.values.payload, self.tree
         own = self.event in _ON_ANY_REF or self.event.startswith("pull_request")
         ref = request.ref or text_at(payload, "pull_request", "head", "ref")
@@ -54,7 +54,7 @@ class WorkflowChooser(Project):
         base = request.base or text_at(payload, "pull_request", "base", "ref")
         files = request.changed_files
         named = None if files is None else tuple(map(self._in_repository, files))
-        return Change(tree, self.event, sha, objects, ref, base, named)
+        return CodeChange(tree, self.event, sha, objects, ref, base, named)
 
     def _in_repository(self, file: str) -> str:
         """A relative path is taken from the repository's top, unless it exists only from here."""
@@ -64,7 +64,7 @@ class WorkflowChooser(Project):
         return os.path.normpath(file)
 
     def choose(
-        self, change: Change, fetch: Loader | None, *, unfiltered_files: bool
+        self, change: CodeChange, fetch: Loader | None, *, unfiltered_files: bool
     ) -> list[WorkflowChoice]:
         """`unfiltered_files` lets a file that -W names start whatever its filters say."""
         made = make_payload(change)
@@ -81,7 +81,7 @@ class WorkflowChooser(Project):
     def _choice(
         self,
         candidate: Candidate,
-        change: Change,
+        change: CodeChange,
         made: Payload,
         forced: bool,
         fetch: Loader | None,

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from hotlap.planning.plan import RunSource
 from hotlap.source.git import git
-from hotlap.source.working_tree import Status, WorkingTree
+from hotlap.source.working_tree import GitStatus, WorkingTree
 
 
 class CommitTree(WorkingTree):
     def __init__(self, source: RunSource, mirror: Path, refs: Mapping[str, str]) -> None:
         super().__init__(mirror, mirror, mirror)
         self._source = source
-        self.status = Status(source.sha, "", "", [], [])
+        self.status = GitStatus(source.sha, "", "", [], [])
         self.refs = dict(refs)
         self.default_branch = source.default_branch
         self.remote = "origin"

@@ -7,13 +7,13 @@ from hotlap.engine.preview import preview
 from hotlap.engine.selection import Selection
 from hotlap.expressions import lookup
 from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
-from hotlap.source.change import Change
+from hotlap.source.change import CodeChange
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.nodes import Expression, Mapping, Node, Sequence, entries, field
 
 
 def request_notes(
-    chooser: WorkflowChooser, change: Change, started: list[WorkflowChoice]
+    chooser: WorkflowChooser, change: CodeChange, started: list[WorkflowChoice]
 ) -> Iterator[str]:
     request = chooser.request
     if request.base and not change.base_tip and request.changed_files is None:

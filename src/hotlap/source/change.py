@@ -39,7 +39,7 @@ def qualified(ref: str, tree: WorkingTree) -> str:
     return whole
 
 
-class Change(Struct, dict=True):
+class CodeChange(Struct, dict=True):
     tree: WorkingTree
     event: str
     sha: str

@@ -4,7 +4,7 @@ from typing import Any
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope, to_text
-from hotlap.source.change import PULL_REQUEST_EVENTS, Change, qualified, short_name
+from hotlap.source.change import PULL_REQUEST_EVENTS, CodeChange, qualified, short_name
 from hotlap.source.payloads import Payload, api_url
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.selection import Occurrence
@@ -18,7 +18,7 @@ def text_at(payload: Any, *keys: str) -> str:
     return to_text(payload)
 
 
-def event_ref(change: Change, payload: Payload) -> str:
+def event_ref(change: CodeChange, payload: Payload) -> str:
     if change.event == "pull_request_target":
         ref = f"refs/heads/{change.tree.default_branch}"
     elif change.event in PULL_REQUEST_EVENTS:
@@ -32,7 +32,7 @@ def event_ref(change: Change, payload: Payload) -> str:
     return qualified(ref or change.ref, change.tree)
 
 
-def occurrence(change: Change, payload: Payload) -> Occurrence:
+def occurrence(change: CodeChange, payload: Payload) -> Occurrence:
     ref = event_ref(change, payload)
     is_tag = change.event == "push" and ref.startswith("refs/tags/")
     branch = (
@@ -53,7 +53,7 @@ def occurrence(change: Change, payload: Payload) -> Occurrence:
 
 
 def github_context(
-    change: Change, payload: Payload, workflow: Workflow, protected: bool | None
+    change: CodeChange, payload: Payload, workflow: Workflow, protected: bool | None
 ) -> dict[str, Any]:
     """Without what only a started run has (its id and number), and what a runner adds."""
     tree, ref = change.tree, event_ref(change, payload)

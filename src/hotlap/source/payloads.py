@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, Change, short_name
+from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, CodeChange, short_name
 
 Payload = dict[str, Any]
 
@@ -16,7 +16,7 @@ def api_url(server_url: str) -> str:
     return "https://api.github.com" if on_github else f"{server_url}/api/v3"
 
 
-def make_payload(change: Change) -> Payload:
+def make_payload(change: CodeChange) -> Payload:
     build = _pull_request if change.event in PULL_REQUEST_EVENTS else _BUILDERS.get(change.event)
     common = {"repository": _repository(change), "sender": _user(change, change.actor)}
     return (build(change) if build else {}) | common
@@ -29,7 +29,7 @@ def overlay(made: Any, given: Any) -> Any:
     return given
 
 
-def _user(change: Change, login: str) -> Payload:
+def _user(change: CodeChange, login: str) -> Payload:
     return {
         "login": login,
         "id": 0,
@@ -38,7 +38,7 @@ def _user(change: Change, login: str) -> Payload:
     }
 
 
-def _repository(change: Change) -> Payload:
+def _repository(change: CodeChange) -> Payload:
     tree = change.tree
     owner, name = tree.name.split("/")
     return {
@@ -57,11 +57,11 @@ def _repository(change: Change) -> Payload:
     }
 
 
-def _head_commit(change: Change) -> Payload | None:
+def _head_commit(change: CodeChange) -> Payload | None:
     return change.commits[-1] if change.commits else None
 
 
-def _push(change: Change) -> Payload:
+def _push(change: CodeChange) -> Payload:
     tree, is_branch = change.tree, change.ref.startswith("refs/heads/")
     tracked = f"refs/remotes/{tree.remote}/{short_name(change.ref)}"
     before = (is_branch and tree.refs.get(tracked)) or NO_COMMIT
@@ -81,11 +81,11 @@ def _push(change: Change) -> Payload:
     }
 
 
-def _base_sha(change: Change) -> str:
+def _base_sha(change: CodeChange) -> str:
     return change.base_tip or change.tree.status.head or change.sha
 
 
-def _pull_request(change: Change) -> Payload:
+def _pull_request(change: CodeChange) -> Payload:
     tree, number = change.tree, PULL_REQUEST_NUMBER
     owner = tree.name.split("/")[0]
     title, _, body = (change.commits[0]["message"] if change.commits else "").partition("\n")
@@ -117,7 +117,7 @@ def _pull_request(change: Change) -> Payload:
     return {"number": number, "pull_request": pull_request}
 
 
-def _merge_group(change: Change) -> Payload:
+def _merge_group(change: CodeChange) -> Payload:
     base, base_sha = change.base_branch, _base_sha(change)
     group = {
         "head_sha": change.sha,
@@ -129,7 +129,7 @@ def _merge_group(change: Change) -> Payload:
     return {"merge_group": group}
 
 
-_BUILDERS: dict[str, Callable[[Change], Payload]] = {
+_BUILDERS: dict[str, Callable[[CodeChange], Payload]] = {
     "push": _push,
     "merge_group": _merge_group,
     "workflow_dispatch": lambda change: {"ref": change.ref},

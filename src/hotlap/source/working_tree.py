@@ -28,7 +28,7 @@ _STATUS = (
 )
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
     head: str  # empty before the first commit
     branch: str  # empty for a detached HEAD
     upstream: str
@@ -78,7 +78,7 @@ class WorkingTree:
         return git(self.root, *arguments, check=check) if self.git_dir else ""
 
     @cached_property
-    def status(self) -> Status:
+    def status(self) -> GitStatus:
         headers = {}
         changed: list[str] = []
         untracked: list[str] = []
@@ -92,7 +92,7 @@ class WorkingTree:
         head, branch, upstream = (
             headers.get(f"branch.{n}", "") for n in ("oid", "head", "upstream")
         )
-        return Status(head, branch, upstream, changed, untracked)
+        return GitStatus(head, branch, upstream, changed, untracked)
 
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:

@@ -70,7 +70,7 @@ class ActionInput(Struct, frozen=True):
     deprecation: str = ""
 
 
-class Stage(Struct, frozen=True):
+class ActionHook(Struct, frozen=True):
     """The part of an action that runs before the job's steps, or after them."""
 
     entry: str
@@ -83,8 +83,8 @@ class Action(Struct, frozen=True):
     outputs: dict[str, Node]
     steps: tuple[Step, ...]
     main: str  # the script, or a container's entrypoint
-    pre: Stage | None
-    post: Stage | None
+    pre: ActionHook | None
+    post: ActionHook | None
     image: str
     args: Node | None
     env: Node | None
@@ -123,7 +123,7 @@ def parse_action(text: str, name: str) -> Action:
     return action
 
 
-def _stage(runs: Node, stage: str, problems: Problems) -> Stage | None:
+def _stage(runs: Node, stage: str, problems: Problems) -> ActionHook | None:
     entry = text_of(field(runs, stage) or field(runs, f"{stage}-entrypoint"))
     if not entry:
         return None
@@ -132,5 +132,5 @@ def _stage(runs: Node, stage: str, problems: Problems) -> Stage | None:
     if isinstance(checked, Expression):
         # Unlike a step's condition, this one does not imply success().
         source = checked.text.strip().removeprefix("${{").removesuffix("}}")
-        return Stage(entry, Expression(checked.at, source, checked.text))
-    return Stage(entry, Expression(runs.at, "always()", "always()"))
+        return ActionHook(entry, Expression(checked.at, source, checked.text))
+    return ActionHook(entry, Expression(runs.at, "always()", "always()"))

@@ -20,7 +20,7 @@ _ANYTHING = re.compile(".", re.DOTALL)
 _NOTHING = re.compile("(?!)")
 
 
-class Pattern:
+class FilterPattern:
     """A filter pattern as an automaton. A regular expression would backtrack on many stars."""
 
     def __init__(self, text: str) -> None:
@@ -95,8 +95,8 @@ def _character(token: str) -> _Atom:
 
 
 @lru_cache(maxsize=1024)
-def compile_pattern(text: str) -> Pattern:
-    return Pattern(text.removeprefix("!"))
+def compile_pattern(text: str) -> FilterPattern:
+    return FilterPattern(text.removeprefix("!"))
 
 
 def selects(patterns: Iterable[str], name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from hotlap.expressions import Call, ExpressionError, Literal, Vocabulary, parse, walk
+from hotlap.expressions import ExpressionError, Literal, Operation, Vocabulary, parse, walk
 from hotlap.workflow.nodes import Expression, Scalar
 
 INSERT = "insert"  # `${{ insert }}: MAPPING` merges a mapping into its parent
@@ -37,7 +37,7 @@ def as_condition(node: Scalar | Expression, vocabulary: Vocabulary) -> Expressio
     source = node.source if isinstance(node, Expression) else node.text
     if not source.strip():
         return Expression(node.at, "success()", "success()")
-    calls = {part.name for part in walk(parse(source, vocabulary)) if isinstance(part, Call)}
+    calls = {part.name for part in walk(parse(source, vocabulary)) if isinstance(part, Operation)}
     whole = source if calls & _STATUS_FUNCTIONS else f"success() && ({source})"
     return Expression(node.at, whole, node.text)
 

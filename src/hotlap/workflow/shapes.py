@@ -40,7 +40,9 @@ class Shape(Struct, frozen=True):
 
     def describe(self) -> str:
         names = [*sorted(self.kinds), *(f'"{word}"' for word in self.words[:12])]
-        return " or ".join(names + ["a list"] * bool(self.items) + ["a mapping"] * bool(self.forms))
+        names += ["a list"] if self.items else []
+        names += ["a mapping"] if self.forms else []
+        return " or ".join(names)
 
 
 ANY = Shape(frozenset({"anything"}))

@@ -19,8 +19,8 @@ _MAX_WIDTH = 400
 
 def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: str = "") -> None:
     """For a run on a `server`, `home` holds only a copy of its logs."""
-    verdict = (run.conclusion or "in progress") + ", partial" * run.partial
-    verdict += ", resumed" * run.resumed
+    verdict = (run.conclusion or "in progress") + (", partial" if run.partial else "")
+    verdict += ", resumed" if run.resumed else ""
     facts = f"run {run.id}, {run.event} on {run.ref} at {run.sha[:7]}"
     facts += f", attempt {run.attempt} (repeats run {run.repeats})" if run.repeats else ""
     _line(0, f"{mark(run.conclusion)} {_bold(run.workflow)}: {verdict}", facts, _took(run))
@@ -40,7 +40,7 @@ def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: s
     if server:
         _line(1, dim(f"{server}/runs/{run.id}"))
     elif run.conclusion not in ("success", "skipped") and any(job.steps for job in run.jobs):
-        more = f"; what changed: hotlap why {run.id}" * bool(causes)
+        more = f"; what changed: hotlap why {run.id}" if causes else ""
         _line(1, dim(f"Whole logs: hotlap logs {run.id}{more}"))
 
 
@@ -54,7 +54,7 @@ def _causes(run: RunRecord, home: Path) -> dict[int, list[str]]:
 
 def _print_job(job: JobRecord, log: JobLog, every_step: bool) -> None:
     verdict: str = "" if job.conclusion == "success" else job.conclusion or "in progress"
-    verdict += " (allowed by continue-on-error)" * job.tolerated
+    verdict += " (allowed by continue-on-error)" if job.tolerated else ""
     verdict = ": ".join(filter(None, [verdict, job.reason]))
     _line(1, f"{mark(job.conclusion)} {plain(job.name)}", _took(job), verdict)
     if job.resumed_at:
@@ -63,7 +63,7 @@ def _print_job(job: JobRecord, log: JobLog, every_step: bool) -> None:
         _line(2, dim(plain(_device_use(use))))
     for step in job.steps:
         if every_step or step.outcome not in ("success", "skipped"):
-            allowed = "allowed by continue-on-error" * (step.outcome != step.conclusion)
+            allowed = "allowed by continue-on-error" if step.outcome != step.conclusion else ""
             _line(2, f"{mark(step.outcome)} {plain(step.name)}", _took(step), allowed)
         _print_details(job, step, log, every_step)
     skipped = [step.name for step in job.steps if step.outcome == "skipped"]
@@ -89,7 +89,7 @@ def _print_details(job: JobRecord, step: StepRecord, log: JobLog, every_step: bo
         _line(3, f"{dim('│')} {plain(line)[:_MAX_WIDTH]}")
     for annotation in step.annotations:
         if annotation.message not in job.notes and annotation.message not in text:
-            _line(2 + every_step, plain(f"{annotation.level}: {annotation}")[:_MAX_WIDTH])
+            _line(3 if every_step else 2, plain(f"{annotation.level}: {annotation}")[:_MAX_WIDTH])
     for line in step.summary.splitlines() if every_step else ():
         _line(3, plain(line))
 

@@ -32,6 +32,12 @@ def print_json(value: Any) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 
+def tell(text: str | None) -> None:
+    """A remark of Hotlap's own, if there is one, kept out of the command's output."""
+    if text:
+        click.echo(f"hotlap: {plain(text)}", err=True)
+
+
 def mark(conclusion: Conclusion | None) -> str:
     sign, colour = MARKS[conclusion]
     return click.style(sign, fg=colour)

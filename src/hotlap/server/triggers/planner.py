@@ -20,7 +20,7 @@ from hotlap.server.triggers.trigger_events import (
     runs_on_default_branch,
 )
 from hotlap.server.triggers.workflow_loader import WorkflowLoader
-from hotlap.source.change import Change
+from hotlap.source.change import CodeChange
 from hotlap.source.github_context import github_context, occurrence, text_at
 from hotlap.source.mirror import Mirror, clear_locks
 from hotlap.source.payloads import Payload, make_payload, overlay
@@ -83,7 +83,7 @@ class Planner:
     def _weigh(self, occasion: TriggerEvent, delivery: Delivery) -> Iterator[RunPlan | str]:
         source = self._source(occasion)
         tree = CommitTree(source, self.mirror.folder, self.mirror.refs)
-        change = Change(tree, occasion.event, occasion.sha, self.mirror.folder, occasion.ref)
+        change = CodeChange(tree, occasion.event, occasion.sha, self.mirror.folder, occasion.ref)
         payload = _completed(occasion, change)
         facts = structs.replace(
             occurrence(change, payload), changed_files=cache(occasion.changed_files)
@@ -142,7 +142,7 @@ class Planner:
             return structs.replace(plan, mistakes=str(error))
         return structs.replace(plan, workflow=whole)
 
-    def _filled(self, plan: RunPlan, change: Change, payload: Payload) -> RunPlan:
+    def _filled(self, plan: RunPlan, change: CodeChange, payload: Payload) -> RunPlan:
         """With its contexts."""
         github = github_context(change, dict(payload), plan.workflow, None)
         github["api_url"] = self.repository.api_url or github["api_url"]
@@ -161,7 +161,7 @@ def _secret_source(plan: RunPlan, github: dict[str, Any]) -> str:
     return "Dependabot" if is_update else "Actions"
 
 
-def _completed(occasion: TriggerEvent, change: Change) -> Payload:
+def _completed(occasion: TriggerEvent, change: CodeChange) -> Payload:
     """The server's own deliveries hold only what git cannot tell."""
     payload = occasion.payload
     if "repository" not in payload:

@@ -5,8 +5,7 @@ import time
 import click
 
 from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table
-from hotlap.common.ansi import plain
+from hotlap.cli.output.text import print_json, print_table, tell
 from hotlap.common.formatting import size, time_between
 from hotlap.devices.hardware import hardware_here
 from hotlap.devices.leases.folder import LeaseFolder
@@ -23,7 +22,7 @@ def command(as_json: bool) -> None:
     else:
         _print_status(status)
     for warning in status.warnings:
-        click.echo(f"hotlap: warning: {plain(warning)}", err=True)
+        tell(f"warning: {warning}")
 
 
 def _print_status(status: PoolStatus) -> None:

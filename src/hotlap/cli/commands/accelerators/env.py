@@ -9,7 +9,7 @@ from hotlap.checks.environment.files import leave_for_runner
 from hotlap.checks.environment.inspection import EVERYTHING, Inspection
 from hotlap.checks.environment.report import EnvironmentReport, ProbeResult
 from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, mark, print_json, print_table
+from hotlap.cli.output.text import dim, mark, print_json, print_table, tell
 from hotlap.common.ansi import plain
 
 _MARKS = {"ok": mark("success"), "missing": mark("skipped"), "broken": mark("failure")}
@@ -53,7 +53,7 @@ def command(
     inspection = Inspection(python, os.environ, timeout)
     inspection.probe(EVERYTHING)
     report = inspection.report()
-    keep_with_run(report)
+    tell(leave_for_runner(report, os.environ))
     comparisons = [compare(name, before, report) for name, before in earlier]
     if as_json:
         print_json({"comparisons": comparisons} if comparisons else report)
@@ -64,11 +64,6 @@ def command(
         _print_components(report)
     for warning in report.warnings:
         click.echo(f"\n{click.style('Warning:', fg='yellow')} {plain(warning)}")
-
-
-def keep_with_run(report: EnvironmentReport) -> None:
-    if trouble := leave_for_runner(report, os.environ):
-        click.echo(f"hotlap: {trouble}", err=True)
 
 
 def _print_components(report: EnvironmentReport) -> None:
@@ -90,7 +85,7 @@ def _state(finding: ProbeResult) -> str:
 def _print_comparisons(comparisons: list[EnvironmentDiff]) -> None:
     for index, one in enumerate(comparisons):
         heading = "Differs from {}:" if one.differences else "Nothing differs from {}."
-        click.echo("\n" * (index > 0) + heading.format(plain(one.against)))
+        click.echo(("\n" if index else "") + heading.format(plain(one.against)))
         if rows := [(row.name, row.before or "-", row.now or "-") for row in one.differences]:
             print_table(("", "Then", "Now"), rows)
         if one.not_compared:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from hotlap.cli.options import size_option
-from hotlap.common.ansi import plain
+from hotlap.cli.output.text import tell
 from hotlap.config import Runner, parse_kind
 from hotlap.local.lease import run_leased
 
@@ -23,4 +23,4 @@ from hotlap.local.lease import run_leased
 def command(argv: tuple[str, ...], **options: Any) -> int:
     """Wait for devices, and run a command that sees only those."""
     wanted = Runner(**{name: value for name, value in options.items() if value is not None})
-    return run_leased(wanted, argv, lambda text: click.echo(f"hotlap: {plain(text)}", err=True))
+    return run_leased(wanted, argv, tell)

@@ -50,7 +50,7 @@ def _explain_run(name: str, as_json: bool) -> None:
 
 def _print_diagnosis(diagnosis: Diagnosis) -> None:
     number = diagnosis.cause.number
-    place = [f'in "{diagnosis.step_name}"'] * bool(diagnosis.step_name)
+    place = [f'in "{diagnosis.step_name}"'] if diagnosis.step_name else []
     place += [f"line {number:,}"] if number else []
     click.echo(f"\n{mark('failure')} {plain(diagnosis.job_name)}  {dim(plain(', '.join(place)))}")
     for line in (*cause_lines(diagnosis.cause), *change_lines(diagnosis.changes)):

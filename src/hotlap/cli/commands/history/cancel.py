@@ -14,6 +14,6 @@ def command(run: str, force: bool) -> None:
     """Cancel a run that another Hotlap process is running."""
     with open_state() as database:
         number = resolve_run(database, run)
-        if not request_cancellation(database, number, times=1 + force):
+        if not request_cancellation(database, number, times=2 if force else 1):
             raise HotlapError(f"run {number} has ended already; see `hotlap show {number}`")
     click.echo(f"Cancelling run {number}.")

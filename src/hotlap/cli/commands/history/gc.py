@@ -28,7 +28,6 @@ def command(max_size: int | None, everything: bool, as_json: bool) -> None:
         print_json(done)
     else:
         removed = f"{counted(done.runs, 'run')} and {counted(done.caches + done.folders, 'cache')}"
-        removed += f", and the folders of {counted(done.saved_jobs, 'failed job')}" * bool(
-            done.saved_jobs
-        )
+        if done.saved_jobs:
+            removed += f", and the folders of {counted(done.saved_jobs, 'failed job')}"
         click.echo(f"Removed {removed}, {size(done.freed_bytes)}. {size(done.kept_bytes)} is kept.")

@@ -29,7 +29,7 @@ def command(limit: int | None, here: bool, as_json: bool) -> None:
         rows = [
             (
                 run.id,
-                (run.conclusion or "in progress") + ", partial" * run.partial,
+                (run.conclusion or "in progress") + (", partial" if run.partial else ""),
                 run.workflow,
                 f"{run.event} on {short_name(run.ref)}",
                 run.repository,

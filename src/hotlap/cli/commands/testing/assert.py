@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import in_workflow, printable, workflow_command
+from hotlap.checks.environment.files import leave_for_runner
 from hotlap.checks.environment.inspection import Inspection
 from hotlap.checks.gates.assertions import judge, parse_assertion
 from hotlap.checks.gates.clean_tree import find_dirty_files
@@ -20,9 +21,9 @@ from hotlap.checks.gates.size import (
     parse_growth,
 )
 from hotlap.checks.gates.size_history import baseline_sizes
-from hotlap.cli.commands.accelerators.env import keep_with_run, python_option, timeout_option
+from hotlap.cli.commands.accelerators.env import python_option, timeout_option
 from hotlap.cli.options import json_option, size_option
-from hotlap.cli.output.text import dim, mark, print_json
+from hotlap.cli.output.text import dim, mark, print_json, tell
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import counted, size
 from hotlap.events import Annotation, Level
@@ -49,7 +50,7 @@ def _env(assertions: tuple[str, ...], python: str | None, timeout: float, as_jso
     parsed = [parse_assertion(text) for text in assertions]
     inspection = Inspection(python, os.environ, timeout)
     verdicts = judge(parsed, inspection)
-    keep_with_run(inspection.report())
+    tell(leave_for_runner(inspection.report(), os.environ))
     holds = all(verdict.holds for verdict in verdicts)
     if as_json:
         print_json({"holds": holds, "assertions": verdicts})
@@ -79,8 +80,8 @@ def _clean_tree(ignore: tuple[str, ...], as_json: bool) -> int:
             click.echo(f"  {one.state:9}  {printable(one.path)}")
         if len(dirt) > _MAX_LISTED:
             click.echo(dim(f"  and {len(dirt) - _MAX_LISTED} more; --json lists all"))
-        names = ", ".join(printable(one.path) for one in dirt[:10]) + ", ..." * (len(dirt) > 10)
-        _annotate("error", "The working tree is dirty", names)
+        names = ", ".join(printable(one.path) for one in dirt[:10])
+        _annotate("error", "The working tree is dirty", f"{names}, ..." if dirt[10:] else names)
     return 1 if dirt else 0
 
 
@@ -130,8 +131,7 @@ def _baselines(
         earlier = measure_all([given])
         return [counterpart(one, earlier) for one in measured]
     known, warning = baseline_sizes(measured, config, os.environ)
-    if warning:
-        click.echo(f"hotlap: {warning}", err=True)
+    tell(warning)
     return known
 
 
@@ -140,8 +140,8 @@ def _print_verdict(one: SizeVerdict, limit: int | None, against: str) -> None:
     if limit is not None and one.too_large:
         facts.append(f"{size(one.size - limit)} over the limit")
     if one.baseline is not None:
-        change = _change(one.baseline, one.size)
-        facts.append(f"{change} against {against}" + ", which is too much" * one.grew_too_much)
+        change = f"{_change(one.baseline, one.size)} against {against}"
+        facts.append(f"{change}, which is too much" if one.grew_too_much else change)
     line = printable(f"{one.path}: {', '.join(facts)}")
     click.echo(f"{mark('success' if one.holds else 'failure')} {line}")
     if not one.holds:
@@ -155,7 +155,7 @@ def _members(one: SizeVerdict) -> Iterator[str]:
         yield "Grew most, unpacked:"
         for member in one.grew:
             gain = "+" + size(member.size - (member.before or 0))
-            yield f"{gain:>12}  {member.name}" + " (new)" * (member.before is None)
+            yield f"{gain:>12}  {member.name}" + (" (new)" if member.before is None else "")
     elif one.largest:
         yield "Largest, unpacked:"
         yield from (f"{size(member.size):>12}  {member.name}" for member in one.largest)
@@ -172,7 +172,7 @@ def _warn_unchecked(one: SizeVerdict, as_json: bool) -> None:
     if in_workflow(os.environ) and not as_json:
         _annotate("warning", "", text)
     else:
-        click.echo(f"hotlap: {text}", err=True)
+        tell(text)
 
 
 def _annotate(level: Level, title: str, message: str) -> None:

@@ -86,7 +86,7 @@ def _history_of(test: str, config: str | None, limit: int, as_json: bool) -> Non
     rows = [
         (
             local_time(one.time),
-            one.outcome + ", quarantined" * one.quarantined,
+            one.outcome + (", quarantined" if one.quarantined else ""),
             f"{one.duration:.2f}s",
             one.configuration,
             f"{one.ref.removeprefix('refs/heads/')} {one.sha[:7]}",
@@ -113,12 +113,9 @@ def _only(names: Sequence[str], wanted: str) -> str:
     if not names:
         raise HotlapError(f'no test here has "{printable(wanted)}" in its id. {_NOTHING_YET}')
     if len(names) > 1:
-        listed = "".join(f"\n  {printable(name)}" for name in names[:5]) + "\n  ..." * len(
-            names[5:]
-        )
-        raise HotlapError(
-            f'several tests have "{printable(wanted)}" in their ids; give one:{listed}'
-        )
+        heading = f'several tests have "{printable(wanted)}" in their ids; give one:'
+        more = ["..."] if len(names) > 5 else []
+        raise HotlapError("\n  ".join([heading, *map(printable, names[:5]), *more]))
     return names[0]
 
 
@@ -164,7 +161,7 @@ def _import(
         print_json(_counts(whole) | {"files": files, "problems": list(map(str, problems.found))})
     else:
         for name, report in reports.items():
-            known = " (history has it already)" * (name not in added)
+            known = "" if name in added else " (history has it already)"
             click.echo(f"{printable(name)}: {tally(report.results)}{known}")
     problems.raise_errors()
 

@@ -60,9 +60,8 @@ def _print_plan(plan: Plan) -> None:
 
 
 def _print_job(job: PlannedJob) -> None:
-    facts = [f"on {', '.join(job.runs_on)}"] * bool(job.runs_on)
-    facts += [f"gets {job.devices}"] * bool(job.devices)
-    facts += [f"after {', '.join(job.needs)}"] * bool(job.needs)
+    parts = {"on": ", ".join(job.runs_on), "gets": job.devices, "after": ", ".join(job.needs)}
+    facts = (f"{word} {value}" for word, value in parts.items() if value)
     click.echo(f"    {plain(job.name)}  {dim(plain('; '.join(facts)))}")
     for note in [f"unavailable: {job.unavailable}"] if job.unavailable else job.notes:
         click.echo(f"        {click.style(plain(note), fg='yellow')}")

@@ -103,7 +103,7 @@ def _watch(request: RunRequest, *, verbose: bool) -> int:
                 click.echo(error, err=True)
             click.echo(dim("Waiting for a change. Ctrl-C ends."))
             first, *others = watch.next_change()
-            click.echo(plain(f"Changed: {first}") + f" and {len(others)} more" * bool(others))
+            click.echo(plain(f"Changed: {first}") + (f" and {len(others)} more" if others else ""))
 
 
 def _print_next_steps(run: RunRecord, home: Path) -> None:

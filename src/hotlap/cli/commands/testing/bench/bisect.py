@@ -8,7 +8,7 @@ import click
 
 from hotlap.cli.commands.testing.bench import options as shared
 from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json
+from hotlap.cli.output.text import print_json, tell
 from hotlap.common.ansi import plain
 from hotlap.source.working_tree import WorkingTree
 
@@ -47,7 +47,7 @@ def command(
 
     if bad is None:
         good, _, bad = good.partition("..")
-    setup = CheckoutSetup(WorkingTree.find(Path()), suite.resolve(), python, build, shared.tell)
+    setup = CheckoutSetup(WorkingTree.find(Path()), suite.resolve(), python, build, tell)
     found = bisect(setup, (good, bad or "HEAD"), only, GateRules(threshold), rounds)
     if as_json:
         print_json(found)

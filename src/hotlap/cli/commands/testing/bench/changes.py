@@ -70,7 +70,8 @@ def _in_history(branch: str | None, only: Sequence[str], threshold: float, as_js
         (
             f"{one.last_before.commit[:10] or '?'}..{one.first_after.commit[:10] or '?'}",
             one.verdict,
-            str(one.series.cell) + f" on {one.series.hardware or 'unknown hardware'}" * is_mixed,
+            str(one.series.cell)
+            + (f" on {one.series.hardware or 'unknown hardware'}" if is_mixed else ""),
             one.series.metric,
             *(value(level, one.series.unit) for level in (one.step.before, one.step.after)),
             percent(one.step.change),

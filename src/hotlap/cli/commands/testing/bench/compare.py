@@ -11,7 +11,7 @@ from hotlap.bench.compare.alignment import SETTINGS
 from hotlap.bench.results import Better
 from hotlap.cli.commands.testing.bench import options as shared
 from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, print_json, print_table
+from hotlap.cli.output.text import dim, print_json, print_table, tell
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 
@@ -82,7 +82,7 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     question = CompareRequest(
         base, new, rules, *choice, again=again if options["confirm"] else None
     )
-    comparison, pairs = compare(question, shared.tell)
+    comparison, pairs = compare(question, tell)
     if as_json:
         print_json(comparison)
     else:
@@ -123,7 +123,7 @@ def _warn(text: str) -> None:
     if text and os.environ.get("GITHUB_ACTIONS") == "true":
         click.echo(f"::warning::{' '.join(plain(text).split()).replace('%', '%25')}", err=True)
     else:
-        shared.tell(text)
+        tell(text)
 
 
 def _write(file: Path, text: str) -> None:

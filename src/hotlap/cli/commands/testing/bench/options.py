@@ -4,8 +4,6 @@ import functools
 
 import click
 
-from hotlap.common.ansi import plain
-
 
 def _read_percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     """Without its sign, 0.05 could be either 5% or a twentieth of 1%."""
@@ -42,8 +40,3 @@ python_option = click.option(
 build_option = click.option(
     "--build", metavar="COMMAND", help="Run this shell command in each checkout before its cells."
 )
-
-
-def tell(text: str) -> None:
-    if text:
-        click.echo(f"hotlap: {plain(text)}", err=True)

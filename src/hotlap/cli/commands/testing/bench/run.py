@@ -17,7 +17,7 @@ from hotlap.bench.run.progress import SweepProgress, open_progress
 from hotlap.bench.run.selection import select_tasks
 from hotlap.bench.suite.model import Task
 from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, mark, print_json
+from hotlap.cli.output.text import dim, mark, print_json, tell
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted, duration
@@ -125,7 +125,7 @@ def _list(tasks: Sequence[Task], as_json: bool) -> None:
 def _tell(text: str) -> None:
     if text:
         _show_running("")
-        click.echo(f"hotlap: {plain(text)}", err=True)
+        tell(text)
 
 
 def _show_running(line: str) -> None:

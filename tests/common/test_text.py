@@ -27,3 +27,13 @@ def test_another_encoding_is_named_with_its_place(tmp_path):
     (tmp_path / "file").write_bytes("a\nCafé".encode("latin-1"))
     with pytest.raises(HotlapError, match="file:2:4: this is not UTF-8"):
         read_text(tmp_path / "file")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_decides_and_a_cut_character_is_placed(tmp_path, encoding):
+    data = "\ufeffa\r\nCafé".encode(encoding)
+    (tmp_path / "file").write_bytes(data)
+    assert read_text(tmp_path / "file") == "a\nCafé"
+    (tmp_path / "file").write_bytes(data[:-1])
+    with pytest.raises(HotlapError, match="file:2:4: this is not UTF-8"):
+        read_text(tmp_path / "file")

@@ -1,13 +1,14 @@
 """Reads the user's text files as editors really save them: with a BOM, CRLF or in UTF-16."""
 
-import codecs
 import json
 import os
 import re
 from pathlib import Path
 from typing import Any
 
-from hotlap.common.errors import Position, Problems, invalid
+import webencodings
+
+from hotlap.common.errors import InvalidInput, Position, Problems, invalid
 
 MAX_BYTES = 32 << 20
 
@@ -21,26 +22,25 @@ _ASSIGNMENT = re.compile(
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\", "$": "$"}
 
 
-def read_text(path: Path, name: str | None = None) -> str:
+def read_text(path: Path, name: str | None = None, *, any_size: bool = False) -> str:
     """The file's text with plain line ends. Messages call the file `name`."""
     name = name or str(path)
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(-1 if any_size else MAX_BYTES + 1)
     except OSError as error:
         raise invalid(Position(name), f"cannot read this file: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
+    if len(data) > MAX_BYTES and not any_size:
         raise invalid(Position(name), f"the file is larger than {MAX_BYTES >> 20} MiB; shorten it")
     return decode(data, name)
 
 
 def decode(data: bytes, name: str) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    data = data.removeprefix(codecs.BOM_UTF8)
+    """UTF-8, unless a byte order mark says UTF-16."""
     try:
-        text = data.decode("utf-16" if wide else "utf-8")
+        text, _ = webencodings.decode(data, webencodings.UTF8, "strict")
     except UnicodeDecodeError as error:
-        before = data[: error.start].decode("utf-8", "replace")
+        before = error.object[: error.start].decode(error.encoding)
         at = position_of(len(before), before, name)
         raise invalid(at, "this is not UTF-8 text; save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -50,17 +50,23 @@ def position_of(offset: int, text: str, name: str) -> Position:
     return Position(name, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 
 
-def read_json_object(path: Path) -> dict[str, Any]:
-    text, name = read_text(path), str(path)
+def parse_json(text: str, name: str) -> Any:
     try:
-        value = json.loads(text)
+        return json.loads(text)
     except json.JSONDecodeError as error:
-        at = Position(name, error.lineno, error.colno)
-        raise invalid(at, f"this is not valid JSON ({error.msg}); correct it here") from None
+        raise invalid_json(error, name) from None
     except (RecursionError, ValueError):
         raise invalid(Position(name), "a value is too deep or too long; simplify it") from None
-    if not isinstance(value, dict):
-        raise invalid(Position(name), "expected a JSON object; write it between { and }")
+
+
+def invalid_json(error: json.JSONDecodeError, name: str) -> InvalidInput:
+    at = Position(name, error.lineno, error.colno)
+    return invalid(at, f"this is not valid JSON ({error.msg}); correct it here")
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    if not isinstance(value := parse_json(read_text(path), str(path)), dict):
+        raise invalid(Position(str(path)), "expected a JSON object; write it between { and }")
     return value
 
 

@@ -1,10 +1,12 @@
 """Reads a log file of any size, as CI services and shells save one."""
 
-import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
+
+import webencodings
 
 from hotlap.common.errors import HotlapError
 
@@ -31,11 +33,10 @@ def _chunks(path: Path) -> Iterator[bytes]:
         if raw.peek().startswith(b"PK\x03\x04"):
             raise HotlapError(f"{path} is a zip archive; unpack it, and name one job's log")
         file = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
-        chunk = file.read(_CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
-        is_wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        decoder = codecs.getincrementaldecoder("utf-16")("replace")
-        # Among newlines, a carriage return only redraws a progress bar.
-        line_end = b"\n" if b"\n" in chunk else b"\r"
-        while chunk:
-            yield (decoder.decode(chunk).encode() if is_wide else chunk).replace(line_end, b"\n")
-            chunk = file.read(_CHUNK_BYTES)
+        chunks = iter(lambda: file.read(_CHUNK_BYTES), b"")
+        texts, _ = webencodings.iter_decode(chunks, webencodings.UTF8, "replace")
+        line_end = ""
+        for text in cast(Iterator[str], texts):
+            # Among newlines, a carriage return only redraws a progress bar.
+            line_end = line_end or ("\n" if "\n" in text else "\r")
+            yield text.replace(line_end, "\n").encode()

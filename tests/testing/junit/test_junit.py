@@ -164,6 +164,13 @@ def test_files_as_shells_save_them(tmp_path, encoding):
     assert (result.id, result.duration) == ("é", 0.5)
 
 
+@pytest.mark.parametrize("encoding", ["iso-8859-1", "windows-1252", "utf-16", "utf-16-le"])
+def test_a_declared_encoding_is_honoured(tmp_path, encoding):
+    declaration = f'<?xml version="1.0" encoding="{encoding.removesuffix("-le")}"?>'
+    text = f'{declaration}<testsuite><testcase name="é"/></testsuite>'
+    assert [one.id for one in read(tmp_path, text.encode(encoding)).results] == ["é"]
+
+
 def test_deep_suites_and_one_name_in_two_suites(tmp_path):
     deep = '<testsuite name="b">' * 5000 + '<testcase classname="C" name="t"><failure/></testcase>'
     first = '<testsuite name="a"><testcase classname="C" name="t" time="nan"/></testsuite>'

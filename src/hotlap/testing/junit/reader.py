@@ -1,6 +1,5 @@
 """Reads a JUnit XML file, from Hotlap or from any other tool, into a report."""
 
-import codecs
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 import msgspec
+import webencodings
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
 
 _SUITES = ("testsuites", "testsuite")
 _MAX_BYTES = 256 << 20
+_UNMARKED = "x-user-defined"  # the encoding that accepts every byte
 
 
 def read_junit(path: Path) -> SuiteReport:
@@ -55,11 +56,11 @@ def _content(path: Path, at: Position) -> bytes:
 
 
 def _parse(content: bytes, at: Position) -> Element:
-    # A shell that redirects to UTF-16 leaves the declaration as it was, so the mark must decide.
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # A shell that redirects to UTF-16 leaves the declaration as it was, so a byte order mark
+    # decides. Without one, the declaration does, and the XML parser gets the bytes to read it.
     try:
-        text = content.decode("utf-16") if wide else content.removeprefix(codecs.BOM_UTF8)
-        root: Element = fromstring(text.lstrip())
+        text, encoding = webencodings.decode(content, _UNMARKED, "strict")
+        root: Element = fromstring((content if encoding.name == _UNMARKED else text).lstrip())
     except DefusedXmlException:
         raise invalid(
             at, "this declares XML entities, which are never expanded; remove them"

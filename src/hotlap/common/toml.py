@@ -1,39 +1,36 @@
 """Reads a TOML file into values that know where they are written, which `tomllib` forgets."""
 
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from hotlap.common.errors import Position, invalid, invisible_hint
 from hotlap.common.text import position_of, read_text
 
 Keys = tuple[str | int, ...]
 
-_TOKEN = re.compile(
-    r"""\#[^\n]* | "{3}(?:\\.|[^\\])*?"{3,5} | '{3}.*?'{3,5} | "(?:\\.|[^"\\])*" | '[^']*'
-      | [\[\]{}=,.\n] | [^\s\[\]{}=,.\#"']+""",
-    re.VERBOSE | re.DOTALL,
-)
+_TOKEN = r"""(?xs)
+    \#[^\n]* | "{3}(?:\\.|[^\\])*?"{3,5} | '{3}.*?'{3,5} | "(?:\\.|[^"\\])*" | '[^']*'
+    | [\[\]{}=,.\n] | [^\s\[\]{}=,.\#"']+"""
 
 
-@dataclass(frozen=True)
-class TomlNode:
+class TomlNode(Struct, frozen=True):
     value: Any
     keys: Keys
-    places: dict[Keys, Position]
+    file: "_File"
 
     @property
     def at(self) -> Position:
         """Of its key, or for an item of a list, of the item."""
-        known = (self.keys[:length] for length in range(len(self.keys), -1, -1))
-        return next(self.places[keys] for keys in known if keys in self.places)
+        return self.file.position(self.keys)
 
     def __getitem__(self, key: str | int) -> "TomlNode":
-        return TomlNode(self.value[key], (*self.keys, key), self.places)
+        return TomlNode(self.value[key], (*self.keys, key), self.file)
 
     def items(self) -> "list[TomlNode]":
         """A lone value counts as a list of one."""
@@ -43,24 +40,42 @@ class TomlNode:
 def read_toml(path: Path) -> TomlNode:
     text, name = read_text(path), str(path)
     try:
-        value = tomllib.loads(text)
-        offsets = _Scanner(text).scan()
+        return TomlNode(_parse(text), (), _File(text, name))
     except (ValueError, RecursionError) as error:
         cause, _, place = str(error).partition(" (at ")
         numbers = [int(number) for number in re.findall(r"\d+", place)]
         at = Position(name, *numbers) if numbers else position_of(len(text), text, name)
         fix = invisible_hint(text, at.line) or "correct it here"
         raise invalid(at, f"this is not valid TOML ({cause}); {fix}") from None
-    return TomlNode(
-        value, (), {keys: position_of(one, text, name) for keys, one in offsets.items()}
-    )
+
+
+def _parse(text: str) -> dict[str, Any]:
+    import tomllib  # Most runs have no TOML file to read.
+
+    return tomllib.loads(text)
+
+
+class _File:
+    """Scanned when a position is first asked for, so a file without mistakes never is."""
+
+    def __init__(self, text: str, name: str) -> None:
+        self._text, self._name = text, name
+
+    def position(self, keys: Keys) -> Position:
+        while keys not in self._offsets:
+            keys = keys[:-1]
+        return position_of(self._offsets[keys], self._text, self._name)
+
+    @cached_property
+    def _offsets(self) -> dict[Keys, int]:
+        return _Scanner(self._text).scan()
 
 
 class _Scanner:
     """Walks text that is known to be valid."""
 
     def __init__(self, text: str) -> None:
-        found = _TOKEN.finditer(f"{text}\n")
+        found = re.finditer(_TOKEN, f"{text}\n")
         self._tokens = [token for token in found if not token[0].startswith("#")][::-1]
         self._offsets: dict[Keys, int] = {(): 0}
         self._lengths: Counter[Keys] = Counter()  # of the [[lists]] so far
@@ -88,7 +103,7 @@ class _Scanner:
             if not self._take("."):
                 token = self._tokens.pop()
                 latest = [self._lengths[keys] - 1] if keys in self._lengths else []
-                keys = (*keys, *latest, *tomllib.loads(f"{token[0]} = 0"))
+                keys = (*keys, *latest, *_parse(f"{token[0]} = 0"))
                 self._offsets.setdefault(keys, token.start())
         return keys
 

@@ -1,12 +1,11 @@
 """Reads one hotlap.toml, and says where its mistakes are."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hotlap.common.errors import Position, Problems, invalid, invisible_hint, suggest
-from hotlap.common.text import position_of, read_text
+from hotlap.common.errors import Position, Problems, suggest
+from hotlap.common.toml import TomlNode, read_toml
 from hotlap.config.model import CausePattern, DeclaredDevice, Runner
 from hotlap.config.values import (
     ACTIONS,
@@ -20,100 +19,83 @@ from hotlap.config.values import (
     only_for_users,
 )
 
+# Like `Readers`, for tables: these are given the node, to place the mistakes inside it.
+TableReaders = Mapping[str, Callable[[TomlNode], Any]]
+
 
 class SettingsFile:
     def __init__(self, path: Path, problems: Problems) -> None:
-        self._name = str(path)
-        self._text = read_text(path)
+        self._top = read_toml(path)
         self._problems = problems
 
     def read(self, is_users: bool) -> dict[str, Any]:
-        tables: Readers = {
+        tables: TableReaders = {
             "actions": self._actions,
             "runners": self._runners,
             "devices": self._devices,
             "causes": self._causes,
         }
         barred: Readers = {} if is_users else {"isolation": only_for_users}
-        document = {
-            k: v for k, v in self._document().items() if not is_users or k not in FOR_SERVERS
-        }
-        values = self._values(document, SINGLE | LISTS | tables | barred, 0)
+        keys = [key for key in self._top.value if not is_users or key not in FOR_SERVERS]
+        values = self._values(self._top, keys, SINGLE | LISTS | barred, tables)
         for name in () if is_users else ("share", "pass_env"):
             values[f"asked_{name}"] = values.pop(name, ())
         actions: dict[str, Any] = values.pop("actions", {})
         return values | actions
 
-    def _document(self) -> dict[str, Any]:
-        import tomllib
+    def _actions(self, node: TomlNode) -> dict[str, Any]:
+        return {f"{key}_actions": value for key, value in self._section(node, ACTIONS).items()}
 
-        try:
-            return tomllib.loads(self._text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            cause, _, place = str(error).partition(" (at ")
-            numbers = [int(number) for number in re.findall(r"\d+", place)]
-            end = position_of(len(self._text), self._text, self._name)
-            at = Position(self._name, *numbers) if numbers else end
-            fix = invisible_hint(self._text, at.line) or "correct it here"
-            raise invalid(at, f"this is not valid TOML ({cause}); {fix}") from None
+    def _runners(self, node: TomlNode) -> tuple[Runner, ...]:
+        return tuple(Runner(**values) for values, _ in self._tables(node, RUNNER))
 
-    def _actions(self, table: object) -> dict[str, Any]:
-        values = self._section("actions", table, ACTIONS)
-        return {f"{key}_actions": value for key, value in values.items()}
-
-    def _runners(self, tables: object) -> tuple[Runner, ...]:
-        return tuple(Runner(**values) for values, _ in self._tables("runners", tables, RUNNER))
-
-    def _devices(self, tables: object) -> tuple[DeclaredDevice, ...]:
+    def _devices(self, node: TomlNode) -> tuple[DeclaredDevice, ...]:
         devices: dict[tuple[str, str], DeclaredDevice] = {}
-        for values, at in self._tables("devices", tables, DEVICE):
+        for values, table in self._tables(node, DEVICE):
             device = DeclaredDevice(values.pop("id", ""), **values)
             if not device.id:
-                self._problems.error(at, 'this device has no id; add one, such as id = "0"')
+                self._table_error(table, 'this device has no id; add one, such as id = "0"')
             elif devices.setdefault((device.kind, device.id), device) is not device:
-                self._problems.error(at, f'the device "{device.id}" is declared twice; remove one')
+                self._table_error(table, f'the device "{device.id}" is declared twice; remove one')
         return tuple(devices.values())
 
-    def _causes(self, tables: Any) -> tuple[CausePattern, ...]:
+    def _causes(self, node: TomlNode) -> tuple[CausePattern, ...]:
         causes = []
-        for index, (values, at) in enumerate(self._tables("causes", tables, CAUSE)):
+        for values, table in self._tables(node, CAUSE):
             if "pattern" in values:
                 causes.append(CausePattern(**values))
-            elif "pattern" not in tables[index]:
-                self._problems.error(at, "this cause has no pattern; add pattern = 'REGEX'")
+            elif "pattern" not in table.value:
+                self._table_error(table, "this cause has no pattern; add pattern = 'REGEX'")
         return tuple(causes)
 
-    def _section(self, name: str, table: object, readers: Readers) -> dict[str, Any]:
-        if not isinstance(table, dict):
-            raise ValueError(f"a table; write [{name}]")
-        return self._values(table, readers, self._offset(name, 0))
+    def _section(self, node: TomlNode, readers: Readers) -> dict[str, Any]:
+        if not isinstance(node.value, dict):
+            raise ValueError(f"a table; write [{node.keys[-1]}]")
+        return self._values(node, node.value, readers, {})
 
     def _tables(
-        self, name: str, tables: object, readers: Readers
-    ) -> Iterator[tuple[dict[str, Any], Position]]:
-        if not isinstance(tables, list) or not all(isinstance(item, dict) for item in tables):
-            raise ValueError(f"a list of tables; write [[{name}]]")
-        headers = re.finditer(rf"(?m)^[ \t]*\[\[\s*{name}\s*\]\]", self._text)
-        for table in tables:
-            header = next(headers, None)
-            start = header.start() if header else self._offset(name, 0)
-            yield self._values(table, readers, start), position_of(start, self._text, self._name)
+        self, node: TomlNode, readers: Readers
+    ) -> Iterator[tuple[dict[str, Any], TomlNode]]:
+        if not isinstance(node.value, list) or not all(isinstance(one, dict) for one in node.value):
+            raise ValueError(f"a list of tables; write [[{node.keys[-1]}]]")
+        return ((self._section(table, readers), table) for table in node.items())
 
-    def _values(self, table: dict[str, Any], readers: Readers, start: int) -> dict[str, Any]:
+    def _values(
+        self, table: TomlNode, keys: Iterable[str], readers: Readers, tables: TableReaders
+    ) -> dict[str, Any]:
         values = {}
-        for key, value in table.items():
-            at = position_of(self._offset(key, start), self._text, self._name)
-            if key not in readers:
-                self._problems.error(at, f'unknown setting "{key}"{suggest(key, readers)}')
+        for key in keys:
+            node, name = table[key], key.replace("-", "_")
+            if key not in readers and key not in tables:
+                hint = suggest(key, [*readers, *tables])
+                self._problems.error(node.at, f'unknown setting "{key}"{hint}')
                 continue
             try:
-                values[key.replace("-", "_")] = readers[key](value)
+                values[name] = tables[key](node) if key in tables else readers[key](node.value)
             except ValueError as error:
-                self._problems.error(at, f'"{key}" must be {error}')
+                self._problems.error(node.at, f'"{key}" must be {error}')
         return values
 
-    def _offset(self, key: str, start: int) -> int:
-        """Where a key is written. The TOML reader keeps no positions."""
-        written = rf"""(?m)^(?:[^#\n]*?[\[{{,.\s])??["']?({re.escape(key)})["']?\s*[=.\]]"""
-        match = re.compile(written).search(self._text, start)
-        return match.start(1) if match else start
+    def _table_error(self, table: TomlNode, message: str) -> None:
+        """A mistake of the table as a whole belongs to the line that starts it."""
+        self._problems.error(Position(table.at.file, table.at.line), message)

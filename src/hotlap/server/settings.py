@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError, Problems, suggest
+from hotlap.common.toml import TomlNode
 from hotlap.config import Settings, load_settings, own_files
-from hotlap.config.file import SettingsFile
+from hotlap.config.file import SettingsFile, TableReaders
 from hotlap.config.values import (
     Readers,
     one_of,
@@ -152,36 +153,36 @@ class _ServerFile(SettingsFile):
         self._folder = path.absolute().parent
 
     def read_server(self) -> dict[str, Any]:
-        readers: Readers = {
-            "share-docker": read_flag,
-            "platforms": read_table,
-            "server": lambda one: self._section("server", one, _SERVER | {"key-file": self._path}),
+        readers: Readers = {"share-docker": read_flag, "platforms": read_table}
+        tables: TableReaders = {
+            "server": lambda node: self._section(node, _SERVER | {"key-file": self._path}),
             "temporal": self._temporal,
             "repositories": self._repositories,
         }
-        return self._values({k: v for k, v in self._document().items() if k in readers}, readers, 0)
+        keys = [key for key in self._top.value if key in readers or key in tables]
+        return self._values(self._top, keys, readers, tables)
 
     def _path(self, value: object) -> str:
         return str(self._folder / os.path.expanduser(read_text(value)))
 
-    def _temporal(self, section: object) -> Temporal:
+    def _temporal(self, node: TomlNode) -> Temporal:
         files = dict.fromkeys(("ca-file", "cert-file", "key-file", "api-key-file"), self._path)
-        values = self._section("temporal", section, _TEMPORAL | files)
+        values = self._section(node, _TEMPORAL | files)
         if "address" not in values:
             raise ValueError('a table with an address, such as address = "127.0.0.1:7233"')
         return Temporal(**values)
 
-    def _repositories(self, tables: object) -> tuple[Repository, ...]:
+    def _repositories(self, node: TomlNode) -> tuple[Repository, ...]:
         found: dict[str, Repository] = {}
-        for values, at in self._tables("repositories", tables, _REPOSITORY):
+        for values, table in self._tables(node, _REPOSITORY):
             if not values.get("url"):
-                self._problems.error(at, "this repository has no url; add the one that git clones")
+                self._table_error(table, "this repository has no url; add the one that git clones")
                 continue
             if ":" not in values["url"]:  # To git, that is a path.
                 values["url"] = os.path.normpath(self._path(values["url"]))
             one = _repository(values)
             if found.setdefault(one.name.lower(), one) is not one:
-                self._problems.error(at, f'"{one.name}" is listed twice; give one another name')
+                self._table_error(table, f'"{one.name}" is listed twice; give one another name')
         return tuple(found.values())
 
 

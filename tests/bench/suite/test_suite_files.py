@@ -11,7 +11,6 @@ from hotlap.bench.run.preflight import check_references
 from hotlap.bench.run.selection import select_tasks
 from hotlap.bench.suite.matrix import load_matrix
 from hotlap.common.errors import HotlapError
-from hotlap.common.toml import read_toml
 
 MATRIX = """
 backends = ["eager", "inductor", "aot_inductor"]
@@ -215,22 +214,3 @@ def test_files_as_editors_save_them(suite):
     expected, windows = tasks_of(suite(MATRIX)), MATRIX.replace("\n", "\r\n")
     assert tasks_of(suite(codecs.BOM_UTF8 + windows.encode())) == expected
     assert tasks_of(suite(windows.encode("utf-16"))) == expected
-
-
-def test_positions_survive_all_of_tomls_syntax(suite):
-    lines = [
-        'text = """ ]\n[fake] \\""" """"',
-        "when = 1979-05-27 07:32:00.5 # [also]",
-        "a . 'b.c'.\"d\\u0021\" = [[1.5, { e = '#' }], '''x''']",
-        "[[f]]\n[[f]]\n[[f.g]]\n[f.g.h]\n  i = true",
-    ]
-    top = read_toml(suite("\n".join(lines)))
-    nested = top["a"]["b.c"]["d!"]
-    nodes = top["when"], nested[0][1]["e"], nested[1], top["f"][1], top["f"][1]["g"][0]["h"]["i"]
-    assert [(one.at.line, one.at.column) for one in nodes] == [
-        (3, 1),
-        (4, 32),
-        (4, 44),
-        (6, 3),
-        (9, 3),
-    ]

@@ -68,7 +68,7 @@ def _suite_nodes(top: SuiteTable, problems: Problems) -> dict[str, TomlNode]:
         problems.error(node.at, "no suite is declared; add a table such as [suites.huggingface]")
         return {}
     for name in node.value:
-        read_names([TomlNode(name, node[name].keys, node.places)], "suite", problems, is_free=True)
+        read_names([TomlNode(name, node[name].keys, node.file)], "suite", problems, is_free=True)
         if not isinstance(node.value[name], dict):
             problems.error(node[name].at, f'"{name}" is not a suite; put it under [suites.NAME]')
     return {name: node[name] for name, value in node.value.items() if isinstance(value, dict)}

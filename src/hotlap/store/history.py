@@ -34,6 +34,20 @@ def identity_of(database: Database, run: int) -> str | None:
     return identity
 
 
+def job_name_and_start(database: Database, run: int, job: int) -> tuple[str, float | None] | None:
+    rows = database.rows("SELECT name, started FROM jobs WHERE run = ? AND number = ?", run, job)
+    return (rows[0]["name"], rows[0]["started"]) if rows else None
+
+
+def list_run_attempts(database: Database, run: int) -> list[RunRecord]:
+    """The run, with those that it repeats and those that repeat it. The oldest is first."""
+    query = (
+        "WITH first AS (SELECT coalesce(first_attempt, id) AS id FROM runs WHERE id = ?) "
+        "SELECT * FROM runs WHERE id IN first OR first_attempt IN first ORDER BY id"
+    )
+    return [_record(dict(row)) for row in database.rows(query, run)]
+
+
 def read_run(database: Database, run: int) -> RunRecord:
     def rows(table: str, order: str) -> list[dict[str, Any]]:
         query = f"SELECT * FROM {table} WHERE run = ? ORDER BY {order}"

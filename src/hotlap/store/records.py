@@ -6,6 +6,10 @@ from msgspec import Struct
 
 from hotlap.events import Annotation, Conclusion, DeviceUse
 
+# Ends the identity of a run that `hotlap run --remote` sent to a server.
+# Work that nobody has reviewed shares no cache, group or history with the repository's own runs.
+REMOTE_SUFFIX = "#remote"
+
 
 class StepRecord(Struct, frozen=True):
     number: int

@@ -10,7 +10,7 @@ from hotlap.config import Settings
 from hotlap.server.service import Service
 from hotlap.server.settings import ServerSettings
 from hotlap.server.web.app import make_app
-from hotlap.server.web.tokens import create_token, ensure_admin, find_token, revoke_token
+from hotlap.store.access import create_token, ensure_admin, find_token, revoke_token
 from hotlap.store.database import Database
 from tests.server.serving import NAME, TOKEN
 

@@ -1,8 +1,8 @@
 import pytest
 
 from hotlap import events
-from hotlap.server.web.lookups import LARGEST
-from hotlap.server.web.views.chart import Chart
+from hotlap.server.web.dependencies import LARGEST
+from hotlap.server.web.views.benchmarks import Chart
 from hotlap.server.web.views.graph import lay_out
 from hotlap.server.web.views.grid import COMMITS, read_grid
 from hotlap.store.database import Database

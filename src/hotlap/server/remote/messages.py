@@ -9,9 +9,6 @@ from hotlap.planning.plan import JobOptions, RunSource
 from hotlap.store.records import RunRecord
 from hotlap.workflow.model import Workflow
 
-# Work that nobody has reviewed shares no cache, group or history with the repository's own runs.
-IDENTITY_SUFFIX = "#remote"
-
 
 class Submission(Struct, frozen=True):
     source: RunSource

@@ -12,7 +12,7 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.planning.plan import RunPlan, RunSource
-from hotlap.server.remote.messages import IDENTITY_SUFFIX, LogPosition, RunProgress, Submission
+from hotlap.server.remote.messages import LogPosition, RunProgress, Submission
 from hotlap.server.scheduling.job_requests import SENT_SECRETS
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit, admin, reader
@@ -22,6 +22,7 @@ from hotlap.source.mirror import Mirror
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.history import find_run, read_run
+from hotlap.store.records import REMOTE_SUFFIX
 
 _KEPT = "refs/sent"
 _BYTES_PER_ANSWER = 4 << 20
@@ -31,7 +32,7 @@ def remote_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/api/v1/remote", tags=["hotlap run --remote"])
 
     async def mirror_of(identity: str) -> Mirror:
-        folder = mirror_folder(service.settings.home, identity + IDENTITY_SUFFIX)
+        folder = mirror_folder(service.settings.home, identity + REMOTE_SUFFIX)
         return await in_daemon_thread(Mirror, folder)
 
     @router.get("/commits", dependencies=[Depends(admin)])
@@ -112,7 +113,7 @@ def _plans(service: Service, submission: Submission) -> list[RunPlan]:
     source = submission.source
     return [
         RunPlan(
-            source=structs.replace(source, identity=source.identity + IDENTITY_SUFFIX),
+            source=structs.replace(source, identity=source.identity + REMOTE_SUFFIX),
             workflow=workflow,
             contexts=contexts,
             trust="remote",

@@ -1,4 +1,4 @@
-"""What a route says about who may call it, as FastAPI dependencies. `gate` enforces them.
+"""What a route says about who may call it, as FastAPI dependencies. `middleware` enforces them.
 
 A route that says nothing is for administrators, and takes a body of up to 1 MiB.
 """
@@ -13,12 +13,12 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 
-from hotlap.server.web.tokens import Role, Token
+from hotlap.store.access import AccessToken, Role
 
 
 @dataclass(frozen=True)
 class Caller:
-    token: Token
+    token: AccessToken
     session: str = ""  # only if a cookie stood for the token
 
     @property

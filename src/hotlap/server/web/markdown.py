@@ -46,7 +46,8 @@ class _Cleaner(HTMLParser):
             self._parts.append(f"<a{_link(given.get('src', ''))}>{label}</a>")
         elif _TAGS.fullmatch(tag) and len(self._open) < 100:
             self._parts.append(f"<{tag}{_attributes(tag, given)}>")
-            self._open += [tag] * (tag not in _EMPTY_TAGS)
+            if tag not in _EMPTY_TAGS:
+                self._open.append(tag)
         else:
             self.handle_data(self.get_starttag_text() or "")
 
@@ -69,7 +70,7 @@ def _attributes(tag: str, given: dict[str, str]) -> str:
     if tag == "a":
         return _link(given.get("href", ""))
     if tag == "details":
-        return " open" * ("open" in given)
+        return " open" if "open" in given else ""
     numbers = [name for name in ("colspan", "rowspan", "start") if given.get(name, "").isdecimal()]
     side = re.search("right|center", given.get("style", "") + given.get("align", ""))
     kept = "".join(f' {name}="{given[name]}"' for name in numbers)

@@ -14,7 +14,9 @@ from hotlap import events
 from hotlap.planning.plan import RunPlan
 from hotlap.server.service import Service
 from hotlap.server.web.access import public, reader
+from hotlap.server.web.dependencies import AppState
 from hotlap.server.web.views.workers import describe_workers
+from hotlap.store.search import newest_repository
 
 _COUNTS = {
     "runs_in_progress": ("Runs without a conclusion", "runs WHERE conclusion IS NULL"),
@@ -24,7 +26,8 @@ _COUNTS = {
 }
 
 
-def monitoring(service: Service) -> APIRouter:
+def monitoring(app: AppState) -> APIRouter:
+    service = app.service
     router, registry = APIRouter(tags=["Monitoring"]), CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Gauges(service))
@@ -34,7 +37,7 @@ def monitoring(service: Service) -> APIRouter:
     @router.get("/healthz", dependencies=[Depends(public)])
     async def check_health() -> dict[str, str]:
         """Answers while the event loop turns and the store can be read."""
-        service.database.value("SELECT max(id) FROM runs")
+        await app.look_up(lambda: newest_repository(app.database))
         return {"status": "ok"}
 
     @router.get("/metrics", dependencies=[Depends(reader)], response_class=PlainTextResponse)

@@ -14,7 +14,6 @@ from hotlap.server.web import wording
 from hotlap.server.web.access import caller_of
 from hotlap.server.web.logs.ansi import coloured
 from hotlap.server.web.markdown import render_summary
-from hotlap.server.web.views.listing import state_of
 from hotlap.testing.wording import describe_marks
 
 STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
@@ -56,7 +55,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"address": address, "static": _static, "state_of": state_of}
+_templates.globals |= {"address": address, "static": _static, "state_of": wording.state_of}
 _templates.globals |= {"test_standing": describe_marks}
 _templates.filters |= {
     "ago": wording.ago,

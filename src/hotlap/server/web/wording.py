@@ -1,4 +1,4 @@
-"""How the pages write times, counts and refs. Templates use these as filters."""
+"""How the pages write times, counts, refs and states. Templates use these as filters."""
 
 import re
 import time
@@ -41,3 +41,7 @@ def branch(ref: str) -> str:
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def state_of(conclusion: str | None, started: float | None) -> str:
+    return conclusion or ("running" if started else "queued")

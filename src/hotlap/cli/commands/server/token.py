@@ -5,7 +5,7 @@ import click
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import print_json, print_table
 from hotlap.common.formatting import local_time
-from hotlap.server.web.tokens import ROLES, Role, create_token, list_tokens, revoke_token
+from hotlap.store.access import ROLES, Role, create_token, list_tokens, revoke_token
 from hotlap.worker.state import open_state
 
 

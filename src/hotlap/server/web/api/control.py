@@ -7,9 +7,8 @@ from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from hotlap.server.web.access import AdminName
-from hotlap.server.web.api.replies import READ, api_router, giving, reply
-from hotlap.server.web.lookups import LARGEST, RunId
-from hotlap.server.web.site import ThisSite
+from hotlap.server.web.api.replies import READ, api_router, reply, returning
+from hotlap.server.web.dependencies import LARGEST, RunId, ThisApp
 from hotlap.server.web.views.dispatching import Dispatchable, dispatchable
 
 router = api_router("Control")
@@ -34,38 +33,38 @@ class Decision(BaseModel, extra="forbid"):
     job: Annotated[int, Field(ge=0, le=LARGEST)] | None = None
 
 
-@router.get("/workflows", dependencies=READ, responses=giving(list[Dispatchable]))
-async def list_workflows(site: ThisSite, repository: str) -> Response:
+@router.get("/workflows", dependencies=READ, responses=returning(list[Dispatchable]))
+async def list_workflows(app: ThisApp, repository: str) -> Response:
     """Those of the default branch that can be dispatched, with their inputs."""
-    return reply(await dispatchable(site.service, repository))
+    return reply(await dispatchable(app.service, repository))
 
 
-@router.post("/dispatches", status_code=201, responses=giving(NewRun, 201))
-async def dispatch(site: ThisSite, by: AdminName, body: Dispatch) -> Response:
+@router.post("/dispatches", status_code=201, responses=returning(NewRun, 201))
+async def dispatch(app: ThisApp, by: AdminName, body: Dispatch) -> Response:
     """`workflow` is a file's name. Without a `ref` it runs on the default branch."""
-    run = await site.service.dispatch(body.repository, body.workflow, body.ref, body.inputs, by)
+    run = await app.service.dispatch(body.repository, body.workflow, body.ref, body.inputs, by)
     return reply(NewRun(run), 201)
 
 
-@router.post("/runs/{run}/rerun", status_code=201, responses=giving(NewRun, 201))
-async def rerun(site: ThisSite, by: AdminName, run: RunId, body: Rerun | None = None) -> Response:
+@router.post("/runs/{run}/rerun", status_code=201, responses=returning(NewRun, 201))
+async def rerun(app: ThisApp, by: AdminName, run: RunId, body: Rerun | None = None) -> Response:
     """With `failed`, the jobs that succeeded are kept."""
-    again = site.service.runs.rerun(run, by, failed=bool(body and body.failed))
+    again = app.service.runs.rerun(run, by, failed=bool(body and body.failed))
     return reply(NewRun(again), 201)
 
 
 @router.post("/runs/{run}/cancel", status_code=204)
-async def cancel(site: ThisSite, by: AdminName, run: RunId) -> None:
+async def cancel(app: ThisApp, by: AdminName, run: RunId) -> None:
     """A second request kills the run."""
-    site.service.cancel(run, by)
+    app.service.cancel(run, by)
 
 
 @router.post("/runs/{run}/approve", status_code=204)
-async def approve(site: ThisSite, by: AdminName, run: RunId, body: Decision | None = None) -> None:
+async def approve(app: ThisApp, by: AdminName, run: RunId, body: Decision | None = None) -> None:
     """A fork's run, or with `job` a job that has a protected environment."""
-    site.service.runs.decide(run, body.job if body else None, by, approved=True)
+    app.service.runs.decide(run, body.job if body else None, by, approved=True)
 
 
 @router.post("/runs/{run}/reject", status_code=204)
-async def reject(site: ThisSite, by: AdminName, run: RunId, body: Decision | None = None) -> None:
-    site.service.runs.decide(run, body.job if body else None, by, approved=False)
+async def reject(app: ThisApp, by: AdminName, run: RunId, body: Decision | None = None) -> None:
+    app.service.runs.decide(run, body.job if body else None, by, approved=False)

@@ -5,9 +5,9 @@ from msgspec import Struct
 from pydantic import BaseModel
 
 from hotlap.server.vault import SecretName
-from hotlap.server.web import tokens
-from hotlap.server.web.api.replies import ADMIN, api_router, giving, reply
-from hotlap.server.web.site import ThisSite
+from hotlap.server.web.api.replies import ADMIN, api_router, reply, returning
+from hotlap.server.web.dependencies import ThisApp
+from hotlap.store import access
 
 router = api_router("Credentials")
 
@@ -18,44 +18,44 @@ class Secret(BaseModel, extra="forbid", str_max_length=65_535):
 
 class TokenRequest(BaseModel, extra="forbid", str_max_length=64):
     name: str
-    role: tokens.Role = "read"
+    role: access.Role = "read"
 
 
 class NewToken(Struct, frozen=True):
     name: str
-    role: tokens.Role
+    role: access.Role
     token: str
 
 
-@router.get("/secrets", dependencies=ADMIN, responses=giving(list[SecretName]))
-async def list_secrets(site: ThisSite, repository: str) -> Response:
-    return reply(site.service.vault.names(site.known(repository)))
+@router.get("/secrets", dependencies=ADMIN, responses=returning(list[SecretName]))
+async def list_secrets(app: ThisApp, repository: str) -> Response:
+    return reply(app.service.vault.names(app.repository_named(repository)))
 
 
 @router.put("/secrets/{name}", dependencies=ADMIN, status_code=204)
 async def set_secret(
-    site: ThisSite, name: str, body: Secret, repository: str, environment: str = ""
+    app: ThisApp, name: str, body: Secret, repository: str, environment: str = ""
 ) -> None:
-    site.service.vault.put(site.known(repository), name, body.value, environment)
+    app.service.vault.put(app.repository_named(repository), name, body.value, environment)
 
 
 @router.delete("/secrets/{name}", dependencies=ADMIN, status_code=204)
-async def delete_secret(site: ThisSite, name: str, repository: str, environment: str = "") -> None:
-    site.service.vault.delete(site.known(repository), name, environment)
+async def delete_secret(app: ThisApp, name: str, repository: str, environment: str = "") -> None:
+    app.service.vault.delete(app.repository_named(repository), name, environment)
 
 
-@router.get("/tokens", dependencies=ADMIN, responses=giving(list[tokens.Token]))
-def list_tokens(site: ThisSite) -> Response:
-    return reply(tokens.list_tokens(site.database))
+@router.get("/tokens", dependencies=ADMIN, responses=returning(list[access.AccessToken]))
+def list_tokens(app: ThisApp) -> Response:
+    return reply(access.list_tokens(app.database))
 
 
-@router.post("/tokens", dependencies=ADMIN, status_code=201, responses=giving(NewToken, 201))
-def create_token(site: ThisSite, body: TokenRequest) -> Response:
+@router.post("/tokens", dependencies=ADMIN, status_code=201, responses=returning(NewToken, 201))
+def create_token(app: ThisApp, body: TokenRequest) -> Response:
     """The answer is the only place where the token is ever shown."""
-    secret = tokens.create_token(site.database, body.name, body.role)
+    secret = access.create_token(app.database, body.name, body.role)
     return reply(NewToken(body.name, body.role, secret), 201)
 
 
 @router.delete("/tokens/{name}", dependencies=ADMIN, status_code=204)
-def revoke_token(site: ThisSite, name: str) -> None:
-    tokens.revoke_token(site.database, name)
+def revoke_token(app: ThisApp, name: str) -> None:
+    access.revoke_token(app.database, name)

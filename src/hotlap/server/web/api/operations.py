@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from hotlap.server.scheduling.waiting import Waiting
-from hotlap.server.web.api.replies import READ, api_router, giving, reply
-from hotlap.server.web.site import ThisSite
+from hotlap.server.web.api.replies import READ, api_router, reply, returning
+from hotlap.server.web.dependencies import ThisApp
 from hotlap.server.web.views.workers import WorkerView, describe_workers
 from hotlap.store.server.deliveries import Receipt
 
@@ -14,25 +14,25 @@ router = api_router("Operations")
 
 
 @router.get("/repositories", dependencies=READ)
-async def list_repositories(site: ThisSite) -> list[str]:
-    return site.repositories
+async def list_repositories(app: ThisApp) -> list[str]:
+    return app.repositories
 
 
-@router.get("/workers", dependencies=READ, responses=giving(list[WorkerView]))
-async def list_workers(site: ThisSite) -> Response:
+@router.get("/workers", dependencies=READ, responses=returning(list[WorkerView]))
+async def list_workers(app: ThisApp) -> Response:
     """With their devices and the jobs that they run."""
-    return reply(describe_workers(site.service))
+    return reply(describe_workers(app.service))
 
 
-@router.get("/queue", dependencies=READ, responses=giving(list[Waiting]))
-async def list_queue(site: ThisSite) -> Response:
+@router.get("/queue", dependencies=READ, responses=returning(list[Waiting]))
+async def list_queue(app: ThisApp) -> Response:
     """Runs and jobs that have not started, the oldest first, each with the reason."""
-    return reply(site.service.waiting())
+    return reply(app.service.waiting())
 
 
-@router.get("/deliveries", dependencies=READ, responses=giving(list[Receipt]))
+@router.get("/deliveries", dependencies=READ, responses=returning(list[Receipt]))
 async def list_deliveries(
-    site: ThisSite, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
+    app: ThisApp, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
 ) -> Response:
     """The newest events, and what each started or why it did not."""
-    return reply(site.service.inbox.recent(limit))
+    return reply(app.service.inbox.recent(limit))

@@ -23,7 +23,7 @@ class Chunk:
 
 
 @dataclass(slots=True)
-class Group:
+class LineGroup:
     """From its title's line to before `stop`. As on GitHub, groups do not nest."""
 
     start: int
@@ -37,7 +37,7 @@ class StepIndex:
     log: JobLog
     count: int = 0
     chunks: list[Chunk] = field(default_factory=list)
-    groups: list[Group] = field(default_factory=list)
+    groups: list[LineGroup] = field(default_factory=list)
 
     def read(self, chunk: Chunk) -> bytes:
         return b"".join(data for _, data, _ in self.log.read_from(chunk.start, chunk.stop))
@@ -45,7 +45,7 @@ class StepIndex:
     def chunk_of(self, line: int) -> Chunk:
         return self.chunks[bisect_right(self.chunks, line, key=lambda one: one.first_line) - 1]
 
-    def group_of(self, line: int) -> Group | None:
+    def group_of(self, line: int) -> LineGroup | None:
         index = bisect_right(self.groups, line, key=lambda one: one.start)
         group = self.groups[index - 1] if index else None
         return group if group and (group.stop is None or line < group.stop) else None
@@ -67,7 +67,7 @@ class StepIndex:
         if self.groups and self.groups[-1].stop is None:
             self.groups[-1].stop = line + is_end
         if not is_end:
-            self.groups.append(Group(line))
+            self.groups.append(LineGroup(line))
 
 
 class LogIndex:

@@ -109,5 +109,6 @@ class Window:
 
 
 def _between_gaps(rows: list[Row], shown: range, whole: range) -> list[Row]:
-    before, after = Gap(whole.start, shown.start), Gap(shown.stop, whole.stop)
-    return [*[before] * (before.start < before.stop), *rows, *[after] * (after.start < after.stop)]
+    before = [Gap(whole.start, shown.start)] if whole.start < shown.start else []
+    after = [Gap(shown.stop, whole.stop)] if shown.stop < whole.stop else []
+    return [*before, *rows, *after]

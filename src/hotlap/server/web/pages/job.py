@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from hotlap.server.web.access import reader
+from hotlap.server.web.dependencies import LARGEST, ThisApp, ThisJob, ThisLog, ThisRun
 from hotlap.server.web.logs.search import search
 from hotlap.server.web.logs.window import Window
-from hotlap.server.web.lookups import LARGEST, ThisJob, ThisLog, ThisRun
-from hotlap.server.web.pages.reports import ThisStanding, findings, is_refresh
+from hotlap.server.web.pages.run import ThisScheduling, findings, is_refresh
 from hotlap.server.web.rendering import page
-from hotlap.server.web.site import ThisSite
 from hotlap.store.records import JobRecord
 
 router = APIRouter(
@@ -23,11 +22,11 @@ _HITS = 100
 @router.get("")
 def show_job(
     request: Request,
-    site: ThisSite,
+    app: ThisApp,
     run_record: ThisRun,
     record: ThisJob,
     log: ThisLog,
-    standing: ThisStanding,
+    scheduling: ThisScheduling,
 ) -> Response:
     windows = {step.number: Window(log.step(step.number)) for step in record.steps}
     opened = _worth_opening(record, windows)
@@ -36,11 +35,11 @@ def show_job(
         "job",
         run=run_record,
         job=record,
-        standing=standing,
+        scheduling=scheduling,
         windows=windows,
         opened=opened,
         filled=[] if is_refresh(request) else opened,
-        **findings(request, site, run_record, [record]),
+        **findings(request, app, run_record, [record]),
     )
 
 
@@ -75,6 +74,6 @@ def show_hits(
 
 def _worth_opening(job: JobRecord, windows: dict[int, Window]) -> list[int]:
     """Those that are running or went wrong, or else the one with the most to say."""
-    telling = [step.number for step in job.steps if step.outcome not in ("success", "skipped")]
+    notable = [step.number for step in job.steps if step.outcome not in ("success", "skipped")]
     longest = sorted(windows, key=lambda step: windows[step].end)[-1:]
-    return telling[:3] or longest * bool(job.conclusion)
+    return notable[:3] or (longest if job.conclusion else [])

@@ -1,5 +1,6 @@
 """The pages that show many runs or jobs at once."""
 
+from collections import defaultdict
 from dataclasses import asdict
 from typing import Annotated, get_args
 
@@ -9,20 +10,19 @@ from fastapi.concurrency import run_in_threadpool
 from hotlap.events import Conclusion
 from hotlap.server.web import wording
 from hotlap.server.web.access import reader
-from hotlap.server.web.lookups import LARGEST, Before
+from hotlap.server.web.dependencies import LARGEST, Before, ThisApp
 from hotlap.server.web.rendering import page
-from hotlap.server.web.site import ThisSite
-from hotlap.server.web.views.grid import COMMITS, find_ref, read_grid
-from hotlap.server.web.views.grid_rows import SIGNS, RowWriter
-from hotlap.server.web.views.listing import (
+from hotlap.server.web.views.grid import COMMITS, SIGNS, RowWriter, read_grid
+from hotlap.server.web.views.workers import describe_workers
+from hotlap.store.search import (
     RunFilter,
-    distinct,
+    distinct_values,
     filter_runs,
-    job_states,
+    find_ref,
+    jobs_of_runs,
+    newest_repository,
     recent_refs,
 )
-from hotlap.server.web.views.workers import describe_workers
-from hotlap.worker.state import recover
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40
@@ -32,25 +32,28 @@ _RUNS = 40
 @router.get("/runs")
 def runs(
     request: Request,
-    site: ThisSite,
+    app: ThisApp,
     wanted: Annotated[RunFilter, Depends()],
     before: Before = LARGEST,
 ) -> Response:
-    database = site.database
-    recover(database)
+    database = app.database
+    app.recover()
     found = filter_runs(database, wanted, _RUNS + 1, before)
+    states = defaultdict(list)
+    for run, name, conclusion, started in jobs_of_runs(database, [run.id for run in found]):
+        states[run].append((name, wording.state_of(conclusion, started)))
     return page(
         request,
         "runs",
         runs=found[:_RUNS],
-        jobs=job_states(database, found),
+        jobs=states,
         has_more=len(found) > _RUNS,
         is_older=before < LARGEST,
         wanted=wanted,
         query={name: value for name, value in asdict(wanted).items() if value},
-        repositories=distinct(database, "repository"),
-        workflows=distinct(database, "workflow"),
-        events=distinct(database, "event"),
+        repositories=distinct_values(database, "repository"),
+        workflows=distinct_values(database, "workflow"),
+        events=distinct_values(database, "event"),
         refs=recent_refs(database),
         statuses=("in_progress", *get_args(Conclusion)),
     )
@@ -59,16 +62,15 @@ def runs(
 @router.get("/grid")
 def grid(
     request: Request,
-    site: ThisSite,
+    app: ThisApp,
     repository: str = "",
     branch: str = "",
     job: str = "",
     merged: bool = False,
     before: Before = LARGEST,
 ) -> Response:
-    database = site.database
-    newest = database.value("SELECT repository FROM runs ORDER BY id DESC LIMIT 1")
-    repository = repository or newest or ""
+    database = app.database
+    repository = repository or newest_repository(database)
     ref = find_ref(database, repository, branch)
     found = read_grid(database, repository, ref, before=before, job=job, merged=merged)
     return page(
@@ -81,19 +83,19 @@ def grid(
         has_more=len(found.commits) == COMMITS,
         is_older=before < LARGEST,
         query={"repository": repository, "branch": branch, "job": job, "merged": merged},
-        repositories=distinct(database, "repository"),
+        repositories=distinct_values(database, "repository"),
         refs=recent_refs(database),
     )
 
 
 @router.get("/workers")
-async def workers(request: Request, site: ThisSite) -> Response:
+async def workers(request: Request, app: ThisApp) -> Response:
     return await run_in_threadpool(
         page,
         request,
         "workers",
-        workers=describe_workers(site.service),
-        waiting=site.service.waiting(),
-        troubles=site.service.troubles(),
-        deliveries=site.service.inbox.recent(20),
+        workers=describe_workers(app.service),
+        waiting=app.service.waiting(),
+        troubles=app.service.troubles(),
+        deliveries=app.service.inbox.recent(20),
     )

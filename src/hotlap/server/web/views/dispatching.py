@@ -7,7 +7,7 @@ from hotlap.workflow.model import Input
 from hotlap.workflow.nodes import text_of
 
 
-class Question(Struct, frozen=True):
+class DispatchInput(Struct, frozen=True):
     name: str
     description: str
     type: str
@@ -19,19 +19,19 @@ class Question(Struct, frozen=True):
 class Dispatchable(Struct, frozen=True):
     path: str
     name: str
-    inputs: list[Question]
+    inputs: list[DispatchInput]
 
 
 async def dispatchable(service: Service, repository: str) -> list[Dispatchable]:
     return [
-        Dispatchable(one.path, one.name, _questions(one.triggers["workflow_dispatch"].inputs))
+        Dispatchable(one.path, one.name, _inputs(one.triggers["workflow_dispatch"].inputs))
         for one in await service.dispatchable(repository)
     ]
 
 
-def _questions(inputs: dict[str, Input]) -> list[Question]:
+def _inputs(inputs: dict[str, Input]) -> list[DispatchInput]:
     return [
-        Question(
+        DispatchInput(
             name,
             one.description,
             one.type,

@@ -15,7 +15,7 @@ _MOST_ROWS = 8
 
 
 @dataclass
-class Node:
+class GraphNode:
     """A job, or all the jobs of a matrix."""
 
     id: str
@@ -27,14 +27,15 @@ class Node:
     def shown(self) -> list[JobRecord]:
         if len(self.jobs) <= _MOST_ROWS:
             return self.jobs
-        telling = sorted(
+        notable_first = sorted(
             self.jobs, key=lambda job: (job.conclusion != "failure", bool(job.finished))
         )
-        return telling[: _MOST_ROWS - 1]
+        return notable_first[: _MOST_ROWS - 1]
 
     @property
     def height(self) -> int:
-        return min(len(self.jobs), _MOST_ROWS) * _ROW + _HEADING * (len(self.jobs) > 1) + _BORDERS
+        heading = _HEADING if len(self.jobs) > 1 else 0
+        return min(len(self.jobs), _MOST_ROWS) * _ROW + heading + _BORDERS
 
     @property
     def port(self) -> int:
@@ -43,7 +44,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
-    nodes: list[Node]
+    nodes: list[GraphNode]
     edges: list[str]  # SVG paths
     width: int
     height: int
@@ -51,9 +52,9 @@ class Graph:
 
 def lay_out(jobs: list[JobRecord]) -> Graph | None:
     """None if no job needs another: the timeline then says it all."""
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, GraphNode] = {}
     for job in jobs:
-        nodes.setdefault(job.id, Node(job.id, [])).jobs.append(job)
+        nodes.setdefault(job.id, GraphNode(job.id, [])).jobs.append(job)
     needs = {name: _needs(node, nodes) for name, node in nodes.items()}
     if not any(needs.values()):
         return None
@@ -73,14 +74,14 @@ def lay_out(jobs: list[JobRecord]) -> Graph | None:
     return Graph(placed, edges, placed[-1].x + WIDTH, max(one.y + one.height for one in placed))
 
 
-def _needs(node: Node, nodes: dict[str, Node]) -> set[str]:
+def _needs(node: GraphNode, nodes: dict[str, GraphNode]) -> set[str]:
     """To need a job that calls a workflow is to need that workflow's jobs."""
     needs = {need for job in node.jobs for need in job.needs}
     within = tuple(f"{need}/" for need in needs)
     return {name for name in nodes if name in needs or name.startswith(within)} - {node.id}
 
 
-def _edge(source: Node, target: Node) -> str:
+def _edge(source: GraphNode, target: GraphNode) -> str:
     start, turn, middle = source.x + WIDTH, target.x - _ACROSS, target.x - _ACROSS // 2
     curve = f"C{middle} {source.port} {middle} {target.port} {target.x} {target.port}"
     return f"M{start} {source.port}H{turn}{curve}"

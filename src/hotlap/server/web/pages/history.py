@@ -7,13 +7,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from hotlap.bench.history.records import list_series
 from hotlap.bench.results import LATENCY
 from hotlap.server.web.access import reader
+from hotlap.server.web.dependencies import ThisApp
 from hotlap.server.web.rendering import page
-from hotlap.server.web.site import ThisSite
-from hotlap.server.web.views.chart import Chart
-from hotlap.server.web.views.identities import choose_identity, list_identities
-from hotlap.server.web.views.listing import USUAL_REFS
-from hotlap.server.web.views.trends import read_trend
+from hotlap.server.web.views.benchmarks import Chart, read_trend
 from hotlap.store.benchmarks import refs_with_results
+from hotlap.store.search import USUAL_REFS, choose_identity, list_identities
 from hotlap.store.tests.queries import DAYS, flaky_tests, history_of, slow_tests, tests_named
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
@@ -23,9 +21,9 @@ _POINTS = 200
 
 
 @router.get("/tests")
-def tests(request: Request, site: ThisSite, repository: str = "", test: str = "") -> Response:
+def tests(request: Request, app: ThisApp, repository: str = "", test: str = "") -> Response:
     """With `test`, that test's history, or the tests that have it in their names."""
-    database = site.database
+    database = app.database
     identity = choose_identity(database, "reports", repository)
     named = tests_named(database, identity, test.strip(), limit=_TESTS) if test else []
     return page(
@@ -45,20 +43,20 @@ def tests(request: Request, site: ThisSite, repository: str = "", test: str = ""
 @router.get("/benchmarks")
 def benchmarks(
     request: Request,
-    site: ThisSite,
+    app: ThisApp,
     repository: str = "",
     ref: str = "",
     metric: str = "",
     q: str = "",
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
-    database = site.database
+    database = app.database
     identity = choose_identity(database, "sweeps", repository)
     refs = refs_with_results(database, identity)
-    ref = _one_of(refs, ref, *USUAL_REFS)
+    ref = _first_available(refs, ref, *USUAL_REFS)
     everything = list_series(database, identity, ref)
     metrics = sorted({one.metric for one in everything})
-    metric = _one_of(metrics, metric, LATENCY)
+    metric = _first_available(metrics, metric, LATENCY)
     found = [
         one
         for one in everything
@@ -82,5 +80,5 @@ def benchmarks(
     )
 
 
-def _one_of(choices: list[str], *wishes: str) -> str:
-    return next((one for one in (*wishes, *choices) if one in choices), "")
+def _first_available(choices: list[str], *wanted: str) -> str:
+    return next((one for one in (*wanted, *choices) if one in choices), "")

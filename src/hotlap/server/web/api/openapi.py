@@ -13,7 +13,7 @@ from hotlap.server.web.api.replies import READ, SCHEMAS, reply
 from hotlap.server.web.rendering import page
 
 
-def description(routers: Sequence[APIRouter]) -> APIRouter:
+def openapi_routes(routers: Sequence[APIRouter]) -> APIRouter:
     router = APIRouter(dependencies=READ, include_in_schema=False)
     routes = [route for one in routers for route in one.routes if isinstance(route, APIRoute)]
 
@@ -38,7 +38,7 @@ def description(routers: Sequence[APIRouter]) -> APIRouter:
 
 
 def _completed(document: dict[str, Any], routes: list[APIRoute]) -> dict[str, Any]:
-    """FastAPI knows neither the structs nor the gate."""
+    """FastAPI knows neither the structs nor the access checks."""
     components = document.setdefault("components", {})
     components["schemas"] = components.get("schemas", {}) | SCHEMAS
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

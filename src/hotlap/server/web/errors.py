@@ -13,16 +13,16 @@ from hotlap.server.web.rendering import go_to, page
 ERRORS = (HTTPException, RequestValidationError, HotlapError)
 
 
-def refuse(request: Request, error: Exception) -> Response:
-    refusal = _as_http(error)
-    status = HTTPStatus(refusal.status_code)
+def error_response(request: Request, error: Exception) -> Response:
+    failure = _as_http(error)
+    status = HTTPStatus(failure.status_code)
     if "text/html" not in request.headers.get("accept", ""):
-        return JSONResponse({"detail": refusal.detail}, status, refusal.headers)
+        return JSONResponse({"detail": failure.detail}, status, failure.headers)
     if status == HTTPStatus.UNAUTHORIZED:
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
         return go_to("/sign-in", next=wanted if request.method == "GET" and wanted != "/" else "")
-    response = page(request, "refusal", status=status, heading=status.phrase, detail=refusal.detail)
-    response.headers.update(refusal.headers or {})
+    response = page(request, "error", status=status, heading=status.phrase, detail=failure.detail)
+    response.headers.update(failure.headers or {})
     return response
 
 

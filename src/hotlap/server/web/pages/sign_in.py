@@ -5,11 +5,11 @@ import re
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 
-from hotlap.server.web import tokens
 from hotlap.server.web.access import Fields, public, reader
-from hotlap.server.web.gate import COOKIE
+from hotlap.server.web.dependencies import ThisApp
+from hotlap.server.web.middleware import COOKIE
 from hotlap.server.web.rendering import STATIC, go_to, page
-from hotlap.server.web.site import ThisSite
+from hotlap.store.access import SESSION_SECONDS, close_session, find_token, open_session
 
 router = APIRouter(include_in_schema=False)
 
@@ -20,8 +20,10 @@ def ask_for_token(request: Request, next: str = "/") -> Response:
 
 
 @router.post("/sign-in", dependencies=[Depends(public)])
-def sign_in(request: Request, site: ThisSite, fields: Fields) -> Response:
-    token = tokens.find_token(site.database, fields.get("token", "").strip())
+def sign_in(request: Request, app: ThisApp, fields: Fields) -> Response:
+    token = find_token(app.database, fields.get("token", "").strip())
+    if token:
+        app.token_uses.record(app.database, token)
     wanted = fields.get("next", "")
     if token is None or token.role == "worker":
         problem = "That is a worker's token." if token else "That token is wrong, or was revoked."
@@ -29,14 +31,14 @@ def sign_in(request: Request, site: ThisSite, fields: Fields) -> Response:
     is_own_page = re.fullmatch(r"/(?![/\\])[^\x00-\x1f]*", wanted)
     response = go_to(wanted if is_own_page else "/")
     is_secure = request.headers.get("origin", str(request.url)).startswith("https:")
-    session = tokens.open_session(site.database, token)
-    response.set_cookie(COOKIE, session, tokens.SESSION_SECONDS, secure=is_secure, httponly=True)
+    session = open_session(app.database, token)
+    response.set_cookie(COOKIE, session, SESSION_SECONDS, secure=is_secure, httponly=True)
     return response
 
 
 @router.post("/sign-out", dependencies=[Depends(reader)])
-def sign_out(request: Request, site: ThisSite, _: Fields) -> Response:
-    tokens.close_session(site.database, request.cookies.get(COOKIE, ""))
+def sign_out(request: Request, app: ThisApp, _: Fields) -> Response:
+    close_session(app.database, request.cookies.get(COOKIE, ""))
     response = go_to("/sign-in")
     response.delete_cookie(COOKIE)
     return response

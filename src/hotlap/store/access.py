@@ -1,8 +1,9 @@
-"""Tokens, and the browser sessions that they open. The store holds only their digests."""
+"""The server's tokens, and the browser sessions that they open. Only their digests are stored."""
 
 import hashlib
 import re
 import secrets
+import threading
 import time
 from typing import Literal, get_args
 
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError, suggest
+from hotlap.store.connections import unless_locked
 from hotlap.store.database import Database
 
 Role = Literal["read", "admin", "worker"]
@@ -19,7 +21,7 @@ _FROM_ENVIRONMENT = "HOTLAP_TOKEN"
 _USE_PRECISION = 60  # seconds; recording every use would make each request a write
 
 
-class Token(Struct, frozen=True):
+class AccessToken(Struct, frozen=True):
     name: str
     role: Role
     created: float
@@ -38,9 +40,9 @@ def create_token(database: Database, name: str, role: Role) -> str:
     return secret
 
 
-def list_tokens(database: Database) -> list[Token]:
+def list_tokens(database: Database) -> list[AccessToken]:
     rows = database.rows("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY id")
-    return [msgspec.convert(dict(row), Token) for row in rows]
+    return [msgspec.convert(dict(row), AccessToken) for row in rows]
 
 
 def revoke_token(database: Database, name: str) -> None:
@@ -63,14 +65,15 @@ def ensure_admin(database: Database, given: str | None) -> str | None:
         if any(token.role == "admin" for token in tokens):
             return None
         is_taken = any(token.name == "admin" for token in tokens)
-        return create_token(database, "admin" + f"-{secrets.token_hex(2)}" * is_taken, "admin")
+        name = f"admin-{secrets.token_hex(2)}" if is_taken else "admin"
+        return create_token(database, name, "admin")
 
 
-def find_token(database: Database, secret: str) -> Token | None:
-    return _use(database, "digest = ?", _digest(secret))
+def find_token(database: Database, secret: str) -> AccessToken | None:
+    return _find(database, "digest = ?", _digest(secret))
 
 
-def open_session(database: Database, token: Token) -> str:
+def open_session(database: Database, token: AccessToken) -> str:
     session, now = secrets.token_urlsafe(32), time.time()
     database.execute("DELETE FROM sessions WHERE expires < ?", now)
     database.execute(
@@ -80,22 +83,40 @@ def open_session(database: Database, token: Token) -> str:
     return session
 
 
-def find_session(database: Database, session: str) -> Token | None:
+def find_session(database: Database, session: str) -> AccessToken | None:
     condition = "id = (SELECT token FROM sessions WHERE digest = ? AND expires > ?)"
-    return _use(database, condition, _digest(session), time.time())
+    return _find(database, condition, _digest(session), time.time())
 
 
 def close_session(database: Database, session: str) -> None:
     database.execute("DELETE FROM sessions WHERE digest = ?", _digest(session))
 
 
-def _use(database: Database, condition: str, *values: object) -> Token | None:
+class TokenUses:
+    """Records when each token was last used, without ever making its request wait.
+
+    A use that meets another connection's write lock is written with the next use of any token.
+    """
+
+    def __init__(self) -> None:
+        self._unwritten: dict[AccessToken, float] = {}
+        self._lock = threading.Lock()
+
+    def record(self, database: Database, token: AccessToken) -> None:
+        update = "UPDATE tokens SET used = ? WHERE name = ? AND created = ?"
+        with self._lock:
+            if (now := time.time()) - (token.used or 0) > _USE_PRECISION:
+                self._unwritten[token] = now
+            if self._unwritten:
+                with unless_locked(database), database.transaction():
+                    for one, used in self._unwritten.items():
+                        database.execute(update, used, one.name, one.created)
+                    self._unwritten.clear()
+
+
+def _find(database: Database, condition: str, *values: object) -> AccessToken | None:
     rows = database.rows(f"SELECT * FROM tokens WHERE revoked IS NULL AND {condition}", *values)
-    if not rows:
-        return None
-    if time.time() - (rows[0]["used"] or 0) > _USE_PRECISION:
-        database.execute("UPDATE tokens SET used = ? WHERE id = ?", time.time(), rows[0]["id"])
-    return msgspec.convert(dict(rows[0]), Token)
+    return msgspec.convert(dict(rows[0]), AccessToken) if rows else None
 
 
 def _add(database: Database, name: str, role: Role, secret: str) -> bool:

@@ -1,4 +1,4 @@
-"""Decides on every request from its headers, before any route runs or any body is read."""
+"""Allows or refuses each request from its headers, before any route runs or any body is read."""
 
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -10,9 +10,9 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hotlap.server.web.access import Caller, Policy, policy_of, require
-from hotlap.server.web.refusals import refuse
-from hotlap.server.web.site import Site
-from hotlap.server.web.tokens import find_session, find_token
+from hotlap.server.web.dependencies import AppState
+from hotlap.server.web.errors import error_response
+from hotlap.store.access import find_session, find_token
 
 COOKIE = "hotlap_session"
 _UNLISTED = Policy()  # An address that is in no router is an administrator's, whatever serves it.
@@ -28,9 +28,9 @@ _HEADERS = {
 }
 
 
-class Gate:
-    def __init__(self, app: ASGIApp, site: Site, routers: Sequence[APIRouter]) -> None:
-        self._app, self._site = app, site
+class AccessMiddleware:
+    def __init__(self, app: ASGIApp, state: AppState, routers: Sequence[APIRouter]) -> None:
+        self._app, self._state = app, state
         self._policies = [
             (route, policy_of(route))
             for router in routers
@@ -46,9 +46,9 @@ class Gate:
         request, send = Request(scope), _with_headers(send)
         policy = self._policy(scope)
         try:
-            self._admit(request, policy)
-        except HTTPException as refusal:
-            response = refuse(request, refusal)
+            await self._check(request, policy)
+        except HTTPException as error:
+            response = error_response(request, error)
             if request.method != "GET":
                 response.headers["Connection"] = "close"  # so that its body is never read
             return await response(scope, receive, send)
@@ -58,15 +58,15 @@ class Gate:
         matches = (one for route, one in self._policies if route.matches(scope)[0] == Match.FULL)
         return next(matches, _UNLISTED)
 
-    def _admit(self, request: Request, policy: Policy) -> None:
+    async def _check(self, request: Request, policy: Policy) -> None:
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > policy.body_limit:
             raise _too_large(policy.body_limit)
-        if policy.takes_form and _is_from_another_site(request, self._site.service.settings.url):
+        if policy.takes_form and _is_from_another_site(request, self._state.service.settings.url):
             raise HTTPException(403, "this form was sent from another site")
         if policy.role is None:
             return
-        request.state.caller = caller = self._caller(request)
+        request.state.caller = caller = await self._state.look_up(lambda: self._caller(request))
         if policy is _UNLISTED and caller and caller.token.role != "admin":
             raise HTTPException(404)
         caller = require(caller, policy.role)
@@ -74,13 +74,17 @@ class Gate:
             raise HTTPException(403, 'a cookie is not enough; send "Authorization: Bearer TOKEN"')
 
     def _caller(self, request: Request) -> Caller | None:
+        database = self._state.database
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            session, token = "", find_token(self._site.database, secret.strip())
+            session, token = "", find_token(database, secret.strip())
         else:
             session = request.cookies.get(COOKIE, "")
-            token = find_session(self._site.database, session)
-        return Caller(token, session) if token else None
+            token = find_session(database, session)
+        if token is None:
+            return None
+        self._state.token_uses.record(database, token)
+        return Caller(token, session)
 
 
 def _is_from_another_site(request: Request, own_url: str) -> bool:

@@ -1,0 +1,103 @@
+"""What routes ask for: the service and the store, and the run, job or log that a path names."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, HTTPException, Path, Query, Request
+
+from hotlap.server.service import Service
+from hotlap.server.web.logs.index import LogIndex, index_of
+from hotlap.store.access import TokenUses
+from hotlap.store.connections import ThreadConnections, unless_locked
+from hotlap.store.database import Database
+from hotlap.store.files.logs import JobLog
+from hotlap.store.history import identity_of, job_name_and_start, read_run
+from hotlap.store.records import JobRecord, RunRecord
+from hotlap.worker.state import recover
+
+LARGEST = 2**63 - 1  # that SQLite can compare
+Number = Annotated[int, Path(ge=0, le=LARGEST)]
+Before = Annotated[int, Query(ge=1, le=LARGEST, description="Only what has a lower id.")]
+_T = TypeVar("_T")
+
+
+class AppState:
+    """No route may use `database` on the event loop.
+
+    Routes that read are plain functions. They run in threads, each with its own connection, so they
+    wait for no writer and hold up no webhook or job.
+    """
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.home = service.database.home
+        self.token_uses = TokenUses()
+        self._connections = ThreadConnections(self.home)
+        self._lookups = ThreadPoolExecutor(1, "lookups")
+
+    @property
+    def database(self) -> Database:
+        return self._connections.database
+
+    @property
+    def repositories(self) -> list[str]:
+        return [one.name for one in self.service.settings.repositories]
+
+    def repository_named(self, repository: str) -> str:
+        """The name as it is configured. It is an error if there is none."""
+        return self.service.settings.repository(repository).name
+
+    async def look_up(self, query: Callable[[], _T]) -> _T:
+        """Runs a quick read in a thread apart, where it cannot queue behind slow pages."""
+        return await asyncio.get_running_loop().run_in_executor(self._lookups, query)
+
+    def recover(self) -> None:
+        """Closes the runs of killed processes, which would otherwise seem to go on for ever."""
+        with unless_locked(self.database):
+            recover(self.database)
+
+
+async def _app(request: Request) -> AppState:
+    app: AppState = request.app.state.shared
+    return app
+
+
+ThisApp = Annotated[AppState, Depends(_app)]
+
+
+def _run_id(app: ThisApp, run: Number) -> int:
+    app.recover()
+    if identity_of(app.database, run) is None:
+        raise HTTPException(404, f"there is no run {run}; it may have been dropped to make room")
+    return run
+
+
+RunId = Annotated[int, Depends(_run_id)]
+
+
+def _run(app: ThisApp, run: RunId) -> RunRecord:
+    return read_run(app.database, run)
+
+
+ThisRun = Annotated[RunRecord, Depends(_run)]
+
+
+def _job(record: ThisRun, job: Number) -> JobRecord:
+    for one in record.jobs:
+        if one.number == job:
+            return one
+    raise HTTPException(404, f"run {record.id} has no job {job}")
+
+
+ThisJob = Annotated[JobRecord, Depends(_job)]
+
+
+def _log(app: ThisApp, run: RunId, job: Number) -> LogIndex:
+    if not (found := job_name_and_start(app.database, run, job)):
+        raise HTTPException(404, f"run {run} has no job {job}")
+    return index_of(JobLog(app.home, run, job), started=found[1])
+
+
+ThisLog = Annotated[LogIndex, Depends(_log)]

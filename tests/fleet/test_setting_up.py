@@ -1,10 +1,8 @@
-"""Mistakes in setting a fleet up, and the service files in its documentation."""
+"""Mistakes in setting a fleet up, and the example service files."""
 
 import plistlib
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,8 +11,9 @@ from hotlap.fleet.temporal import TemporalConnection
 from hotlap.server.settings import Temporal
 from tests.project import needs
 from tests.server.serving import Server
+from tests.shared import ROOT
 
-DOCS = (Path(__file__).parents[2] / "docs/fleet.md").read_text()
+SERVICES = ROOT / "examples/services"
 
 
 def test_a_worker_names_what_is_wrong(project):
@@ -54,7 +53,7 @@ def test_a_bad_key_file_is_refused_before_anything_connects(tmp_path, files, wor
 
 @needs("systemd-analyze")
 def test_systemd_accepts_the_documented_units(tmp_path):
-    units = re.findall(r"```ini\n# /etc/systemd/system/(\S+)\n(.*?)```", DOCS, re.DOTALL)
+    units = [(file.name, file.read_text()) for file in SERVICES.glob("*.service")]
     for name, text in units:
         (tmp_path / name).write_text(text.replace("/opt/hotlap/bin/hotlap", sys.executable))
 
@@ -69,7 +68,20 @@ def test_systemd_accepts_the_documented_units(tmp_path):
     assert "hotlap" not in done.stdout + done.stderr
 
 
+@needs("nginx")
+def test_nginx_accepts_the_documented_proxy(tmp_path):
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (tmp_path / "main.conf").write_text(
+        "pid nginx.pid; events {} http { access_log off;"
+        + "".join(f"{kind}_temp_path temp;" for kind in kinds)
+        + f"server {{ listen unix:socket; include {SERVICES}/nginx.conf; }} }}"
+    )
+
+    command = ["nginx", "-t", "-p", tmp_path, "-c", "main.conf", "-e", "nginx.log"]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
+
+
 def test_the_documented_launchd_file_is_a_property_list():
-    [text] = re.findall(r"```xml\n(.*?)```", DOCS, re.DOTALL)
+    text = (SERVICES / "hotlap.worker.plist").read_text()
 
     assert plistlib.loads(text.encode())["ProgramArguments"][1] == "worker"

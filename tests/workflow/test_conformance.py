@@ -13,7 +13,7 @@ from tests.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
 
-# Fixtures that today's GitHub contradicts, with the right line. docs/github.md has the reasons.
+# Fixtures that today's GitHub contradicts, with the right line. See docs/reference/github.md.
 CONTRADICTED = {"errors-anchor-tag": None, "events-single-invalid": 6}
 
 

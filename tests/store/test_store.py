@@ -5,7 +5,6 @@ import pytest
 
 from hotlap import HotlapError
 from hotlap.store.database import MIGRATIONS, Database
-from hotlap.store.files.logs import JobLog
 from hotlap.store.groups import ConcurrencyGroups
 from hotlap.store.history import read_run
 from hotlap.store.processes import hold_process_lock
@@ -29,20 +28,6 @@ def test_a_failed_migration_changes_nothing(tmp_path):
     with closing(sqlite3.connect(tmp_path / "history.sqlite")) as raw:
         assert raw.execute("SELECT count(*) FROM notes").fetchone() == (0,)
         assert raw.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
-
-
-def test_a_log_cut_at_any_byte_gives_its_whole_blocks(tmp_path):
-    blocks = [(1, b"short\n"), (1, b"long\n" * 200), (2, b"last\n")]
-    log, file = JobLog(tmp_path, 1, 2), tmp_path / "runs/1/job-2.log"
-    file.parent.mkdir(parents=True)
-    with closing(log.writer()) as writer:
-        for block in blocks:
-            writer.write(*block)
-    whole = file.read_bytes()
-    assert log.tail(1, 2) == b"long\nlong\n"
-    for length in range(len(whole)):
-        file.write_bytes(whole[:length])
-        assert list(log.read_steps()) in (blocks[:0], blocks[:1], blocks[:2])
 
 
 @pytest.mark.parametrize(

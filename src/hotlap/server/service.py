@@ -6,8 +6,6 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from msgspec import Struct
-
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.planning.plan import RunSource
@@ -28,7 +26,6 @@ from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.deliveries import Delivery, Inbox
 from hotlap.store.server.journal import SERVER, Journal
 from hotlap.store.server.queue import JobQueue
-from hotlap.worker.capacity import WorkerCapacity
 from hotlap.worker.state import tidy
 from hotlap.workflow.model import Workflow
 
@@ -49,12 +46,6 @@ class Backend(Protocol):
 
     async def serve(self) -> None:
         """Also picks up the attempts that were live when the server last stopped."""
-
-
-class WorkerState(Struct, frozen=True):
-    offer: WorkerCapacity
-    attempts: list[Attempt]
-    reserved: list[str]  # the keys of the devices that those hold
 
 
 class Service:
@@ -151,17 +142,6 @@ class Service:
             raise HotlapError(problems[0])
         with self.database.durably():
             return self.runs.begin(verdict.plans[0])
-
-    def workers(self) -> list[WorkerState]:
-        live, claims = self.attempts.all_live(), self.attempts.claims()
-        return [
-            WorkerState(
-                offer,
-                [one for one in live if one.worker == name],
-                [key for claim in claims.get(name, ()) for key in claim.devices],
-            )
-            for name, offer in sorted(self.scheduler.offers.items())
-        ]
 
     def waiting(self, run: int | None = None) -> list[Waiting]:
         """Runs and jobs that have not started, oldest first, each with the reason."""

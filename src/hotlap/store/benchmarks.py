@@ -83,6 +83,11 @@ def of_commit(database: Database, identity: str, sha: str) -> list[bytes]:
     return [row[0] for row in database.rows(f"{query} ORDER BY id", identity, sha)]
 
 
+def identity_and_ref_of_series(database: Database, series: int) -> tuple[str, str] | None:
+    rows = database.rows("SELECT identity, ref FROM series WHERE id = ?", series)
+    return (rows[0]["identity"], rows[0]["ref"]) if rows else None
+
+
 def refs_with_results(database: Database, identity: str) -> list[str]:
     """The most recently measured first."""
     query = "SELECT ref FROM sweeps WHERE identity = ? AND ref != '' GROUP BY ref"

@@ -34,9 +34,14 @@ def identity_of(database: Database, run: int) -> str | None:
     return identity
 
 
-def job_name_and_start(database: Database, run: int, job: int) -> tuple[str, float | None] | None:
-    rows = database.rows("SELECT name, started FROM jobs WHERE run = ? AND number = ?", run, job)
-    return (rows[0]["name"], rows[0]["started"]) if rows else None
+def has_job(database: Database, run: int, job: int) -> bool:
+    return bool(database.value("SELECT 1 FROM jobs WHERE run = ? AND number = ?", run, job))
+
+
+def job_started(database: Database, run: int, job: int) -> float | None:
+    query = "SELECT started FROM jobs WHERE run = ? AND number = ?"
+    started: float | None = database.value(query, run, job)
+    return started
 
 
 def list_run_attempts(database: Database, run: int) -> list[RunRecord]:

@@ -1,19 +1,23 @@
 """What routes ask for: the service and the store, and the run, job or log that a path names."""
 
 import asyncio
+import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Path, Query, Request
 
+from hotlap.server.scheduling.scheduler import Scheduler
+from hotlap.server.scheduling.waiting import Waiting, list_waiting
 from hotlap.server.service import Service
+from hotlap.server.vault import SecretName, Vault
 from hotlap.server.web.logs.index import LogIndex, index_of
 from hotlap.store.access import TokenUses
 from hotlap.store.connections import ThreadConnections, unless_locked
 from hotlap.store.database import Database
 from hotlap.store.files.logs import JobLog
-from hotlap.store.history import identity_of, job_name_and_start, read_run
+from hotlap.store.history import has_job, identity_of, job_started, read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.worker.state import recover
 
@@ -48,6 +52,18 @@ class AppState:
     def repository_named(self, repository: str) -> str:
         """The name as it is configured. It is an error if there is none."""
         return self.service.settings.repository(repository).name
+
+    def secret_names(self, repository: str) -> list[SecretName]:
+        return Vault(self.database, self.service.settings.key_path).names(repository)
+
+    def scheduler(self) -> Scheduler:
+        """A copy to read from, since workers come and go while a route's thread runs."""
+        scheduler = copy.copy(self.service.scheduler)
+        scheduler.offers = scheduler.offers.copy()
+        return scheduler
+
+    def waiting(self, run: int | None = None) -> list[Waiting]:
+        return list_waiting(self.database, self.scheduler(), self.service.attempts, run)
 
     async def look_up(self, query: Callable[[], _T]) -> _T:
         """Runs a quick read in a thread apart, where it cannot queue behind slow pages."""
@@ -95,9 +111,9 @@ ThisJob = Annotated[JobRecord, Depends(_job)]
 
 
 def _log(app: ThisApp, run: RunId, job: Number) -> LogIndex:
-    if not (found := job_name_and_start(app.database, run, job)):
+    if not has_job(app.database, run, job):
         raise HTTPException(404, f"run {run} has no job {job}")
-    return index_of(JobLog(app.home, run, job), started=found[1])
+    return index_of(JobLog(app.home, run, job), job_started(app.database, run, job))
 
 
 ThisLog = Annotated[LogIndex, Depends(_log)]

@@ -12,26 +12,18 @@ from prometheus_client.registry import Collector
 
 from hotlap import events
 from hotlap.planning.plan import RunPlan
-from hotlap.server.service import Service
 from hotlap.server.web.access import public, reader
 from hotlap.server.web.dependencies import AppState
 from hotlap.server.web.views.workers import describe_workers
 from hotlap.store.search import newest_repository
-
-_COUNTS = {
-    "runs_in_progress": ("Runs without a conclusion", "runs WHERE conclusion IS NULL"),
-    "jobs_running": ("Jobs that a worker has", "attempts WHERE outcome IS NULL"),
-    "deliveries_pending": ("Events not yet dealt with", "deliveries WHERE payload IS NOT NULL"),
-    "statuses_unsent": ("Commit statuses not yet sent", "statuses WHERE changed IS NOT NULL"),
-}
+from hotlap.store.server.activity import read_load
 
 
 def monitoring(app: AppState) -> APIRouter:
-    service = app.service
     router, registry = APIRouter(tags=["Monitoring"]), CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Gauges(service))
-    service.runs.listeners.append(_Conclusions(registry))
+    registry.register(_Gauges(app))
+    app.service.runs.listeners.append(_Conclusions(registry))
 
     @router.head("/healthz", dependencies=[Depends(public)], include_in_schema=False)
     @router.get("/healthz", dependencies=[Depends(public)])
@@ -41,7 +33,7 @@ def monitoring(app: AppState) -> APIRouter:
         return {"status": "ok"}
 
     @router.get("/metrics", dependencies=[Depends(reader)], response_class=PlainTextResponse)
-    async def get_metrics() -> Response:
+    def get_metrics() -> Response:
         return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
 
     return router
@@ -61,25 +53,23 @@ class _Conclusions:
 
 
 class _Gauges(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, app: AppState) -> None:
+        self._app = app
 
     def collect(self) -> Iterator[Metric]:
-        value = self._service.database.value
-        for name, (meaning, rows) in _COUNTS.items():
-            yield _gauge(name, meaning, value(f"SELECT count(*) FROM {rows}"))
-        yield _gauge("jobs_waiting", "Jobs that wait for a worker", value(_waiting("count(*)")))
-        oldest = value(_waiting("min(since)"))
-        yield _gauge("longest_wait_seconds", "Of those jobs", time.time() - oldest if oldest else 0)
-        workers = describe_workers(self._service)
+        load = read_load(self._app.database)
+        longest = time.time() - load.waiting_since if load.waiting_since else 0
+        yield _gauge("runs_in_progress", "Runs without a conclusion", load.runs_in_progress)
+        yield _gauge("jobs_running", "Jobs that a worker has", load.jobs_running)
+        yield _gauge("deliveries_pending", "Events not yet dealt with", load.deliveries_pending)
+        yield _gauge("statuses_unsent", "Commit statuses not yet sent", load.statuses_unsent)
+        yield _gauge("jobs_waiting", "Jobs that wait for a worker", load.jobs_waiting)
+        yield _gauge("longest_wait_seconds", "Of those jobs", longest)
+        workers = describe_workers(self._app)
         states = Tally("draining" if one.is_draining else "ready" for one in workers)
         yield _by_state("workers", "Connected workers", states, "ready", "draining")
         states = Tally(device.state for one in workers for device in one.devices)
         yield _by_state("devices", "Accelerators of the workers", states, "free", "busy", "taken")
-
-
-def _waiting(column: str) -> str:
-    return f"SELECT {column} FROM queue WHERE state = 'waiting'"
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

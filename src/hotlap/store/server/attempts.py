@@ -41,6 +41,11 @@ class Attempt(Struct, frozen=True):
     stop: int  # 0, CANCEL or KILL
 
 
+def attempts_of_run(database: Database, run: int) -> list[Attempt]:
+    query = f"SELECT {_COLUMNS} FROM attempts WHERE run = ? ORDER BY id"
+    return [Attempt(*row) for row in database.rows(query, run)]
+
+
 class Attempts:
     def __init__(self, database: Database, queue: JobQueue, limit: int) -> None:
         self.on_stop: Callable[[Attempt], None] = lambda _: None
@@ -66,9 +71,6 @@ class Attempts:
 
     def all_live(self) -> list[Attempt]:
         return self._select("outcome IS NULL")
-
-    def of_run(self, run: int) -> list[Attempt]:
-        return self._select("run = ? ORDER BY id", run)
 
     def claims(self) -> dict[str, list[LeaseTicket]]:
         """What is reserved on each worker."""

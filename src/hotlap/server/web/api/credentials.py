@@ -28,8 +28,8 @@ class NewToken(Struct, frozen=True):
 
 
 @router.get("/secrets", dependencies=ADMIN, responses=returning(list[SecretName]))
-async def list_secrets(app: ThisApp, repository: str) -> Response:
-    return reply(app.service.vault.names(app.repository_named(repository)))
+def list_secrets(app: ThisApp, repository: str) -> Response:
+    return reply(app.secret_names(app.repository_named(repository)))
 
 
 @router.put("/secrets/{name}", dependencies=ADMIN, status_code=204)

@@ -8,7 +8,7 @@ from hotlap.server.scheduling.waiting import Waiting
 from hotlap.server.web.api.replies import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import ThisApp
 from hotlap.server.web.views.workers import WorkerView, describe_workers
-from hotlap.store.server.deliveries import Receipt
+from hotlap.store.server.deliveries import Inbox, Receipt
 
 router = api_router("Operations")
 
@@ -19,20 +19,18 @@ async def list_repositories(app: ThisApp) -> list[str]:
 
 
 @router.get("/workers", dependencies=READ, responses=returning(list[WorkerView]))
-async def list_workers(app: ThisApp) -> Response:
+def list_workers(app: ThisApp) -> Response:
     """With their devices and the jobs that they run."""
-    return reply(describe_workers(app.service))
+    return reply(describe_workers(app))
 
 
 @router.get("/queue", dependencies=READ, responses=returning(list[Waiting]))
-async def list_queue(app: ThisApp) -> Response:
+def list_queue(app: ThisApp) -> Response:
     """Runs and jobs that have not started, the oldest first, each with the reason."""
-    return reply(app.service.waiting())
+    return reply(app.waiting())
 
 
 @router.get("/deliveries", dependencies=READ, responses=returning(list[Receipt]))
-async def list_deliveries(
-    app: ThisApp, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
-) -> Response:
+def list_deliveries(app: ThisApp, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> Response:
     """The newest events, and what each started or why it did not."""
-    return reply(app.service.inbox.recent(limit))
+    return reply(Inbox(app.database).recent(limit))

@@ -8,6 +8,7 @@ from hotlap.bench.history.records import Series, list_series
 from hotlap.server.web.api.replies import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import Number, RunId, ThisApp
 from hotlap.server.web.views.benchmarks import Trend, read_trend
+from hotlap.store.benchmarks import identity_and_ref_of_series
 from hotlap.store.search import choose_identity
 from hotlap.store.tests import queries
 from hotlap.store.tests.records import Entry, Failure, Flaky, Slow
@@ -50,7 +51,8 @@ def list_benchmarks(app: ThisApp, repository: str = "", ref: str | None = None) 
 @router.get("/benchmarks/{series}", dependencies=READ, responses=returning(Trend))
 def get_benchmark(app: ThisApp, series: Number, limit: Limit = 1000) -> Response:
     """Its points, the oldest first, and its lasting steps."""
-    for identity, ref in app.database.rows("SELECT identity, ref FROM series WHERE id = ?", series):
-        found = next(one for one in list_series(app.database, identity, ref) if one.id == series)
-        return reply(read_trend(app.database, identity, found, limit))
-    raise HTTPException(404, f"there is no series {series}")
+    if not (owner := identity_and_ref_of_series(app.database, series)):
+        raise HTTPException(404, f"there is no series {series}")
+    identity, ref = owner
+    found = next(one for one in list_series(app.database, identity, ref) if one.id == series)
+    return reply(read_trend(app.database, identity, found, limit))

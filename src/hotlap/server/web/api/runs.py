@@ -26,7 +26,7 @@ from hotlap.store.files.artifacts import artifact_file, list_artifacts
 from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.search import RunFilter, filter_runs
-from hotlap.store.server.attempts import Attempt
+from hotlap.store.server.attempts import Attempt, attempts_of_run
 
 router = api_router("Runs")
 
@@ -62,9 +62,9 @@ def explain_run(app: ThisApp, record: ThisRun) -> Response:
 
 
 @router.get("/runs/{run}/attempts", dependencies=READ, responses=returning(list[Attempt]))
-async def list_attempts(app: ThisApp, run: RunId) -> Response:
+def list_attempts(app: ThisApp, run: RunId) -> Response:
     """Where each job ran. A job whose worker was lost has several."""
-    return reply(app.service.attempts.of_run(run))
+    return reply(attempts_of_run(app.database, run))
 
 
 @router.get("/runs/{run}/jobs/{job}", dependencies=READ, responses=returning(JobRecord))

@@ -8,7 +8,7 @@ from hotlap.server.web.access import reader
 from hotlap.server.web.dependencies import LARGEST, ThisApp, ThisJob, ThisLog, ThisRun
 from hotlap.server.web.logs.search import search
 from hotlap.server.web.logs.window import Window
-from hotlap.server.web.pages.run import ThisScheduling, findings, is_refresh
+from hotlap.server.web.pages.run import findings, is_refresh, read_scheduling
 from hotlap.server.web.rendering import page
 from hotlap.store.records import JobRecord
 
@@ -26,7 +26,6 @@ def show_job(
     run_record: ThisRun,
     record: ThisJob,
     log: ThisLog,
-    scheduling: ThisScheduling,
 ) -> Response:
     windows = {step.number: Window(log.step(step.number)) for step in record.steps}
     opened = _worth_opening(record, windows)
@@ -35,7 +34,7 @@ def show_job(
         "job",
         run=run_record,
         job=record,
-        scheduling=scheduling,
+        scheduling=read_scheduling(app, run_record.id),
         windows=windows,
         opened=opened,
         filled=[] if is_refresh(request) else opened,

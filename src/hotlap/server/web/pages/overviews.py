@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from hotlap.events import Conclusion
 from hotlap.server.web import wording
@@ -23,6 +22,7 @@ from hotlap.store.search import (
     newest_repository,
     recent_refs,
 )
+from hotlap.store.server.deliveries import Inbox
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40
@@ -88,14 +88,19 @@ def grid(
     )
 
 
+async def _troubles(app: ThisApp) -> dict[str, str]:
+    return app.service.troubles()
+
+
 @router.get("/workers")
-async def workers(request: Request, app: ThisApp) -> Response:
-    return await run_in_threadpool(
-        page,
+def workers(
+    request: Request, app: ThisApp, troubles: Annotated[dict[str, str], Depends(_troubles)]
+) -> Response:
+    return page(
         request,
         "workers",
-        workers=describe_workers(app.service),
-        waiting=app.service.waiting(),
-        troubles=app.service.troubles(),
-        deliveries=app.service.inbox.recent(20),
+        workers=describe_workers(app),
+        waiting=app.waiting(),
+        troubles=troubles,
+        deliveries=Inbox(app.database).recent(20),
     )

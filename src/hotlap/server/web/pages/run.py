@@ -1,13 +1,13 @@
 """A run's page, and the parts that a job's page shares: what waits, where it ran, why it failed."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from hotlap.server.scheduling.waiting import Waiting
 from hotlap.server.web.access import reader
-from hotlap.server.web.dependencies import AppState, RunId, ThisApp, ThisRun
+from hotlap.server.web.dependencies import AppState, ThisApp, ThisRun
 from hotlap.server.web.rendering import page
 from hotlap.server.web.views.failures import by_cause, diagnose_jobs, gather_annotations, is_quick
 from hotlap.server.web.views.graph import WIDTH, lay_out
@@ -15,7 +15,8 @@ from hotlap.server.web.views.timeline import Timeline
 from hotlap.store.files.artifacts import list_artifacts
 from hotlap.store.history import identity_of, list_run_attempts
 from hotlap.store.records import JobRecord, RunRecord
-from hotlap.store.server.attempts import Attempt
+from hotlap.store.server.attempts import Attempt, attempts_of_run
+from hotlap.store.server.journal import Journal
 from hotlap.store.tests.queries import failures_of_run
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
@@ -29,25 +30,13 @@ class Scheduling:
     can_rerun: bool  # A local run is repeated in its working tree, by `hotlap rerun`.
 
 
-async def _scheduling(app: ThisApp, run: RunId) -> Scheduling:
-    service = app.service
-    return Scheduling(
-        service.waiting(run), service.attempts.of_run(run), service.journal.has_plan(run)
-    )
-
-
-ThisScheduling = Annotated[Scheduling, Depends(_scheduling)]
-
-
 @router.get("/runs/{run}")
-def show_run(
-    request: Request, app: ThisApp, record: ThisRun, scheduling: ThisScheduling
-) -> Response:
+def show_run(request: Request, app: ThisApp, record: ThisRun) -> Response:
     return page(
         request,
         "run",
         run=record,
-        scheduling=scheduling,
+        scheduling=read_scheduling(app, record.id),
         graph=lay_out(record.jobs),
         node_width=WIDTH,
         timeline=Timeline(record),
@@ -66,6 +55,11 @@ def _summaries(run: RunRecord) -> dict[int, list[str]]:
             size = sum(map(len, texts))
             shown[job.number], room = (texts, room - size) if size <= room else ([], room)
     return shown
+
+
+def read_scheduling(app: AppState, run: int) -> Scheduling:
+    can_rerun = Journal(app.database).has_plan(run)
+    return Scheduling(app.waiting(run), attempts_of_run(app.database, run), can_rerun)
 
 
 def is_refresh(request: Request) -> bool:

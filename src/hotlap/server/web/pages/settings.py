@@ -11,7 +11,7 @@ router = APIRouter(prefix="/settings", dependencies=[Depends(admin)], include_in
 
 
 @router.get("")
-async def show_settings(request: Request, app: ThisApp) -> Response:
+def show_settings(request: Request, app: ThisApp) -> Response:
     return _settings_page(request, app)
 
 
@@ -29,7 +29,7 @@ async def change_secret(app: ThisApp, fields: Fields) -> Response:
 
 
 @router.post("/tokens")
-async def change_token(request: Request, app: ThisApp, fields: Fields) -> Response:
+def change_token(request: Request, app: ThisApp, fields: Fields) -> Response:
     name, role = fields.get("name", "").strip(), fields.get("role")
     if "revoke" in fields:
         revoke_token(app.database, name)
@@ -43,7 +43,7 @@ def _settings_page(request: Request, app: AppState, new_token: str = "") -> Resp
     return page(
         request,
         "settings",
-        secrets={name: app.service.vault.names(name) for name in app.repositories},
+        secrets={name: app.secret_names(name) for name in app.repositories},
         tokens=list_tokens(app.database),
         roles=ROLES,
         new_token=new_token,

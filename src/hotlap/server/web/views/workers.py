@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from hotlap.devices.model import Device, Reading
-from hotlap.server.service import Service, WorkerState
-from hotlap.store.server.attempts import Attempt
+from hotlap.server.web.dependencies import AppState
+from hotlap.store.server.activity import RunningJob, running_jobs
+from hotlap.worker.capacity import WorkerCapacity
 
 
 class DeviceView(Struct, frozen=True):
@@ -41,29 +42,33 @@ class WorkerView(Struct, frozen=True):
     jobs: list[JobView]
 
 
-def describe_workers(service: Service) -> list[WorkerView]:
-    return [_worker(service, state) for state in service.workers()]
+def describe_workers(app: AppState) -> list[WorkerView]:
+    running = running_jobs(app.database)
+    return [
+        _worker(worker, [one for one in running if one.worker == name])
+        for name, worker in sorted(app.scheduler().offers.items())
+    ]
 
 
-def _worker(service: Service, state: WorkerState) -> WorkerView:
-    offer = state.offer
+def _worker(worker: WorkerCapacity, jobs: list[RunningJob]) -> WorkerView:
+    reserved = {key for job in jobs for key in job.claim.devices}
     return WorkerView(
-        name=offer.name,
-        system=offer.system,
-        arch=offer.arch,
-        cpus=offer.capacity.cpus,
-        memory=offer.capacity.memory,
-        slots=offer.slots,
-        is_draining=offer.is_draining,
-        labels=list(dict.fromkeys(label for one in offer.runners for label in one.labels)),
-        groups=list(dict.fromkeys(one.group for one in offer.runners if one.group)),
-        devices=[_device(device, state) for device in offer.survey.devices],
-        jobs=[_job(service, attempt) for attempt in state.attempts],
+        name=worker.name,
+        system=worker.system,
+        arch=worker.arch,
+        cpus=worker.capacity.cpus,
+        memory=worker.capacity.memory,
+        slots=worker.slots,
+        is_draining=worker.is_draining,
+        labels=list(dict.fromkeys(label for one in worker.runners for label in one.labels)),
+        groups=list(dict.fromkeys(one.group for one in worker.runners if one.group)),
+        devices=[_device(device, worker, reserved) for device in worker.survey.devices],
+        jobs=[JobView(one.run, one.job, one.name, one.started) for one in jobs],
     )
 
 
-def _device(device: Device, worker: WorkerState) -> DeviceView:
-    reading, is_taken = device.reading or Reading(), device.key in worker.offer.taken
+def _device(device: Device, worker: WorkerCapacity, reserved: set[str]) -> DeviceView:
+    reading, is_taken = device.reading or Reading(), device.key in worker.taken
     return DeviceView(
         kind=device.kind,
         id=device.id,
@@ -71,12 +76,6 @@ def _device(device: Device, worker: WorkerState) -> DeviceView:
         memory=device.memory,
         used_memory=reading.used_memory,
         utilisation=reading.utilisation,
-        state="busy" if device.key in worker.reserved else "taken" if is_taken else "free",
+        state="busy" if device.key in reserved else "taken" if is_taken else "free",
         fault=reading.fault,
     )
-
-
-def _job(service: Service, attempt: Attempt) -> JobView:
-    query = "SELECT name FROM jobs WHERE run = ? AND number = ?"
-    name = service.database.value(query, attempt.run, attempt.job)
-    return JobView(attempt.run, attempt.job, name or "", attempt.started)

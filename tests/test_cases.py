@@ -7,11 +7,13 @@ that its steps must append to $TRACE.
 import re
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.project import USERS
+from tests.project import USERS, Project
+from tests.server.serving import Server
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.case"))
 
@@ -40,3 +42,20 @@ def test_case_gives_githubs_result(project, place, path):
     assert (outcome.status == 0) == (("result", "failure") not in keys), outcome.text
     assert all(text in outcome.text for key, text in keys if key == "shown")
     assert not any(text in outcome.text for key, text in keys if key == "hidden")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Project(tmp_path_factory.mktemp("server")) as own:
+        own.commit()
+        yield Server(own, '[[runners]]\nlabels = ["ubuntu-latest"]\ndevices = 0').start()
+
+
+@pytest.mark.xdist_group("cases")
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_case_gives_the_same_result_on_the_embedded_server(server, project, path):
+    project.trace_file = server.project.trace_file
+    project.trace_file.write_text("")
+    project.start_run = partial(project.start_run, "--remote", env=server.client_env)
+
+    test_case_gives_githubs_result(project, "on the server", path)

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from tests.project import Project
 
-pytest_plugins = ["tests.docker", "tests.frameworks", "tests.toolkit"]
+pytest_plugins = ["tests.docker", "tests.frameworks", "tests.skips", "tests.toolkit"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200
@@ -20,22 +20,6 @@ settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="let only GPU tests skip")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    report = yield
-    if (
-        report.skipped
-        and item.config.getoption("--no-skips")
-        and not item.get_closest_marker("gpu")
-    ):
-        report.outcome, report.longrepr = "failed", f"no test may skip here: {report.longrepr[2]}"
-    return report
 
 
 @pytest.fixture

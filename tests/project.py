@@ -1,5 +1,6 @@
 """A small git repository, and the real `hotlap` command run in it."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -18,6 +19,7 @@ HOTLAP = [sys.executable, "-m", "hotlap"]
 USERS = ["root", "plain"]
 DEVICE_LISTS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "TPU_VISIBLE_CHIPS")
 _SANDBOX_OBSTACLES = {}
+_COVERAGE_FILE = os.environ.get("COVERAGE_FILE")  # from `scripts/test --coverage`
 
 
 def needs(*programs):
@@ -118,6 +120,9 @@ class Project(Repository):
         env |= {"HOTLAP_ISOLATION": "auto", "HOTLAP_LEASES": str(self.scratch / "leases")}
         env |= dict.fromkeys(DEVICE_LISTS, "")  # The machine's own accelerators stay out of it.
         env |= {"GIT_CONFIG_GLOBAL": str(config), "XDG_CONFIG_HOME": str(self.scratch / "config")}
+        if _COVERAGE_FILE:  # so that Hotlap's commands are measured inside jobs too
+            env["HOTLAP_PASS_ENV"] = "COVERAGE_*"
+            env["HOTLAP_SHARE"] += f":{Path(_COVERAGE_FILE).parent}"
         super().__init__(self.scratch / "widgets", env)
         self.git("remote", "add", "origin", URL)
         self.command = HOTLAP
@@ -129,6 +134,10 @@ class Project(Repository):
 
     def __exit__(self, *_):
         for process in self._started:
+            if _COVERAGE_FILE:  # A killed process would not write what it has measured.
+                process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(20)
             process.kill()
             process.wait()
 

@@ -13,7 +13,7 @@ _KEPT_BYTES = 64 << 10
 _SECONDS_TO_DIE = 2  # A process that is stuck in a GPU driver ignores even SIGKILL.
 
 
-class Ended(Struct, frozen=True):
+class ProgramOutput(Struct, frozen=True):
     out: str = ""
     err: str = ""
     failure: str = ""  # empty if it exited with 0
@@ -35,13 +35,15 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.drained.set_result(None)
 
 
-async def run_briefly(command: Sequence[str], env: Mapping[str, str], seconds: float) -> Ended:
+async def run_briefly(
+    command: Sequence[str], env: Mapping[str, str], seconds: float
+) -> ProgramOutput:
     try:
         process, watcher = await asyncio.get_running_loop().subprocess_exec(
             _Watcher, *command, env=env, stdin=subprocess.DEVNULL, start_new_session=True
         )
     except OSError as error:
-        return Ended(failure=f"cannot start {command[0]}: {error.strerror}")
+        return ProgramOutput(failure=f"cannot start {command[0]}: {error.strerror}")
     try:
         await asyncio.wait([watcher.exited], timeout=seconds)
         status = process.get_returncode()
@@ -50,7 +52,7 @@ async def run_briefly(command: Sequence[str], env: Mapping[str, str], seconds: f
         await asyncio.wait([watcher.drained], timeout=_SECONDS_TO_DIE)
         process.close()
     out, err = (data.decode(errors="replace") for data in watcher.output.values())
-    return Ended(out, err, _failure(status, seconds))
+    return ProgramOutput(out, err, _failure(status, seconds))
 
 
 def _failure(status: int | None, seconds: float) -> str:

@@ -22,7 +22,7 @@ _STEP_FAILS = "##[error]Process completed with exit code"
 _SCRIPT_COLOUR = b"\x1b[36;1m"  # GitHub shows a step's script in it, before running it
 
 
-class _Sign(NamedTuple):
+class _Match(NamedTuple):
     rank: Rank
     number: int
     kind: str
@@ -31,17 +31,17 @@ class _Sign(NamedTuple):
 
 def find_cause(log: Log, patterns: Sequence[CausePattern] = ()) -> Cause | None:
     """The end of a log is tried first, and the rest only if that names no cause."""
-    if patterns and (own := _own_cause(_numbered(log), patterns)):
+    if patterns and (own := _project_cause(_numbered(log), patterns)):
         return own
     end = deque(_numbered(log), _END_BLOCKS)
-    signs, end_starts = _signs(end), end[0][0]
-    if end_starts > 1 and not any(sign.rank >= Rank.EXCEPTION for sign in signs):
-        signs = _signs(_numbered(log))
+    matches, end_starts = _matches(end), end[0][0]
+    if end_starts > 1 and not any(match.rank >= Rank.EXCEPTION for match in matches):
+        matches = _matches(_numbered(log))
 
     def line_at(number: int) -> str:
         return _line_at(end if number >= end_starts else _numbered(log), number)
 
-    return _chosen(signs, line_at) if signs else None
+    return _chosen(matches, line_at) if matches else None
 
 
 def kind_of(line: str) -> str:
@@ -55,7 +55,7 @@ def _numbered(log: Log) -> Iterator[_Block]:
         number += block.count(b"\n")
 
 
-def _own_cause(blocks: Iterable[_Block], patterns: Sequence[CausePattern]) -> Cause | None:
+def _project_cause(blocks: Iterable[_Block], patterns: Sequence[CausePattern]) -> Cause | None:
     """The first line that fits the earliest pattern that any line fits."""
     cause, wanted = None, list(patterns)
     for first, block in blocks:
@@ -94,57 +94,57 @@ def _line_at(blocks: Iterable[_Block], number: int) -> str:
     return ""
 
 
-def _signs(blocks: Iterable[_Block]) -> list[_Sign]:
+def _matches(blocks: Iterable[_Block]) -> list[_Match]:
     """Those of the first step that failed, since it last recovered."""
-    signs: list[_Sign] = []
+    matches: list[_Match] = []
     recovered = 0
     for number, line in _candidates(blocks):
         if line.startswith(_STEP_STARTS):
-            if any(sign.line.startswith("##[error]") for sign in signs):
+            if any(match.line.startswith("##[error]") for match in matches):
                 break
-            signs.clear()
+            matches.clear()
         elif RECOVERED.match(line):
             recovered = number
-        elif sign := _sign(number, line):
-            signs.append(sign)
+        elif match := _match(number, line):
+            matches.append(match)
             if line.startswith(_STEP_FAILS):
                 break
-    since = [sign for sign in signs if sign.number > recovered]
-    return since if any(sign.rank >= Rank.MESSAGE for sign in since) else signs
+    since = [match for match in matches if match.number > recovered]
+    return since if any(match.rank >= Rank.MESSAGE for match in since) else matches
 
 
-def _sign(number: int, line: str) -> _Sign | None:
+def _match(number: int, line: str) -> _Match | None:
     rules = () if HARMLESS.search(line) else RULES
     rule = next((rule for rule in rules if rule.pattern.search(line)), None)
-    return rule and _Sign(rule.rank, number, rule.kind or kind_of(line), line)
+    return rule and _Match(rule.rank, number, rule.kind or kind_of(line), line)
 
 
-def _chosen(signs: list[_Sign], line_at: Callable[[int], str]) -> Cause:
+def _chosen(matches: list[_Match], line_at: Callable[[int], str]) -> Cause:
     """One root cause brings on others, so the first counts. Of the rest, the last was fatal."""
-    rank = max(sign.rank for sign in signs)
-    among = _last_paragraph(signs, rank) if rank == Rank.MESSAGE else signs
-    equals = [sign for sign in among if sign.rank == rank]
+    rank = max(match.rank for match in matches)
+    among = _last_paragraph(matches, rank) if rank == Rank.MESSAGE else matches
+    equals = [match for match in among if match.rank == rank]
     best = equals[0 if rank in (Rank.VERDICT, Rank.ROOT, Rank.MESSAGE) else -1]
-    detail = _detail(best, signs, line_at)
+    detail = _detail(best, matches, line_at)
     kind = best.kind or kind_of(detail) or ("test" if rank in _OF_TESTS else "other")
     return Cause(kind, best.line.removeprefix("##[error]"), best.number, detail)
 
 
-def _last_paragraph(signs: list[_Sign], rank: Rank) -> list[_Sign]:
+def _last_paragraph(matches: list[_Match], rank: Rank) -> list[_Match]:
     """Some tools mark each line of a long message as an error. Its first line says the most."""
-    start = max(index for index, sign in enumerate(signs) if sign.rank == rank)
-    while start and signs[start - 1].number == signs[start].number - 1:
+    start = max(index for index, match in enumerate(matches) if match.rank == rank)
+    while start and matches[start - 1].number == matches[start].number - 1:
         start -= 1
-    return signs[start:]
+    return matches[start:]
 
 
-def _detail(best: _Sign, signs: list[_Sign], line_at: Callable[[int], str]) -> str:
+def _detail(best: _Match, matches: list[_Match], line_at: Callable[[int], str]) -> str:
     if UNFINISHED.search(best.line):
         return line_at(best.number + 1)
     if best.rank == Rank.ECHO or best.rank >= Rank.CANCELLED:
         return line_at(best.number - 1)  # the last thing that it printed
     wanted = {Rank.TEST: Rank.EXCEPTION, Rank.ROOT: Rank.TEST}.get(best.rank)
-    others = [sign.line for sign in signs if sign.rank == wanted]
+    others = [match.line for match in matches if match.rank == wanted]
     # pytest adds the exception to a test's line, but cuts it to the terminal's width.
     said = best.line.partition(" - ")[2].removesuffix("...") if best.rank == Rank.TEST else ""
     fitting = [line.removeprefix("E ").strip() for line in others if said in line]

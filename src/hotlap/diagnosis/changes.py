@@ -10,9 +10,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from hotlap.checks.environment.differences import Difference, compare
 from hotlap.checks.environment.files import read_report
-from hotlap.checks.environment.report import FRAMEWORKS, EnvironmentReport
+from hotlap.checks.environment.report import FRAMEWORKS, Difference, EnvironmentReport, compare
 from hotlap.common.errors import HotlapError
 from hotlap.diagnosis.model import Changes, Commit, SourceChange
 from hotlap.diagnosis.versions import DRIVER, logged_versions

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from hotlap.checks.environment.differences import Difference
+from hotlap.checks.environment.report import Difference
 
 
 class Cause(Struct, frozen=True):

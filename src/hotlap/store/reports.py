@@ -2,13 +2,17 @@
 
 import os
 import shutil
+import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError
+from hotlap.config import state_home
 from hotlap.store.baselines import scope_of
 from hotlap.store.database import Database
 from hotlap.store.files.layout import run_folder
@@ -26,6 +30,16 @@ class ReportOrigin(Struct, frozen=True):
     run: int | None = None
     job: int | None = None
     source: str = ""  # the same for the same job of another run
+
+
+@contextmanager
+def local_history() -> Iterator[Database]:
+    """For a command that runs outside any job."""
+    try:
+        with closing(Database(state_home())) as database:
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise HotlapError(f"cannot use the history in {state_home()}: {error}") from None
 
 
 def origin_of(database: Database, run: int, job: int | None = None) -> ReportOrigin:

@@ -10,13 +10,13 @@ import time
 from hotlap.testing.processes import (
     DUMP_SECONDS,
     INTERRUPTED,
-    Group,
-    Hang,
+    HungProcess,
+    OutputRelay,
+    ProcessGroup,
     describe_loss,
     describe_timeout,
     interrupts_to,
 )
-from hotlap.testing.relay import Relay
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
 
@@ -34,7 +34,7 @@ _FATAL = (
 class CommandRun:
     def __init__(self, command: str, name: str, request: SuiteRequest) -> None:
         self._command, self._name, self._request = command, name, request
-        self._group: Group | None = None
+        self._group: ProcessGroup | None = None
         self._fault = ""
 
     def run(self) -> SuiteReport:
@@ -58,13 +58,13 @@ class CommandRun:
     def _attempt(self) -> CaseAttempt:
         timeout, began = self._request.timeout, time.monotonic()
         target = sys.stderr if self._request.keeps_stdout_clear else sys.stdout
-        relay = Relay("", target.buffer)
+        relay = OutputRelay("", target.buffer)
         shell = ["bash", "-o", "pipefail"] if shutil.which("bash") else ["sh"]
         env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", **os.environ}
-        self._group = group = Group([*shell, "-ec", self._command], env, relay.sink)
+        self._group = group = ProcessGroup([*shell, "-ec", self._command], env, relay.sink)
         try:
             if has_hung := not _ends_within(timeout, group, relay):
-                hang = Hang(group.pid)
+                hang = HungProcess(group.pid)
                 hang.abort()  # Python answers with its stacks.
                 _ends_within(DUMP_SECONDS, group, relay)
                 hang.kill()
@@ -84,7 +84,7 @@ class CommandRun:
         )
 
 
-def _ends_within(seconds: float | None, group: Group, relay: Relay) -> bool:
+def _ends_within(seconds: float | None, group: ProcessGroup, relay: OutputRelay) -> bool:
     deadline = seconds and time.monotonic() + seconds
     while not deadline or time.monotonic() < deadline:
         left = deadline and max(deadline - time.monotonic(), 0)

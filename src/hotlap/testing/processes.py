@@ -1,4 +1,4 @@
-"""A test process with all that it starts, and the words for how it was lost."""
+"""A test process with all that it starts: its output, its end, and the words for a crash."""
 
 import contextlib
 import fcntl
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import BinaryIO
 
 from hotlap.sandbox.inside.processes import kill_group, kill_trees
 from hotlap.testing.results import Crash
@@ -16,6 +17,7 @@ from hotlap.testing.results import Crash
 DUMP_SECONDS = 3  # from the request for a stack dump to the kill
 INTERRUPTED = "the run was interrupted"
 MAX_OUTPUT = 30_000
+_BLOCK = 1 << 20  # more than a pipe holds, so one read empties it
 _PYTESTS_FRAME = re.compile(
     r'^  File "(.*/(_pytest|pytest|pluggy|xdist|execnet|pytest_forked)/.*|.*runpy.*'
     r'|.*/hotlap_pytest\.py)", line .*\n|^Extension modules: .*',
@@ -23,7 +25,7 @@ _PYTESTS_FRAME = re.compile(
 )
 
 
-class Group:
+class ProcessGroup:
     """A process in a session of its own. `ended` becomes readable when it exits."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], output: int | None) -> None:
@@ -64,7 +66,7 @@ def _die_when_closed(pipe: int, group: int) -> None:
         fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
 
 
-class Hang:
+class HungProcess:
     """A process that is out of time, with the descendants that it has at this moment."""
 
     def __init__(self, pid: int) -> None:
@@ -126,3 +128,37 @@ def describe_timeout(seconds: float) -> tuple[Crash, str]:
 
 def without_pytests_frames(stacks: str) -> str:
     return _PYTESTS_FRAME.sub("", stacks).strip()
+
+
+class OutputRelay:
+    """Passes a process's output on in whole lines, each after a prefix, and keeps its end."""
+
+    def __init__(self, prefix: str, target: BinaryIO) -> None:
+        self.source, self.sink = os.pipe()
+        self.tail = b""
+        os.set_blocking(self.source, False)
+        self._prefix, self._target = prefix.encode(), target
+        self._unfinished = b""
+
+    def pass_on(self) -> None:
+        try:
+            block = os.read(self.source, _BLOCK)
+        except BlockingIOError:
+            return
+        self.tail = (self.tail + block)[-MAX_OUTPUT:]
+        if self._prefix:
+            *lines, self._unfinished = (self._unfinished + block).split(b"\n")
+            if len(self._unfinished) > _BLOCK:
+                lines.append(self._unfinished)
+                self._unfinished = b""
+            block = b"".join(self._prefix + line + b"\n" for line in lines)
+        self._target.write(block)
+        self._target.flush()
+
+    def close(self) -> None:
+        self.pass_on()
+        if self.tail[-1:] not in (b"", b"\n"):
+            self._target.write(self._prefix + self._unfinished + b"\n")
+            self._target.flush()
+        os.close(self.source)
+        os.close(self.sink)

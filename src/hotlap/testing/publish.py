@@ -1,4 +1,4 @@
-"""Turns a finished run of tests into a verdict, and tells everyone who wants to know."""
+"""Gives a finished run's exit status, and reports it: history, run page, terminal and JUnit."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -79,7 +79,7 @@ def closing_lines(report: SuiteReport, advice: Sequence[str] = ()) -> Iterator[s
     for one in failed[:_MAX_LINES]:
         assert one.failure
         marks = describe_marks(one.outcome, one.mark, one.quarantined)
-        line = f"{one.outcome.upper()} {printable(one.id)}" + f" ({marks})" * bool(marks)
+        line = f"{one.outcome.upper()} {printable(one.id)}" + (f" ({marks})" if marks else "")
         yield f"{line}: {cause}" if (cause := cause_of(one.failure)) else line
     if len(failed) > _MAX_LINES:
         yield f"And {len(failed) - _MAX_LINES} more."

@@ -1,10 +1,10 @@
 """What `hotlap test` was asked to do."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotlap.testing.devices import leased_kinds
 from hotlap.testing.history.durations import FILE, read_durations
 from hotlap.testing.quarantine import Quarantine
 from hotlap.testing.results import DEFAULT_CONFIGURATION, PastResults
@@ -17,7 +17,7 @@ class SuiteRequest:
     configuration: str
     known: PastResults
     durations: Mapping[str, float]  # the same for every shard
-    muted: Quarantine
+    quarantine: Quarantine
     say: Callable[[str], None]
     shard: ShardChoice | None = None
     retries: int = 0
@@ -30,8 +30,17 @@ class SuiteRequest:
 def configuration_here(env: Mapping[str, str]) -> str:
     """Devices count by kind and not by model, since the shards of one run may get any model."""
     return (
-        "-".join(filter(None, [env.get("TEST_CONFIG"), *leased_kinds()])) or DEFAULT_CONFIGURATION
+        "-".join(filter(None, [env.get("TEST_CONFIG"), *_leased_kinds()])) or DEFAULT_CONFIGURATION
     )
+
+
+def _leased_kinds() -> list[str]:
+    """Such as "cuda". Without a lease there are none, since looking for devices takes time."""
+    if os.environ.get("HOTLAP_LEASE", "[]") == "[]":
+        return []
+    from hotlap.devices.hardware import Hardware
+
+    return sorted({device.kind for device in Hardware(()).found.devices})
 
 
 def shared_durations(

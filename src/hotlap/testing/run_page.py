@@ -57,7 +57,7 @@ def _annotation(result: CaseResult, env: Mapping[str, str]) -> Annotation:
     return Annotation(
         level="error" if result.fails else "warning",
         message=cause_of(result.failure) or result.outcome,
-        title=f"{printable(result.id)} ({_standing(result)})",
+        title=f"{printable(result.id)} ({_marks(result)})",
         file=file,
         line=result.line if file else None,
     )
@@ -81,9 +81,9 @@ def _detailed(result: CaseResult) -> str:
 
 def _entry(result: CaseResult) -> str:
     assert result.failure
-    entry = f"**{result.outcome.title()}** {code_span(printable(result.id))} ({_standing(result)})"
+    entry = f"**{result.outcome.title()}** {code_span(printable(result.id))} ({_marks(result)})"
     return f"{entry}: {code_span(cause)}" if (cause := cause_of(result.failure)) else entry
 
 
-def _standing(result: CaseResult) -> str:
+def _marks(result: CaseResult) -> str:
     return describe_marks(result.outcome, result.mark, result.quarantined)

@@ -39,8 +39,8 @@ def failed_results(results: Iterable[CaseResult]) -> list[CaseResult]:
 
 def describe_marks(outcome: Outcome, mark: Mark | None, quarantined: bool) -> str:
     """Such as "known flaky, passed on a retry"."""
-    retried = outcome not in FAILING
-    words = (_MARKS[mark], "passed on a retry" * retried, "quarantined" * quarantined)
+    retry = "" if outcome in FAILING else "passed on a retry"
+    words = (_MARKS[mark], retry, "quarantined" if quarantined else "")
     return ", ".join(filter(None, words))
 
 

@@ -12,7 +12,7 @@ import textwrap
 import pytest
 
 from hotlap.checks.environment.mismatches import find_mismatches
-from hotlap.checks.environment.report import Accelerator, ProbeResult
+from hotlap.checks.environment.report import Accelerator, Component
 from tests.project import processes_with, wait_for
 from tests.shared import ROOT
 
@@ -219,8 +219,8 @@ def test_an_old_driver_and_another_toolkit_are_warned_of(project, python):
 )
 def test_a_build_against_the_machine(facts, driver, kind, warning):
     parts = {
-        "torch": ProbeResult("ok", "2", facts),
-        "driver": ProbeResult("ok", "1", {"cuda": driver}),
+        "torch": Component("ok", "2", facts),
+        "driver": Component("ok", "1", {"cuda": driver}),
     }
     found = list(find_mismatches(parts, [Accelerator(kind, "0")] if kind else []))
     assert [warning in text for text in found] == [True] if warning else not found
@@ -228,9 +228,7 @@ def test_a_build_against_the_machine(facts, driver, kind, warning):
 
 @pytest.mark.parametrize(("size", "warnings"), [("64 MiB", 1), ("1024 MiB", 0)])
 def test_small_shared_memory(size, warnings):
-    assert (
-        len(list(find_mismatches({"shm": ProbeResult("ok", "", {"size": size})}, []))) == warnings
-    )
+    assert len(list(find_mismatches({"shm": Component("ok", "", {"size": size})}, []))) == warnings
 
 
 def test_assertions_are_about_torchs_build(project, python):

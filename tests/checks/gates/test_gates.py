@@ -10,9 +10,9 @@ from hotlap.checks.gates.size import (
     Growth,
     Measurement,
     judge_size,
-    lasting_name,
     measure_all,
     parse_growth,
+    unversioned_name,
 )
 from hotlap.common.errors import HotlapError
 from tests.project import job
@@ -110,7 +110,7 @@ def test_size_in_a_job_is_compared_with_the_default_branch_alone(project):
     ],
 )
 def test_a_name_lasts_from_version_to_version(name, lasting):
-    assert lasting_name(name) == lasting
+    assert unversioned_name(name) == lasting
 
 
 def test_limits_are_inclusive_and_a_bare_growth_is_refused():

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from hotlap.checks.environment.inspection import MACHINE_PARTS, make_report
-from hotlap.checks.environment.report import Accelerator, EnvironmentReport, ProbeResult
+from hotlap.checks.environment.report import Accelerator, Component, EnvironmentReport
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report
 from hotlap.common.text import read_text
@@ -24,7 +24,7 @@ def read_report(path: Path) -> EnvironmentReport:
         raise HotlapError(f"{path} is not an environment report ({error}); {fix}") from None
 
 
-def leave_for_runner(report: EnvironmentReport, env: Mapping[str, str]) -> str:
+def add_to_job_report(report: EnvironmentReport, env: Mapping[str, str]) -> str:
     """Inside a job, adds to what earlier steps found. Gives a warning if that is not possible."""
     if not (folder := job_folder(env)):
         return ""
@@ -36,9 +36,9 @@ def leave_for_runner(report: EnvironmentReport, env: Mapping[str, str]) -> str:
 def masked(content: bytes, mask: Callable[[str], str]) -> bytes:
     """Field by field, so that a secret such as "ok" or "1" leaves the report readable."""
 
-    def hidden(finding: ProbeResult) -> ProbeResult:
+    def hidden(finding: Component) -> Component:
         facts = {mask(name): mask(value) for name, value in finding.facts.items()}
-        return ProbeResult(finding.status, mask(finding.version), facts, mask(finding.remark))
+        return Component(finding.status, mask(finding.version), facts, mask(finding.remark))
 
     report = msgspec.json.decode(content, type=EnvironmentReport)
     safe = EnvironmentReport(

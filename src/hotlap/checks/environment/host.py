@@ -5,41 +5,41 @@ import os
 import platform
 from collections import Counter
 
-from hotlap.checks.environment.report import ProbeResult
+from hotlap.checks.environment.report import Component
 from hotlap.devices.model import Device, DeviceInventory
 
-FROM_SURVEY = ("devices", "driver")
+FROM_INVENTORY = ("devices", "driver")
 
 
-def describe_system() -> ProbeResult:
+def describe_system() -> Component:
     name = platform.system()
     with contextlib.suppress(OSError):
         name = platform.freedesktop_os_release()["PRETTY_NAME"]
     libc = " ".join(platform.libc_ver()).strip()
     facts = {"name": name, "architecture": platform.machine(), "libc": libc}
-    return ProbeResult("ok", platform.release(), {key: text for key, text in facts.items() if text})
+    return Component("ok", platform.release(), {key: text for key, text in facts.items() if text})
 
 
-def describe_shared_memory() -> ProbeResult:
+def describe_shared_memory() -> Component:
     try:
         found = os.statvfs("/dev/shm")
     except OSError:
-        return ProbeResult("missing")
-    return ProbeResult("ok", facts={"size": f"{found.f_blocks * found.f_frsize >> 20} MiB"})
+        return Component("missing")
+    return Component("ok", facts={"size": f"{found.f_blocks * found.f_frsize >> 20} MiB"})
 
 
-def describe_survey(survey: DeviceInventory) -> dict[str, ProbeResult]:
+def describe_devices(inventory: DeviceInventory) -> dict[str, Component]:
     """Devices are counted by model, so that another lease of the same cards is no difference."""
-    models = Counter(_model(device) for device in survey.devices)
+    models = Counter(_model(device) for device in inventory.devices)
     facts = {"models": "; ".join(f"{count} x {name}" for name, count in sorted(models.items()))}
-    count, trouble = str(len(survey.devices)), "; ".join(survey.warnings)
-    others = dict(survey.versions)
+    count, trouble = str(len(inventory.devices)), "; ".join(inventory.warnings)
+    others = dict(inventory.versions)
     driver = others.pop("nvidia", "") or others.pop("amdgpu", "")
     return {
-        "devices": ProbeResult("ok", count, facts, trouble)
-        if survey.devices
-        else ProbeResult("missing", remark=trouble),
-        "driver": ProbeResult("ok", driver, others) if survey.versions else ProbeResult("missing"),
+        "devices": Component("ok", count, facts, trouble)
+        if inventory.devices
+        else Component("missing", remark=trouble),
+        "driver": Component("ok", driver, others) if inventory.versions else Component("missing"),
     }
 
 

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from hotlap.checks.environment.report import FRAMEWORKS, Accelerator, ProbeResult
+from hotlap.checks.environment.report import FRAMEWORKS, Accelerator, Component
 
 _GPU_MAKERS = {"cuda": "NVIDIA", "rocm": "AMD"}
 _LEAST_SHARED_MEBIBYTES = 1024
 _FIRST_WITH_MINOR_COMPATIBILITY = 11
-_UNKNOWN = ProbeResult("missing")
+_UNKNOWN = Component("missing")
 
 
 def find_mismatches(
-    components: Mapping[str, ProbeResult], devices: Sequence[Accelerator]
+    components: Mapping[str, Component], devices: Sequence[Accelerator]
 ) -> Iterator[str]:
     gpus = [device.kind for device in devices if device.kind in _GPU_MAKERS]
     driver = components.get("driver", _UNKNOWN)
@@ -28,7 +28,7 @@ def find_mismatches(
         )
 
 
-def _framework(name: str, facts: Mapping[str, str], gpus: list[str], driver: ProbeResult) -> str:
+def _framework(name: str, facts: Mapping[str, str], gpus: list[str], driver: Component) -> str:
     build = facts.get("build")
     if not build or facts.get("gpus", "0") != "0":  # A forward-compatibility package may serve.
         return ""
@@ -59,7 +59,7 @@ def _is_too_old(offered: tuple[int, ...], needed: tuple[int, ...]) -> bool:
     return offered[:depth] < needed[:depth]
 
 
-def _toolkit(nvcc: ProbeResult, torch: ProbeResult) -> Iterator[str]:
+def _toolkit(nvcc: Component, torch: Component) -> Iterator[str]:
     cuda = torch.facts.get("cuda", "")
     have, want = _numbers(nvcc.version)[:2], _numbers(cuda)[:2]
     if have and want and have != want:

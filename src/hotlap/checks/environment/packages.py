@@ -11,13 +11,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from hotlap.checks.environment.report import ProbeResult
-from hotlap.checks.processes import Ended, last_line, one_line, run_briefly
+from hotlap.checks.environment.report import Component
+from hotlap.checks.processes import ProgramOutput, last_line, one_line, run_briefly
 from hotlap.common.errors import HotlapError
 
 _SCRIPT = Path(__file__).parents[1] / "inside/probe.py"
 # Without the first, JAX takes most of each GPU's memory.
-_LIGHT_TOUCH = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONDONTWRITEBYTECODE": "1"}
+_PROBE_ENV = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONDONTWRITEBYTECODE": "1"}
 _CRASH_SITE = re.compile(r'most recent call first\):\n(?:.*\n)*?  File "(/.+)", line (\d+)')
 
 
@@ -39,17 +39,17 @@ def find_python(named: str | None, env: Mapping[str, str]) -> str | None:
 
 async def probe_package(
     python: str | None, name: str, env: Mapping[str, str], seconds: float
-) -> ProbeResult:
+) -> Component:
     if python is None:
-        return ProbeResult("missing", remark="no Python is on PATH; name one with --python")
+        return Component("missing", remark="no Python is on PATH; name one with --python")
     with tempfile.TemporaryDirectory(prefix="hotlap-env-") as scratch:
         result = Path(scratch, "result.json")
         command = [python, str(_SCRIPT), name, str(result), str(math.ceil(seconds) + 5)]
-        ended = await run_briefly(command, {**env, **_LIGHT_TOUCH}, seconds)
+        ended = await run_briefly(command, {**env, **_PROBE_ENV}, seconds)
         try:
-            finding = msgspec.json.decode(result.read_bytes(), type=ProbeResult)
+            finding = msgspec.json.decode(result.read_bytes(), type=Component)
         except (OSError, msgspec.DecodeError):
-            finding = ProbeResult("broken")
+            finding = Component("broken")
     if finding.remark:
         return replace(finding, remark=one_line(finding.remark))
     if ended.failure or finding.status == "broken":
@@ -59,7 +59,7 @@ async def probe_package(
     return finding
 
 
-def _why_broken(ended: Ended) -> str:
+def _why_broken(ended: ProgramOutput) -> str:
     cause = ended.failure or "ended without an answer"
     if site := _CRASH_SITE.search(ended.err):
         return f"{cause} at {site[1]}:{site[2]}"

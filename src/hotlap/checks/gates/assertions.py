@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from hotlap.checks.environment.inspection import MACHINE_PARTS, Inspection
-from hotlap.checks.environment.report import ProbeResult
+from hotlap.checks.environment.report import Component
 from hotlap.common.errors import HotlapError
 
 # These mean torch's own, as in DeepSpeed's and PyTorch's checks. Without torch, the machine's.
@@ -57,7 +57,7 @@ def judge(assertions: Sequence[Assertion], inspection: Inspection) -> list[Asser
     return [_verdict(assertion, inspection.found) for assertion in assertions]
 
 
-def _verdict(assertion: Assertion, found: Mapping[str, ProbeResult]) -> AssertionVerdict:
+def _verdict(assertion: Assertion, found: Mapping[str, Component]) -> AssertionVerdict:
     name = assertion.name
     if name not in _WITHOUT_TORCH:
         holds, seen = _of_component(assertion, name, found[name])
@@ -69,7 +69,7 @@ def _verdict(assertion: Assertion, found: Mapping[str, ProbeResult]) -> Assertio
     return AssertionVerdict(assertion.text, holds, seen)
 
 
-def _of_component(assertion: Assertion, name: str, finding: ProbeResult) -> tuple[bool, str]:
+def _of_component(assertion: Assertion, name: str, finding: Component) -> tuple[bool, str]:
     if name == "devices":
         count = finding.version or "0"
         holds = _matches(count, assertion.versions) if assertion.versions else count != "0"
@@ -83,7 +83,7 @@ def _of_component(assertion: Assertion, name: str, finding: ProbeResult) -> tupl
     return holds, f"{name} is {seen}"
 
 
-def _of_torchs_build(assertion: Assertion, torch: ProbeResult) -> tuple[bool, str]:
+def _of_torchs_build(assertion: Assertion, torch: Component) -> tuple[bool, str]:
     if torch.status != "ok":
         return False, f"torch is broken: {torch.remark}"
     built, label = torch.facts.get(assertion.name), f"torch {torch.version}"

@@ -28,9 +28,9 @@ def find_dirty_files(folder: Path, ignored: Sequence[str]) -> list[DirtyFile]:
             raise
         fix = "run this in a checkout, as actions/checkout makes"
         raise HotlapError(f"{folder} is not in a git repository; {fix}") from None
-    return [_dirt(entry) for entry in null_separated(listed)]
+    return [_dirty_file(entry) for entry in null_separated(listed)]
 
 
-def _dirt(entry: str) -> DirtyFile:
+def _dirty_file(entry: str) -> DirtyFile:
     state = next((word for code, word in _STATES.items() if code in entry[:2]), "modified")
     return DirtyFile(os.fsencode(entry[3:]).decode(errors="backslashreplace"), state)

@@ -30,14 +30,14 @@ _VERSION = re.compile(
 class Measurement(Struct, frozen=True):
     path: str
     size: int
-    members: dict[str, int] = {}  # unpacked sizes, by `lasting_name`
+    members: dict[str, int] = {}  # unpacked sizes, by `unversioned_name`
 
     @property
     def name(self) -> str:
-        return lasting_name(os.path.basename(self.path))
+        return unversioned_name(os.path.basename(self.path))
 
 
-def lasting_name(name: str) -> str:
+def unversioned_name(name: str) -> str:
     """Without its version, so that one release is compared with the next."""
     return _VERSION.sub(lambda found: "-*" + (found["variant"] or ""), name)
 
@@ -57,7 +57,7 @@ def _measure(path: Path) -> Measurement:
     members: Counter[str] = Counter()
     try:
         for name, size in _members(path):
-            members[lasting_name(_text(name))] += size
+            members[unversioned_name(_text(name))] += size
         size = members.total() if path.is_dir() else path.stat().st_size
     except (OSError, *_DAMAGED) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]

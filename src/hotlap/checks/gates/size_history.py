@@ -22,7 +22,7 @@ def baseline_sizes(
         if folder := job_folder(env):
             known, warning = read_input(folder, _KIND), leave_report(folder, _KIND, report)
         else:
-            known, warning = _exchange_here(report, env), ""
+            known, warning = _read_and_add_locally(report, env), ""
         earlier = msgspec.json.decode(known or b"{}", type=_Sizes)
     except (HotlapError, OSError, msgspec.DecodeError) as error:
         earlier, warning = {}, f"cannot use the default branch's sizes: {error}"
@@ -44,8 +44,9 @@ def _names(measured: Sequence[Measurement]) -> list[str]:
     return [one.name if names.count(one.name) == 1 else one.path for one in measured]
 
 
-def _exchange_here(report: bytes, env: Mapping[str, str]) -> bytes | None:
-    from hotlap.checks.local_history import local_history, local_origin
+def _read_and_add_locally(report: bytes, env: Mapping[str, str]) -> bytes | None:
+    from hotlap.checks.local_reports import local_origin
+    from hotlap.store.reports import local_history
     from hotlap.store.sizes import add_sizes, earlier_sizes
 
     origin = local_origin(env)

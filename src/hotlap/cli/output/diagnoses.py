@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from hotlap.checks.environment.differences import Difference
+from hotlap.checks.environment.report import Difference
 from hotlap.cli.output.text import dim
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError

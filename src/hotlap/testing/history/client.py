@@ -1,4 +1,4 @@
-"""What `hotlap test` learns from history before it runs, and how it hands its report back."""
+"""What `hotlap test` learns from history before it runs, and how it saves its report."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ _MAX_MESSAGE = 10_000  # Far more than history keeps, so a secret that this cuts
 def past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
     """In a job, what was frozen for its run. Elsewhere, this machine's history as it is now."""
     if not (folder := job_folder(env)):
-        return _known_here(configuration, env)
+        return _local_past_results(configuration, env)
     try:
         packed = read_input(folder, _KIND)
         text = zlib.decompress(packed) if packed else b"{}"
@@ -33,7 +33,8 @@ def save_report(report: SuiteReport, env: Mapping[str, str]) -> str:
     if folder := job_folder(env):
         brief = _with_text(report, lambda text: text[:_MAX_MESSAGE])
         return leave_report(folder, _KIND, msgspec.json.encode(brief))
-    from hotlap.checks.local_history import keep_under_cap, local_history, local_origin
+    from hotlap.checks.local_reports import keep_under_cap, local_origin
+    from hotlap.store.reports import local_history
     from hotlap.testing.history.stored import record
 
     try:
@@ -49,8 +50,9 @@ def masked(report: bytes, mask: Callable[[str], str]) -> bytes:
     return msgspec.json.encode(_with_text(msgspec.json.decode(report, type=SuiteReport), mask))
 
 
-def _known_here(configuration: str, env: Mapping[str, str]) -> PastResults:
-    from hotlap.checks.local_history import local_history, local_origin
+def _local_past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
+    from hotlap.checks.local_reports import local_origin
+    from hotlap.store.reports import local_history
     from hotlap.testing.history.stored import read_past_results
 
     try:

@@ -1,4 +1,4 @@
-"""The plugin through which Hotlap steers one pytest process. It decides nothing itself.
+"""The plugin through which Hotlap controls one pytest process. It decides nothing itself.
 
 It speaks the lines of JSON that `hotlap.testing.pytest.messages` describes. Wrappers are of the old
 style, which every pytest knows. PYTEST_DONT_REWRITE
@@ -24,7 +24,7 @@ _MAX_TEXT = 30_000
 _ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan")
 
 
-class Link:
+class HotlapSocket:
     """The socket to Hotlap. The files that it hands over outlive a crash of this process."""
 
     def __init__(self, address: str, files: list[int]) -> None:
@@ -37,29 +37,29 @@ class Link:
         # Tests patch modules, `json` among them.
         self._encode, self._decode = json.JSONEncoder(ensure_ascii=False).encode, json.loads
 
-    def tell(self, event: str, **facts: Any) -> None:
+    def send(self, event: str, **facts: Any) -> None:
         self._socket.sendall(
             self._encode({"event": event, **facts}).encode(errors="replace") + b"\n"
         )
 
     def ask(self, event: str, **facts: Any) -> Any:
-        self.tell(event, **facts)
+        self.send(event, **facts)
         return self._decode(self._answers.readline())
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     """Here, output is being captured already, and none of the project's code has run."""
-    steering = Steering(early_config, json.loads(os.environ["HOTLAP_PYTEST"]))
-    early_config.pluginmanager.register(steering, "hotlap")
+    plugin = HotlapPlugin(early_config, json.loads(os.environ["HOTLAP_PYTEST"]))
+    early_config.pluginmanager.register(plugin, "hotlap")
     early_config.addinivalue_line("markers", "serial: runs while no other test does")
-    steering.link.tell("Importing", file="conftest.py")
+    plugin.hotlap.send("Importing", file="conftest.py")
     if error := (yield).excinfo:
         failure = {"outcome": "error", "message": _clipped(str(error[1]))}
-        steering.link.tell("Uncollected", id="conftest.py", attempt=failure)
+        plugin.hotlap.send("Uncollected", id="conftest.py", attempt=failure)
 
 
-class Loop:
+class RunLoopPlugin:
     """Lies closest around pytest's loop over the tests, within pytest-cov's wrapper."""
 
     def __init__(self) -> None:
@@ -79,23 +79,24 @@ class Loop:
         return True if self.stop else None
 
 
-class Steering:
+class HotlapPlugin:
     def __init__(self, config: Any, settings: dict[str, Any]) -> None:
         self._config, self._settings = config, settings
         self._stacks = tempfile.TemporaryFile()  # noqa: SIM115
         is_captured = getattr(config.known_args_namespace, "capture", "") == "fd"
-        self.link = Link(settings["socket"], [self._stacks.fileno(), *[1, 2] * is_captured])
+        captured = [1, 2] if is_captured else []
+        self.hotlap = HotlapSocket(settings["socket"], [self._stacks.fileno(), *captured])
         self._pid = self._test_pid = getpid()
-        self.link.tell("Process", pid=self._pid)
+        self.hotlap.send("Process", pid=self._pid)
         self._items: dict[str, Any] = {}
         self._names: dict[Any, str] = {}
-        self._orders: dict[str, Any] = {"more": False, "broken": {}}
+        self._instructions: dict[str, Any] = {"more": False, "broken": {}}
         self._reports: list[Any] | None = None  # of the test that is running here
         self._fixtures: list[dict[str, str] | None] = [None]
         self._fixture_errors: list[tuple[BaseException, dict[str, str]]] = []
         self._interruption = ""
         self._only_failed = self._only_lists = self._is_vetoed = False
-        self._loop = Loop()
+        self._loop = RunLoopPlugin()
         self.pytest_sessionstart()
 
     @pytest.hookimpl(hookwrapper=True)
@@ -126,11 +127,11 @@ class Steering:
 
     def pytest_collectstart(self, collector: Any) -> None:
         if isinstance(collector, pytest.File):
-            self.link.tell("Importing", file=collector.nodeid)
+            self.hotlap.send("Importing", file=collector.nodeid)
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
-            self.link.tell("Uncollected", id=report.nodeid or ".", attempt=_attempt([report]))
+            self.hotlap.send("Uncollected", id=report.nodeid or ".", attempt=_attempt([report]))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: Any) -> None:
@@ -141,7 +142,7 @@ class Steering:
             while name in self._items:
                 name = f"{first} #{sum(one.nodeid == item.nodeid for one in self._names) + 1}"
             self._items[name], self._names[item] = item, name
-        self._orders = self.link.ask(
+        self._instructions = self.hotlap.ask(
             "Collected",
             ids=list(self._items),
             serial=[
@@ -157,25 +158,25 @@ class Steering:
             has_coverage=bool(getattr(option, "cov_source", None)),
             forks=getattr(option, "forked", False),
         )
-        kept = self._ordered_items()
-        if others := list(set(session.items).difference(kept)) * (not self._orders["more"]):
+        kept = self._assigned_items()
+        if not self._instructions["more"] and (others := list(set(session.items).difference(kept))):
             config.hook.pytest_deselected(items=others)
         session.items[:] = kept
 
-    def _ordered_items(self) -> list[Any]:
-        return [self._items[name] for name in self._orders["tests"] if name in self._items]
+    def _assigned_items(self) -> list[Any]:
+        return [self._items[name] for name in self._instructions["tests"] if name in self._items]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool | None:
         """Workers share a queue. A process that has all its tests stays with pytest's own loop."""
-        if not self._orders["more"]:
+        if not self._instructions["more"]:
             return None
         queue = deque(session.items)
         while queue:
             item = queue.popleft()
             if not queue:  # Only the next test tells which fixtures to keep.
-                self._orders = self.link.ask("Idle")
-                queue += self._ordered_items()
+                self._instructions = self.hotlap.ask("Idle")
+                queue += self._assigned_items()
                 session.items += queue
                 session.testscollected = len(session.items)
             item.config.hook.pytest_runtest_protocol(
@@ -194,7 +195,7 @@ class Steering:
             return
         file, line, _ = item.location
         name = self._names.get(item, item.nodeid)
-        self.link.tell("Started", id=name, file=file, line=0 if line is None else line + 1)
+        self.hotlap.send("Started", id=name, file=file, line=0 if line is None else line + 1)
         reports: list[Any] = []
         self._reports = reports
         error = (yield).excinfo
@@ -203,10 +204,10 @@ class Steering:
             return
         attempts = [_attempt(some) for some in _by_attempt(reports)]
         if attempts[-1]["outcome"] not in ("failed", "error"):
-            self.link.tell("Finished", attempts=attempts)
+            self.hotlap.send("Finished", attempts=attempts)
             return
-        self._orders = self.link.ask("Finished", attempts=attempts)
-        self._loop.stop = self._orders["stop"]
+        self._instructions = self.hotlap.ask("Finished", attempts=attempts)
+        self._loop.stop = self._instructions["stop"]
         is_worker = hasattr(self._config, "workerinput")
         if self._loop.stop and not is_worker and not item.session.shouldstop:
             item.session.shouldfail = self._loop.stop
@@ -215,7 +216,7 @@ class Steering:
     def pytest_runtest_setup(self) -> None:
         self._test_pid = getpid()
         if self._test_pid != self._pid:  # --forked
-            self.link.tell("Process", pid=self._test_pid)
+            self.hotlap.send("Process", pid=self._test_pid)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -234,22 +235,22 @@ class Steering:
         place = (request.node.nodeid, fixturedef.baseid, getattr(request, "param_index", 0))
         fixture = {"name": fixturedef.argname, "scope": request.scope, "place": repr(place)}
         function = fixturedef.func
-        if cause := self._orders["broken"].get(fixture["name"] + fixture["place"]):
+        if cause := self._instructions["broken"].get(fixture["name"] + fixture["place"]):
             fixturedef.func = lambda *_, **__: pytest.fail(cause, pytrace=False)
         self._fixtures.append(fixture)
-        self.link.tell("InFixture", fixture=fixture)
+        self.hotlap.send("InFixture", fixture=fixture)
         if error := (yield).excinfo:
             self._fixture_errors.append((error[1], fixture))
         fixturedef.func = function
         self._fixtures.pop()
-        self.link.tell("InFixture", fixture=self._fixtures[-1])
+        self.hotlap.send("InFixture", fixture=self._fixtures[-1])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> None:
         """pytest raises the very same error for each test that needs a broken fixture."""
         for error, fixture in self._fixture_errors if call.excinfo else ():
             if error is call.excinfo.value:
-                self.link.tell("InFixture", fixture=fixture)
+                self.hotlap.send("InFixture", fixture=fixture)
                 break
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
@@ -260,7 +261,7 @@ class Steering:
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
-        self.link.tell("Ended", interruption=self._interruption, is_vetoed=self._is_vetoed)
+        self.hotlap.send("Ended", interruption=self._interruption, is_vetoed=self._is_vetoed)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: Any) -> None:
@@ -294,7 +295,7 @@ def _attempt(reports: list[Any]) -> dict[str, Any]:
         return {
             "outcome": "error" if first.when in ("collect", "setup", "teardown") else "failed",
             "duration": duration,
-            "message": (crash.message if crash else _gist(first.longreprtext))[:_MAX_TEXT],
+            "message": (crash.message if crash else _error_line(first.longreprtext))[:_MAX_TEXT],
             "details": _clipped("\n\n".join(report.longreprtext for report in failures)),
             "output": _clipped("".join(f"-- {a} --\n{b}\n" for a, b in reports[-1].sections)),
             "crash": "signal" if first.when == "???" else None,  # pytest-forked's word for it
@@ -310,7 +311,7 @@ def _attempt(reports: list[Any]) -> dict[str, Any]:
     return {"outcome": "passed" if reports else "skipped", "duration": duration}
 
 
-def _gist(text: str) -> str:
+def _error_line(text: str) -> str:
     """The last line that pytest marked as the error, or else the last of all."""
     lines = text.strip().split("\n")
     return ([line[1:] for line in lines if line.startswith("E  ")] or lines)[-1].strip()

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotlap.checks.local_history import keep_under_cap, local_history, local_origin
+from hotlap.checks.local_reports import keep_under_cap, local_origin
 from hotlap.common.errors import HotlapError, Position, Problems
 from hotlap.common.job_dir import job_folder
+from hotlap.store.reports import local_history
 from hotlap.store.tests.records import OF_CONTENT
 from hotlap.testing.history.client import past_results, save_report
 from hotlap.testing.history.stored import record
@@ -45,7 +46,7 @@ def add_to_history(
     """Gives the names of those that history did not have."""
     if job_folder(env) and (ref or sha):
         raise HotlapError("a job's results belong to its run; leave out --ref and --commit")
-    marked = _judged(reports, configuration, env)
+    marked = _with_marks(reports, configuration, env)
     # Hotlap's own reports were shown when their tests ran.
     if others := [one for one in marked.values() if one.id.startswith(OF_CONTENT)]:
         results = [result for report in others for result in report.results]
@@ -62,7 +63,7 @@ def add_to_history(
     return added
 
 
-def _judged(
+def _with_marks(
     reports: Mapping[str, SuiteReport], configuration: str | None, env: Mapping[str, str]
 ) -> dict[str, SuiteReport]:
     if configuration:

@@ -121,24 +121,24 @@ def _own_report(root: Element, at: Position) -> SuiteReport | None:
     if found is None or len(root) != 1:
         return None
     try:
-        facts = msgspec.json.decode(found.get("value", ""), type=ReportExtras)
+        extras = msgspec.json.decode(found.get("value", ""), type=ReportExtras)
     except msgspec.DecodeError as error:
         fix = "use the file as `hotlap test` wrote it"
         raise invalid(at, f'the property "{PROPERTY}" is damaged ({error}); {fix}') from None
-    results = (_own_result(case, facts) for case in root.iter("testcase"))
-    tests = [one for one in results if not (facts.fault and one.id == FAULT_CASE)]
+    results = (_own_result(case, extras) for case in root.iter("testcase"))
+    tests = [one for one in results if not (extras.fault and one.id == FAULT_CASE)]
     took = seconds(root.get("time", ""))
     return SuiteReport(
-        tests, facts.configuration, facts.shard, facts.fault, took, facts.started, facts.id
+        tests, extras.configuration, extras.shard, extras.fault, took, extras.started, extras.id
     )
 
 
-def _own_result(element: Element, facts: ReportExtras) -> CaseResult:
+def _own_result(element: Element, extras: ReportExtras) -> CaseResult:
     group, classname, name = (element.get(key, "") for key in ("group", "classname", "name"))
     test, written = join_id(group, classname, name), attempts_of(element)
-    if not facts.cases.get(test):
+    if not extras.cases.get(test):
         return CaseResult(test, written, group)
-    case = facts.cases[test].pop(0)
+    case = extras.cases[test].pop(0)
     failures = (one for one in written if one.outcome in FAILING)
     other = next((one for one in written if one.outcome not in FAILING), CaseAttempt("passed"))
     attempts = tuple(

@@ -39,8 +39,8 @@ def write_junit(report: SuiteReport, path: Path) -> None:
 def _document(report: SuiteReport) -> Element:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=xml_safe(report.configuration))
-    facts = json.dumps(msgspec.to_builtins(_facts(report)), separators=(",", ":"))
-    SubElement(SubElement(suite, "properties"), "property", name=PROPERTY, value=facts)
+    extras = json.dumps(msgspec.to_builtins(_extras(report)), separators=(",", ":"))
+    SubElement(SubElement(suite, "properties"), "property", name=PROPERTY, value=extras)
     suite.extend(_case(result) for result in report.results)
     if report.fault and not any(result.fails for result in report.results):
         suite.append(_case(CaseResult(FAULT_CASE, (CaseAttempt("error", message=report.fault),))))
@@ -54,12 +54,12 @@ def _document(report: SuiteReport) -> Element:
     return root
 
 
-def _facts(report: SuiteReport) -> ReportExtras:
+def _extras(report: SuiteReport) -> ReportExtras:
     alike = defaultdict(list)
     for result in report.results:
         alike[join_id(*split_id(result.id))].append(result)
     cases = {
-        given: list(map(_case_facts, results))
+        given: list(map(_case_extras, results))
         for given, results in alike.items()
         if any(one.id != given or not _is_plain(one) for one in results)
     }
@@ -73,7 +73,7 @@ def _is_plain(result: CaseResult) -> bool:
     return is_simple and not result.quarantined
 
 
-def _case_facts(result: CaseResult) -> CaseExtras:
+def _case_extras(result: CaseResult) -> CaseExtras:
     attempts = [(one.outcome, one.duration, one.crash) for one in result.attempts]
     return CaseExtras(
         result.id, attempts, result.file, result.line, result.quarantined, result.mark

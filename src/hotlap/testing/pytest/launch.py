@@ -1,4 +1,4 @@
-"""One start of pytest: its processes, its socket, its output and the tests that it holds."""
+"""One start of pytest: its processes, its socket, its output and the tests assigned to it."""
 
 import json
 import os
@@ -9,9 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hotlap.testing.processes import Group
+from hotlap.testing.processes import OutputRelay, ProcessGroup
 from hotlap.testing.pytest.process import PytestProcess
-from hotlap.testing.relay import Relay
 from hotlap.testing.results import CaseAttempt
 
 _PLUGIN_FOLDER = Path(__file__).parents[1] / "inside"
@@ -24,21 +23,21 @@ class Launch:
         python: str,
         arguments: Sequence[str],
         env: Mapping[str, str],
-        output: Relay | int | None,
+        output: OutputRelay | int | None,
         *,
         allows_xdist: bool,
         is_repeat: bool,
         is_shard: bool,
     ) -> None:
-        self.peers: list[PytestProcess] = []  # pytest's own process, and then xdist's workers
+        self.processes: list[PytestProcess] = []  # pytest's own process, and then xdist's workers
         self.batch: list[str] = []  # what it starts with
-        self.held: dict[str, None] = {}  # dealt and not finished, in order
+        self.assigned: dict[str, None] = {}  # those that have not finished, in order
         self.collected: set[str] = set()
         self.has_progressed = False
         self.is_vetoed = False
         self.failures: dict[str, CaseAttempt] = {}
-        self.last_heard = time.monotonic()
-        self.relay = output if isinstance(output, Relay) else None
+        self.last_event = time.monotonic()
+        self.relay = output if isinstance(output, OutputRelay) else None
         is_short = len(os.fsencode(tempfile.gettempdir())) < _MAX_SOCKET_FOLDER
         self._folder = tempfile.mkdtemp(prefix="hotlap-", dir=None if is_short else "/tmp")
         self.listener = socket.socket(socket.AF_UNIX)
@@ -52,17 +51,17 @@ class Launch:
             "is_shard": is_shard,
         }
         path = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(_PLUGIN_FOLDER)]))
-        self.group = Group(
+        self.group = ProcessGroup(
             [python, "-m", "pytest", "-p", "hotlap_pytest", *arguments],
             {**env, "PYTHONPATH": path, "HOTLAP_PYTEST": json.dumps(settings)},
-            output.sink if isinstance(output, Relay) else output,
+            output.sink if isinstance(output, OutputRelay) else output,
         )
 
-    def hold(self, tests: list[str]) -> None:
-        self.held |= dict.fromkeys(tests)
+    def assign(self, tests: list[str]) -> None:
+        self.assigned |= dict.fromkeys(tests)
 
     def close(self) -> None:
-        for peer in self.peers:
-            peer.close()
+        for process in self.processes:
+            process.close()
         self.listener.close()
         shutil.rmtree(self._folder, ignore_errors=True)

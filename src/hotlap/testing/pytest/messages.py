@@ -18,10 +18,10 @@ class Fixture(Struct, frozen=True):
 
 
 class _Event(Struct, frozen=True, tag=True, tag_field="event"):
-    pass
+    """Tags and field names are spelled out in the plugin, `inside/hotlap_pytest.py`, too."""
 
 
-class Process(_Event, frozen=True):
+class ProcessStarted(_Event, frozen=True, tag="Process"):
     """The first names pytest's own process. A later one is forked for the running test."""
 
     pid: int
@@ -38,8 +38,8 @@ class Uncollected(_Event, frozen=True):
     attempt: CaseAttempt
 
 
-class Collected(_Event, frozen=True):
-    """Waits for Orders."""
+class SuiteCollected(_Event, frozen=True, tag="Collected"):
+    """Waits for Instructions."""
 
     ids: list[str]
     serial: frozenset[str]
@@ -55,7 +55,7 @@ class Collected(_Event, frozen=True):
 
 
 class Idle(_Event, frozen=True):
-    """Waits for Orders."""
+    """Waits for Instructions."""
 
 
 class Started(_Event, frozen=True):
@@ -71,22 +71,30 @@ class InFixture(_Event, frozen=True):
 
 
 class Finished(_Event, frozen=True):
-    """Waits for Orders if the last attempt failed."""
+    """Waits for Instructions if the last attempt failed."""
 
     attempts: list[CaseAttempt]
 
 
-class Ended(_Event, frozen=True):
+class SessionEnded(_Event, frozen=True, tag="Ended"):
     interruption: str
     is_vetoed: bool  # A plugin failed the run after its tests, as pytest-cov does.
 
 
 Event = (
-    Process | Importing | Uncollected | Collected | Idle | Started | InFixture | Finished | Ended
+    ProcessStarted
+    | Importing
+    | Uncollected
+    | SuiteCollected
+    | Idle
+    | Started
+    | InFixture
+    | Finished
+    | SessionEnded
 )
 
 
-class Orders(Struct, frozen=True):
+class Instructions(Struct, frozen=True):
     tests: list[str] = []
     more: bool = False  # Ask again when these run out.
     broken: dict[str, str] = {}  # by fixture key, the cause to fail with in place of running it

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from hotlap.testing.history.durations import estimate, file_of
-from hotlap.testing.pytest.messages import Collected
+from hotlap.testing.pytest.messages import SuiteCollected
 from hotlap.testing.pytest.ordering import LastFailed, longest_files_first, ordered, touched_files
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import Shard, digest_of
@@ -14,7 +14,7 @@ from hotlap.testing.sharding import split
 
 
 class ShardPlan(Struct, frozen=True):
-    suite: Collected
+    suite: SuiteCollected
     tests: list[str]  # with the files that were skipped as a whole
     times: dict[str, float]
     shard: Shard | None
@@ -22,7 +22,7 @@ class ShardPlan(Struct, frozen=True):
 
 
 def make_plan(
-    request: SuiteRequest, suite: Collected, skipped: Sequence[str], changed: Collection[Path]
+    request: SuiteRequest, suite: SuiteCollected, skipped: Sequence[str], changed: Collection[Path]
 ) -> ShardPlan:
     tests, shard = [*suite.ids, *skipped], None
     last_failed = LastFailed(suite.cache)

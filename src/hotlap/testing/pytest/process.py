@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from hotlap.testing.processes import (
     DUMP_SECONDS,
     MAX_OUTPUT,
-    Hang,
+    HungProcess,
     describe_loss,
     describe_timeout,
     without_pytests_frames,
@@ -34,8 +34,8 @@ class PytestProcess:
         self.deadline: float | None = None
         self._timeout = timeout
         self._test_pid, self._since = 0, 0.0
-        self._hang: Hang | None = None
-        self._patience = 0.0  # the limit that a hang ran into
+        self._hang: HungProcess | None = None
+        self._exceeded_limit = 0.0  # in seconds, if it hung
         self._files: list[int] = []  # for stack dumps, and then any that capture output
         self._stacks_read = 0
         self._unfinished = bytearray()
@@ -60,15 +60,15 @@ class PytestProcess:
             self._unfinished += block
             if b"\n" in block:
                 *lines, self._unfinished = self._unfinished.split(b"\n")
-                yield from (self._follow(_decode(line)) for line in lines if line)
+                yield from (self._track(_decode(line)) for line in lines if line)
 
-    def _follow(self, event: messages.Event) -> messages.Event:
+    def _track(self, event: messages.Event) -> messages.Event:
         match event:
-            case messages.Process(pid):
+            case messages.ProcessStarted(pid):
                 self.pid, self._test_pid = self.pid or pid, pid
             case messages.Importing(file):
                 self.importing = file
-            case messages.Collected():
+            case messages.SuiteCollected():
                 self.importing = ""
             case messages.Started(test):
                 self.test, self.fixture, self._test_pid = test, None, self.pid
@@ -76,14 +76,14 @@ class PytestProcess:
                 self.deadline = self._timeout and self._since + self._timeout
             case messages.InFixture(fixture):
                 self.fixture = fixture
-            case messages.Ended():
+            case messages.SessionEnded():
                 self.has_ended, self.importing, self.test, self.deadline = True, "", "", None
         return event
 
-    def answer(self, orders: messages.Orders) -> None:
+    def answer(self, instructions: messages.Instructions) -> None:
         self.connection.setblocking(True)
         with contextlib.suppress(ConnectionError):
-            self.connection.sendall(msgspec.json.encode(orders) + b"\n")
+            self.connection.sendall(msgspec.json.encode(instructions) + b"\n")
 
     def time_out(self, seconds: float) -> None:
         """The first call asks for the stacks, which ends most processes. The second kills."""
@@ -91,9 +91,9 @@ class PytestProcess:
             self._hang.kill()
             self.deadline = None
         else:
-            self._hang = Hang(self._test_pid if self.test else self.pid)
+            self._hang = HungProcess(self._test_pid if self.test else self.pid)
             self._hang.ask_for_stacks()
-            self._patience, self.deadline = seconds, time.monotonic() + DUMP_SECONDS
+            self._exceeded_limit, self.deadline = seconds, time.monotonic() + DUMP_SECONDS
 
     def finish(self, reported: CaseAttempt) -> CaseAttempt:
         """The test's attempt, with what pytest cannot know of a forked process that it lost."""
@@ -112,7 +112,7 @@ class PytestProcess:
         if self._hang:
             self._hang.kill()
             self._hang = None
-            crash, message = describe_timeout(self._patience)
+            crash, message = describe_timeout(self._exceeded_limit)
         if self.test and self.fixture:
             message += f' in the {self.fixture.scope} fixture "{self.fixture.name}"'
         return CaseAttempt(

@@ -12,26 +12,26 @@ from hotlap.testing.results import FAILING, CaseAttempt
 
 
 class CaseQueue:
-    def __init__(self, retries: int, muted: Quarantine) -> None:
+    def __init__(self, retries: int, quarantine: Quarantine) -> None:
         self.attempts: dict[str, list[CaseAttempt]] = {}
         self.broken: dict[str, str] = {}  # the fixtures that are not to run again, and why
         self.failures = 0  # those that are final, and count
         self.retrying: deque[str] = deque()
         self.waiting: deque[str] = deque()
-        self._retries, self._muted = retries, muted
+        self._retries, self._quarantine = retries, quarantine
         self._times: Mapping[str, float] = {}
         self._time_waiting = 0.0
 
     def begin(self, tests: Sequence[str], times: Mapping[str, float]) -> None:
         self._times = times
-        self.give_back(tests)
+        self.put_back(tests)
 
-    def give_back(self, tests: Sequence[str]) -> None:
-        """Tests that a process was dealt and did not start."""
+    def put_back(self, tests: Sequence[str]) -> None:
+        """Tests that were assigned to a process, which did not start them."""
         self.waiting.extendleft(reversed(tests))
         self._time_waiting += sum(map(self._times.__getitem__, tests))
 
-    def deal(self, workers: int) -> list[str]:
+    def take_batch(self, workers: int) -> list[str]:
         """All for a lone worker. Others get a file at most, and less as the end nears."""
         batch: list[str] = []
         room = self._time_waiting / (2 * workers)
@@ -47,7 +47,7 @@ class CaseQueue:
     def record(
         self, test: str, attempts: Iterable[CaseAttempt], fixture: Fixture | None = None
     ) -> bool:
-        """Whether the process is to give way to a fresh one. `fixture` is the one to blame."""
+        """Whether the process is to be replaced by a fresh one. `fixture` is the one to blame."""
         made = self.attempts.setdefault(test, [])
         made += attempts
         if len(made) > 1 and made[-1].outcome == "skipped":  # as when the failure took the GPU away
@@ -55,17 +55,17 @@ class CaseQueue:
             made[-1] = replace(made[-2], duration=made[-1].duration, message=message, crash=None)
         if made[-1].outcome not in FAILING:
             return False
-        is_hopeless = fixture and (fixture.scope == "session" or fixture.key in self.broken)
-        if len(made) <= self._retries and not is_hopeless:
+        is_broken_fixture = fixture and (fixture.scope == "session" or fixture.key in self.broken)
+        if len(made) <= self._retries and not is_broken_fixture:
             self.retrying.append(test)
             return True
-        self.failures += test not in self._muted
+        self.failures += test not in self._quarantine
         if fixture:
             cause = f'the fixture "{fixture.name}" failed for an earlier test: {made[-1].message}'
             self.broken.setdefault(fixture.key, cause)
         # The next test would fail in a poisoned process, pass its retry, and be called flaky.
         return bool(self._retries) and not fixture
 
-    def settle(self, test: str, attempt: CaseAttempt) -> None:
+    def record_final(self, test: str, attempt: CaseAttempt) -> None:
         """For what cannot be run, and so not be tried again."""
         self.attempts.setdefault(test, []).append(attempt)

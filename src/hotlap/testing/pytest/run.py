@@ -26,7 +26,7 @@ def run_pytest(request: SuiteRequest) -> SuiteOutcome:
     supervisor = PytestSupervisor(request, python)
     supervisor.run()
     coordinator = supervisor.coordinator
-    plan, fault = coordinator.plan, coordinator.fault or coordinator.veto
+    plan, fault = coordinator.plan, coordinator.fault or coordinator.plugin_fault
     if not fault and (not plan or plan.suite.only_lists):
         return SuiteOutcome(None)
     results = _results(coordinator, plan.suite.root if plan else ".")
@@ -46,11 +46,11 @@ def run_pytest(request: SuiteRequest) -> SuiteOutcome:
 
 
 def _results(coordinator: Coordinator, root: str) -> list[CaseResult]:
-    files = {file for file, _ in coordinator.places.values()}
+    files = {file for file, _ in coordinator.locations.values()}
     from_here = {file: os.path.relpath(os.path.join(root, file)) for file in files}
     results = []
-    for test, attempts in coordinator.schedule.attempts.items():
-        file, line = coordinator.places.get(test, ("", 0))
+    for test, attempts in coordinator.queue.attempts.items():
+        file, line = coordinator.locations.get(test, ("", 0))
         results.append(CaseResult(test, tuple(attempts), from_here.get(file, ""), line))
     return results
 

@@ -1,4 +1,4 @@
-"""Keeps pytest processes going until every test has run, and watches their clocks."""
+"""Keeps pytest processes going until every test has run, and enforces their timeouts."""
 
 import os
 import random
@@ -10,13 +10,11 @@ from collections.abc import Callable
 from functools import partial
 
 from hotlap.common.errors import HotlapError
-from hotlap.testing.devices import worker_variables
-from hotlap.testing.processes import INTERRUPTED, interrupts_to
-from hotlap.testing.pytest.changed_files import changed_files
+from hotlap.testing.processes import INTERRUPTED, OutputRelay, interrupts_to
 from hotlap.testing.pytest.coordinator import Coordinator
 from hotlap.testing.pytest.launch import Launch
+from hotlap.testing.pytest.ordering import changed_files
 from hotlap.testing.pytest.process import PytestProcess
-from hotlap.testing.relay import Relay
 from hotlap.testing.request import SuiteRequest
 
 # Importing a framework, or writing a coverage report, may take longer than any one test.
@@ -28,11 +26,11 @@ class PytestSupervisor:
         self.coordinator = Coordinator(request)
         self.launches = 0
         self._request, self._python = request, python
-        self._seats = worker_variables(request.workers)
+        self._worker_variables = _worker_variables(request.workers)
         # Parameters from a set are numbered in its order, which all processes must agree on.
         seed = 0 if request.shard else random.randrange(1, 2**32)
         self._env = {"PYTHONHASHSEED": str(seed), **os.environ}
-        self._running: dict[int, Launch] = {}  # by seat
+        self._running: dict[int, Launch] = {}  # by worker number, from 0
         self._selector = selectors.DefaultSelector()
 
     def run(self) -> None:
@@ -43,10 +41,10 @@ class PytestSupervisor:
                 if not self._request.keep_order:  # while pytest starts
                     self.coordinator.changed = changed_files(os.environ)
                 while self._running:
-                    for key, _ in self._selector.select(self._watch_clocks()):
+                    for key, _ in self._selector.select(self._enforce_timeouts()):
                         if self._selector.get_map().get(key.fd) is key:
                             key.data()
-                    self._fill_seats()
+                    self._start_workers()
         finally:
             for launch in self._running.values():
                 launch.group.close()
@@ -60,30 +58,31 @@ class PytestSupervisor:
         for launch in self._running.values():
             launch.group.signal(signal.SIGINT if is_first else signal.SIGKILL)
 
-    def _fill_seats(self) -> None:
+    def _start_workers(self) -> None:
         if not self._running and not self.coordinator.has_work:
             self.coordinator.begin_serial()
-        for seat in range(self.coordinator.workers):
-            if seat not in self._running and self.coordinator.has_work:
-                self.coordinator.deal_first(self._launch(seat))
+        for worker in range(self.coordinator.workers):
+            if worker not in self._running and self.coordinator.has_work:
+                self.coordinator.assign_first_batch(self._launch(worker))
 
-    def _launch(self, seat: int) -> Launch:
+    def _launch(self, worker: int) -> Launch:
         request, plan = self._request, self.coordinator.plan
         is_one_of_many = self.coordinator.workers > 1
         target = sys.stderr if request.keeps_stdout_clear else sys.stdout
         output = target.fileno() if request.keeps_stdout_clear else None
-        self._running[seat] = launch = Launch(
+        append_coverage = ["--cov-append"] if plan and plan.suite.has_coverage else []
+        self._running[worker] = launch = Launch(
             self._python,
-            ["--cov-append"] * bool(plan and plan.suite.has_coverage) + list(request.arguments),
-            self._env | (self._seats[seat] if is_one_of_many else {}),
-            Relay(f"[{seat + 1}] ", target.buffer) if is_one_of_many else output,
+            [*append_coverage, *request.arguments],
+            self._env | (self._worker_variables[worker] if is_one_of_many else {}),
+            OutputRelay(f"[{worker + 1}] ", target.buffer) if is_one_of_many else output,
             allows_xdist=self.coordinator.wants_xdist,
             is_repeat=bool(plan),
             is_shard=bool(request.shard),
         )
         self.launches += 1
         self._watch(launch.listener.fileno(), partial(self._accept, launch))
-        self._watch(launch.group.ended, partial(self._reap, seat))
+        self._watch(launch.group.ended, partial(self._reap, worker))
         if launch.relay:
             self._watch(launch.relay.source, launch.relay.pass_on)
         return launch
@@ -93,33 +92,33 @@ class PytestSupervisor:
 
     def _accept(self, launch: Launch) -> bool:
         try:
-            peer = PytestProcess(launch.listener.accept()[0], self._request.timeout)
+            process = PytestProcess(launch.listener.accept()[0], self._request.timeout)
         except BlockingIOError:
             return False
-        launch.peers.append(peer)
-        self._watch(peer.connection.fileno(), partial(self._listen, launch, peer))
+        launch.processes.append(process)
+        self._watch(process.connection.fileno(), partial(self._read_events, launch, process))
         return True
 
-    def _listen(self, launch: Launch, peer: PytestProcess) -> None:
-        launch.last_heard = time.monotonic()
-        for event in peer.receive():
-            self.coordinator.hear(launch, peer, event)
-        if not peer.is_open:
-            self._part(launch, peer)
+    def _read_events(self, launch: Launch, process: PytestProcess) -> None:
+        launch.last_event = time.monotonic()
+        for event in process.receive():
+            self.coordinator.handle(launch, process, event)
+        if not process.is_open:
+            self._disconnect(launch, process)
 
-    def _part(self, launch: Launch, peer: PytestProcess) -> None:
+    def _disconnect(self, launch: Launch, process: PytestProcess) -> None:
         """pytest's own process is judged when its exit status is known, and a worker at once."""
-        self._selector.unregister(peer.connection)
-        peer.is_open = False
-        if peer is launch.peers[0] or peer.has_ended:
+        self._selector.unregister(process.connection)
+        process.is_open = False
+        if process is launch.processes[0] or process.has_ended:
             return
-        peer.deadline = None
-        self.coordinator.lose(launch, peer, None)
-        if peer.importing:  # xdist would start one worker after another.
+        process.deadline = None
+        self.coordinator.handle_loss(launch, process, None)
+        if process.importing:  # xdist would start one worker after another.
             launch.group.signal(signal.SIGKILL)
 
-    def _reap(self, seat: int) -> None:
-        launch = self._running.pop(seat)
+    def _reap(self, worker: int) -> None:
+        launch = self._running.pop(worker)
         self._selector.unregister(launch.group.ended)
         self._selector.unregister(launch.listener)
         status = launch.group.close()
@@ -127,46 +126,60 @@ class PytestSupervisor:
             self._selector.unregister(launch.relay.source)
             launch.relay.close()
         try:
-            self._hear_last_words(launch)
-            if status and not launch.peers and not self.coordinator.is_over:
+            self._read_remaining_events(launch)
+            if status and not launch.processes and not self.coordinator.is_over:
                 fix = "install it there, or put the right python first on PATH"
                 raise HotlapError(f"pytest did not start in {self._python} (see above); {fix}")
             self.coordinator.conclude(launch, status)
         finally:
             launch.close()
 
-    def _hear_last_words(self, launch: Launch) -> None:
+    def _read_remaining_events(self, launch: Launch) -> None:
         while self._accept(launch):
             pass
-        for peer in launch.peers:
-            if peer.is_open:
-                self._listen(launch, peer)
-            if peer.is_open:  # Something that it started still has the socket.
-                self._part(launch, peer)
+        for process in launch.processes:
+            if process.is_open:
+                self._read_events(launch, process)
+            if process.is_open:  # Something that it started still has the socket.
+                self._disconnect(launch, process)
 
-    def _watch_clocks(self) -> float | None:
-        """Ends what has hung, and gives the time until the next look."""
+    def _enforce_timeouts(self) -> float | None:
+        """Ends what has hung, and gives the time until the next deadline."""
         if not (timeout := self._request.timeout):
             return None
-        now, patience = time.monotonic(), timeout + _EXTRA_SECONDS_BETWEEN_TESTS
-        deadlines = [now + patience]
+        now, limit = time.monotonic(), timeout + _EXTRA_SECONDS_BETWEEN_TESTS
+        deadlines = [now + limit]
         for launch in self._running.values():
-            for peer in launch.peers:
-                if peer.deadline and peer.deadline <= now:
-                    peer.time_out(timeout)
-            clocks = [peer.deadline for peer in launch.peers if peer.deadline]
-            if not clocks and launch.last_heard + patience <= now:
-                launch.last_heard = now
-                _end_stalled(launch, patience)
+            for process in launch.processes:
+                if process.deadline and process.deadline <= now:
+                    process.time_out(timeout)
+            of_tests = [process.deadline for process in launch.processes if process.deadline]
+            if not of_tests and launch.last_event + limit <= now:
+                launch.last_event = now
+                _end_stalled(launch, limit)
                 return 0
-            deadlines += clocks or [launch.last_heard + patience]
+            deadlines += of_tests or [launch.last_event + limit]
         return min(deadlines) - now
+
+
+def _worker_variables(workers: int) -> list[dict[str, str]]:
+    """A lone worker keeps all the lease's devices. Several are shown one each, in turn."""
+    if workers == 1:
+        return [{}]
+    from hotlap.devices import visible
+    from hotlap.devices.hardware import LEASE_VARIABLE, describe_lease, hardware_here
+
+    views = [
+        visible.variables([device], alone=False) | {LEASE_VARIABLE: describe_lease([device])}
+        for device in visible.as_listed(hardware_here().found.devices, alone=False)
+    ] or [{}]
+    return [views[n % len(views)] | {"HOTLAP_WORKER": str(n + 1)} for n in range(workers)]
 
 
 def _end_stalled(launch: Launch, seconds: float) -> None:
     """Under xdist, pytest's own process only waits for its workers."""
-    alive = [peer for peer in launch.peers if peer.is_open]
-    if stalled := [peer for peer in alive[1:] if peer.importing] or alive[:1]:
+    alive = [process for process in launch.processes if process.is_open]
+    if stalled := [process for process in alive[1:] if process.importing] or alive[:1]:
         stalled[0].time_out(seconds)
     else:
         launch.group.signal(signal.SIGKILL)

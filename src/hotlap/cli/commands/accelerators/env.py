@@ -4,10 +4,9 @@ import os
 
 import click
 
-from hotlap.checks.environment.differences import EnvironmentDiff, compare
-from hotlap.checks.environment.files import leave_for_runner
+from hotlap.checks.environment.files import add_to_job_report
 from hotlap.checks.environment.inspection import EVERYTHING, Inspection
-from hotlap.checks.environment.report import EnvironmentReport, ProbeResult
+from hotlap.checks.environment.report import Component, EnvironmentDiff, EnvironmentReport, compare
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import dim, mark, print_json, print_table, tell
 from hotlap.common.ansi import plain
@@ -53,7 +52,7 @@ def command(
     inspection = Inspection(python, os.environ, timeout)
     inspection.probe(EVERYTHING)
     report = inspection.report()
-    tell(leave_for_runner(report, os.environ))
+    tell(add_to_job_report(report, os.environ))
     comparisons = [compare(name, before, report) for name, before in earlier]
     if as_json:
         print_json({"comparisons": comparisons} if comparisons else report)
@@ -77,7 +76,7 @@ def _print_components(report: EnvironmentReport) -> None:
             click.echo(f"  {'':{name_width}}  {plain(finding.remark)}")
 
 
-def _state(finding: ProbeResult) -> str:
+def _state(finding: Component) -> str:
     words = {"ok": "", "missing": "not found", "broken": "broken"}
     return f"{finding.version} {words[finding.status]}".strip()
 

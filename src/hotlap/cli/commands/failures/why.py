@@ -12,7 +12,7 @@ from hotlap.cli.output.text import dim, mark, print_json
 from hotlap.common.ansi import plain
 from hotlap.config import load_settings
 from hotlap.diagnosis.causes import find_cause
-from hotlap.diagnosis.files import read_log
+from hotlap.diagnosis.log_file import read_log
 from hotlap.diagnosis.model import Cause, Diagnosis
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.history import read_run

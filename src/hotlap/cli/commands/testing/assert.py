@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import in_workflow, printable, workflow_command
-from hotlap.checks.environment.files import leave_for_runner
+from hotlap.checks.environment.files import add_to_job_report
 from hotlap.checks.environment.inspection import Inspection
 from hotlap.checks.gates.assertions import judge, parse_assertion
 from hotlap.checks.gates.clean_tree import find_dirty_files
@@ -50,7 +50,7 @@ def _env(assertions: tuple[str, ...], python: str | None, timeout: float, as_jso
     parsed = [parse_assertion(text) for text in assertions]
     inspection = Inspection(python, os.environ, timeout)
     verdicts = judge(parsed, inspection)
-    tell(leave_for_runner(inspection.report(), os.environ))
+    tell(add_to_job_report(inspection.report(), os.environ))
     holds = all(verdict.holds for verdict in verdicts)
     if as_json:
         print_json({"holds": holds, "assertions": verdicts})

@@ -84,7 +84,7 @@ def command(as_json: bool, **options: Any) -> int:
         configuration,
         known,
         shared_durations(options["durations"], known, may_be_new=options["store_durations"]),
-        muted=quarantine,
+        quarantine=quarantine,
         say=lambda text: click.echo(plain(text), err=as_json),
         shard=None if options["shard"] is None else parse_shard(options["shard"], os.environ),
         retries=options["retries"],

@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.checks.local_history import local_history
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import mark, print_json, print_table
 from hotlap.common.errors import HotlapError, Problems
@@ -17,6 +16,7 @@ from hotlap.common.formatting import counted, local_time
 from hotlap.common.job_dir import job_folder
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
+from hotlap.store.reports import local_history
 from hotlap.store.tests import queries
 from hotlap.store.tests.queries import DAYS
 from hotlap.testing.results import SuiteReport

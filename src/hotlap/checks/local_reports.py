@@ -1,13 +1,10 @@
-"""This machine's history, as a command that runs outside any job reads it and adds to it."""
+"""For a report that is made outside any job: its origin, and the cap on this machine's history."""
 
-import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap.common.errors import HotlapError
 from hotlap.common.text import read_json_object
-from hotlap.config import load_settings, state_home
+from hotlap.config import load_settings
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.baselines import BASELINE, ON_BEHALF_OF_OTHERS
 from hotlap.store.database import Database
@@ -15,15 +12,6 @@ from hotlap.store.reports import ReportOrigin
 from hotlap.store.retention import collect, stored_bytes
 
 _LEFT_BY_TESTS = (".xml", ".pyc", ".log")
-
-
-@contextmanager
-def local_history() -> Iterator[Database]:
-    try:
-        with closing(Database(state_home())) as database:
-            yield database
-    except sqlite3.DatabaseError as error:
-        raise HotlapError(f"cannot use the history in {state_home()}: {error}") from None
 
 
 def local_origin(env: Mapping[str, str], *, ref: str = "", sha: str = "") -> ReportOrigin:

@@ -42,6 +42,7 @@ class Installation(Project):
     def __init__(self, scratch, source):
         super().__init__(scratch)
         self.env.pop("PYTHONPATH", None)
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its code
         self._prefix = self.scratch / "venv"
         venv.create(self._prefix, symlinks=True)
         self.python = str(self._prefix / "bin/python")

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.project import job
+
 SECRET = "a-secret-of-the-run"
 
 _CI = """
@@ -168,3 +170,22 @@ def run_sample(project, *arguments):
 
 def mend(project):
     project.trace_file.with_suffix(".mended").touch()
+
+
+def import_benchmark_history(project):
+    """Six commits, of which the fourth is slower."""
+    for number, milliseconds in enumerate((5, 5, 5, 10, 10, 10)):
+        rows = f"name,abs_latency\nencoder,{milliseconds + number / 100}\n"
+        file = project.write("../measured.csv", rows)
+        project.succeed("bench", "import", file, "--commit", project.commit(), "--branch", "main")
+
+
+def break_a_green_job(project):
+    """Two more runs, with another commit, device and package in the one that fails."""
+    steps = "- run: echo Successfully installed six-${{ vars.SIX }}; [ ${{ vars.SIX }} = 1.0 ]"
+    file = project.write("../breaks.yml", job(steps).replace("self-hosted", "[self-hosted, gpu]"))
+    project.run("-W", file, "--var", "SIX=1.0")
+    project.write("culprit", "")
+    project.commit()
+    project.declare_devices(2, model="Tesla T4")
+    project.run("-W", file, "--var", "SIX=2.0", status=1)

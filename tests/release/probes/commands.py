@@ -32,7 +32,7 @@ def parameters(command):
     for option in (one for one in listed if one not in arguments):
         spellings = [*option.opts, *option.secondary_opts]
         found[max(option.opts, key=len)] = traits(option) | {"spellings": spellings}
-    return found
+    return found | {"needs": sum(one.required for one in listed)}
 
 
 print(json.dumps({name: parameters(one) for name, one in commands(_hotlap, "hotlap")}))

@@ -12,7 +12,7 @@ from hotlap.bench.compare.alignment import Pair
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.paired_run import PairedRun
-from hotlap.bench.compare.remeasure import Trial, confirm, suspects
+from hotlap.bench.compare.remeasure import confirm, suspects
 from hotlap.bench.results import LATENCY, Cell, CellResult, metric
 
 WAYS = ("one process", "--processes 5", "--confirm, commands", "--confirm")
@@ -53,10 +53,10 @@ def fails(machine: Machine, count: int, way: str) -> bool:
     pairs = [Pair(cell, base([cell] * processes), new([cell] * processes)) for cell in cells]
     findings = judge(pairs, rules)
     if way.startswith("--confirm"):
-        duel = (
+        paired = (
             PairedRun(base, new, machine.lockstep) if way == "--confirm" else PairedRun(base, new)
         )
-        findings = confirm(suspects(findings, rules), pairs, Trial(duel, 12, lambda _: None), rules)
+        findings = confirm(suspects(findings, rules), pairs, paired, rules, 12, lambda _: None)
     return any(one.fails for one in findings)
 
 

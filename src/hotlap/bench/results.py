@@ -1,7 +1,10 @@
 """Benchmark results, as Hotlap saves them and as every other format is read."""
 
 import functools
+import math
 import re
+from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import Literal
 
 from msgspec import Struct
@@ -15,6 +18,7 @@ SKIPPED = "skipped"
 LATENCY = "abs_latency"
 GRAPH_BREAKS = "graph_breaks"
 OUTPUTS = "outputs"  # no metric, but `--gate` names it as one
+_MOST_SAMPLES = 1000
 
 # PyTorch's columns, in its order and units.
 DYNAMO_METRICS: dict[str, tuple[str, Better]] = {
@@ -102,11 +106,31 @@ class Sweep(Struct, frozen=True, kw_only=True):
     environment: dict[str, str] = {}
 
 
+def name_cells(cells: Sequence[Cell]) -> str:
+    return f"{cells[0]} and {len(cells) - 1} more" if len(cells) > 1 else str(cells[0])
+
+
 def metric(name: str, value: float, samples: tuple[float, ...] = (), unit: str = "") -> Metric:
     """Takes the unit from PyTorch's columns, and for other names the direction from the words."""
     known = DYNAMO_METRICS.get(name) or _OTHER_METRICS.get(name)
     known_unit, better = known or ("", _direction(f"{name} {unit}"))
     return Metric(value, unit or known_unit, better, samples)
+
+
+def measured(values: Mapping[str, Sequence[float]]) -> dict[str, Metric]:
+    """Leaves out what is not finite. Of very many samples, it keeps an even selection."""
+    metrics = {}
+    for name, all_values in values.items():
+        if finite := [float(value) for value in all_values if abs(value) < 1e300]:
+            samples = finite[:: math.ceil(len(finite) / _MOST_SAMPLES)] if len(finite) > 1 else ()
+            metrics[name] = metric(name, median(finite), tuple(samples))
+    return metrics
+
+
+def timed_status(metrics: Mapping[str, Metric]) -> str:
+    """A run that gives no numbers, or takes no time, has failed."""
+    timings = [metrics[name].value for name in (LATENCY, "speedup") if name in metrics]
+    return "pass" if metrics and (not timings or max(timings) > 0) else "fail_to_run"
 
 
 @functools.cache

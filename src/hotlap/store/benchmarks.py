@@ -1,9 +1,9 @@
 """Benchmark results: each sweep whole while it is recent, and its values as series for good."""
 
-import sqlite3
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from hotlap.store.baselines import ON_BEHALF_OF_OTHERS
 from hotlap.store.database import Database
 
 WHOLE_SWEEPS = 500  # for each suite of a repository, besides the newest of each ref
@@ -27,7 +27,7 @@ _DROP_OLD_BODIES = """
 """
 _POINTS = """
     SELECT avg(value), sha, max(run), max(committed) AS time
-    FROM points JOIN sweeps ON sweeps.id = sweep WHERE series = ?
+    FROM points JOIN sweeps ON sweeps.id = sweep WHERE identity = ? AND series = ?
     GROUP BY iif(sha = '', sweep, sha) ORDER BY time DESC, min(sweep) DESC LIMIT ?
 """
 
@@ -94,17 +94,30 @@ def refs_with_results(database: Database, identity: str) -> list[str]:
     return [row[0] for row in database.rows(f"{query} ORDER BY max(id) DESC", identity)]
 
 
-def series_rows(database: Database, identity: str, ref: str | None) -> list[sqlite3.Row]:
+def default_ref(database: Database, identity: str) -> str:
+    """As the repository's runs last saw it. Empty if none of them was on it."""
+    query = "SELECT ref FROM runs WHERE identity = ? AND baseline ORDER BY id DESC LIMIT 1"
+    return str(database.value(query, identity) or "")
+
+
+def writable_ref(database: Database, run: int) -> str:
+    """The ref whose history a run may add to. Empty if it may have run someone else's code."""
+    ref, event = database.rows("SELECT ref, event FROM runs WHERE id = ?", run)[0]
+    return "" if event in ON_BEHALF_OF_OTHERS else str(ref)
+
+
+def series_rows(database: Database, identity: str, ref: str | None) -> list[dict[str, Any]]:
     query = "SELECT * FROM series WHERE identity = ?1 AND (?2 IS NULL OR ref = ?2)"
-    return database.rows(f"{query} ORDER BY ref, cell, metric, hardware", identity, ref)
+    rows = database.rows(f"{query} ORDER BY ref, cell, metric, hardware", identity, ref)
+    return list(map(dict, rows))
 
 
-def point_rows(database: Database, series: int, limit: int) -> list[sqlite3.Row]:
+def point_rows(database: Database, identity: str, series: int, limit: int) -> list[tuple[Any, ...]]:
     """A value, commit, run and time for each of the newest commits, the oldest first."""
-    return database.rows(_POINTS, series, limit)[::-1]
+    return [tuple(row) for row in reversed(database.rows(_POINTS, identity, series, limit))]
 
 
-def digest(database: Database, identity: str, ref: str, make: Callable[[], bytes]) -> bytes:
+def cached_digest(database: Database, identity: str, ref: str, make: Callable[[], bytes]) -> bytes:
     """Calls `make` only if the ref has had a sweep since the last time."""
     where = "WHERE identity = ? AND ref = ?"
     last = database.value(f"SELECT max(id) FROM sweeps {where}", identity, ref)

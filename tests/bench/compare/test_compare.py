@@ -8,7 +8,7 @@ from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.gate import CompareRequest, compare
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.paired_run import PairedRun
-from hotlap.bench.compare.remeasure import Trial, confirm
+from hotlap.bench.compare.remeasure import confirm
 from hotlap.bench.compare.significance import holm
 from hotlap.bench.formats.sweep_folder import save_sweep
 from hotlap.bench.results import Cell, CellResult, Sweep, metric
@@ -140,8 +140,10 @@ def confirmed(base, new):
         return lambda _: [result(time=next(left))]
 
     pairs = [Pair(result().cell, [result(time=100)], [result(time=104)])]
-    trial = Trial(PairedRun(side(base), side(new)), len(base), lambda _: None)
-    return confirm(judge(pairs, GateRules()), pairs, trial, GateRules())[0].verdict
+    paired = PairedRun(side(base), side(new))
+    return confirm(judge(pairs, GateRules()), pairs, paired, GateRules(), len(base), print)[
+        0
+    ].verdict
 
 
 def test_confirm_sees_through_shared_noise_and_admits_the_rest():

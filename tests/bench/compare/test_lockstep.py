@@ -11,7 +11,7 @@ from hotlap.bench.compare.checkouts import CheckoutSetup, open_checkout
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.paired_run import PairedRun
-from hotlap.bench.compare.remeasure import Trial, confirm, suspects
+from hotlap.bench.compare.remeasure import confirm, suspects
 from hotlap.bench.inside.lockstep import Lockstep
 from hotlap.bench.results import LATENCY, Cell, CellResult, metric
 from hotlap.bench.suite.matrix import load_matrix
@@ -51,8 +51,8 @@ def test_two_commits_of_a_real_model_never_compute_at_once(project, frameworks, 
     with open_checkout(setup) as base, open_checkout(setup) as new:
         base.move_to(commits[0])
         new.move_to(commits[1])
-        (duel := base.against(new)).play(cells)
-    [pair] = duel.pairs
+        (paired := base.paired_with(new)).run_round(cells)
+    [pair] = paired.pairs
     assert pair.in_lockstep, pair
     [count] = {len(one.metrics[LATENCY].samples) for one in (*pair.base, *pair.new)}
     lines = (project.root / "steps").read_text().splitlines()
@@ -101,10 +101,10 @@ def test_sides_that_do_not_fit_together_run_one_after_the_other():
         tries.append(new_leads)
         return timed(cell, 1), CellResult(cell, "OOM") if new_leads else timed(cell, 2)
 
-    duel = PairedRun(lambda _: [timed(cell, 3)], lambda _: [timed(cell, 4)], lockstep)
+    paired = PairedRun(lambda _: [timed(cell, 3)], lambda _: [timed(cell, 4)], lockstep)
     for _ in range(3):
-        duel.play([cell])
-    [pair] = duel.pairs
+        paired.run_round([cell])
+    [pair] = paired.pairs
     assert (tries, pair.in_lockstep) == ([False, True], False)
     assert [one.metrics[LATENCY].value for one in pair.new] == [2, 4, 4]
 
@@ -119,9 +119,9 @@ def test_a_hidden_slowdown_gets_three_rounds_and_an_unchanged_cell_one():
         level = next(moments)
         return timed(cell, level), timed(cell, level * (1.1 if cell == hidden else 1))
 
-    duel, rules = PairedRun(pytest.fail, pytest.fail, lockstep), GateRules()
-    found = confirm(suspects(judge(pairs, rules), rules), pairs, Trial(duel, 12, print), rules)
+    paired, rules = PairedRun(pytest.fail, pytest.fail, lockstep), GateRules()
+    found = confirm(suspects(judge(pairs, rules), rules), pairs, paired, rules, 12, print)
     assert {one.cell: one.verdict for one in found} == {hidden: "regressed", same: "same"}
-    assert {pair.cell: len(pair.new) for pair in duel.pairs} == {hidden: 3, same: 1}
+    assert {pair.cell: len(pair.new) for pair in paired.pairs} == {hidden: 3, same: 1}
     quiet = GateRules(noise=0.01)
     assert suspects(judge(pairs, quiet), quiet) == []

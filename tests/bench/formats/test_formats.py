@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from hotlap.bench.formats.reader import read_cell_output, read_path
+from hotlap.bench.formats.command_output import read_cell_output
+from hotlap.bench.formats.reader import read_path
 from hotlap.bench.formats.sweep_folder import OWN_FILE, load_sweep, save_sweep
 from hotlap.bench.results import Cell, CellResult, Sweep, metric
 from hotlap.common.errors import HotlapError
@@ -46,6 +47,9 @@ def parse(tmp_path):
         CLEAN.replace("1234.5", '"1,234.5"'),
         "Nightly results, 3 March,,,\n\n" + CLEAN.replace("abs_latency", "Abs Latency"),
         "\n".join(",".join(reversed(line.split(","))) for line in CLEAN.splitlines()),
+        "Nightly, 3 March\n# dev,name,speedup\n" + CLEAN.replace(",", "|"),
+        CLEAN.replace(",", ";").replace("\n", ";\n").replace("latency;", "latency;Note, if any"),
+        CLEAN.replace(",", ";").replace("batch_size", '"batch\nsize"'),
         CLEAN.replace("cpu,t5", CLEAN.splitlines()[0] + "\ncpu,t5"),
     ],
 )

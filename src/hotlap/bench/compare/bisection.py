@@ -12,7 +12,7 @@ from hotlap.bench.compare.checkouts import BenchCheckout, CheckoutSetup, Untesta
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.paired_run import PairedRun
-from hotlap.bench.compare.remeasure import FEWEST_ROUNDS, Trial, confirm, suspects, worse_by_range
+from hotlap.bench.compare.remeasure import FEWEST_ROUNDS, confirm, suspects, worse_by_range
 from hotlap.bench.compare.verdicts import CellFinding
 from hotlap.bench.history.records import commit_facts
 from hotlap.bench.results import LATENCY, Cell, CellResult
@@ -45,8 +45,8 @@ def bisect(
     if good == bad or setup.tree.git("merge-base", good, bad, check=False) != good:
         raise HotlapError(f'"{ends[0]}" is not before "{ends[1]}"; name the good commit first')
     cells = select((task.cell for task in load_matrix(setup.suite_file).tasks), only)
-    with open_checkout(setup) as reference, open_checkout(setup) as probe:
-        return _Search(setup, reference, probe, rules, rounds).run(good, bad, cells)
+    with open_checkout(setup) as reference, open_checkout(setup) as candidate:
+        return _Search(setup, reference, candidate, rules, rounds).run(good, bad, cells)
 
 
 def _commit(setup: CheckoutSetup, name: str) -> str:
@@ -59,10 +59,10 @@ def _commit(setup: CheckoutSetup, name: str) -> str:
 class _Search:
     setup: CheckoutSetup
     reference: BenchCheckout  # stays at GOOD, and is measured in turns with every other commit
-    probe: BenchCheckout
+    candidate: BenchCheckout
     rules: GateRules
     rounds: int
-    probes: list[TestedCommit] = field(default_factory=list)
+    tested: list[TestedCommit] = field(default_factory=list)
     at_good: dict[Cell, Sequence[CellResult]] = field(default_factory=dict)
 
     def run(self, good: str, bad: str, cells: Sequence[Cell]) -> Bisection:
@@ -70,28 +70,28 @@ class _Search:
         if not (regression := self._regression(good, bad, cells)):
             return Bisection(None)
         self.setup.tell(f"following {regression.cell}: {_evidence(regression)}")
-        self.probes += [
+        self.tested += [
             TestedCommit(good, "good", ""),
             TestedCommit(bad, "bad", _evidence(regression)),
         ]
         while commit := self._next():
-            self.probes.append(probe := self._try(commit, regression))
-            self.setup.tell(f"{commit[:10]} is {probe.mark}: {probe.evidence}")
-        left = self._left()
+            self.tested.append(tested := self._try(commit, regression))
+            self.setup.tell(f"{commit[:10]} is {tested.mark}: {tested.evidence}")
+        left = self._remaining()
         if len(left) > 1:
-            return Bisection(regression, candidates=left, probes=self.probes)
+            return Bisection(regression, candidates=left, probes=self.tested)
         subject = self.setup.tree.git("log", "-1", "--no-show-signature", "--format=%s", left[0])
         confirmed = regression.worse_by is None or self._is_worse_than_parent(left[0], regression)
-        return Bisection(regression, left[0], subject, left, confirmed, self.probes)
+        return Bisection(regression, left[0], subject, left, confirmed, self.tested)
 
     def _regression(self, good: str, bad: str, cells: Sequence[Cell]) -> CellFinding | None:
         """A certain failure if there is one, and otherwise the largest slowdown."""
         self.reference.move_to(good)
-        self.probe.move_to(bad)
-        (duel := self._duel()).play(cells)
-        pairs = [pair for pair in duel.pairs if any(one.passed for one in pair.base)]
+        self.candidate.move_to(bad)
+        (paired := self._paired_run()).run_round(cells)
+        pairs = [pair for pair in paired.pairs if any(one.passed for one in pair.base)]
         if not pairs:
-            reason = next((one.reason or one.status for p in duel.pairs for one in p.base), "")
+            reason = next((one.reason or one.status for p in paired.pairs for one in p.base), "")
             raise HotlapError(f"no cell passes at {good[:10]}: {reason or 'it has none of them'}")
         self.at_good = {pair.cell: pair.base for pair in pairs}
         findings = judge(pairs, self.rules)
@@ -101,31 +101,31 @@ class _Search:
         timings = [one for one in findings if one.worse_by is not None]
         first = suspects(findings, self.rules)
         for suspected in (first, [one for one in timings if one not in first]):
-            trial = Trial(self._duel(), self.rounds, self.setup.tell)
-            settled = confirm(suspected, pairs, trial, self.rules)
+            paired = self._paired_run()
+            settled = confirm(suspected, pairs, paired, self.rules, self.rounds, self.setup.tell)
             for one in (one for one in settled if one.verdict == "unsure"):
                 self.setup.tell(f"unsure of {one.cell}: {_evidence(one)}, {one.detail}")
             if slower := [one for one in settled if one.fails]:
                 return max(slower, key=lambda one: (one.metric == LATENCY, one.worse_by or 0))
         return None
 
-    def _duel(self) -> PairedRun:
-        return self.reference.against(self.probe)
+    def _paired_run(self) -> PairedRun:
+        return self.reference.paired_with(self.candidate)
 
-    def _left(self) -> list[str]:
+    def _remaining(self) -> list[str]:
         """The commits that may be the first bad one; those that halve them best come first."""
-        bad = [one.commit for one in self.probes if one.mark == "bad"][-1]
-        good = [f"^{one.commit}" for one in self.probes if one.mark == "good"]
+        bad = [one.commit for one in self.tested if one.mark == "bad"][-1]
+        good = [f"^{one.commit}" for one in self.tested if one.mark == "good"]
         listed = self.setup.tree.git("rev-list", "--bisect-all", bad, *good)
         return [line.split()[0] for line in listed.splitlines()]
 
     def _next(self) -> str | None:
-        tried = {one.commit for one in self.probes}
-        return next((commit for commit in self._left() if commit not in tried), None)
+        tried = {one.commit for one in self.tested}
+        return next((commit for commit in self._remaining() if commit not in tried), None)
 
     def _try(self, commit: str, regression: CellFinding, fewest: int = 1) -> TestedCommit:
         try:
-            self.probe.move_to(commit)
+            self.candidate.move_to(commit)
         except Untestable as error:
             return TestedCommit(commit, "untestable", str(error))
         if regression.worse_by is None:
@@ -134,25 +134,27 @@ class _Search:
 
     def _try_once(self, regression: CellFinding) -> tuple[Mark, str]:
         cell = regression.cell
-        pair = Pair(cell, self.at_good[cell], self.probe.measure([cell]))
+        pair = Pair(cell, self.at_good[cell], self.candidate.measure([cell]))
         own = self._finding(pair, regression.metric)
         if own and own.verdict == regression.verdict:
             return "bad", _evidence(own)
-        return ("untestable", obstacle) if (obstacle := _obstacle(pair)) else ("good", "as GOOD")
+        return ("untestable", reason) if (reason := _why_untestable(pair)) else ("good", "as GOOD")
 
     def _try_timing(
         self, regression: CellFinding, slowdown: float, fewest: int
     ) -> tuple[Mark, str]:
         """`fewest` is the number of rounds that can decide, if they are in lockstep."""
-        duel = self._duel()
+        paired = self._paired_run()
         while True:
-            duel.play([regression.cell])
-            own = self._finding(duel.pairs[0], regression.metric)
+            paired.run_round([regression.cell])
+            own = self._finding(paired.pairs[0], regression.metric)
             if own is None or own.worse_by is None:
-                return "untestable", _obstacle(duel.pairs[0]) or "its timings cannot be compared"
-            enough = fewest if duel.pairs[0].in_lockstep else FEWEST_ROUNDS
-            if mark := self._nearer_end(own, slowdown, duel.rounds, enough):
-                return mark, f"{_evidence(own)} in {duel.rounds} rounds"
+                return "untestable", _why_untestable(
+                    paired.pairs[0]
+                ) or "its timings cannot be compared"
+            enough = fewest if paired.pairs[0].in_lockstep else FEWEST_ROUNDS
+            if mark := self._nearer_end(own, slowdown, paired.rounds, enough):
+                return mark, f"{_evidence(own)} in {paired.rounds} rounds"
 
     def _finding(self, pair: Pair, metric: str) -> CellFinding | None:
         return next((one for one in judge([pair], self.rules) if one.metric == metric), None)
@@ -176,7 +178,7 @@ class _Search:
         return self._try(commit, regression, FEWEST_ROUNDS).mark == "bad"
 
 
-def _obstacle(pair: Pair) -> str:
+def _why_untestable(pair: Pair) -> str:
     failures = (f"{one.status} {one.reason}".strip() for one in pair.new if not one.passed)
     return next(failures, "") if pair.new else "its suite lacks the cell"
 
@@ -184,6 +186,6 @@ def _obstacle(pair: Pair) -> str:
 def _evidence(finding: CellFinding) -> str:
     if finding.change is not None:
         interval = " to ".join(f"{end:+.1%}" for end in finding.interval or ())
-        return f"{finding.metric} {finding.change:+.1%}" + f" ({interval})" * bool(interval)
+        return f"{finding.metric} {finding.change:+.1%}" + (f" ({interval})" if interval else "")
     values = "" if finding.base == finding.new else f"{finding.base} → {finding.new}"
     return " ".join(filter(None, (finding.metric, values, finding.detail)))

@@ -39,8 +39,8 @@ class CheckoutSetup:
 class BenchCheckout:
     """Until it is moved to a commit, it measures what is in its folder."""
 
-    def __init__(self, setup: CheckoutSetup, root: Path, bench: CellRunner) -> None:
-        self._setup, self._root, self._bench = setup, root, bench
+    def __init__(self, setup: CheckoutSetup, root: Path, runner: CellRunner) -> None:
+        self._setup, self._root, self._runner = setup, root, runner
 
     def move_to(self, commit: str) -> None:
         try:
@@ -52,9 +52,9 @@ class BenchCheckout:
 
     def measure(self, cells: Sequence[Cell]) -> list[CellResult]:
         """One process for each of the cells that this commit's suite has."""
-        return [self._bench.run(task) for task in self._chosen(cells)]
+        return [self._runner.run(task) for task in self._chosen(cells)]
 
-    def against(self, new: "BenchCheckout") -> PairedRun:
+    def paired_with(self, new: "BenchCheckout") -> PairedRun:
         def lockstep(cell: Cell, new_leads: bool) -> tuple[CellResult, CellResult] | None:
             if not new_leads:
                 return self._lead(new, cell)
@@ -69,7 +69,7 @@ class BenchCheckout:
         tasks = [task for task in both if not task.skip and task.source.kind != "command"]
         if len(tasks) < 2 or cell.kind != "performance":
             return None
-        return self._bench.run_in_lockstep(tasks[0], other._bench, tasks[1])
+        return self._runner.run_in_lockstep(tasks[0], other._runner, tasks[1])
 
     def _chosen(self, cells: Sequence[Cell]) -> list[Task]:
         tasks = self._tasks()
@@ -114,21 +114,21 @@ class BenchCheckout:
             log.seek(max(0, log.tell() - 500))
             said = log.read().decode(errors="replace").strip()
         if status:
-            raise HotlapError(f"the build exited with {status}" + f": {said}" * bool(said))
+            raise HotlapError(f"the build exited with {status}" + (f": {said}" if said else ""))
 
 
 @contextlib.contextmanager
 def open_checkout(setup: CheckoutSetup) -> Iterator[BenchCheckout]:
     with tempfile.TemporaryDirectory(prefix="hotlap-checkout-", ignore_cleanup_errors=True) as made:
         root = Path(made).resolve() / setup.tree.root.name
-        with open_cell_runner(_suite_folder(setup, root), setup.python, None, setup.tell) as bench:
-            yield BenchCheckout(setup, root, bench)
+        with open_cell_runner(_suite_folder(setup, root), setup.python, None, setup.tell) as runner:
+            yield BenchCheckout(setup, root, runner)
 
 
 @contextlib.contextmanager
 def open_working_tree(setup: CheckoutSetup) -> Iterator[BenchCheckout]:
-    with open_cell_runner(setup.suite_file.parent, setup.python, None, setup.tell) as bench:
-        yield BenchCheckout(setup, setup.tree.root, bench)
+    with open_cell_runner(setup.suite_file.parent, setup.python, None, setup.tell) as runner:
+        yield BenchCheckout(setup, setup.tree.root, runner)
 
 
 def _suite_folder(setup: CheckoutSetup, root: Path) -> Path:

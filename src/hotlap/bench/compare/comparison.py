@@ -1,4 +1,4 @@
-"""The gate: compares two sets of results, and says what got worse."""
+"""Gathers the findings on two sets of results into one comparison, with means and notes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,7 +51,7 @@ class SweepComparison(Struct, frozen=True):
 
 def describe(name: str, sweeps: Sequence[Sweep]) -> Side:
     results = [one for sweep in sweeps for one in sweep.results]
-    commits = {one.commit + "+" * one.dirty for one in sweeps if one.commit}
+    commits = {f"{one.commit}+" if one.dirty else one.commit for one in sweeps if one.commit}
     values = defaultdict(set)
     for environment in (*(one.environment for one in sweeps), *(r.environment for r in results)):
         for key, value in environment.items():

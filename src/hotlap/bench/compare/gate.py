@@ -35,56 +35,56 @@ class CompareRequest:
     ignored: Sequence[str] = ()
     any_hardware: bool = False
     base_optional: bool = False
-    again: RemeasureOptions | None = None
+    remeasure: RemeasureOptions | None = None
 
 
-def compare(question: CompareRequest, tell: Tell) -> tuple[SweepComparison, list[Pair]]:
+def compare(request: CompareRequest, tell: Tell) -> tuple[SweepComparison, list[Pair]]:
     """Also gives the results behind the findings, for plots."""
-    new = find_sweeps(question.new, tell)
-    base = _find_base(question, new, tell)
-    rules = _with_usual_noise(question.rules, question.base)
+    new = find_sweeps(request.new, tell)
+    base = _find_base(request, new, tell)
+    rules = _with_usual_noise(request.rules, request.base)
     results = [one for sweep in (*base, *new) for one in sweep.results]
     _check_gated(rules, base, new)
-    wanted = set(select((one.cell for one in results), question.only))
-    alignment = align(base, new, question.ignored, wanted.__contains__)
-    if not question.any_hardware:
+    wanted = set(select((one.cell for one in results), request.only))
+    alignment = align(base, new, request.ignored, wanted.__contains__)
+    if not request.any_hardware:
         refuse_other_hardware(alignment.pairs)
-    sides = describe(question.base, base), describe(question.new, new)
+    sides = describe(request.base, base), describe(request.new, new)
     pairs = list(alignment.pairs)
     findings = judge(pairs, rules)
-    if again := question.again:
+    if options := request.remeasure:
         # A checkout of BASE would run in today's environment, and so hide what that has cost.
-        is_reproducible = not again.keep_base and not changed_environment(*sides)
-        rematch = Remeasurement(base if is_reproducible else [], new, again, tell)
-        findings = rematch.settle(findings, pairs, rules)
-        pairs += rematch.fresh
+        is_reproducible = not options.keep_base and not changed_environment(*sides)
+        remeasurement = Remeasurement(base if is_reproducible else [], new, options, tell)
+        findings = remeasurement.settle(findings, pairs, rules)
+        pairs += remeasurement.fresh
     return conclude(*sides, alignment, findings, rules), pairs
 
 
-def _find_base(question: CompareRequest, new: Sequence[Sweep], tell: Tell) -> list[Sweep]:
+def _find_base(request: CompareRequest, new: Sequence[Sweep], tell: Tell) -> list[Sweep]:
     try:
-        base = _before_new(question, find_sweeps(question.base, tell), new, tell)
+        base = _before_new(request, find_sweeps(request.base, tell), new, tell)
         if not any(sweep.results for sweep in base):
-            raise NoResults(f'"{question.base}" holds no results to compare with')
+            raise NoResults(f'"{request.base}" holds no results to compare with')
     except NoResults as error:
-        if not (question.base_optional and any(sweep.results for sweep in new)):
+        if not (request.base_optional and any(sweep.results for sweep in new)):
             raise
         tell(f"judging NEW alone: {error}")
         return []
-    if os.path.exists(question.base):
+    if os.path.exists(request.base):
         return base
     # History has every suite of the repository, and the others have not vanished.
     files = {sweep.suite_file for sweep in new}
     same = [sweep for sweep in base if sweep.suite_file in files]
-    return same if same or question.base_optional else base
+    return same if same or request.base_optional else base
 
 
 def _before_new(
-    question: CompareRequest, base: list[Sweep], new: Sequence[Sweep], tell: Tell
+    request: CompareRequest, base: list[Sweep], new: Sequence[Sweep], tell: Tell
 ) -> list[Sweep]:
     """A sweep on a branch joins its history at once, and would then be compared with itself."""
-    name, own = question.base, {one.started for one in new if one.started}
-    if name == question.new or os.path.exists(name) or own.isdisjoint(one.started for one in base):
+    name, own = request.base, {one.started for one in new if one.started}
+    if name == request.new or os.path.exists(name) or own.isdisjoint(one.started for one in base):
         return base
     cells = {result.cell for sweep in new for result in sweep.results}
     history = (points for series, points in branch_history(name, 2) if series.cell in cells)

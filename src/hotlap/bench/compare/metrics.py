@@ -73,7 +73,10 @@ def judge_metrics(pairs: Sequence[Pair], rules: GateRules) -> list[CellFinding]:
     for index, test in enumerate(tests):
         findings.append(_finding(test, estimates[index], chances.get(index), rules))
     latencies = {(one.cell, one.hardware): one for one in findings if one.metric == LATENCY}
-    return [_excused(one, latencies.get((one.cell, one.hardware)), rules) for one in findings]
+    return [
+        _unless_eager_gained(one, latencies.get((one.cell, one.hardware)), rules)
+        for one in findings
+    ]
 
 
 def _estimate(test: _Test, rules: GateRules, noise: float) -> Estimate:
@@ -164,7 +167,9 @@ def _verdict(better: Better, worse: float, limit: float) -> Verdict:
     return "regressed" if worse > 0 else "improved"
 
 
-def _excused(finding: CellFinding, latency: CellFinding | None, rules: GateRules) -> CellFinding:
+def _unless_eager_gained(
+    finding: CellFinding, latency: CellFinding | None, rules: GateRules
+) -> CellFinding:
     """A speed-up also falls when eager gets faster, and an improvement must never fail."""
     has_fallen = finding.metric == "speedup" and finding.verdict in ("regressed", "unsure")
     if not has_fallen or latency is None or latency.change is None:

@@ -21,18 +21,18 @@ class PairedRun:
         self.rounds = 0
         self._sides, self._lockstep = (base, new), lockstep
         self._results: dict[Cell, tuple[list[CellResult], list[CellResult]]] = {}
-        self._apart: set[Cell] = set()
+        self._sequential: set[Cell] = set()
 
-    def play(self, cells: Sequence[Cell]) -> None:
+    def run_round(self, cells: Sequence[Cell]) -> None:
         new_leads = bool(self.rounds % 2)
         for cell in cells:
             results = self._results.setdefault(cell, ([], []))
-            both = None if cell in self._apart else self._lockstep(cell, new_leads)
-            if both and not any(map(_may_be_crowded_out, both)):
+            both = None if cell in self._sequential else self._lockstep(cell, new_leads)
+            if both and not any(map(_may_lack_resources, both)):
                 for side in (0, 1):
                     results[side].append(both[side])
             else:
-                self._apart.add(cell)
+                self._sequential.add(cell)
                 for side in (1, 0) if new_leads else (0, 1):
                     results[side].extend(self._sides[side]([cell]))
         self.rounds += 1
@@ -40,15 +40,15 @@ class PairedRun:
     @property
     def pairs(self) -> list[Pair]:
         return [
-            Pair(cell, base, new, in_turns=True, in_lockstep=self._kept_step(cell))
+            Pair(cell, base, new, in_turns=True, in_lockstep=self._stayed_in_lockstep(cell))
             for cell, (base, new) in self._results.items()
         ]
 
-    def _kept_step(self, cell: Cell) -> bool:
+    def _stayed_in_lockstep(self, cell: Cell) -> bool:
         base, new = self._results[cell]
-        return cell not in self._apart and all(one.passed for one in base + new)
+        return cell not in self._sequential and all(one.passed for one in base + new)
 
 
-def _may_be_crowded_out(result: CellResult) -> bool:
+def _may_lack_resources(result: CellResult) -> bool:
     """The other process takes memory, and time that counts towards the timeout."""
     return result.status in ("OOM", "timeout") or _EXCLUSIVE_DEVICE in result.reason

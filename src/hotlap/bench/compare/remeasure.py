@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,7 +19,7 @@ from hotlap.bench.compare.checkouts import (
 from hotlap.bench.compare.metrics import GateRules, judge_metrics
 from hotlap.bench.compare.paired_run import PairedRun
 from hotlap.bench.compare.verdicts import CellFinding, judge_outcome
-from hotlap.bench.results import Cell, CellResult, Sweep
+from hotlap.bench.results import Cell, CellResult, Sweep, name_cells
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted
 from hotlap.source.working_tree import WorkingTree
@@ -29,10 +28,82 @@ FEWEST_ROUNDS = 3
 _LOOKS = 5  # Each round is a further chance to err, and the limit is divided by this to pay for it.
 
 
-class Trial(NamedTuple):
-    duel: PairedRun
-    most_rounds: int
+@dataclass(frozen=True)
+class RemeasureOptions:
+    rounds: int
+    python: str | None
+    build: str | None
+    keep_base: bool
+
+
+@dataclass(frozen=True)
+class Remeasurement:
+    """`compare --confirm`: chooses the suite and the code that each side is measured with."""
+
+    base: Sequence[Sweep]
+    new: Sequence[Sweep]
+    options: RemeasureOptions
     tell: Callable[[str], None]
+    fresh: list[Pair] = field(default_factory=list)
+
+    def settle(
+        self, findings: list[CellFinding], pairs: Sequence[Pair], rules: GateRules
+    ) -> list[CellFinding]:
+        swept = {one.cell: s for s in self.new if s.suite_file for one in s.results}
+        if not swept:
+            raise HotlapError(
+                "--confirm runs cells again, so NEW must come from `hotlap bench run`"
+            )
+        suspected = [one for one in suspects(findings, rules) if one.cell in swept]
+        for cell in sorted({one.cell for one in suspects(findings, rules)} - swept.keys()):
+            self.tell(f"cannot measure {cell} again: no suite of NEW has a cell of just that name")
+        crashes: list[CellFinding] = []
+        settled: dict[CellFinding, CellFinding] = {}
+        by_file = {swept[one.cell].suite_file: swept[one.cell] for one in suspected}
+        for file, sweep in by_file.items():
+            own = [one for one in suspected if swept[one.cell].suite_file == file]
+            with contextlib.ExitStack() as stack:
+                paired = self._paired_run(sweep, stack)
+                confirmed = confirm(own, pairs, paired, rules, self.options.rounds, self.tell)
+                settled |= dict(zip(own, confirmed, strict=True))
+                self.fresh.extend(pair for pair in paired.pairs if pair.base)
+                crashes += _crashes(paired, pairs)
+        return [settled.get(one, one) for one in findings] + crashes
+
+    def _paired_run(self, sweep: Sweep, stack: contextlib.ExitStack) -> PairedRun:
+        tree = WorkingTree.find(Path())
+        suite_file = (tree.root / sweep.suite_file).resolve()
+        setup = CheckoutSetup(tree, suite_file, self.options.python, self.options.build, self.tell)
+        if sweep.commit == tree.status.head and sweep.dirty >= bool(tree.status.changed):
+            new = stack.enter_context(open_working_tree(setup))
+        elif sweep.dirty:
+            raise HotlapError("NEW is of uncommitted work that is gone; run the suite again")
+        else:
+            new = stack.enter_context(open_checkout(setup))
+            new.move_to(sweep.commit)
+        base = self._base(setup, stack)
+        return base.paired_with(new) if base else PairedRun(lambda _: [], new.measure)
+
+    def _base(self, setup: CheckoutSetup, stack: contextlib.ExitStack) -> BenchCheckout | None:
+        commits = {"" if sweep.dirty else sweep.commit for sweep in self.base}
+        if len(commits) == 1 and (commit := commits.pop()):
+            checkout = stack.enter_context(open_checkout(setup))
+            try:
+                checkout.move_to(commit)
+            except Untestable as error:
+                self.tell(f"{error}; using BASE as it was recorded")
+            else:
+                return checkout
+        return None
+
+
+def _crashes(paired: PairedRun, recorded: Sequence[Pair]) -> Iterator[CellFinding]:
+    """Of NEW's fresh processes. Their timings alone would hide the ones that did not finish."""
+    first = {pair.cell: pair for pair in recorded}
+    for pair in paired.pairs:
+        if all(one.passed for one in first[pair.cell].new):  # Or it has been reported.
+            outcomes = judge_outcome(Pair(pair.cell, first[pair.cell].base, pair.new), ())
+            yield from (one for one in outcomes if one.verdict == "crashed")
 
 
 def suspects(findings: Sequence[CellFinding], rules: GateRules) -> list[CellFinding]:
@@ -51,28 +122,33 @@ def _is_suspect(finding: CellFinding, rules: GateRules) -> bool:
 
 
 def confirm(
-    suspected: Sequence[CellFinding], recorded: Sequence[Pair], trial: Trial, rules: GateRules
+    suspected: Sequence[CellFinding],
+    recorded: Sequence[Pair],
+    paired: PairedRun,
+    rules: GateRules,
+    max_rounds: int,
+    tell: Callable[[str], None],
 ) -> list[CellFinding]:
     """A finding for each suspect. The numbers that raised the suspicion are no evidence for it.
 
     A recorded BASE stands in only where BASE cannot be measured again.
     """
     strict = replace(rules, alpha=rules.alpha / _LOOKS)
-    stand_ins = {pair.cell: pair.base for pair in recorded}
-    duel, fresh = trial.duel, {}
+    recorded_base = {pair.cell: pair.base for pair in recorded}
+    fresh = {}
     pending = list(dict.fromkeys(one.cell for one in suspected))
-    while pending and duel.rounds < trial.most_rounds:
-        trial.tell(f"round {duel.rounds + 1}: measuring {_named(pending)} again")
-        duel.play(pending)
+    while pending and paired.rounds < max_rounds:
+        tell(f"round {paired.rounds + 1}: measuring {name_cells(pending)} again")
+        paired.run_round(pending)
         pairs = [
-            pair if _has_run(pair.base) else Pair(pair.cell, stand_ins[pair.cell], pair.new)
-            for pair in duel.pairs
+            pair if _has_run(pair.base) else Pair(pair.cell, recorded_base[pair.cell], pair.new)
+            for pair in paired.pairs
         ]
         fresh = {(one.cell, one.metric): one for one in judge_metrics(pairs, strict)}
         again = [found for one in suspected if (found := fresh.get((one.cell, one.metric)))]
-        played = (pair for pair in pairs if pair.cell in pending)
-        pending = [pair.cell for pair in played if _is_open(pair, again, rules, duel.rounds)]
-    counts = {pair.cell: (len(pair.new), _has_run(pair.base)) for pair in duel.pairs}
+        measured = (pair for pair in pairs if pair.cell in pending)
+        pending = [pair.cell for pair in measured if _is_open(pair, again, rules, paired.rounds)]
+    counts = {pair.cell: (len(pair.new), _has_run(pair.base)) for pair in paired.pairs}
     return list(_outcomes(suspected, fresh, counts, rules))
 
 
@@ -124,84 +200,3 @@ def _outcomes(
 def _base_has_moved(first: CellFinding, again: CellFinding, rules: GateRules) -> bool:
     then, now = float(first.base or 0), float(again.base or 0)
     return (now / then if (first.change or 0) > 0 else then / now) > 1 + rules.threshold
-
-
-def _named(cells: Sequence[Cell]) -> str:
-    return str(cells[0]) + f" and {len(cells) - 1} more" * (len(cells) > 1)
-
-
-@dataclass(frozen=True)
-class RemeasureOptions:
-    """How suspects are measured again."""
-
-    rounds: int
-    python: str | None
-    build: str | None
-    keep_base: bool
-
-
-@dataclass(frozen=True)
-class Remeasurement:
-    base: Sequence[Sweep]
-    new: Sequence[Sweep]
-    again: RemeasureOptions
-    tell: Callable[[str], None]
-    fresh: list[Pair] = field(default_factory=list)
-
-    def settle(
-        self, findings: list[CellFinding], pairs: Sequence[Pair], rules: GateRules
-    ) -> list[CellFinding]:
-        swept = {one.cell: s for s in self.new if s.suite_file for one in s.results}
-        if not swept:
-            raise HotlapError(
-                "--confirm runs cells again, so NEW must come from `hotlap bench run`"
-            )
-        suspected = [one for one in suspects(findings, rules) if one.cell in swept]
-        for cell in sorted({one.cell for one in suspects(findings, rules)} - swept.keys()):
-            self.tell(f"cannot measure {cell} again: no suite of NEW has a cell of just that name")
-        crashes: list[CellFinding] = []
-        settled: dict[CellFinding, CellFinding] = {}
-        by_file = {swept[one.cell].suite_file: swept[one.cell] for one in suspected}
-        for file, sweep in by_file.items():
-            own = [one for one in suspected if swept[one.cell].suite_file == file]
-            with contextlib.ExitStack() as stack:
-                trial = Trial(self._duel(sweep, stack), self.again.rounds, self.tell)
-                settled |= dict(zip(own, confirm(own, pairs, trial, rules), strict=True))
-                self.fresh.extend(pair for pair in trial.duel.pairs if pair.base)
-                crashes += _crashes(trial.duel, pairs)
-        return [settled.get(one, one) for one in findings] + crashes
-
-    def _duel(self, sweep: Sweep, stack: contextlib.ExitStack) -> PairedRun:
-        tree = WorkingTree.find(Path())
-        suite_file = (tree.root / sweep.suite_file).resolve()
-        setup = CheckoutSetup(tree, suite_file, self.again.python, self.again.build, self.tell)
-        if sweep.commit == tree.status.head and sweep.dirty >= bool(tree.status.changed):
-            new = stack.enter_context(open_working_tree(setup))
-        elif sweep.dirty:
-            raise HotlapError("NEW is of uncommitted work that is gone; run the suite again")
-        else:
-            new = stack.enter_context(open_checkout(setup))
-            new.move_to(sweep.commit)
-        base = self._base(setup, stack)
-        return base.against(new) if base else PairedRun(lambda _: [], new.measure)
-
-    def _base(self, setup: CheckoutSetup, stack: contextlib.ExitStack) -> BenchCheckout | None:
-        commits = {"" if sweep.dirty else sweep.commit for sweep in self.base}
-        if len(commits) == 1 and (commit := commits.pop()):
-            checkout = stack.enter_context(open_checkout(setup))
-            try:
-                checkout.move_to(commit)
-            except Untestable as error:
-                self.tell(f"{error}; using BASE as it was recorded")
-            else:
-                return checkout
-        return None
-
-
-def _crashes(duel: PairedRun, recorded: Sequence[Pair]) -> Iterator[CellFinding]:
-    """Of NEW's fresh processes. Their timings alone would hide the ones that did not finish."""
-    first = {pair.cell: pair for pair in recorded}
-    for pair in duel.pairs:
-        if all(one.passed for one in first[pair.cell].new):  # Or it has been reported.
-            outcomes = judge_outcome(Pair(pair.cell, first[pair.cell].base, pair.new), ())
-            yield from (one for one in outcomes if one.verdict == "crashed")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hotlap.common.errors import InvalidInput, Position, invalid
 
 _DELIMITERS = ",;\t|"
+_LINE = re.compile(r'(?:\B"[^"]*"|.)++')  # It goes on past a line end in quotes.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|[+-]?(?:nan|inf)", re.IGNORECASE)
 
@@ -33,7 +34,7 @@ class CsvTable:
         whole, found, fraction = text.partition(mark)
         if re.fullmatch(rf"[+-]?\d{{1,3}}(?:[^\w{mark}]\d{{3}})+", whole):
             whole = re.sub(r"(?<=\d)\D", "", whole)
-        plain = whole + "." * len(found) + fraction
+        plain = f"{whole}.{fraction}" if found else whole
         if not _NUMBER.fullmatch(plain):
             raise _mistake(row, column, "which is not a number; write one such as 1234.5")
         return float(plain)
@@ -53,14 +54,30 @@ def read_table(
     text: str, name: str, is_header: Callable[[list[str]], bool], numeric: Collection[str]
 ) -> CsvTable | None:
     """None if no line is a header. Titles above it, blank lines and comments are passed over."""
-    for delimiter in _DELIMITERS:
-        lines = _lines(text, name, delimiter)
-        for at, fields in lines:
-            if is_header(header := _column_names(fields)):
-                if twice := [column for column in header if column and header.count(column) > 1]:
-                    raise invalid(at, f'there are two columns "{twice[0]}"; remove one')
-                return CsvTable(list(_rows(lines, header, is_header)), delimiter, numeric)
+    if not (line := _header_line(text, is_header)):
+        return None
+    # The header alone shows it: titles, decimal commas and broken rows would mislead.
+    sniffer = csv.Sniffer()
+    sniffer.preferred = []  # Of several, the most frequent, and not always the comma.
+    delimiter = sniffer.sniff(line, _DELIMITERS).delimiter
+    lines = _lines(text, name, delimiter)
+    for at, fields in lines:
+        if is_header(header := _column_names(fields)):
+            if twice := [column for column in header if column and header.count(column) > 1]:
+                raise invalid(at, f'there are two columns "{twice[0]}"; remove one')
+            return CsvTable(list(_rows(lines, header, is_header)), delimiter, numeric)
     return None
+
+
+def _header_line(text: str, is_header: Callable[[list[str]], bool]) -> str:
+    """The first line that names the columns, whatever stands between them."""
+    for line in _LINE.finditer(text):
+        fields = [
+            field.strip().strip('"\ufeff ') for field in re.split(f"[{_DELIMITERS}]", line[0])
+        ]
+        if not fields[0].startswith("#") and is_header(_column_names(fields)):
+            return line[0].replace("\n", " ")
+    return ""
 
 
 def _lines(text: str, name: str, delimiter: str) -> Iterator[tuple[Position, list[str]]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotlap.bench.formats.csv_table import CsvRow, CsvTable, read_table
-from hotlap.bench.results import DYNAMO_METRICS, LATENCY, Cell, CellResult, metric
+from hotlap.bench.results import DYNAMO_METRICS, LATENCY, Cell, CellResult, Sweep, metric
 from hotlap.common.errors import invalid
 
 _TIMINGS = ("speedup", LATENCY)
@@ -26,8 +26,7 @@ _FORMULA = re.compile(r"[=+\-@\t\r]")
 
 def file_name(cell: Cell) -> str:
     """As PyTorch's macOS script names them."""
-    is_aot = cell.backend == "aot_inductor"
-    backend = cell.backend if is_aot else f"inductor_{cell.backend}" * bool(cell.backend)
+    backend = cell.backend if cell.backend in ("", "aot_inductor") else f"inductor_{cell.backend}"
     dtype = "notset" if cell.dtype == "float32" else cell.dtype
     words = filter(None, (backend, cell.suite, dtype, cell.mode, cell.device, cell.kind))
     return re.sub(r"[^\w.+-]", "-", "_".join(words))[-200:] + ".csv"
@@ -39,11 +38,11 @@ def write_csv(results: Sequence[CellResult]) -> str:
     columns = _COUNTERS if is_accuracy else tuple(DYNAMO_METRICS)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["dev", "name", "batch_size", *["accuracy"] * is_accuracy, *columns])
+    writer.writerow(["dev", "name", "batch_size", *(["accuracy"] if is_accuracy else []), *columns])
     for one in results:
-        labels = [_inert(one.cell.device), _inert(one.cell.model), one.batch_size]
+        labels = [_as_text(one.cell.device), _as_text(one.cell.model), one.batch_size]
         if is_accuracy:
-            writer.writerow([*labels, _inert(one.status), *(_field(one, n) for n in columns)])
+            writer.writerow([*labels, _as_text(one.status), *(_field(one, n) for n in columns)])
         elif not one.passed:
             writer.writerow([*labels, *[0] * len(columns)])
         elif one.metrics.keys() & _TIMINGS:  # Without one, its row would read as a failure.
@@ -60,7 +59,7 @@ def _field(result: CellResult, name: str) -> str:
     return f"{value:.6g}" if 0 < value < 0.001 else f"{value:.6f}"
 
 
-def _inert(text: str) -> str:
+def _as_text(text: str) -> str:
     """A spreadsheet would run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
@@ -69,13 +68,13 @@ def has_dynamo_name(path: Path) -> bool:
     return path.name.endswith(("_performance.csv", "_accuracy.csv"))
 
 
-def read_csv(text: str, name: str) -> list[CellResult] | None:
+def read(text: str, name: str) -> Sweep | None:
     """None if the text has no header of PyTorch's."""
     table = read_table(text, name, _is_header, DYNAMO_METRICS)
     if table is None:
         return None
     named = _cell_in_name(Path(name).name)
-    return [_result(table, row, named) for row in table.rows]
+    return Sweep(results=tuple(_result(table, row, named) for row in table.rows))
 
 
 def _is_header(columns: list[str]) -> bool:

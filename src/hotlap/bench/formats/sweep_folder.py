@@ -3,13 +3,14 @@
 import functools
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from hotlap.bench.formats import pytorch_csv
 from hotlap.bench.results import SKIPPED, Cell, CellResult, Sweep
-from hotlap.common.errors import HotlapError, Position, invalid
-from hotlap.common.text import decode
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_text
 
 OWN_FILE = "hotlap-results.json"
 
@@ -37,19 +38,18 @@ def load_sweep(folder: Path) -> Sweep | None:
     if not file.exists():
         return None
     try:
-        return msgspec.json.decode(read_file(file), type=Sweep)
+        return msgspec.json.decode(read_text(file, any_size=True), type=Sweep)
     except msgspec.DecodeError as error:
         raise HotlapError(
             f"cannot read {file}: {error}; remove it, or use another folder"
         ) from None
 
 
-def read_file(file: Path) -> str:
-    """Of any size: samples outgrow the limit that suits a settings file."""
-    try:
-        return decode(file.read_bytes(), str(file))
-    except OSError as error:
-        raise invalid(Position(str(file)), f"cannot read this file: {error.strerror}") from None
+def read(records: list[Any]) -> Sweep | None:
+    match records:
+        case [{"format": _, "results": _} as document]:
+            return msgspec.convert(document, Sweep)
+    return None
 
 
 def write_file(file: Path, content: bytes) -> None:

@@ -1,6 +1,5 @@
 """Finds the steps in a repository's series, or in a file of them, and says where they lie."""
 
-import json
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,11 +10,11 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from hotlap.bench.formats.sweep_folder import read_file
 from hotlap.bench.history.change_points import find_steps
 from hotlap.bench.history.records import Point, Series
 from hotlap.bench.results import Better
 from hotlap.common.errors import Position, invalid
+from hotlap.common.text import parse_json, read_text
 
 _Values = list[float | None]
 
@@ -68,7 +67,7 @@ def _verdict(step: ChangePoint, better: Better) -> Literal["worse", "better", "c
 def read_series(path: Path) -> dict[str, list[float]]:
     """A file of `{"name": [values]}`, or of one list. A null is a gap, and keeps its index."""
     at = Position(str(path))
-    document = _parse_json(read_file(path), at)
+    document = _read_json(path)
     named = {path.stem: document} if isinstance(document, list) else document
     if not isinstance(named, dict):
         raise invalid(at, 'expected a JSON object; write {"name": [values]}')
@@ -82,15 +81,10 @@ def read_series(path: Path) -> dict[str, list[float]]:
     return series
 
 
-def _parse_json(text: str, at: Position) -> object:
+def _read_json(path: Path) -> object:
+    text = read_text(path, any_size=True)
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
-        pass  # The slower parser knows Python's NaN, and gives the line of a mistake.
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        at = Position(at.file, error.lineno, error.colno)
-        raise invalid(at, f"this is not valid JSON ({error.msg}); correct it here") from None
-    except (RecursionError, ValueError):
-        raise invalid(at, "a value is too deep or too long; simplify it") from None
+        # The slower parser knows Python's NaN, and gives the line of a mistake.
+        return parse_json(text, str(path))

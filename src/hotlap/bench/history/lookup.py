@@ -37,8 +37,8 @@ def find_sweeps(name: str, warn: Callable[[str], None]) -> list[Sweep]:
     if os.path.exists(name):
         return read_path(Path(name), warn)
     if folder := job_folder(os.environ):
-        frozen = HistorySnapshot(folder)
-        bodies, refs = frozen.digest(_full_ref(name, frozen.refs)).newest, frozen.refs
+        snapshot = HistorySnapshot(folder)
+        bodies, refs = snapshot.of_ref(_full_ref(name, snapshot.refs)).newest, snapshot.refs
     else:
         bodies, refs = _stored(name)
     if bodies:
@@ -50,11 +50,11 @@ def find_sweeps(name: str, warn: Callable[[str], None]) -> list[Sweep]:
 
 
 def branch_history(branch: str | None, commits: int = 1000) -> History:
-    """Of the default branch unless one is named. A job gets what was frozen for its run."""
+    """Of the default branch unless one is named. A job gets its run's snapshot."""
     if folder := job_folder(os.environ):
-        frozen = HistorySnapshot(folder)
-        ref = _full_ref(branch, frozen.refs) if branch else next(iter(frozen.refs), "")
-        return [(series, points[-commits:]) for series, points in frozen.digest(ref).series]
+        snapshot = HistorySnapshot(folder)
+        ref = _full_ref(branch, snapshot.refs) if branch else next(iter(snapshot.refs), "")
+        return [(series, points[-commits:]) for series, points in snapshot.of_ref(ref).series]
     tree = WorkingTree.find(Path())
     with closing(Database(state_home())) as database:
         refs = benchmarks.refs_with_results(database, tree.identity)

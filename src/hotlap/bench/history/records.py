@@ -136,6 +136,4 @@ def list_series(database: Database, identity: str, ref: str | None = None) -> li
 
 def read_points(database: Database, identity: str, series: int, limit: int = 1000) -> list[Point]:
     """The oldest first. Another repository's series has none."""
-    if database.value("SELECT identity FROM series WHERE id = ?", series) != identity:
-        return []
-    return [Point(*row) for row in benchmarks.point_rows(database, series, limit)]
+    return [Point(*row) for row in benchmarks.point_rows(database, identity, series, limit)]

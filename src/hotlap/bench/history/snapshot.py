@@ -1,4 +1,4 @@
-"""What the jobs of a run know of benchmark history: a digest of each ref that they may ask for."""
+"""What the jobs of a run know of benchmark history: a snapshot of each ref they may ask for."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,8 +23,8 @@ class RefHistory(Struct, frozen=True):
 def pack_ref_history(database: Database, identity: str, ref: str) -> bytes:
     listed = list_series(database, identity, ref)
     series = [(one, read_points(database, identity, one.id, _COMMITS)) for one in listed]
-    digest = RefHistory(benchmarks.newest_of_ref(database, identity, ref), series)
-    return zstandard.compress(msgspec.msgpack.encode(digest))
+    history = RefHistory(benchmarks.newest_of_ref(database, identity, ref), series)
+    return zstandard.compress(msgspec.msgpack.encode(history))
 
 
 class HistorySnapshot:
@@ -37,7 +37,7 @@ class HistorySnapshot:
         """The default branch comes first."""
         return list(self._packed)
 
-    def digest(self, ref: str) -> RefHistory:
+    def of_ref(self, ref: str) -> RefHistory:
         if ref not in self._packed:
             return RefHistory([], [])
         return msgspec.msgpack.decode(zstandard.decompress(self._packed[ref]), type=RefHistory)

@@ -19,10 +19,10 @@ def as_markdown(comparison: SweepComparison, everything: bool = False) -> str:
     outcome, scope = wording.headline(comparison)
     blocks = [
         f"### {_SIGNS[wording.tone_of(comparison)]} {outcome} ({scope})",
-        _text(wording.doubt(comparison)),
+        _text(wording.unsettled_warning(comparison)),
         "\n".join(f"- **{name}:** {_text(text)}" for name, text in facts.items()),
         _table(wording.FINDING_COLUMNS, rows),
-        f"And {len(shown) - len(rows)} more rows." * (len(shown) > len(rows)),
+        f"And {len(shown) - len(rows)} more rows." if len(shown) > len(rows) else "",
         _table(wording.MEAN_COLUMNS, [wording.mean_row(one) for one in comparison.geometric_means]),
         *(f"> {_text(note)}" for note in comparison.notes),
     ]

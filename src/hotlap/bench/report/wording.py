@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from hotlap.bench.compare.comparison import Mean, Side, SweepComparison
 from hotlap.bench.compare.verdicts import CellFinding
-from hotlap.bench.results import LATENCY, Cell
+from hotlap.bench.results import LATENCY, Cell, name_cells
 from hotlap.common.formatting import counted
 
 FINDING_COLUMNS = ("Verdict", "Cell", "Metric", "Base", "New", "Change", "95% interval", "Detail")
@@ -25,14 +25,11 @@ def tone_of(comparison: SweepComparison) -> Literal["good", "doubt", "bad"]:
     return "bad" if not comparison.passed else "doubt" if comparison.unsettled else "good"
 
 
-def doubt(comparison: SweepComparison) -> str:
+def unsettled_warning(comparison: SweepComparison) -> str:
     if not (cells := comparison.unsettled):
         return ""
-    named = str(cells[0]) + f" and {len(cells) - 1} more" * (len(cells) > 1)
-    return (
-        f"A slowdown of {named} is not ruled out."
-        + " With --strict that fails." * comparison.passed
-    )
+    warning = f"A slowdown of {name_cells(cells)} is not ruled out."
+    return f"{warning} With --strict that fails." if comparison.passed else warning
 
 
 def headline(comparison: SweepComparison) -> tuple[str, str]:
@@ -93,7 +90,7 @@ def without_empty_columns(
 
 
 def side_text(side: Side) -> str:
-    commits = [one[:10] + " with changes" * one.endswith("+") for one in side.commits]
+    commits = [one[:10] + (" with changes" if one.endswith("+") else "") for one in side.commits]
     facts = "; ".join([*commits, *side.hardware])
     return f"{side.name} ({facts})" if facts else side.name
 

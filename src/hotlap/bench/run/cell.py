@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict, replace
 
-from hotlap.bench.formats.reader import read_cell_output
+from hotlap.bench.formats.command_output import read_cell_output
 from hotlap.bench.results import LATENCY, CellResult, metric
 from hotlap.bench.run.cell_process import describe_exit, run_process
 from hotlap.bench.suite.model import Task
@@ -40,8 +40,8 @@ class CellLaunch:
     leads: bool = True
 
 
-class _Answer(msgspec.Struct):
-    """What inside/request.py's Answer writes."""
+class _WorkerResult(msgspec.Struct):
+    """What inside/request.py's ResultFile writes."""
 
     status: str = "fail_to_run"
     finished: bool = False
@@ -55,52 +55,56 @@ class _Answer(msgspec.Struct):
     environment: dict[str, str] = {}
 
 
-async def run_cell(task: Task, place: CellLaunch) -> CellResult:
+async def run_cell(task: Task, launch: CellLaunch) -> CellResult:
     start = time.monotonic()
     run = _run_command if task.source.kind == "command" else _run_worker
     with tempfile.TemporaryDirectory(prefix="hotlap-cell-", ignore_cleanup_errors=True) as scratch:
         try:
-            result = await run(task, place, Path(scratch))
+            result = await run(task, launch, Path(scratch))
         except HotlapError as error:
             result = CellResult(task.cell, "fail_to_run", reason=str(error))
     return replace(result, reason=one_line(result.reason), seconds=time.monotonic() - start)
 
 
-async def _run_worker(task: Task, place: CellLaunch, scratch: Path) -> CellResult:
-    file = scratch / "answer.json"
+async def _run_worker(task: Task, launch: CellLaunch, scratch: Path) -> CellResult:
+    file = scratch / "result.json"
     argv = [
-        place.python,
+        launch.python,
         "-c",
         _START_WORKER,
         str(Path(__file__).parents[1]),
-        _request(task, place),
+        _request(task, launch),
         str(file),
     ]
-    exit_status = await _run(argv, task, place, place.log)
-    answer = msgspec.json.decode(file.read_bytes(), type=_Answer) if file.exists() else _Answer()
-    if exit_status != 0 or not answer.finished:
-        return _failure(task, exit_status, answer.status, place.log)
+    exit_status = await _run(argv, task, launch, launch.log)
+    result = (
+        msgspec.json.decode(file.read_bytes(), type=_WorkerResult)
+        if file.exists()
+        else _WorkerResult()
+    )
+    if exit_status != 0 or not result.finished:
+        return _failure(task, exit_status, result.status, launch.log)
     metrics = {
-        name: metric(name, value, answer.latencies if name == LATENCY else ())
-        for name, value in answer.metrics.items()
+        name: metric(name, value, result.latencies if name == LATENCY else ())
+        for name, value in result.metrics.items()
     }
     return CellResult(
         task.cell,
-        answer.status,
+        result.status,
         metrics,
-        reason=answer.reason,
-        baseline=answer.baseline,
-        batch_size=answer.batch_size or 0,
-        environment=answer.environment,
-        outputs=answer.outputs,
-        tolerance=answer.tolerance,
+        reason=result.reason,
+        baseline=result.baseline,
+        batch_size=result.batch_size or 0,
+        environment=result.environment,
+        outputs=result.outputs,
+        tolerance=result.tolerance,
     )
 
 
-def _request(task: Task, place: CellLaunch) -> str:
+def _request(task: Task, launch: CellLaunch) -> str:
     source, fields = task.source, asdict(task.cell) | asdict(task.options)
     fields |= {"source": source.kind, "function": source.function, "checkout": source.checkout}
-    fields |= {"channel": place.channel, "leads": place.leads}
+    fields |= {"channel": launch.channel, "leads": launch.leads}
     if task.cell.device != "cpu":
         fields["clock"] = "wall"  # The processor's time says nothing of an accelerator's.
     for name in ("suite", "timeout", "python", "env"):
@@ -108,31 +112,31 @@ def _request(task: Task, place: CellLaunch) -> str:
     return msgspec.json.encode(fields).decode()
 
 
-async def _run_command(task: Task, place: CellLaunch, scratch: Path) -> CellResult:
-    csv, printed = scratch / "results.csv", place.log.with_suffix(".out")
-    values = asdict(task.cell) | {"python": place.python, "csv": str(csv)}
+async def _run_command(task: Task, launch: CellLaunch, scratch: Path) -> CellResult:
+    csv, printed = scratch / "results.csv", launch.log.with_suffix(".out")
+    values = asdict(task.cell) | {"python": launch.python, "csv": str(csv)}
     values["batch-size"] = str(task.options.batch_size or 1)
     argv = [PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), one) for one in task.source.command]
     if argv[0] in ("python", "python3"):
-        argv[0] = place.python
-    exit_status = await _run(argv, task, place, printed)
+        argv[0] = launch.python
+    exit_status = await _run(argv, task, launch, printed)
     if exit_status != 0:
-        return _failure(task, exit_status, "fail_to_run", place.log)
+        return _failure(task, exit_status, "fail_to_run", launch.log)
     return read_cell_output(task.cell, _end_of(printed), csv)
 
 
-async def _run(argv: list[str], task: Task, place: CellLaunch, printed: Path) -> int | None:
-    for file in {printed, place.log}:
+async def _run(argv: list[str], task: Task, launch: CellLaunch, printed: Path) -> int | None:
+    for file in {printed, launch.log}:
         file.write_bytes(b"")
-    inherited = [] if place.channel is None else [place.channel]
-    with printed.open("ab") as out, place.log.open("ab") as err:
+    inherited = [] if launch.channel is None else [launch.channel]
+    with printed.open("ab") as out, launch.log.open("ab") as err:
         try:
             return await run_process(
                 argv,
-                place.env,
-                place.folder,
+                launch.env,
+                launch.folder,
                 (out, err),
-                place.lease_lock,
+                launch.lease_lock,
                 task.options.timeout,
                 inherited,
             )

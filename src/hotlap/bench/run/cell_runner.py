@@ -46,27 +46,27 @@ class CellRunner:
         return self.loop.run(self._alone(task))
 
     def run_in_lockstep(
-        self, task: Task, other: "CellRunner", its_task: Task
+        self, task: Task, other: "CellRunner", other_task: Task
     ) -> tuple[CellResult, CellResult]:
         """Two live processes under one lease, which take turns at every sample. This one leads."""
-        return self.loop.run(self._in_lockstep(task, other, its_task))
+        return self.loop.run(self._in_lockstep(task, other, other_task))
 
     async def _alone(self, task: Task) -> CellResult:
         async with self._lease(task) as lease:
             return await self._run(task, lease)
 
     async def _in_lockstep(
-        self, task: Task, other: "CellRunner", its_task: Task
+        self, task: Task, other: "CellRunner", other_task: Task
     ) -> tuple[CellResult, CellResult]:
         near, far = socket.socketpair()
         with near, far:
             async with self._lease(task) as lease:
                 return await asyncio.gather(
-                    self._take_turns(task, lease, near, leads=True),
-                    other._take_turns(its_task, lease, far, leads=False),
+                    self._run_side(task, lease, near, leads=True),
+                    other._run_side(other_task, lease, far, leads=False),
                 )
 
-    async def _take_turns(
+    async def _run_side(
         self, task: Task, lease: Lease, end: socket.socket, leads: bool
     ) -> CellResult:
         try:

@@ -1,4 +1,4 @@
-"""Finds the device that a cell needs, leases it, and names the hardware."""
+"""Finds the device that a cell needs, and names the hardware that it ran on."""
 
 import contextlib
 import functools
@@ -52,8 +52,8 @@ def hardware_name(lease: Lease, env: Mapping[str, str], task: Task) -> str:
         return lease.devices[0].model or lease.devices[0].kind
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     threads = env.get("OMP_NUM_THREADS") or str(cores)
-    clock = ", CPU time" * (task.options.clock == "cpu" and task.source.kind != "command")
-    return f"{_processor()}, {threads} thread{'s' * (threads != '1')}{clock}"
+    clock = ", CPU time" if task.options.clock == "cpu" and task.source.kind != "command" else ""
+    return f"{_processor()}, {threads} {'thread' if threads == '1' else 'threads'}{clock}"
 
 
 @functools.cache

@@ -27,15 +27,15 @@ _LOGS = "logs"
 
 
 class _State(msgspec.Struct):
-    subject: str = ""
+    inputs: str = msgspec.field(default="", name="subject")  # their digest
     is_unfinished: bool = False
 
 
 class SweepProgress:
-    """The folder also keeps other cells' results, from earlier sweeps of the same subject."""
+    """The folder also keeps other cells' results, from earlier sweeps with the same inputs."""
 
-    def __init__(self, folder: Path, fresh: Sweep, subject: str) -> None:
-        self._folder, self._sweep, self._subject = folder, fresh, subject
+    def __init__(self, folder: Path, fresh: Sweep, inputs: str) -> None:
+        self._folder, self._sweep, self._inputs = folder, fresh, inputs
         self._others: tuple[CellResult, ...] = ()
         self.results: list[CellResult] = []
         self.logs = folder / _LOGS
@@ -50,7 +50,7 @@ class SweepProgress:
         """The tasks that are still to run."""
         state, earlier = self._state(), load_sweep(self._folder)
         wanted = Counter(task.cell for task in tasks)
-        if earlier and state.subject == self._subject:
+        if earlier and state.inputs == self._inputs:
             self._others = tuple(one for one in earlier.results if one.cell not in wanted)
             if state.is_unfinished and may_resume:
                 self.results = [one for one in earlier.results if one.cell in wanted]
@@ -91,22 +91,22 @@ class SweepProgress:
             return _State()
 
     def _set_state(self, is_unfinished: bool) -> None:
-        state = _State(self._subject, is_unfinished)
+        state = _State(self._inputs, is_unfinished)
         write_file(self._folder / _STATE_FILE, msgspec.json.encode(state))
 
 
 @contextlib.contextmanager
 def open_progress(
-    folder: Path, choice: CellSelection, python: str | None, version: str
+    folder: Path, selection: CellSelection, python: str | None, version: str
 ) -> Iterator[SweepProgress]:
     environment = {"hotlap": version, "system": platform.platform()}
-    fresh = replace(new_sweep((), choice.file, environment), left_out=choice.left_out)
-    with _sole_use(folder):
-        yield SweepProgress(folder, fresh, _inputs_digest(choice, python, folder))
+    fresh = replace(new_sweep((), selection.file, environment), left_out=selection.left_out)
+    with _locked(folder):
+        yield SweepProgress(folder, fresh, _inputs_digest(selection, python, folder))
 
 
 @contextlib.contextmanager
-def _sole_use(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     try:
         (folder / _LOGS).mkdir(parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
@@ -124,27 +124,27 @@ def _sole_use(folder: Path) -> Iterator[None]:
         os.close(lock)
 
 
-def _inputs_digest(choice: CellSelection, python: str | None, output: Path) -> str:
-    """It covers the whole suite, so that every choice of its cells has the same."""
-    digest = hashlib.sha256(msgspec.json.encode(choice.matrix.tasks))
+def _inputs_digest(selection: CellSelection, python: str | None, output: Path) -> str:
+    """Of all that a sweep measures. It covers the whole suite, whichever cells are chosen."""
+    digest = hashlib.sha256(msgspec.json.encode(selection.matrix.tasks))
     results = f":(top,exclude,glob)**/{glob.escape(output.name)}/**"  # They may be committed.
-    digest.update(git_output(choice.folder, "rev-parse", "HEAD"))
-    digest.update(git_output(choice.folder, "diff", "--binary", "HEAD", "--", ":/", results))
-    for part in (*_programs(choice), *_installed(choice, python)):
+    digest.update(git_output(selection.folder, "rev-parse", "HEAD"))
+    digest.update(git_output(selection.folder, "diff", "--binary", "HEAD", "--", ":/", results))
+    for part in (*_programs(selection), *_installed(selection, python)):
         digest.update(part)
     return digest.hexdigest()
 
 
-def _programs(choice: CellSelection) -> Iterator[bytes]:
+def _programs(selection: CellSelection) -> Iterator[bytes]:
     """Git may not know them. A command's later words may name files that it writes."""
-    for source in dict.fromkeys(task.source for task in choice.matrix.tasks):
+    for source in dict.fromkeys(task.source for task in selection.matrix.tasks):
         for word in (source.function.rpartition(":")[0], *source.command[:2]):
-            with contextlib.suppress(OSError), (choice.folder / word).open("rb") as file:
+            with contextlib.suppress(OSError), (selection.folder / word).open("rb") as file:
                 yield hashlib.file_digest(file, "sha256").digest()
 
 
-def _installed(choice: CellSelection, python: str | None) -> Iterator[bytes]:
-    for task in {task.options.python: task for task in choice.matrix.tasks}.values():
+def _installed(selection: CellSelection, python: str | None) -> Iterator[bytes]:
+    for task in {task.options.python: task for task in selection.matrix.tasks}.values():
         with contextlib.suppress(HotlapError):
-            prefix = Path(python_for(task, choice.folder, python)).parent.parent
+            prefix = Path(python_for(task, selection.folder, python)).parent.parent
             yield from sorted(map(bytes, prefix.glob("lib/*/site-packages/*.dist-info")))

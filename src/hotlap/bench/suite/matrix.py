@@ -11,8 +11,16 @@ from msgspec.structs import replace
 from hotlap.bench.results import Cell
 from hotlap.bench.suite.model import AXIS_VALUES, CellOptions, ModelSource, Task
 from hotlap.bench.suite.patterns import AXES, has, names
-from hotlap.bench.suite.tables import SuiteTable, read_models, read_names, read_source, read_table
-from hotlap.bench.suite.values import OPTIONS, SOURCE, text
+from hotlap.bench.suite.tables import (
+    OPTIONS,
+    SOURCE,
+    SuiteTable,
+    read_models,
+    read_names,
+    read_source,
+    read_table,
+    text,
+)
 from hotlap.common.errors import Position, Problems, invalid, suggest
 from hotlap.common.toml import TomlNode, read_toml
 

@@ -65,7 +65,7 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     from hotlap.bench.compare.remeasure import RemeasureOptions
     from hotlap.bench.report.html import as_html
     from hotlap.bench.report.markdown import as_markdown
-    from hotlap.bench.report.wording import doubt
+    from hotlap.bench.report.wording import unsettled_warning
 
     rules = GateRules(
         options["threshold"],
@@ -73,21 +73,21 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
         gated=options["gate"],
         strict=options["strict"],
     )
-    again = RemeasureOptions(
+    remeasure = RemeasureOptions(
         *(options[name] for name in ("rounds", "python", "build", "keep_base"))
     )
-    if not options["confirm"] and (again.keep_base or again.build or again.python):
+    if not options["confirm"] and (remeasure.keep_base or remeasure.build or remeasure.python):
         raise click.UsageError("--keep-base, --build and --python need --confirm")
     choice = (options["only"], options["ignore"], options["any_hardware"], options["base_optional"])
-    question = CompareRequest(
-        base, new, rules, *choice, again=again if options["confirm"] else None
+    request = CompareRequest(
+        base, new, rules, *choice, remeasure=remeasure if options["confirm"] else None
     )
-    comparison, pairs = compare(question, tell)
+    comparison, pairs = compare(request, tell)
     if as_json:
         print_json(comparison)
     else:
         _print(comparison, everything)
-    _warn(doubt(comparison))
+    _warn(unsettled_warning(comparison))
     if options["markdown"]:
         _write(options["markdown"], as_markdown(comparison, everything))
     if options["html"]:

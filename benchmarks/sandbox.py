@@ -1,4 +1,4 @@
-"""Times how long a job's sandbox takes to make, beside a keeper without one, in one run."""
+"""Times how long a job's sandbox takes to make, beside a supervisor without one, in one run."""
 
 import asyncio
 import os
@@ -19,10 +19,10 @@ ROUNDS = 200
 
 
 async def time_one(
-    home: Path, launcher: Launcher, bin_: BackgroundRemover, sandbox: Sandbox | None
+    home: Path, launcher: Launcher, remover: BackgroundRemover, sandbox: Sandbox | None
 ) -> float:
     """Milliseconds from asking for a place until it can start a command."""
-    async with claim_folder(home, "benchmark", bin_) as folder:
+    async with claim_folder(home, "benchmark", remover) as folder:
         start = time.perf_counter()
         async with HostTarget.open(
             launcher, {}, *(sandbox.arguments(folder, ()) if sandbox else ())
@@ -33,11 +33,11 @@ async def time_one(
 async def main(home: Path) -> None:
     env = host_environment(os.environ)
     sandbox = plan_sandbox(env, {}, home, home / "downloads", visible=[], writable=[])
-    with closing(Launcher()) as launcher, closing(BackgroundRemover()) as bin_:
+    with closing(Launcher()) as launcher, closing(BackgroundRemover()) as remover:
         rounds = [
             (
-                await time_one(home, launcher, bin_, sandbox),
-                await time_one(home, launcher, bin_, None),
+                await time_one(home, launcher, remover, sandbox),
+                await time_one(home, launcher, remover, None),
             )
             for _ in range(ROUNDS)
         ]

@@ -41,11 +41,11 @@ class Machine:
         report, listed = self.write(f"{name}.out", output), self.write(f"{name}.list", listing)
         self.script(name, f'if [ "$1" = -L ]; then cat "{listed}"; else cat "{report}"; fi')
 
-    def survey(self, declared=(), **env):
-        return discovery.survey(declared, {"PATH": str(self.path)} | env)
+    def inventory(self, declared=(), **env):
+        return discovery.find_devices(declared, {"PATH": str(self.path)} | env)
 
     def ids(self, declared=(), **env):
-        return [device.id for device in self.survey(declared, **env).devices]
+        return [device.id for device in self.inventory(declared, **env).devices]
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def test_nvidia_smi_sample(machine, name):
     nodes = ("/dev/nvidia0",) if has_minor else ()
     device = Device("cuda", uuid, 0, model, mebibytes * MIB, nodes, reading)
     versions = {"nvidia": driver, "cuda": cuda} if driver else {}
-    assert machine.survey() == DeviceInventory((device,), nodes, versions)
+    assert machine.inventory() == DeviceInventory((device,), nodes, versions)
 
 
 MIG_PLACES = [f"MIG-{MIG_CARD}/{instance}/0" for instance in (3, 4, 5, 6)]
@@ -138,7 +138,7 @@ def test_slices_stand_in_place_of_their_card(machine):
         Device("cuda", f"MIG-{n}f", n, model, 19968 * MIB, nodes, Reading(12 * MIB), MIG_PLACES[n])
         for n in range(4)
     )
-    assert machine.survey() == DeviceInventory(
+    assert machine.inventory() == DeviceInventory(
         slices, nodes, {"nvidia": "535.54.03", "cuda": "12.2"}
     )
     assert machine.ids(CUDA_VISIBLE_DEVICES="MIG-2f,MIG-1") == ["MIG-2f", "MIG-1f"]
@@ -152,13 +152,15 @@ def test_slices_stand_in_place_of_their_card(machine):
 def test_a_slice_without_its_uuid_goes_by_its_place_on_its_card(machine):
     machine.tool("nvidia-smi", (SAMPLES / "nvidia-smi" / MIG_SAMPLE).read_text(), "")
     assert machine.ids() == MIG_PLACES
-    assert [device.key for device in machine.survey().devices] == [f"cuda:{p}" for p in MIG_PLACES]
+    assert [device.key for device in machine.inventory().devices] == [
+        f"cuda:{p}" for p in MIG_PLACES
+    ]
 
 
 def test_a_gpu_has_one_lock_however_it_is_declared(machine):
     machine.tool("nvidia-smi", smi_report(*THREE))
     for name in ("1", "GPU-aa2", "GPU-aa22"):
-        assert machine.survey([DeclaredDevice(name)]).devices[0].key == "cuda:GPU-aa22"
+        assert machine.inventory([DeclaredDevice(name)]).devices[0].key == "cuda:GPU-aa22"
 
 
 @needs_shared
@@ -169,14 +171,14 @@ def test_rocm_smi_sample(machine, name):
     devices = tuple(
         Device("rocm", each, n, model, memory, (), Reading(used, 0)) for n, each in enumerate(ids)
     )
-    assert machine.survey() == DeviceInventory(devices, (), {"amdgpu": driver})
+    assert machine.inventory() == DeviceInventory(devices, (), {"amdgpu": driver})
 
 
 def test_a_bare_machine_loads_no_vendors_library(tmp_path):
     code = (
         "import sys; from hotlap.devices import discovery; from hotlap.devices.probes import drivers; "
         "drivers.ROOT = sys.argv[1]; "
-        "print(discovery.survey([], {}).warnings, {'pynvml', 'xml'} & sys.modules.keys())"
+        "print(discovery.find_devices([], {}).warnings, {'pynvml', 'xml'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path]) == b"() set()\n"
 
@@ -196,10 +198,10 @@ def test_a_bare_machine_loads_no_vendors_library(tmp_path):
 )
 def test_a_broken_tool_is_a_warning(machine, tool, body, warning):
     machine.script(tool, body)
-    survey = machine.survey([DeclaredDevice("0")])
-    assert survey.devices == (Device("cuda", "0", 0),)
-    assert len(survey.warnings) == 1 and tool in survey.warnings[0]
-    assert warning in survey.warnings[0]
+    inventory = machine.inventory([DeclaredDevice("0")])
+    assert inventory.devices == (Device("cuda", "0", 0),)
+    assert len(inventory.warnings) == 1 and tool in inventory.warnings[0]
+    assert warning in inventory.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -210,15 +212,15 @@ def test_a_broken_tool_is_a_warning(machine, tool, body, warning):
 def test_cut_off_output_is_a_warning_and_noise_around_it_is_not(machine, tool, report):
     for length in (1, len(report) // 2, len(report) - 1):
         machine.tool(tool, report[:length])
-        survey = machine.survey()
-        assert not survey.devices and "cut off" in survey.warnings[0]
+        inventory = machine.inventory()
+        assert not inventory.devices and "cut off" in inventory.warnings[0]
     machine.tool(tool, f"WARNING: low-power state\n{report}\nWARNING: infoROM is corrupted\n")
     assert len(machine.ids()) == 3
 
 
 def test_a_tool_that_cannot_start_is_a_warning(machine):
     machine.write("bin/rocm-smi", "#!/no/such/python\n").chmod(0o755)
-    assert "cannot start" in machine.survey().warnings[0]
+    assert "cannot start" in machine.inventory().warnings[0]
 
 
 @pytest.mark.parametrize("tool", ["nvidia-smi", "rocm-smi"])
@@ -226,7 +228,7 @@ def test_a_tool_that_cannot_start_is_a_warning(machine):
 def test_a_hanging_tool_is_a_warning(machine, monkeypatch, tool, body):
     monkeypatch.setattr(drivers, "TIMEOUT", 0.3)
     machine.script(tool, body)
-    assert "did not answer" in machine.survey().warnings[0]
+    assert "did not answer" in machine.inventory().warnings[0]
     assert drivers._stuck_tools[str(machine.path / tool)].wait() == -signal.SIGKILL
 
 
@@ -235,7 +237,7 @@ def test_a_tool_that_cannot_be_killed_is_not_started_again(machine, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(drivers, "TIMEOUT", 0.3)
         patch.setattr(os, "killpg", lambda *_: None)
-        assert "did not answer" in machine.survey().warnings[0]
+        assert "did not answer" in machine.inventory().warnings[0]
     stuck = drivers._stuck_tools[str(machine.path / "nvidia-smi")]
     try:
         (machine.path / "nvidia-smi").unlink()
@@ -276,7 +278,7 @@ def element(path, text):
 )
 def test_faults(machine, path, text, fault):
     machine.tool("nvidia-smi", smi_report(f"GPU-a {element(path, text)}"))
-    assert machine.survey().devices[0].reading.fault.partition(";")[0] == fault
+    assert machine.inventory().devices[0].reading.fault.partition(";")[0] == fault
 
 
 def test_the_mps_server_is_no_stranger_but_its_clients_are(machine):
@@ -286,7 +288,7 @@ def test_the_mps_server_is_no_stranger_but_its_clients_are(machine):
         for pid, kind, name in running
     )
     machine.tool("nvidia-smi", smi_report(f"GPU-a {element('processes', entries)}"))
-    assert machine.survey().devices[0].reading.processes == ("2 train", "3 render")
+    assert machine.inventory().devices[0].reading.processes == ("2 train", "3 render")
 
 
 @pytest.mark.parametrize(
@@ -304,11 +306,11 @@ def test_the_mps_server_is_no_stranger_but_its_clients_are(machine):
         ("GPU-b,GPU-aa,GPU-aa11", [2]),
     ],
 )
-def test_cuda_visible_devices_bounds_the_survey(machine, value, indices):
+def test_cuda_visible_devices_bounds_the_inventory(machine, value, indices):
     machine.tool("nvidia-smi", smi_report(*THREE))
-    survey = machine.survey(CUDA_VISIBLE_DEVICES=value)
-    assert [(d.index, d.id) for d in survey.devices] == [(n, THREE[n]) for n in indices]
-    assert survey.nodes == ("/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2")
+    inventory = machine.inventory(CUDA_VISIBLE_DEVICES=value)
+    assert [(d.index, d.id) for d in inventory.devices] == [(n, THREE[n]) for n in indices]
+    assert inventory.nodes == ("/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2")
 
 
 @pytest.mark.parametrize(
@@ -325,14 +327,14 @@ def test_cuda_visible_devices_bounds_the_survey(machine, value, indices):
 )
 def test_hip_counts_within_rocr(machine, env, indices):
     machine.tool("rocm-smi", rocm_report("0x1", "0x2", "N/A"))
-    assert [device.index for device in machine.survey(**env).devices] == indices
+    assert [device.index for device in machine.inventory(**env).devices] == indices
 
 
 def test_declared_devices_replace_their_own_kind_and_keep_their_readings(machine):
     machine.tool("nvidia-smi", smi_report(*THREE))
     machine.tool("rocm-smi", rocm_report("0x1"))
     declared = [DeclaredDevice("GPU-bb", model="L4"), DeclaredDevice("1"), DeclaredDevice("spare")]
-    *ours, amd = machine.survey(declared).devices
+    *ours, amd = machine.inventory(declared).devices
     assert ours == [
         Device("cuda", "GPU-bb", 2, "L4", 16 * MIB, ("/dev/nvidia2",), Reading(2 * MIB), THREE[2]),
         Device("cuda", "1", 1, "T4", 16 * MIB, ("/dev/nvidia1",), Reading(MIB), THREE[1]),
@@ -376,7 +378,7 @@ def test_amd_nodes_order_and_health_come_from_sysfs(machine):
     machine.write(f"{pci}/0000:0a:00.0/ras/umc_err_count", "ue: 0\nce: 4\n")
     machine.write(f"{pci}/0000:0b:00.0/ras/umc_err_count", "ue: 2\nce: 0\n")
     machine.write(f"{pci}/0000:0b:00.0/drm/card2/card2-DP-1/enabled", "enabled\n")
-    first, second = machine.survey().devices
+    first, second = machine.inventory().devices
     assert (first.id, first.nodes) == ("0000:0b:00.0", ("/dev/dri/card2", "/dev/dri/renderD129"))
     assert first.reading == Reading(
         drives_display=True, fault="uncorrected memory errors (2); reset the GPU"
@@ -400,16 +402,16 @@ def test_tpu_chips(machine, pci_id, model, gibibytes, node):
         Device("tpu", f"0000:00:0{n + 4}.0", n, model, gibibytes * GIB, (node.format(n),))
         for n in range(2)
     )
-    assert machine.survey().devices == chips
-    assert machine.survey(TPU_VISIBLE_CHIPS="1").devices == chips[1:]
-    assert machine.survey(TPU_VISIBLE_DEVICES="0").devices == chips[:1]
+    assert machine.inventory().devices == chips
+    assert machine.inventory(TPU_VISIBLE_CHIPS="1").devices == chips[1:]
+    assert machine.inventory(TPU_VISIBLE_DEVICES="0").devices == chips[:1]
 
 
 def test_apple_silicon(machine, monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
     machine.script("sysctl", "echo Apple M2 Max")
-    (device,) = machine.survey().devices
+    (device,) = machine.inventory().devices
     assert (device.kind, device.model) == ("mps", "Apple M2 Max")
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     assert machine.ids() == []
@@ -466,15 +468,15 @@ def test_nvml_stand_in_describes_cards_slices_and_a_lost_card(machine, nvml):
     piece = {"UUID": "MIG-d", "GpuInstanceId": 5, "ComputeInstanceId": 0}
     sliced = {"UUID": "GPU-c", "MigMode": [1, 1], "MaxMigDeviceCount": 7, 2: piece}
     nvml += [whole, lost, sliced]
-    survey = machine.survey()
-    assert survey.devices == (
+    inventory = machine.inventory()
+    assert inventory.devices == (
         Device(
             "cuda", "GPU-a", 0, "H100", 80, ("/dev/nvidia3",), Reading(5, 7, ("1 python",), True)
         ),
         Device("cuda", "MIG-d", 1, reading=Reading(), lock_id="MIG-GPU-c/5/0"),
     )
-    assert survey.versions == {"nvidia": "550.54", "cuda": "12.4"}
-    assert survey.warnings == ("NVIDIA GPU 1 is left out: GPU is lost; check dmesg",)
+    assert inventory.versions == {"nvidia": "550.54", "cuda": "12.4"}
+    assert inventory.warnings == ("NVIDIA GPU 1 is left out: GPU is lost; check dmesg",)
     assert machine.ids(CUDA_VISIBLE_DEVICES="2") == ["MIG-d"]
     assert machine.ids(CUDA_VISIBLE_DEVICES="1,2") == ["MIG-d"]
 
@@ -492,7 +494,7 @@ def test_nvml_stand_in_describes_cards_slices_and_a_lost_card(machine, nvml):
 )  # fmt: skip
 def test_nvml_stand_in_faults(machine, nvml, answers, fault):
     nvml.append({"UUID": "GPU-a"} | answers)
-    assert machine.survey().devices[0].reading.fault.partition(";")[0] == fault
+    assert machine.inventory().devices[0].reading.fault.partition(";")[0] == fault
 
 
 def test_nvidia_smi_serves_when_the_nvml_stand_in_fails(machine, nvml, monkeypatch):
@@ -500,9 +502,9 @@ def test_nvidia_smi_serves_when_the_nvml_stand_in_fails(machine, nvml, monkeypat
         raise pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
 
     monkeypatch.setattr(pynvml, "nvmlInit", fail)
-    assert "NVML failed" in machine.survey().warnings[0]
+    assert "NVML failed" in machine.inventory().warnings[0]
     machine.tool("nvidia-smi", smi_report(*THREE))
-    assert machine.ids() == list(THREE) and not machine.survey().warnings
+    assert machine.ids() == list(THREE) and not machine.inventory().warnings
 
 
 def test_a_hanging_nvml_stand_in_is_a_warning_and_is_asked_once(machine, nvml, monkeypatch):
@@ -511,7 +513,7 @@ def test_a_hanging_nvml_stand_in_is_a_warning_and_is_asked_once(machine, nvml, m
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: calls.append(released.wait()))
     try:
         for _ in range(2):
-            assert "`NVML` did not answer" in machine.survey().warnings[0]
+            assert "`NVML` did not answer" in machine.inventory().warnings[0]
     finally:
         released.set()
         drivers._stuck_calls.pop("NVML").join()
@@ -580,9 +582,9 @@ def test_other_vendors_variables_come_only_with_their_devices():
 
 
 @pytest.mark.parametrize("kind", ["cuda", "rocm", "tpu", "hpu", "xpu", "npu"])
-def test_a_survey_inside_a_lease_finds_that_lease(machine, kind):
+def test_discovery_inside_a_lease_finds_that_lease(machine, kind):
     declared = [DeclaredDevice(str(n), kind) for n in range(4)]
-    lease = machine.survey(declared).devices[1::2]
+    lease = machine.inventory(declared).devices[1::2]
     env = visible.variables(lease, alone=False)
     assert machine.ids(declared, **env) == ["1", "3"]
     assert {name for name in env if "BOUNDS" not in name} <= set(visible.LISTS)

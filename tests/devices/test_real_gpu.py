@@ -35,7 +35,9 @@ sys.stdin.read()
 
 
 def gpus():
-    return [device for device in discovery.survey([], os.environ).devices if device.kind == "cuda"]
+    return [
+        device for device in discovery.find_devices([], os.environ).devices if device.kind == "cuda"
+    ]
 
 
 def start_job(lease):

@@ -18,24 +18,24 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox nee
 
 
 def opened(tmp_path, *, reuses):
-    launcher = Launcher({"KEEPER_OF": str(tmp_path)}, reuses=reuses)
+    launcher = Launcher({"SUPERVISOR_OF": str(tmp_path)}, reuses=reuses)
     if obstacle := SandboxProbe(launcher, tmp_path).obstacle:
         launcher.close()
         pytest.skip(f"no sandbox here: {obstacle}")
     return closing(launcher)
 
 
-def keepers(tmp_path):
+def supervisors(tmp_path):
     return [
         one
         for one in psutil.process_iter(["environ", "ppid"])
-        if (one.info["environ"] or {}).get("KEEPER_OF") == str(tmp_path)
+        if (one.info["environ"] or {}).get("SUPERVISOR_OF") == str(tmp_path)
         and one.info["ppid"] != os.getpid()
     ]
 
 
 def first_process_id(launcher, tmp_path, lock=None):
-    """It is 2 under a new keeper."""
+    """It is 2 under a new supervisor."""
 
     async def run():
         async with HostTarget.open(launcher, {}, str(tmp_path), [], [], {}, True) as place:
@@ -48,13 +48,13 @@ def first_process_id(launcher, tmp_path, lock=None):
 
 
 @pytest.mark.parametrize(("reuses", "ids"), [(True, [2, 3, 4]), (False, [2, 2, 2])])
-def test_keepers_serve_several_jobs_only_where_that_is_asked_for(tmp_path, reuses, ids):
+def test_supervisors_serve_several_jobs_only_where_that_is_asked_for(tmp_path, reuses, ids):
     with opened(tmp_path, reuses=reuses) as launcher:
         assert [first_process_id(launcher, tmp_path) for _ in ids] == ids
-    wait_for(lambda: not keepers(tmp_path))
+    wait_for(lambda: not supervisors(tmp_path))
 
 
-def test_a_fault_in_a_keeper_is_named_and_does_not_pass_for_a_killed_step():
+def test_a_fault_in_a_supervisor_is_named_and_does_not_pass_for_a_killed_step():
     async def run(launcher):
         async with HostTarget.open(launcher, {}) as place:
             await CommandRunner(pytest.fail).output_of(place, Command([], "/", {}))
@@ -63,17 +63,17 @@ def test_a_fault_in_a_keeper_is_named_and_does_not_pass_for_a_killed_step():
         asyncio.run(run(launcher))
 
 
-def test_a_keeper_that_held_a_lease_ends_with_its_job(tmp_path):
+def test_a_supervisor_that_held_a_lease_ends_with_its_job(tmp_path):
     with opened(tmp_path, reuses=True) as launcher, open(os.devnull) as lock:
         first_process_id(launcher, tmp_path, lock.fileno())
         assert first_process_id(launcher, tmp_path) == 2
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to see a keeper's environment")
-def test_a_free_keeper_that_was_killed_is_replaced(tmp_path):
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to see a supervisor's environment")
+def test_a_free_supervisor_that_was_killed_is_replaced(tmp_path):
     with opened(tmp_path, reuses=True) as launcher:
         first_process_id(launcher, tmp_path)
-        (free,) = keepers(tmp_path)
+        (free,) = supervisors(tmp_path)
         free.send_signal(signal.SIGKILL)
         wait_for(lambda: not free.is_running() or free.status() == psutil.STATUS_ZOMBIE)
         assert first_process_id(launcher, tmp_path) == 2

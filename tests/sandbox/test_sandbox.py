@@ -383,7 +383,7 @@ def one_after_another(*scripts):
     return f"on: push\njobs:\n{''.join(jobs)}"
 
 
-def test_a_keeper_takes_nothing_of_one_job_to_the_next(project, user):
+def test_a_supervisor_takes_nothing_of_one_job_to_the_next(project, user):
     look = 'echo $(readlink /proc/self/ns/pid) $(wc -l < /proc/mounts) $(pgrep -c sleep) $(ls /tmp/left /dev/shm/left) >> "$TRACE"'
     leave = "touch /tmp/left /dev/shm/left; mount -t tmpfs none /mnt || true; setsid sleep 600 &> /dev/null &"
     project.workflow(one_after_another(f"{look}; {leave}", look))
@@ -391,7 +391,7 @@ def test_a_keeper_takes_nothing_of_one_job_to_the_next(project, user):
     assert first == second and first.endswith(" 0")
 
 
-def test_a_plain_users_job_cannot_follow_its_keeper_out(project):
+def test_a_plain_users_job_cannot_follow_its_supervisor_out(project):
     project.use_sandbox("plain")
     outcome = project.run_steps("""
         - run: for way in /proc/1/fd/{3..9} /proc/1/ns/mnt /proc/1/mem; do (true < $way) || echo refused; done >> "$TRACE"
@@ -401,7 +401,7 @@ def test_a_plain_users_job_cannot_follow_its_keeper_out(project):
 
 @needs("prlimit", "renice")
 @pytest.mark.parametrize("change", ["prlimit --nofile=100:100 --pid", "renice -n 15 -p"])
-def test_what_a_job_sets_on_its_keeper_does_not_reach_the_next(project, change):
+def test_what_a_job_sets_on_its_supervisor_does_not_reach_the_next(project, change):
     project.use_sandbox("root")
     look = 'echo $(ulimit -n) $(nice) >> "$TRACE"'
     project.workflow(one_after_another(f"{look}; {change} $PPID", look))

@@ -9,21 +9,21 @@ from hotlap.config import DeclaredDevice
 from hotlap.devices import visible
 from hotlap.devices.model import Device, DeviceInventory
 from hotlap.devices.probes import amd, apple, drivers, nvidia_library, tpu
-from hotlap.devices.probes.result import ProbedDevice, ProbeError, ProbeResult
+from hotlap.devices.probes.drivers import ProbedDevice, ProbeError, VendorReport
 
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _UUID_PREFIX = re.compile(r"(GPU|MIG)-.+")
 
 
-def survey(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> DeviceInventory:
+def find_devices(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> DeviceInventory:
     """A fresh look at the devices. Whatever goes wrong is among its warnings."""
-    probes = [
+    reports = [
         _attempt("NVIDIA", lambda: _probe_nvidia(env)),
         _attempt("AMD", lambda: amd.probe(env)),
         _attempt("Apple", lambda: apple.probe(env)),
         _attempt("TPU", tpu.probe),
     ]
-    probed = [found for findings in probes for found in findings.found]
+    probed = [found for report in reports for found in report.found]
     everything: list[Device | DeclaredDevice] = [*(found.device for found in probed), *declared]
     devices: list[Device] = []
     for kind in dict.fromkeys(device.kind for device in everything):
@@ -35,24 +35,24 @@ def survey(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> Device
     return DeviceInventory(
         devices=tuple(devices),
         nodes=tuple(dict.fromkeys(node for device in everything for node in device.nodes)),
-        versions={name: text for findings in probes for name, text in findings.versions.items()},
-        warnings=tuple(warning for findings in probes for warning in findings.warnings),
+        versions={name: text for report in reports for name, text in report.versions.items()},
+        warnings=tuple(warning for report in reports for warning in report.warnings),
     )
 
 
-def _attempt(vendor: str, probe: Callable[[], ProbeResult]) -> ProbeResult:
+def _attempt(vendor: str, probe: Callable[[], VendorReport]) -> VendorReport:
     try:
         return probe()
     except ProbeError as error:
-        return ProbeResult(warnings=(str(error),))
+        return VendorReport(warnings=(str(error),))
     except Exception as error:  # One vendor's surprise must not stop jobs that never use it.
         warning = f"cannot look for {vendor} devices: {error!r}; declare them in [[devices]]"
-        return ProbeResult(warnings=(warning,))
+        return VendorReport(warnings=(warning,))
 
 
-def _probe_nvidia(env: Mapping[str, str]) -> ProbeResult:
+def _probe_nvidia(env: Mapping[str, str]) -> VendorReport:
     first = (
-        _attempt("NVIDIA", nvidia_library.probe) if nvidia_library.has_driver() else ProbeResult()
+        _attempt("NVIDIA", nvidia_library.probe) if nvidia_library.has_driver() else VendorReport()
     )
     if first.found or not (tool := drivers.find("nvidia-smi", env)):
         return first

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.config import DeclaredDevice, load_settings
-from hotlap.devices.discovery import survey
+from hotlap.devices.discovery import find_devices
 from hotlap.devices.leases.queue import Capacity
 from hotlap.devices.model import Device, DeviceInventory
 from hotlap.devices.visible import still_listed
@@ -41,7 +41,7 @@ class Hardware:
     def found(self) -> DeviceInventory:
         """As it was when first asked for."""
         if not (lease := os.environ.get(LEASE_VARIABLE)):
-            return survey(self._declared, os.environ)
+            return find_devices(self._declared, os.environ)
         try:
             leased = msgspec.json.decode(lease, type=tuple[Device, ...])
         except msgspec.DecodeError:
@@ -54,7 +54,7 @@ class Hardware:
         """With the drivers' versions, which a lease does not pass on."""
         if not os.environ.get(LEASE_VARIABLE):
             return self.found
-        return replace(survey((), os.environ), devices=self.found.devices)
+        return replace(find_devices((), os.environ), devices=self.found.devices)
 
     @property
     def has_probes(self) -> bool:
@@ -66,7 +66,10 @@ class Hardware:
         async with self._looking:
             if self.has_probes and self._latest[0] < oldest:
                 began = time.monotonic()
-                self._latest = began, await asyncio.to_thread(survey, self._declared, os.environ)
+                self._latest = (
+                    began,
+                    await asyncio.to_thread(find_devices, self._declared, os.environ),
+                )
         latest = self._latest[1] if self.has_probes else self.found
         # A declared device is always listed, but loses its reading when its card is gone.
         probed = {device.key for device in self.found.devices if device.reading}

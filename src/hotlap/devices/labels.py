@@ -1,6 +1,6 @@
 """Tells from a job's labels which accelerators it asks for.
 
-In doubt it asks for none, or for fewer: a wrong wish makes the job unavailable.
+In doubt it asks for none, or for fewer: a wrong guess makes the job unavailable.
 """
 
 import re

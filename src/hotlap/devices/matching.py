@@ -36,7 +36,7 @@ def find_runner(runners: Sequence[Runner], labels: Sequence[str], group: str) ->
 def match(
     names: Sequence[str],
     runner: Runner | None,
-    survey: DeviceInventory,
+    inventory: DeviceInventory,
     *,
     cpu: bool = False,
     here: Capacity | None = None,
@@ -46,39 +46,43 @@ def match(
     need = Need(0, (), rule.cpus, rule.memory, rule.exclusive, rule.priority)
     if lack := _lack_of_host(rule, here or capacity()):
         return Match(unavailable=lack)
-    devices = survey.devices
+    devices = inventory.devices
     # A probe that failed is no proof that there are none. A Mac's one GPU is not for every job.
-    wish = _wish(names, runner, bool(survey.warnings) or any(d.kind != "mps" for d in devices))
-    if not wish.count:
+    request = _request(
+        names, runner, bool(inventory.warnings) or any(d.kind != "mps" for d in devices)
+    )
+    if not request.count:
         return Match(need)
-    asked = _described(wish.count, wish.kind, rule)
+    asked = _described(request.count, request.kind, rule)
     if cpu:
         return Match(need, note=f"--cpu took the place of {asked}")
-    fitting = _of_one_kind([one for one in devices if _fits(one, wish.kind, rule)], wish.count)
+    fitting = _of_one_kind(
+        [one for one in devices if _fits(one, request.kind, rule)], request.count
+    )
     if not fitting:
-        reason = f"it needs {asked}, and this machine has {_inventory(devices)}"
-        reason += "".join(f" ({warning})" for warning in survey.warnings[:1])
+        reason = f"it needs {asked}, and this machine has {_summary(devices)}"
+        reason += "".join(f" ({warning})" for warning in inventory.warnings[:1])
         return Match(unavailable=reason, lacks_devices=True)
-    same = [one for one in fitting if not wish.model or is_model(wish.model, one.model)]
-    chosen = same if len(same) >= wish.count else fitting
+    same = [one for one in fitting if not request.model or is_model(request.model, one.model)]
+    chosen = same if len(same) >= request.count else fitting
     stands_in = chosen is not same and runner is None
     keys = {device.key: f"{device.kind}:{device.id}" for device in chosen}
     aliases = {key: alias for key, alias in keys.items() if key != alias}
     return Match(
-        replace(need, count=wish.count, choices=tuple(keys), aliases=aliases),
-        f"{wish.count} of {_inventory(chosen)}",
-        f"its labels name the model {wish.model}; {_models(chosen)} serves" if stands_in else "",
+        replace(need, count=request.count, choices=tuple(keys), aliases=aliases),
+        f"{request.count} of {_summary(chosen)}",
+        f"its labels name the model {request.model}; {_models(chosen)} serves" if stands_in else "",
     )
 
 
-def _wish(names: Sequence[str], runner: Runner | None, has_devices: bool) -> DeviceRequest:
+def _request(names: Sequence[str], runner: Runner | None, has_devices: bool) -> DeviceRequest:
     labelled = read_labels(names)
     if runner is None:
         return labelled or DeviceRequest("", 0)
     wants_one = has_devices or runner.kind or runner.model or runner.device_memory
-    wish = labelled or DeviceRequest("", 1 if wants_one else 0)
-    count = wish.count if runner.devices is None else runner.devices
-    return DeviceRequest(runner.kind or wish.kind, count, wish.model)
+    request = labelled or DeviceRequest("", 1 if wants_one else 0)
+    count = request.count if runner.devices is None else runner.devices
+    return DeviceRequest(runner.kind or request.kind, count, request.model)
 
 
 def _lack_of_host(rule: Runner, here: Capacity) -> str:
@@ -108,12 +112,12 @@ def _by_kind(devices: Sequence[Device]) -> list[list[Device]]:
 
 def _described(count: int, kind: str, rule: Runner) -> str:
     noun = "GPU" if kind == "gpu" else f"{kind} device".strip()
-    terms = [rule.model, f"at least {_gib(rule.device_memory)}" * bool(rule.device_memory)]
-    listed = ", ".join(filter(None, terms))
-    return counted(count, noun) + f" ({listed})" * bool(listed)
+    memory = f"at least {_gib(rule.device_memory)}" if rule.device_memory else ""
+    terms = ", ".join(filter(None, [rule.model, memory]))
+    return f"{counted(count, noun)} ({terms})" if terms else counted(count, noun)
 
 
-def _inventory(devices: Sequence[Device]) -> str:
+def _summary(devices: Sequence[Device]) -> str:
     kinds = (
         _described(len(alike), alike[0].kind, Runner(model=_models(alike)))
         for alike in _by_kind(devices)

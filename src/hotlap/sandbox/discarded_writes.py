@@ -11,7 +11,7 @@ from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.mounts import written_folders
 
 LARGE = 50 << 20
-_ENTRIES_A_TURN = 200
+_ENTRIES_BETWEEN_YIELDS = 200
 # Sharing one of these would let a job change the machine's packages.
 _SYSTEM = "/usr /etc /lib /bin /boot /run /dev /var/cache /var/lib/apt /var/lib/dpkg /var/lib/rpm"
 
@@ -48,7 +48,7 @@ async def _sizes(upper: str) -> Counter[str]:
                     folders.append(entry.path)
                 elif entry.is_file(follow_symlinks=False):
                     sizes[folder] += entry.stat().st_blocks * 512
-                if (seen := seen + 1) % _ENTRIES_A_TURN == 0:
+                if (seen := seen + 1) % _ENTRIES_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
     for folder in reversed(folders[1:]):
         sizes[os.path.dirname(folder)] += sizes[folder]

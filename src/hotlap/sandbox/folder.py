@@ -51,7 +51,7 @@ class JobFolder:
 
 @contextlib.asynccontextmanager
 async def claim_folder(
-    home: Path, repository_name: str, bin_: BackgroundRemover
+    home: Path, repository_name: str, remover: BackgroundRemover
 ) -> AsyncIterator[JobFolder]:
     """The lowest free slot, so that paths in caches mostly stay the same from run to run."""
     (slots := home / "work").mkdir(exist_ok=True)
@@ -59,7 +59,7 @@ async def claim_folder(
         with _locked(f"{slots}/{number}") as is_free:
             if is_free:
                 folder = JobFolder(slots / str(number), repository_name)
-                async with _occupied(folder, bin_):
+                async with _occupied(folder, remover):
                     yield folder
                 return
 
@@ -68,7 +68,7 @@ async def claim_folder(
 async def claim_slot(
     home: Path,
     repository_name: str,
-    bin_: BackgroundRemover,
+    remover: BackgroundRemover,
     number: int,
     waiting: Callable[[], None],
 ) -> AsyncIterator[JobFolder]:
@@ -82,12 +82,12 @@ async def claim_slot(
             waiting()
             await in_daemon_thread(fcntl.flock, lock, fcntl.LOCK_EX)
         folder = JobFolder(slot, repository_name)
-        async with _occupied(folder, bin_):
+        async with _occupied(folder, remover):
             yield folder
 
 
 @contextlib.asynccontextmanager
-async def _occupied(folder: JobFolder, bin_: BackgroundRemover) -> AsyncIterator[None]:
+async def _occupied(folder: JobFolder, remover: BackgroundRemover) -> AsyncIterator[None]:
     if folder.slot.exists():
         await asyncio.to_thread(_clear_after_kill, folder)
     began = time.monotonic()
@@ -96,7 +96,7 @@ async def _occupied(folder: JobFolder, bin_: BackgroundRemover) -> AsyncIterator
         yield
     finally:
         if dropped := _set_aside(folder):
-            bin_.add(dropped, is_small=time.monotonic() - began < _BRIEF_SECONDS)
+            remover.add(dropped, is_small=time.monotonic() - began < _BRIEF_SECONDS)
         else:
             await asyncio.to_thread(_clear, folder)
 
@@ -112,7 +112,7 @@ def clear_abandoned(home: Path) -> None:
 
 def remove_folder(folder: JobFolder) -> None:
     """With Docker's help, if a container has left files that belong to root."""
-    docker = cleanup.recall(folder.docker_record)
+    docker = cleanup.read_record(folder.docker_record)
     remove_tree(folder.slot)
     if docker and folder.slot.exists():
         cleanup.empty_as_root(docker, folder.slot)
@@ -120,13 +120,13 @@ def remove_folder(folder: JobFolder) -> None:
 
 
 def remove_containers(folder: JobFolder) -> None:
-    docker = cleanup.recall(folder.docker_record)
+    docker = cleanup.read_record(folder.docker_record)
     if docker and _has_used_docker(folder):
         cleanup.remove_objects(docker, folder.root)
 
 
 def kill_processes(job_dir: Path) -> None:
-    """Finds a job's processes by their environment, for when no keeper is there to end them."""
+    """Finds a job's processes by their environment, for when no supervisor is there to end them."""
     import psutil
 
     def marked(_: object) -> list[int]:

@@ -1,4 +1,4 @@
-"""The machine as a place, as it is or through a sandbox. A keeper has its processes."""
+"""Runs a job's commands on the machine, as it is or in a sandbox, through a process supervisor."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ _KILLED = 137
 
 
 class _Answer:
-    """What the keeper will say to a request. Unlike a future, it outlasts a cancelled wait."""
+    """What the supervisor will say to a request. Unlike a future, it outlasts a cancelled wait."""
 
     def __init__(self) -> None:
         self._value: int | str = _KILLED
@@ -33,8 +33,8 @@ class _Answer:
 
 
 class _Process:
-    def __init__(self, place: "HostTarget", number: int, status: _Answer) -> None:
-        self._place = place
+    def __init__(self, target: "HostTarget", number: int, status: _Answer) -> None:
+        self._target = target
         self._number = number
         self._status = status
 
@@ -45,7 +45,7 @@ class _Process:
         return status
 
     async def signal(self, number: int) -> None:
-        self._place.send(("signal", self._number, int(number)))
+        self._target.send(("signal", self._number, int(number)))
 
 
 class HostTarget:
@@ -54,14 +54,14 @@ class HostTarget:
     def __init__(self, launcher: Launcher, channel: socket.socket, env: Mapping[str, str]) -> None:
         self.env = env
         self.wrappers: Path | None = None
-        self.lost = False  # whether the keeper ended before it was told to
+        self.lost = False  # whether the supervisor ended before it was told to
         self._launcher = launcher
         self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
         self._statuses: dict[int, _Answer] = {}
         self._ready: asyncio.Future[str] = self._loop.create_future()
-        self._last_answer: int | str = _KILLED  # for the requests that outlive the keeper
+        self._last_answer: int | str = _KILLED  # for the requests that outlive the supervisor
         self._closing = False
         self._closed = asyncio.Event()
         self._loop.add_reader(channel.fileno(), self._receive)
@@ -72,14 +72,14 @@ class HostTarget:
         cls, launcher: Launcher, env: Mapping[str, str], *request: Any
     ) -> AsyncIterator["HostTarget"]:
         """When the block ends, so has every process that was started here."""
-        place = cls(launcher, launcher.keeper(*request), env)
+        target = cls(launcher, launcher.start_supervisor(*request), env)
         try:
-            if refusal := await place._ready:
+            if refusal := await target._ready:
                 raise HotlapError(refusal)
-            yield place
+            yield target
         finally:
-            place.kill()
-            await place._closed.wait()
+            target.kill()
+            await target._closed.wait()
 
     def start(self, command: Command, output: int) -> _Process:
         if self._closing or self.lost:
@@ -115,7 +115,9 @@ class HostTarget:
 
     def send(self, message: tuple[Any, ...], file: int | None = None) -> None:
         if not self._closing:  # By now the channel may be another job's.
-            with contextlib.suppress(OSError):  # If the keeper has gone, _receive will find out.
+            with contextlib.suppress(
+                OSError
+            ):  # If the supervisor has gone, _receive will find out.
                 messages.send(self._channel, message, file)
 
     def _receive(self) -> None:
@@ -128,13 +130,13 @@ class HostTarget:
             case ("broke", bug):
                 self._last_answer = bug
             case ("free",):
-                self._let_keeper_go()
-                self._launcher.take_back(self._channel)
+                self._disconnect()
+                self._launcher.release(self._channel)
             case ():
-                self._let_keeper_go()
+                self._disconnect()
                 self._channel.close()
 
-    def _let_keeper_go(self) -> None:
+    def _disconnect(self) -> None:
         self._loop.remove_reader(self._channel.fileno())
         self.lost = not self._closing
         if not self._ready.done():

@@ -1,4 +1,4 @@
-"""Hands out keepers, which `inside/launcher.py` forks."""
+"""Starts process supervisors, and finds out with one whether this machine can make a sandbox."""
 
 import contextlib
 import socket
@@ -15,15 +15,15 @@ from hotlap.sandbox.target import inside_arguments, own_python
 
 
 class Launcher:
-    """One serves all the jobs of a machine."""
+    """The client of `inside/supervisor/launcher.py`. One serves all the jobs of a machine."""
 
     def __init__(self, env: Mapping[str, str] | None = None, *, reuses: bool = False) -> None:
-        """A job that runs as root can read its keeper's environment, which is this one.
+        """A job that runs as root can read its supervisor's environment, which is this one.
 
-        It can read the keeper's memory too, so `reuses` is for jobs that trust each other.
+        It can read the supervisor's memory too, so `reuses` is for jobs that trust each other.
         """
         self._reuses = reuses
-        self._free: list[socket.socket] = []  # the channels of keepers that have left a sandbox
+        self._free: list[socket.socket] = []  # the channels of supervisors that have left a sandbox
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -36,9 +36,9 @@ class Launcher:
                 start_new_session=True,  # Ctrl-C is for Hotlap, which passes it on in its own way.
             )
 
-    def keeper(self, *sandbox_arguments: Any) -> socket.socket:
+    def start_supervisor(self, *sandbox_arguments: Any) -> socket.socket:
         """The channel to one that is getting ready."""
-        request = ("keep", *sandbox_arguments)
+        request = ("supervise", *sandbox_arguments)
         while sandbox_arguments and self._free:
             channel = self._free.pop()
             with contextlib.suppress(OSError):
@@ -54,8 +54,8 @@ class Launcher:
                 raise HotlapError("Hotlap's process launcher was killed; run again") from None
         return ours
 
-    def take_back(self, channel: socket.socket) -> None:
-        """The keeper has said that it is free."""
+    def release(self, channel: socket.socket) -> None:
+        """The supervisor has said that it is free."""
         if self._reuses:
             self._free.append(channel)
         else:
@@ -74,7 +74,7 @@ class SandboxProbe:
         self._channel = None
         if sys.platform == "linux":
             mounts = [("require_copy", "/hotlap-probe", "")]
-            self._channel = launcher.keeper(str(scratch), mounts, [], {}, True)
+            self._channel = launcher.start_supervisor(str(scratch), mounts, [], {}, True)
             with contextlib.suppress(OSError):  # It has refused already.
                 messages.send(self._channel, ("end",))
 
@@ -84,7 +84,7 @@ class SandboxProbe:
             return "it needs Linux"
         answer = messages.receive(self._channel)[0]
         if messages.receive(self._channel)[0] == ("free",):
-            self._launcher.take_back(self._channel)
+            self._launcher.release(self._channel)
         else:
             self._channel.close()
         if not answer:

@@ -1,4 +1,7 @@
-"""Plans a job's sandbox: what it shares, shows and hides. `inside/sandbox.py` builds it."""
+"""Plans a job's sandbox: what it shares, shows and hides.
+
+`inside/supervisor/filesystem.py` builds it.
+"""
 
 import contextlib
 import os
@@ -67,7 +70,7 @@ class Sandbox(Struct, frozen=True):
         return own | dict(self.shares) | {str(folder.root): str(folder.root)}
 
     def arguments(self, folder: JobFolder, also_hidden: Iterable[str]) -> tuple[Any, ...]:
-        """Makes the job's own folders, and gives the arguments of `sandbox.enter`."""
+        """Makes the job's own folders, and gives the arguments of `filesystem.enter`."""
         earlier = _make_layer(folder)
         paths = self.real_paths(folder)
         for path in paths.keys() - self.shares.keys() - {str(folder.root)}:

@@ -1,4 +1,4 @@
-"""Where a job's steps execute."""
+"""What the runner needs of the host or container that runs a job's commands."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -52,7 +52,7 @@ class ExecutionTarget(Protocol):
 
 
 def inside_arguments(module: str, package: str = str(SANDBOX_PACKAGE)) -> list[str]:
-    """Python's arguments to run a module of `inside` with nothing installed."""
+    """Python's arguments to run the `main` of a module of `inside`, with nothing installed."""
     code = f"import sys; sys.path.append(sys.argv.pop(1)); from inside.{module} import main; main()"
     return ["-I", "-S", "-c", code, package]
 

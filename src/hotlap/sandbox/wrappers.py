@@ -22,34 +22,37 @@ def write_wrappers(
     docker: str | None,
     real_paths: Mapping[str, str],
     label: str,
-    view: JobDevices,
+    devices: JobDevices,
 ) -> Path:
     """The folder to put first on PATH. `real_paths` is empty without a sandbox."""
     programs, managers = folder.job_dir / "bin", folder.job_dir / "sudo-bin"
     facts = {"id": folder.id, "folder": str(folder.root), "docker": docker}
     more = {"real_paths": real_paths, "label": label, "package_managers": str(managers)}
-    script = _write_wrapper(view, facts | more)
-    _link(script, programs, ["docker"] * bool(docker) + ["sudo"] * bool(real_paths))
+    script = _write_wrapper(devices, facts | more)
+    wanted = {"docker": docker, "sudo": real_paths}
+    _link(script, programs, [name for name in wanted if wanted[name]])
     write_script(programs / "hotlap", [sys.executable, "-E", "-P", "-m", "hotlap"], '"$@"')
     if real_paths and os.geteuid():
         _link(script, managers, _PACKAGE_MANAGERS.split())
     return programs
 
 
-def write_lease_wrapper(view: JobDevices, docker: str | None) -> Path | None:
+def write_lease_wrapper(devices: JobDevices, docker: str | None) -> Path | None:
     """The same for `hotlap lease`, which only narrows what containers get."""
-    script = _write_wrapper(view, {"id": os.urandom(4).hex(), "docker": docker, "only_lease": True})
+    script = _write_wrapper(
+        devices, {"id": os.urandom(4).hex(), "docker": docker, "only_lease": True}
+    )
     if docker is None:
         return None
-    _link(script, view.job_dir / "bin", ["docker"])
-    return view.job_dir / "bin"
+    _link(script, devices.job_dir / "bin", ["docker"])
+    return devices.job_dir / "bin"
 
 
 def write_container_wrapper(
-    folder: JobFolder, command: list[str], facts: Mapping[str, object], view: JobDevices
+    folder: JobFolder, command: list[str], facts: Mapping[str, object], devices: JobDevices
 ) -> Path:
     """The script that stands for `docker` in the job's container, where `command` starts it."""
-    lease = view.for_containers()
+    lease = devices.for_containers()
     lease["outside"] = lease["inside"]  # The job itself has a container's lists.
     whole = {**facts, "id": folder.id, "folder": str(folder.root), "lease": lease}
     write_file(folder.job_dir / CONTAINER_FACTS, json.dumps(whole).encode(), 0o644)
@@ -68,11 +71,11 @@ def reported_notes(folder: JobFolder) -> list[str]:
         return []
 
 
-def _write_wrapper(view: JobDevices, facts: Mapping[str, object]) -> Path:
-    whole = {**facts, "lease": view.for_containers()}
-    write_file(f"{view.job_dir}/wrappers.json", json.dumps(whole).encode())
-    command = [own_python(), *inside_arguments("wrapper"), str(view.job_dir)]
-    return write_script(view.job_dir / "wrapper", command, '"$0" "$@"')
+def _write_wrapper(devices: JobDevices, facts: Mapping[str, object]) -> Path:
+    whole = {**facts, "lease": devices.for_containers()}
+    write_file(f"{devices.job_dir}/wrappers.json", json.dumps(whole).encode())
+    command = [own_python(), *inside_arguments("wrapper"), str(devices.job_dir)]
+    return write_script(devices.job_dir / "wrapper", command, '"$0" "$@"')
 
 
 def write_script(path: Path, command: list[str], arguments: str, *, before: str = "") -> Path:

@@ -23,10 +23,12 @@ NONE = "--env NVIDIA_VISIBLE_DEVICES=void"
 
 
 def narrowed(options, machine, lease, tmp_path, **more):
-    survey = DeviceInventory(tuple(machine), tuple(node for one in machine for node in one.nodes))
+    inventory = DeviceInventory(
+        tuple(machine), tuple(node for one in machine for node in one.nodes)
+    )
     arguments, notes = read_run_arguments([*shlex.split(options), "image", "--gpus", "all"]), []
     narrow_devices(
-        arguments, JobDevices(lease, survey, tmp_path).for_containers(), notes.append, **more
+        arguments, JobDevices(lease, inventory, tmp_path).for_containers(), notes.append, **more
     )
     assert arguments.operands == ["image", "--gpus", "all"]
     return shlex.join(arguments.option_words()), notes

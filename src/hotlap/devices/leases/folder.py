@@ -21,8 +21,8 @@ FOLDER_VARIABLE = "HOTLAP_LEASES"
 # Not TMPDIR, which differs from user to user.
 _DEFAULT_FOLDER = "/tmp/hotlap-leases"
 _LOCK = re.compile(r"lock-[0-9a-f]{16}")
-# Each change is a new page, since in a sticky folder no user may replace another's file.
-_PAGE = re.compile(r"ledger-([0-9]+)\.json")
+# Each change is a new file, since in a sticky folder no user may replace another's file.
+_TABLE = re.compile(r"ledger-([0-9]+)\.json")
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -32,12 +32,14 @@ class DeviceProblem(Struct, frozen=True):
 
 
 class LeaseTable(Struct):
+    """Other users may run other versions of Hotlap, so its field names are a format."""
+
     tickets: list[LeaseTicket] = []  # in the order of their arrival
     troubles: dict[str, DeviceProblem] = {}  # by the device's key
 
 
 class FolderState(Struct, frozen=True):
-    """Cheap to take, and different whenever the page could be."""
+    """Cheap to take, and different whenever the table could be."""
 
     number: int
     held: frozenset[str]
@@ -53,28 +55,28 @@ class LeaseFolder:
         self.folder = folder or Path(named).expanduser().absolute()
         self.seen = FolderState(0, frozenset())  # as it was after the last edit
 
-    def glance(self) -> FolderState:
+    def state(self) -> FolderState:
         try:
-            return self._glance_at(os.listdir(self.folder))
+            return self._state_of(os.listdir(self.folder))
         except OSError:
-            return self._glance_at([])
+            return self._state_of([])
 
     @contextlib.contextmanager
     def edit(self) -> Iterator[LeaseTable]:
-        """The page without its dead tickets. No other process can edit until the block ends."""
-        with self.alone():
-            before = self._glance_at(names := os.listdir(self.folder))
-            old, page = self._read(before.number)
-            page.tickets = [t for t in page.tickets if before.held & {t.token, t.owner}]
+        """The table without its dead tickets. No other process can edit until the block ends."""
+        with self.locked():
+            before = self._state_of(names := os.listdir(self.folder))
+            old, table = self._read(before.number)
+            table.tickets = [t for t in table.tickets if before.held & {t.token, t.owner}]
             self.seen = before
-            yield page
-            if (new := msgspec.json.encode(page)) != old:
+            yield table
+            if (new := msgspec.json.encode(table)) != old:
                 self._write(before.number + 1, new)
                 self.seen = FolderState(before.number + 1, self.seen.held)
             self._tidy(names)
 
     @contextlib.contextmanager
-    def alone(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Keeps other processes from editing."""
         try:
             folder = self._open_folder()
@@ -91,14 +93,14 @@ class LeaseFolder:
             ) from None
 
     def lock(self, token: str) -> int:
-        """A new, held lock. Only while `alone`, or it could be tidied away before it is held."""
+        """A new, held lock. Only while `locked`, or it could be tidied away before it is held."""
         file = self._create(token)
         fcntl.flock(file, fcntl.LOCK_EX)
         self.seen = FolderState(self.seen.number, self.seen.held | {token})
         return file
 
-    def _glance_at(self, names: list[str]) -> FolderState:
-        numbers = (int(page[1]) for name in names if (page := _PAGE.fullmatch(name)))
+    def _state_of(self, names: list[str]) -> FolderState:
+        numbers = (int(table[1]) for name in names if (table := _TABLE.fullmatch(name)))
         held = (name for name in names if _LOCK.fullmatch(name) and self._is_held(name))
         return FolderState(max(numbers, default=0), frozenset(held))
 
@@ -128,7 +130,7 @@ class LeaseFolder:
         return False
 
     def _read(self, number: int) -> tuple[bytes, LeaseTable]:
-        """Only a power cut leaves a broken page, and then no ticket is alive."""
+        """Only a power cut leaves a broken table, and then no ticket is alive."""
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
             with open(os.open(self._path(f"ledger-{number}.json"), _READ), "rb", 0) as file:
                 data = file.read()
@@ -148,7 +150,7 @@ class LeaseFolder:
 
     def _tidy(self, names: list[str]) -> None:
         for name in names:
-            is_old = (page := _PAGE.fullmatch(name)) and int(page[1]) < self.seen.number
+            is_old = (table := _TABLE.fullmatch(name)) and int(table[1]) < self.seen.number
             if is_old or (_LOCK.fullmatch(name) and name not in self.seen.held):
                 with contextlib.suppress(OSError):  # Another user's waits for that user.
                     os.unlink(self._path(name))

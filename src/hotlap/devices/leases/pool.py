@@ -20,7 +20,7 @@ from hotlap.devices.leases.queue import LeaseTicket, Need, grant
 from hotlap.devices.model import Device
 
 # A killed holder tells no one, so those who wait must look.
-_GLANCE_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 _RECHECK_SECONDS = 0.5
 # How long a device may take to come clean before the queue stops counting on it.
 SETTLE_SECONDS = 10
@@ -41,14 +41,14 @@ class _Waiter(Struct):
 
 
 class Pool:
-    def __init__(self, hardware: Hardware, ledger: LeaseFolder) -> None:
+    def __init__(self, hardware: Hardware, folder: LeaseFolder) -> None:
         self.hardware = hardware
-        self._ledger = ledger
+        self._folder = folder
         self._owner = new_token()
         self._owner_lock: int | None = None
         self._waiters: dict[str, _Waiter] = {}
         self._holdings: dict[str, LeaseTicket] = {}
-        self._troubles: dict[str, DeviceProblem] = {}
+        self._problems: dict[str, DeviceProblem] = {}
         self._watcher: asyncio.Task[None] | None = None
 
     def close(self) -> None:
@@ -58,8 +58,8 @@ class Pool:
 
     def leased(self) -> set[str]:
         """The keys of the devices that anyone on the machine holds."""
-        with self._ledger.edit() as page:
-            return {key for ticket in page.tickets for key in ticket.devices}
+        with self._folder.edit() as table:
+            return {key for ticket in table.tickets for key in ticket.devices}
 
     @contextlib.asynccontextmanager
     async def lease(
@@ -71,8 +71,8 @@ class Pool:
         try:
             granted = await self._healthy_grant(_Waiter(ticket, tell))
             self._holdings[ticket.token] = granted
-            with self._ledger.alone():
-                lock = self._ledger.lock(ticket.token)
+            with self._folder.locked():
+                lock = self._folder.lock(ticket.token)
             devices = (one for one in self.hardware.found.devices if one.key in granted.devices)
             yield Lease(tuple(devices), granted.slot or 0, lock, need)
         finally:
@@ -80,46 +80,46 @@ class Pool:
             self._holdings.pop(ticket.token, None)
             if lock is not None:
                 os.close(lock)
-            with contextlib.suppress(HotlapError), self._turn() as page:
-                for entry in (one for one in page.tickets if one.token == ticket.token):
+            with contextlib.suppress(HotlapError), self._edit_and_grant() as table:
+                for entry in (one for one in table.tickets if one.token == ticket.token):
                     entry.owner = ""
 
     async def _healthy_grant(self, waiter: _Waiter) -> LeaseTicket:
-        troubles: dict[str, str] = {}
+        problems: dict[str, str] = {}
         while True:
-            with self._turn() as page:
+            with self._edit_and_grant() as table:
                 self._waiters[waiter.ticket.token] = waiter
-                for entry in (one for one in page.tickets if one.token == waiter.ticket.token):
+                for entry in (one for one in table.tickets if one.token == waiter.ticket.token):
                     entry.slot, entry.devices = None, ()  # It keeps its place.
-                _note_troubles(page, troubles)
+                _record_problems(table, problems)
             if not waiter.granted.done() and (not self._watcher or self._watcher.done()):
                 self._watcher = asyncio.create_task(self._watch())
             granted = await waiter.granted
             now = await self.hardware.look() if granted.devices else {}
-            troubles = {key: why_unusable(now.get(key)) for key in granted.devices}
-            if not any(troubles.values()):
+            problems = {key: why_unusable(now.get(key)) for key in granted.devices}
+            if not any(problems.values()):
                 return granted
             waiter.granted = asyncio.Future()
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[LeaseTable]:
+    def _edit_and_grant(self) -> Iterator[LeaseTable]:
         """An edit, after which everything starts that can, whichever process asked for it."""
-        with self._ledger.edit() as page:
+        with self._folder.edit() as table:
             # The first time, and again if someone has emptied the folder.
-            if self._owner not in self._ledger.seen.held:
+            if self._owner not in self._folder.seen.held:
                 self.close()
-                self._owner_lock = self._ledger.lock(self._owner)
-            yield page
-            held, known = self._ledger.seen.held, {ticket.token for ticket in page.tickets}
-            page.tickets = [t for t in page.tickets if t.owner or t.token in held]
+                self._owner_lock = self._folder.lock(self._owner)
+            yield table
+            held, known = self._folder.seen.held, {ticket.token for ticket in table.tickets}
+            table.tickets = [t for t in table.tickets if t.owner or t.token in held]
             own = [*self._holdings.values(), *(one.ticket for one in self._waiters.values())]
-            page.tickets += [copy.copy(ticket) for ticket in own if ticket.token not in known]
+            table.tickets += [copy.copy(ticket) for ticket in own if ticket.token not in known]
             now = time.time()
-            out = {key for key, one in page.troubles.items() if now - one.since > SETTLE_SECONDS}
-            for started in grant(page.tickets, capacity(), page.troubles, out):
+            out = {key for key, one in table.troubles.items() if now - one.since > SETTLE_SECONDS}
+            for started in grant(table.tickets, capacity(), table.troubles, out):
                 started.since = now
-        self._troubles = page.troubles
-        for ticket in page.tickets:
+        self._problems = table.troubles
+        for ticket in table.tickets:
             if waiter := self._waiters.get(ticket.token):
                 self._inform(waiter, ticket)
 
@@ -128,20 +128,20 @@ class Pool:
             del self._waiters[ticket.token]
             if not waiter.granted.done():
                 waiter.granted.set_result(ticket)
-        elif (reason := _reason(ticket.need, self._troubles)) != waiter.told:
+        elif (reason := _reason(ticket.need, self._problems)) != waiter.told:
             waiter.told = reason
             waiter.tell(reason)
 
     async def _watch(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                nurse = tasks.create_task(self._recheck())
+                rechecking = tasks.create_task(self._recheck())
                 while self._waiters:
-                    await asyncio.sleep(_GLANCE_SECONDS)
-                    if self._ledger.glance() != self._ledger.seen:
-                        with self._turn():
+                    await asyncio.sleep(_POLL_SECONDS)
+                    if self._folder.state() != self._folder.seen:
+                        with self._edit_and_grant():
                             pass
-                nurse.cancel()
+                rechecking.cancel()
                 self._watcher = None
         except* Exception as errors:
             for waiter in self._waiters.values():
@@ -149,33 +149,33 @@ class Pool:
                     waiter.granted.set_exception(errors.exceptions[0])
 
     async def _recheck(self) -> None:
-        """Brings troubled devices back when they are well."""
+        """Returns devices to the pool once they are healthy again."""
         while True:
             wanted = {key for one in self._waiters.values() for key in one.ticket.need.choices}
-            if troubled := wanted & self._troubles.keys():
+            if unhealthy := wanted & self._problems.keys():
                 now = await self.hardware.look()
-                with self._turn() as page:
-                    still = troubled & page.troubles.keys()
-                    _note_troubles(page, {key: why_unusable(now.get(key)) for key in still})
+                with self._edit_and_grant() as table:
+                    still = unhealthy & table.troubles.keys()
+                    _record_problems(table, {key: why_unusable(now.get(key)) for key in still})
             await asyncio.sleep(_RECHECK_SECONDS)
 
 
-def _note_troubles(page: LeaseTable, reasons: dict[str, str]) -> None:
+def _record_problems(table: LeaseTable, reasons: dict[str, str]) -> None:
     for key, reason in reasons.items():
-        before = page.troubles.pop(key, None)
+        before = table.troubles.pop(key, None)
         if reason:
-            page.troubles[key] = DeviceProblem(reason, before.since if before else time.time())
+            table.troubles[key] = DeviceProblem(reason, before.since if before else time.time())
 
 
-def _reason(need: Need, troubles: dict[str, DeviceProblem]) -> str:
+def _reason(need: Need, problems: dict[str, DeviceProblem]) -> str:
     if need.exclusive:
         wanted = "the whole machine"
     elif need.count:
         wanted = counted(need.count, "device")
     else:
         wanted = "cores and memory" if need.cpus or need.memory else "a job that needs sole use"
-    unwell = (f"{key} is out: {troubles[key].reason}" for key in need.choices if key in troubles)
-    return "; ".join([f"waiting for {wanted}", *unwell])
+    unhealthy = (f"{key} is out: {problems[key].reason}" for key in need.choices if key in problems)
+    return "; ".join([f"waiting for {wanted}", *unhealthy])
 
 
 @cache

@@ -35,19 +35,19 @@ class PoolStatus(Struct, frozen=True):
     warnings: list[str]
 
 
-def read_status(hardware: Hardware, ledger: LeaseFolder) -> PoolStatus:
+def read_status(hardware: Hardware, folder: LeaseFolder) -> PoolStatus:
     found = hardware.found
-    with ledger.edit() as page:
-        holders = {key: _claim(ticket) for ticket in page.tickets for key in ticket.devices}
+    with folder.edit() as table:
+        holders = {key: _summary(ticket) for ticket in table.tickets for key in ticket.devices}
     devices = [_status(device, holders.get(device.key)) for device in found.devices]
-    gone = page.troubles.keys() - {device.key for device in found.devices}
+    gone = table.troubles.keys() - {device.key for device in found.devices}
     for kind, _, name in (key.partition(":") for key in sorted(gone)):
-        if (reason := page.troubles[f"{kind}:{name}"].reason) == fault_of(None):
+        if (reason := table.troubles[f"{kind}:{name}"].reason) == fault_of(None):
             devices.append(DeviceStatus(kind, name, "", 0, None, None, False, reason, None))
-    return PoolStatus(devices, list(map(_claim, in_order(page.tickets))), list(found.warnings))
+    return PoolStatus(devices, list(map(_summary, in_order(table.tickets))), list(found.warnings))
 
 
-def _claim(ticket: LeaseTicket) -> LeaseSummary:
+def _summary(ticket: LeaseTicket) -> LeaseSummary:
     return LeaseSummary(
         ticket.holder, ticket.user, ticket.since, ticket.need.count, ticket.need.priority
     )

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from hotlap.devices.model import Device, Reading
 from hotlap.devices.probes import drivers
-from hotlap.devices.probes.result import ProbedDevice, ProbeResult
+from hotlap.devices.probes.drivers import ProbedDevice, VendorReport
 
 _QUESTIONS = (
     *("--showid", "--showuniqueid", "--showbus", "--showproductname", "--showdriverversion"),
@@ -28,16 +28,16 @@ class _Agent(Struct, frozen=True):
     render_node: str
 
 
-def probe(env: Mapping[str, str]) -> ProbeResult:
+def probe(env: Mapping[str, str]) -> VendorReport:
     tool = drivers.find("rocm-smi", env)
     if tool:
         report = drivers.run(tool, *_QUESTIONS, env=env, parse=_parse)
-        return drivers.call("amdgpu", lambda: _findings(report))
+        return drivers.call("amdgpu", lambda: _vendor_report(report))
     if drivers.exists("/dev/kfd") and drivers.exists(_USUAL_TOOL):
-        return ProbeResult(
+        return VendorReport(
             warnings=("AMD GPUs are left out; add /opt/rocm/bin to PATH to use them",)
         )
-    return ProbeResult()
+    return VendorReport()
 
 
 def _parse(text: str) -> dict[str, _Fields]:
@@ -51,7 +51,7 @@ def _parse(text: str) -> dict[str, _Fields]:
     }
 
 
-def _findings(report: dict[str, _Fields]) -> ProbeResult:
+def _vendor_report(report: dict[str, _Fields]) -> VendorReport:
     names = sorted((name for name in report if re.fullmatch(r"card\d+", name)), key=_card_number)
     warnings = [
         f"AMD {name} is left out: it shows no PCI address; check dmesg"
@@ -83,7 +83,7 @@ def _findings(report: dict[str, _Fields]) -> ProbeResult:
         )
         found.append(ProbedDevice(device, index, (address,)))
     driver = report.get("system", {}).get("driver version")
-    return ProbeResult(tuple(found), {"amdgpu": driver} if driver else {}, tuple(warnings))
+    return VendorReport(tuple(found), {"amdgpu": driver} if driver else {}, tuple(warnings))
 
 
 def _card_number(name: str) -> int:

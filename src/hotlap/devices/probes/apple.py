@@ -7,17 +7,17 @@ from collections.abc import Mapping
 
 from hotlap.devices.model import Device
 from hotlap.devices.probes import drivers
-from hotlap.devices.probes.result import ProbedDevice, ProbeError, ProbeResult
+from hotlap.devices.probes.drivers import ProbedDevice, ProbeError, VendorReport
 
 
-def probe(env: Mapping[str, str]) -> ProbeResult:
+def probe(env: Mapping[str, str]) -> VendorReport:
     if platform.system() != "Darwin" or platform.machine() != "arm64":
-        return ProbeResult()
+        return VendorReport()
     model = ""
     if tool := drivers.find("sysctl", env):
         with contextlib.suppress(ProbeError):  # The GPU is there whatever its name.
             model = drivers.run(tool, "-n", "machdep.cpu.brand_string", env=env, parse=str.strip)
     unified_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return ProbeResult(
+    return VendorReport(
         (ProbedDevice(Device("mps", "0", 0, model or "Apple silicon", unified_memory), 0),)
     )

@@ -1,4 +1,4 @@
-"""Asks drivers and their tools, which may block for ever in the kernel when a device is ill."""
+"""What every probe uses: its report, and time limits, as a failing driver may block for ever."""
 
 import contextlib
 import os
@@ -12,7 +12,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import IO, TypeVar
 
-from hotlap.devices.probes.result import ProbeError
+from msgspec import Struct
+
+from hotlap.devices.model import Device
 
 # Without persistence mode, the driver takes a second or two to wake each GPU.
 TIMEOUT = 20.0
@@ -24,6 +26,22 @@ _T = TypeVar("_T")
 # What outlived its timeout. Asking again meanwhile would only pile up more of them.
 _stuck_tools: dict[str, subprocess.Popen[bytes]] = {}
 _stuck_calls: dict[str, threading.Thread] = {}
+
+
+class ProbeError(Exception):
+    """A driver or its tool gave no usable answer. The text is shown as a warning."""
+
+
+class ProbedDevice(Struct, frozen=True):
+    device: Device
+    number: int  # what its runtime calls it; slices have their card's
+    aliases: tuple[str, ...] = ()  # other ids that name it, such as its card's UUID
+
+
+class VendorReport(Struct, frozen=True):
+    found: tuple[ProbedDevice, ...] = ()
+    versions: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
 
 
 def exists(path: str) -> bool:

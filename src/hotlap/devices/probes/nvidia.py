@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hotlap.devices.model import Device, Reading
 from hotlap.devices.probes import drivers
-from hotlap.devices.probes.result import ProbedDevice, ProbeResult
+from hotlap.devices.probes.drivers import ProbedDevice, VendorReport
 
 # The kernel's own name for a process is cut to 15 characters.
 _MPS_SERVER = "nvidia-cuda-mps"
@@ -43,7 +43,9 @@ class Card(Struct, frozen=True):
     needs_reset: bool
 
 
-def findings(cards: Iterable[Card], driver: str, cuda: str, warnings: Sequence[str]) -> ProbeResult:
+def vendor_report(
+    cards: Iterable[Card], driver: str, cuda: str, warnings: Sequence[str]
+) -> VendorReport:
     found: list[ProbedDevice] = []
     notes = list(warnings)
     for card in cards:
@@ -60,7 +62,7 @@ def findings(cards: Iterable[Card], driver: str, cuda: str, warnings: Sequence[s
             device = Device("cuda", part.uuid, len(found), *facts, next(iter(part.aliases), ""))
             found.append(ProbedDevice(device, card.number, (card.whole.uuid, *part.aliases)))
     versions = {name: text for name, text in [("nvidia", driver), ("cuda", cuda)] if text}
-    return ProbeResult(tuple(found), versions, tuple(notes))
+    return VendorReport(tuple(found), versions, tuple(notes))
 
 
 def old_slice_id(card_uuid: str, gpu_instance: object, compute_instance: object) -> str:

@@ -4,8 +4,8 @@ import importlib
 from typing import Any
 
 from hotlap.devices.probes import drivers, nvidia
+from hotlap.devices.probes.drivers import ProbeError, VendorReport
 from hotlap.devices.probes.nvidia import Card, GpuProcess, Part
-from hotlap.devices.probes.result import ProbeError, ProbeResult
 
 _RECOVERY_ACTION_FIELD = 230  # Older bindings have no name for it.
 _RESET_ACTIONS = {1, 2, 4, 6, 7}  # The others concern only links between GPUs.
@@ -15,7 +15,7 @@ def has_driver() -> bool:
     return any(map(drivers.exists, ["/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg"]))
 
 
-def probe() -> ProbeResult:
+def probe() -> VendorReport:
     return drivers.call("NVML", lambda: _Library(importlib.import_module("pynvml")).probe())
 
 
@@ -23,22 +23,22 @@ class _Library:
     def __init__(self, nvml: Any) -> None:
         self._nvml = nvml
 
-    def probe(self) -> ProbeResult:
+    def probe(self) -> VendorReport:
         # Not kept open between looks, as that would stop the owner from resetting a GPU.
         try:
             self._nvml.nvmlInit()
             try:
-                return self._findings()
+                return self._vendor_report()
             finally:
                 self._nvml.nvmlShutdown()
         except self._nvml.NVMLError as error:
             if error.value == self._nvml.NVML_ERROR_LIBRARY_NOT_FOUND and drivers.exists(
                 "/dev/dxg"
             ):
-                return ProbeResult()  # WSL has that node for any vendor's GPU.
+                return VendorReport()  # WSL has that node for any vendor's GPU.
             raise ProbeError(f"NVML failed: {error}; check the NVIDIA driver") from None
 
-    def _findings(self) -> ProbeResult:
+    def _vendor_report(self) -> VendorReport:
         cards, warnings, forbidden = [], [], 0
         for position in range(self._nvml.nvmlDeviceGetCount()):
             try:
@@ -51,7 +51,9 @@ class _Library:
                     warnings.append(f"NVIDIA GPU {position} is left out: {error}; check dmesg")
         cuda = self._ask("SystemGetCudaDriverVersion")
         cuda_version = f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else ""
-        return nvidia.findings(cards, self._ask("SystemGetDriverVersion"), cuda_version, warnings)
+        return nvidia.vendor_report(
+            cards, self._ask("SystemGetDriverVersion"), cuda_version, warnings
+        )
 
     def _ask(self, question: str, *arguments: object) -> Any:
         """None if this device, driver or user cannot tell. A lost device is still an error."""

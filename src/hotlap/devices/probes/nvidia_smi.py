@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from hotlap.devices.probes import drivers, nvidia
+from hotlap.devices.probes.drivers import ProbeError, VendorReport
 from hotlap.devices.probes.nvidia import Card, GpuProcess, Part
-from hotlap.devices.probes.result import ProbeError, ProbeResult
 
 _LISTED_CARD = re.compile(r"GPU \d+: .*\(UUID: (GPU-[^)]+)\)")
 _LISTED_SLICE = re.compile(r"\s+MIG (\S+)\s+Device\s+(\d+): \(UUID: (MIG-[^)]+)\)")
@@ -15,7 +15,7 @@ _LISTED_SLICE = re.compile(r"\s+MIG (\S+)\s+Device\s+(\d+): \(UUID: (MIG-[^)]+)\
 _Listing = dict[tuple[str, str], tuple[str, str]]
 
 
-def probe(tool: str, env: Mapping[str, str]) -> ProbeResult:
+def probe(tool: str, env: Mapping[str, str]) -> VendorReport:
     report = drivers.run(tool, "-q", "-x", env=env, parse=_parse_report)
     cards, warnings = [], []
     listing: _Listing = {}
@@ -31,7 +31,7 @@ def probe(tool: str, env: Mapping[str, str]) -> ProbeResult:
         cards.append(_card(gpu, number, listing))
     versions = _text(report, "driver_version"), _text(report, "cuda_version")
     driver, cuda = (text if text[:1].isdigit() else "" for text in versions)
-    return nvidia.findings(cards, driver, cuda, warnings)
+    return nvidia.vendor_report(cards, driver, cuda, warnings)
 
 
 def _parse_report(text: str) -> Element:

@@ -2,7 +2,7 @@
 
 from hotlap.devices.model import Device
 from hotlap.devices.probes import drivers
-from hotlap.devices.probes.result import ProbedDevice, ProbeResult
+from hotlap.devices.probes.drivers import ProbedDevice, VendorReport
 
 _PCI = "/sys/bus/pci/devices"
 _GOOGLE = "0x1ae0"
@@ -19,10 +19,10 @@ _CHIPS = {
 _V2_IDS, _V2 = ("0x0027", "0x004e"), ("TPU v2", 16)  # Only its subsystem tells it from v3.
 
 
-def probe() -> ProbeResult:
+def probe() -> VendorReport:
     # Reading the whole bus takes milliseconds on a large server.
     if not drivers.names_in("/dev", r"accel\d+") and not drivers.names_in("/dev/vfio", r"\d+"):
-        return ProbeResult()
+        return VendorReport()
     chips: dict[str, list[str]] = {}
     functions = [address for address in drivers.names_in(_PCI) if _chip(address)]
     nodes = {address: _node(address, position) for position, address in enumerate(functions)}
@@ -36,7 +36,7 @@ def probe() -> ProbeResult:
         own_nodes = tuple(dict.fromkeys(nodes[address] for address in addresses))
         device = Device("tpu", min(addresses), index, model, gibibytes << 30, own_nodes)
         found.append(ProbedDevice(device, index))
-    return ProbeResult(tuple(found))
+    return VendorReport(tuple(found))
 
 
 def _chip(address: str) -> tuple[str, int] | None:

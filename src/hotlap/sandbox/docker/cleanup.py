@@ -9,9 +9,7 @@ from typing import NamedTuple
 from hotlap.common.files import write_file
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.inside.docker.objects import remove_own
-
-_EMPTY_TAR = bytes(10240)
-_SYSTEM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix")
+from hotlap.sandbox.inside.docker.root_files import run_as_root
 
 
 class DaemonRecord(NamedTuple):
@@ -24,7 +22,7 @@ def remember_daemon(record: Path, daemon: Daemon, job: str) -> None:
     write_file(record, json.dumps([daemon.command, daemon.host, job]).encode())
 
 
-def recall(record: Path) -> DaemonRecord | None:
+def read_record(record: Path) -> DaemonRecord | None:
     try:
         command, host, job = json.loads(record.read_text())
     except (OSError, ValueError):
@@ -32,19 +30,14 @@ def recall(record: Path) -> DaemonRecord | None:
     return DaemonRecord(Daemon(command, host), job)
 
 
-def remove_objects(remembered: DaemonRecord, job_folder: Path) -> None:
-    daemon, job = remembered
+def remove_objects(record: DaemonRecord, job_folder: Path) -> None:
+    daemon, job = record
     for kind in ("container", "network", "volume"):
         remove_own(daemon.argv, kind, job, str(job_folder))
 
 
-def empty_as_root(remembered: DaemonRecord, folder: Path) -> None:
-    """Runs the host's own rm in an empty image, since no other image is sure to be here."""
-    daemon, job = remembered
-    image, rm = f"hotlap-clean-up:{job}", os.path.realpath(shutil.which("rm") or "/bin/rm")
-    mounts = [f"--volume={path}:{path}:ro" for path in _SYSTEM_FOLDERS if os.path.exists(path)]
-    entries = [f"/job/{name}" for name in os.listdir(folder)]
-    if daemon.ask("import", "-", image, data=_EMPTY_TAR):
-        options = ("--rm", "--network=none", *mounts, f"--volume={folder}:/job")
-        daemon.ask("run", *options, image, rm, "-rf", "--one-file-system", *entries)
-        daemon.ask("rmi", image)
+def empty_as_root(record: DaemonRecord, folder: Path) -> None:
+    daemon, job = record
+    rm = os.path.realpath(shutil.which("rm") or "/bin/rm")
+    command = [rm, "-rf", "--one-file-system", *(f"/job/{name}" for name in os.listdir(folder))]
+    run_as_root(daemon.ask, job, str(folder), command)

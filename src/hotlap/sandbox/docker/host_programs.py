@@ -1,4 +1,4 @@
-"""Carries Hotlap and the host's Python, Node and uv into containers, whatever their images have.
+"""Gives containers Hotlap and the host's Python, Node and uv, whatever their images have.
 
 They are mounted read-only under /__e with the host's libraries, and started by the host's loader.
 """
@@ -42,7 +42,7 @@ def with_host_libraries(program: str) -> list[str]:
 
 
 def hotlap_command(python: str) -> list[str]:
-    """`python` is a script that starts the carried one, which cannot start itself."""
+    """`python` is a script that starts the host's Python, which cannot start itself."""
     folders = [EXTERNALS + str(one) for one in (*_library_folders(), SANDBOX_PACKAGE.parents[1])]
     settings = f"import sys; sys.path += {folders!r}; sys.executable = {python!r}"
     return [python, "-I", "-S", "-c", f"{settings}; from hotlap.cli.main import main; main()"]
@@ -60,6 +60,5 @@ def _linkage(program: str) -> tuple[str, list[str]]:
     listed = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
     loaders = re.findall(r"(/\S*/ld-[^/\s]+) \(0x", listed)
     folders = (os.path.dirname(path) for path in re.findall(r"=> (/.+) \(0x", listed))
-    return os.path.realpath(loaders[0]) if loaders else "", list(
-        dict.fromkeys(map(os.path.realpath, folders))
-    )
+    loader = os.path.realpath(loaders[0]) if loaders else ""
+    return loader, list(dict.fromkeys(map(os.path.realpath, folders)))

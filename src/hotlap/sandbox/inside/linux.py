@@ -38,7 +38,7 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 
 def make_read_only(target: str, *, recursive: bool = True) -> None:
     attributes = (ctypes.c_uint64 * 4)(1, 0, 0, 0)
-    arguments = (_AT_FDCWD, os.fsencode(target), _AT_RECURSIVE * recursive, attributes)
+    arguments = (_AT_FDCWD, os.fsencode(target), _AT_RECURSIVE if recursive else 0, attributes)
     size = ctypes.c_size_t(ctypes.sizeof(attributes))
     _check(_libc.syscall(_MOUNT_SETATTR, *arguments, size), "read-only mounts (Linux 5.12)")
 

@@ -1,4 +1,4 @@
-"""Compares paths as text. pathlib would take longer to import than a keeper takes to start."""
+"""Compares paths as text. pathlib would take longer to import than a supervisor takes to start."""
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,4 +1,4 @@
-"""`sudo` in a sandbox: it runs its command as the job's user, whoever that is."""
+"""`sudo` in a sandbox: it runs its command as the job's user, and skips what only root can do."""
 
 from __future__ import annotations
 
@@ -10,17 +10,37 @@ import subprocess
 import sys
 
 from .arguments import Arguments
-from .docker.root_files import take_back
+from .docker.root_files import reclaim_files
 from .wrapped_job import WrappedJob, exec_program
 
-_VALUED = """-u --user -g --group -C --close-from -D --chdir -h --host -p --prompt -R --chroot
+_SUDO_VALUED = """-u --user -g --group -C --close-from -D --chdir -h --host -p --prompt -R --chroot
     -T --command-timeout -U --other-user"""
 _ON_FILES = ("rm", "rmdir", "mv", "chown", "chgrp", "chmod")
+
+_MANAGER_VALUED = "-o --option -c --config-file -t --target-release"
+_READING_VERBS = """list show search info policy depends rdepends showsrc showauto showhold
+    showmanual changelog provides repolist repoquery check-update finger fingerprint version help"""
+_APT = "-s --simulate --dry-run --just-print --no-act --recon -v -h"
+# One letter means different things to each: -q is "query" to rpm, and "quiet" to apt.
+_READING_OPTIONS = {
+    "apt": _APT,
+    "apt-get": _APT,
+    "aptitude": "-s --simulate",
+    "add-apt-repository": "-L --list",
+    "apt-add-repository": "-L --list",
+    "dpkg": """-l --list -L --listfiles -s --status -S --search -p -I --info -c --contents -f
+        --field -C --audit -V --verify --get-selections --compare-versions""",
+    "rpm": "-q --query -V --verify",
+    "pacman": "-Q --query",
+    "apk": "-s --simulate",
+    "ldconfig": "-p",
+    "update-alternatives": "--list --display --query --get-selections",
+}
 
 
 def run_sudo(job: WrappedJob, words: list[str]) -> None:
     """Unlike the real one, it keeps PATH, so that `sudo docker` still finds the job's wrapper."""
-    arguments = Arguments(words, valued=_VALUED, interspersed=False)
+    arguments = Arguments(words, valued=_SUDO_VALUED, interspersed=False)
     command = arguments.operands
     while command and re.match(r"\w+=", command[0]):
         name, _, value = command.pop(0).partition("=")
@@ -43,7 +63,7 @@ def run_sudo(job: WrappedJob, words: list[str]) -> None:
 
 
 def _run_on_files(job: WrappedJob, command: list[str]) -> int:
-    take_back(job, Arguments(command[1:]).operands)
+    reclaim_files(job, Arguments(command[1:]).operands)
     if status := subprocess.call(command):
         job.note(
             f"`sudo {os.path.basename(command[0])}` failed, and ran without privilege: it can "
@@ -58,7 +78,7 @@ def run_package_manager(job: WrappedJob, name: str, words: list[str]) -> None:
     real = shutil.which(
         name, path=":".join(f for f in folders if f != job.facts["package_managers"])
     )
-    if real and only_reads(name, words):
+    if real and _only_reads(name, words):
         exec_program([real, *words])
     fix = (
         f"to install system packages, run the job in a container with -P {job.facts['label']}=IMAGE"
@@ -69,30 +89,9 @@ def run_package_manager(job: WrappedJob, name: str, words: list[str]) -> None:
             pass
 
 
-_MANAGER_VALUED = "-o --option -c --config-file -t --target-release"
-_VERBS = """list show search info policy depends rdepends showsrc showauto showhold showmanual
-    changelog provides repolist repoquery check-update finger fingerprint version help"""
-_APT = "-s --simulate --dry-run --just-print --no-act --recon -v -h"
-# One letter means different things to each: -q is "query" to rpm, and "quiet" to apt.
-_OPTIONS = {
-    "apt": _APT,
-    "apt-get": _APT,
-    "aptitude": "-s --simulate",
-    "add-apt-repository": "-L --list",
-    "apt-add-repository": "-L --list",
-    "dpkg": """-l --list -L --listfiles -s --status -S --search -p -I --info -c --contents -f
-        --field -C --audit -V --verify --get-selections --compare-versions""",
-    "rpm": "-q --query -V --verify",
-    "pacman": "-Q --query",
-    "apk": "-s --simulate",
-    "ldconfig": "-p",
-    "update-alternatives": "--list --display --query --get-selections",
-}
-
-
-def only_reads(name: str, words: list[str]) -> bool:
+def _only_reads(name: str, words: list[str]) -> bool:
     arguments = Arguments(words, valued=_MANAGER_VALUED)
-    reading = ["--version", "--help", *_OPTIONS.get(name, "").split()]
+    reading = ["--version", "--help", *_READING_OPTIONS.get(name, "").split()]
     if any(option in reading or option.startswith("--print") for option, _ in arguments.options):
         return True
-    return bool(arguments.operands) and arguments.operands[0] in _VERBS.split()
+    return bool(arguments.operands) and arguments.operands[0] in _READING_VERBS.split()

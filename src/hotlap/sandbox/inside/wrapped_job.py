@@ -1,4 +1,4 @@
-"""What the wrappers know of their job, how they report to it, and how they hand over."""
+"""What all wrappers share: their job's facts and records, and the exec of the real program."""
 
 from __future__ import annotations
 

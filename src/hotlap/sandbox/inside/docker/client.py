@@ -1,4 +1,4 @@
-"""Runs Docker as the wrapper's child, for when something must happen to its output or after it."""
+"""Runs the real `docker` as a child, for when something must happen to its output or after it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ import subprocess
 import sys
 import threading
 from typing import IO
+
+
+def output_of(argv: list[str]) -> str:
+    """Errors are dropped: the job's own command then fails too, with Docker's message."""
+    return subprocess.run(argv, capture_output=True, text=True, check=False).stdout.strip()
 
 
 def call(argv: list[str], *, hidden_suffix: str = "") -> int:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
 import tempfile
 from typing import NamedTuple
 
 from ..arguments import Arguments
 from ..wrapped_job import WrappedJob
-from .client import call
+from .client import call, output_of
 
-MAKING = ("build", "commit", "import", "pull", "tag")
+MAKING_IMAGES = ("build", "commit", "import", "pull", "tag")
 _VALUED = {
     "build": "-t --tag --iidfile -o --output",
     "commit": "-a --author -c --change -m --message",
@@ -37,7 +36,7 @@ class JobImages:
         return Image(id_, json.loads(tags) or []) if tags else None
 
     def make(self, prefix: list[str], command: str, words: list[str]) -> int:
-        """Runs one of MAKING, and records what it added."""
+        """Runs one of MAKING_IMAGES, and records what it added."""
         arguments = Arguments(words, valued=_VALUED.get(command, ""))
         if command == "build":
             tags = arguments.values("-t", "--tag")
@@ -101,8 +100,7 @@ class JobImages:
                 return status, written.read().split()
 
     def _output(self, *words: str) -> str:
-        done = subprocess.run([*self._docker, *words], capture_output=True, text=True, check=False)
-        return done.stdout.strip()
+        return output_of([*self._docker, *words])
 
 
 def _short(tag: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 
 from ..paths import is_within
 from ..wrapped_job import WrappedJob
@@ -14,7 +15,7 @@ _EMPTY_TAR = bytes(10240)
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix")
 
 
-def take_back(job: WrappedJob, paths: list[str]) -> None:
+def reclaim_files(job: WrappedJob, paths: list[str]) -> None:
     """Paths outside the job's folder are left as they are."""
     if job.facts["docker"] and job.recorded("docker-used"):
         folder = os.path.realpath(job.facts["folder"])
@@ -34,18 +35,27 @@ def _with_locked_parents(path: str, folder: str) -> str:
 
 
 def _chown_as_root(job: WrappedJob, folder: str, names: list[str]) -> None:
-    """Runs the host's own chown in an empty image, since no other image is sure to be here."""
-
     def docker(*words: str, data: bytes = b"") -> bool:
         argv = [job.facts["docker"], *words]
         return not subprocess.run(argv, input=data, capture_output=True, check=False).returncode
 
-    image = f"hotlap-clean-up:{job.facts['id']}-{os.getpid()}"
-    options = ["--rm", "--network=none", f"--label={LABEL}={job.facts['id']}"]
-    options += [f"--volume={path}:{path}:ro" for path in _SYSTEM_FOLDERS if os.path.exists(path)]
     program = os.path.realpath(shutil.which("chown", path=os.defpath) or "/bin/chown")
     # Not the user's id: a rootless daemon knows the user by another.
     chown = [program, "-RhP", "--reference=/job", *(f"/job/{name}" for name in names)]
+    id_ = job.facts["id"]
+    run_as_root(docker, f"{id_}-{os.getpid()}", folder, chown, f"--label={LABEL}={id_}")
+
+
+def run_as_root(
+    docker: Callable[..., object], tag: str, folder: str, command: list[str], *options: str
+) -> None:
+    """Runs a program of the host's in an empty image, since no other image is sure to be here.
+
+    It sees `folder` as /job. `docker` runs a Docker command, and gives something false on failure.
+    """
+    image = f"hotlap-clean-up:{tag}"
+    mounts = [f"--volume={path}:{path}:ro" for path in _SYSTEM_FOLDERS if os.path.exists(path)]
+    mounts.append(f"--volume={folder}:/job")
     if docker("import", "-", image, data=_EMPTY_TAR):
-        docker("run", *options, f"--volume={folder}:/job", image, *chown)
+        docker("run", "--rm", "--network=none", *options, *mounts, image, *command)
         docker("rmi", image)

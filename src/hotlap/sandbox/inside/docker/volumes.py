@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import re
-import subprocess
 
 from ..arguments import Arguments
+from .client import output_of
 from .names import DockerNames
 from .options import LABEL, MOUNT_SOURCE, Note
 
@@ -21,12 +21,12 @@ def claim(names: DockerNames, name: str, options: list[str], note: Note) -> str:
         return known
     # Creating a volume that exists changes nothing, so of two jobs at once only one gets it.
     create = [*names.docker, "volume", "create", "--label", names.label, *options]
-    _output([*create, name])
+    output_of([*create, name])
     template = f'owner={{{{index .Labels "{LABEL}"}}}}'
-    answer = _output([*names.docker, "volume", "inspect", "--format", template, name])
+    answer = output_of([*names.docker, "volume", "inspect", "--format", template, name])
     owner = answer.removeprefix("owner=").replace("<no value>", "")
     if owner and owner != names.job:
-        _output([*create, name + names.suffix])
+        output_of([*create, name + names.suffix])
         return name + names.suffix
     if answer and not owner:
         note(f"the volume {name} was here before the job, and keeps what the job writes to it")
@@ -53,8 +53,3 @@ def claim_mounted(names: DockerNames, arguments: Arguments, note: Note) -> None:
 
     arguments.change("-v --volume", volume)
     arguments.change("--mount", mount)
-
-
-def _output(argv: list[str]) -> str:
-    """Empty on failure: the job's own command then fails too, with Docker's message."""
-    return subprocess.run(argv, capture_output=True, text=True, check=False).stdout.strip()

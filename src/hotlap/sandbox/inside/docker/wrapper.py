@@ -9,11 +9,10 @@ import subprocess
 
 from ..arguments import Arguments
 from ..wrapped_job import WrappedJob, exec_program
-from . import options as docker_options
-from . import volumes as docker_volumes
+from . import options, volumes
 from .client import call
 from .devices import narrow_devices
-from .images import MAKING, JobImages
+from .images import MAKING_IMAGES, JobImages
 from .names import DockerNames
 
 _ALIASES = {"ls": "ps", "list": "ps", "remove": "rm"}
@@ -41,7 +40,7 @@ _NETWORK_CREATE_PLAIN = "--attachable --config-only --ingress --internal --ipv4 
 
 
 def run_docker(job: WrappedJob, words: list[str]) -> int:
-    whole = Arguments(words, valued=docker_options.GLOBAL_OPTIONS, interspersed=False)
+    whole = Arguments(words, valued=options.GLOBAL_OPTIONS, interspersed=False)
     wrapper = _Wrapper(job, [job.facts["docker"], *whole.option_words()])
     return wrapper.run(whole.operands)
 
@@ -63,13 +62,13 @@ class _Wrapper:
             return self._container(_ALIASES.get(command, command), words[2:], words)
         if group == "rmi" or (group == "image" and command in ("rm", "remove")):
             return self._images.remove(words[1 if group == "rmi" else 2 :])
-        if group in ("image", "buildx", "builder") and command in MAKING:
+        if group in ("image", "buildx", "builder") and command in MAKING_IMAGES:
             return self._make_image([group], command, words[2:])
         return self._container(group, words[1:], words)
 
     def _container(self, command: str, words: list[str], original: list[str]) -> int:
         if command in ("run", "create"):
-            return self._become(command, *self._new_container(words))
+            return self._exec(command, *self._new_container(words))
         if command == "ps":
             return self._list("container", ["ps"], words)
         if command == "events":
@@ -79,16 +78,16 @@ class _Wrapper:
             return self._with_plain_names(command, own, *arguments.words())
         if command == "inspect":
             return self._inspect(words, only_containers=original[0] == "container")
-        if command in MAKING:
+        if command in MAKING_IMAGES:
             return self._make_image([], command, words)
         if (changed := self._existing_containers(command, words)) is None:
-            return self._become(*original)
+            return self._exec(*original)
         attaches = command == "start" and Arguments(words).values(
             "-a", "--attach", "-i", "--interactive"
         )
         if command in _PRINTING_NAMES and not attaches:
             return self._with_plain_names(command, *changed)
-        return self._become(command, *changed)
+        return self._exec(command, *changed)
 
     def _existing_containers(self, command: str, words: list[str]) -> list[str] | None:
         valued = _ON_FIRST_OPERAND.get(command) or _ON_EVERY_OPERAND.get(command, "")
@@ -109,13 +108,13 @@ class _Wrapper:
         return arguments.words()
 
     def _new_container(self, words: list[str]) -> list[str]:
-        arguments, facts = docker_options.read_run_arguments(words), self._job.facts
+        arguments, facts = options.read_run_arguments(words), self._job.facts
         names = self._names
         narrow_devices(arguments, facts["lease"], self._job.note)
-        docker_options.move_mounts(arguments, facts.get("host_paths", {}))
-        docker_options.place_mounts(arguments, facts["real_paths"], self._job.note)
-        docker_volumes.claim_mounted(names, arguments, self._job.note)
-        docker_options.make_name_unique(arguments, names.suffix)
+        options.move_mounts(arguments, facts.get("host_paths", {}))
+        options.place_mounts(arguments, facts["real_paths"], self._job.note)
+        volumes.claim_mounted(names, arguments, self._job.note)
+        options.make_name_unique(arguments, names.suffix)
         arguments.change("--network --net", names.network)
         arguments.change("--pid --ipc", names.after_container_colon)
         arguments.change("--volumes-from", lambda text: names.before_colon(f"{text}:").rstrip(":"))
@@ -167,7 +166,7 @@ class _Wrapper:
         if command == "create":
             return self._create(kind, Arguments(words, plain=_NETWORK_CREATE_PLAIN))
         valued = "--format --alias --ip --ip6 --link --link-local-ip --driver-opt --gw-priority"
-        arguments = Arguments(words, valued=valued + " -f" * (command == "inspect"))
+        arguments = Arguments(words, valued=f"{valued} -f" if command == "inspect" else valued)
         joins = command in ("connect", "disconnect")
         arguments.operands = [
             names.find("container", word)
@@ -185,7 +184,7 @@ class _Wrapper:
         def known(name: str) -> str:
             if kind == "network":
                 return name + names.suffix
-            return docker_volumes.claim(names, name, arguments.option_words(), self._job.note)
+            return volumes.claim(names, name, arguments.option_words(), self._job.note)
 
         arguments.operands = [known(name) for name in arguments.operands]
         return self._with_plain_names(kind, "create", "--label", names.label, *arguments.words())
@@ -193,7 +192,7 @@ class _Wrapper:
     def _add_alias(self, arguments: Arguments) -> None:
         """Others on the network look the container up by its plain name."""
         network, container = [*arguments.operands, "", ""][:2]
-        if docker_options.has_aliases(network):
+        if options.has_aliases(network):
             own = (item for item in self._names.own("container") if item.answers_to(container))
             arguments.options += [("--alias", self._names.plain(item.name)) for item in own]
 
@@ -210,7 +209,7 @@ class _Wrapper:
             [subprocess.call([*self._docker, k, "prune", *own, *extra]) for k in pruned] or [0]
         )
 
-    def _become(self, *words: str) -> int:
+    def _exec(self, *words: str) -> int:
         exec_program([*self._docker, *words])
 
     def _with_plain_names(self, *words: str) -> int:

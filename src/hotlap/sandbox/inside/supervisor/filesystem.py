@@ -1,4 +1,4 @@
-"""Moves a keeper into a copy-on-write view of the machine.
+"""Builds a sandbox's file system, a copy-on-write view of the machine, and enters it.
 
 Every mount here is made in a new mount namespace, and nothing here deletes a file.
 """
@@ -65,7 +65,7 @@ class _Builder:
         self._is_root = os.geteuid() == 0
         self._table = linux.mount_table()
         self._replaced = {*_ELSEWHERE, *(path for _, path, _ in mounts)}
-        self._frames: dict[str, int] = {}  # their devices; made read-only when they are complete
+        self._remade: dict[str, int] = {}  # their devices; made read-only when they are complete
         self._taken_over: dict[str, str] = {}  # like `earlier`, where they are now
         self._count = 0
 
@@ -75,7 +75,7 @@ class _Builder:
             self.copy("/", "/")
             self.show("/sys", "/sys")
         else:
-            self._frame("/")
+            self._remake_read_only("/")
             linux.mount("/dev", f"{self._root}/dev", flags=linux.BIND_ALL)
         linux.mount("proc", f"{self._root}/proc", "proc", linux.NO_SUID_DEV_EXEC)
         if self._is_root:
@@ -86,7 +86,7 @@ class _Builder:
             getattr(self, kind)(path, source)
         for path in self._hidden:
             self._mask(path)
-        for frame, device in self._frames.items():
+        for frame, device in self._remade.items():
             if os.path.exists(self._root + frame) and os.stat(self._root + frame).st_dev == device:
                 linux.make_read_only(self._root + frame, recursive=False)
         linux.mount("none", self._root, flags=linux.PRIVATE)
@@ -197,7 +197,7 @@ class _Builder:
     def _mount_overlay(self, path: str, source: str) -> None:
         upper, work = self._new_folder("upper"), self._new_folder("work")
         os.symlink(path, f"{upper}.path")
-        self._imitate(source, upper)
+        self._copy_permissions(source, upper)
         if path in self._earlier and self._uppers == self._layer:
             os.rename(self._earlier.pop(path), upper)
             self._taken_over[path] = upper
@@ -217,10 +217,10 @@ class _Builder:
                 lower, upper = f"{lower}/{folder}", f"{upper}/{folder}"
                 if not os.path.lexists(upper):
                     os.mkdir(upper)
-                    self._imitate(lower, upper)
+                    self._copy_permissions(lower, upper)
             os.mknod(f"{upper}/{name}", stat.S_IFCHR, 0)
 
-    def _imitate(self, original: str, folder: str) -> None:
+    def _copy_permissions(self, original: str, folder: str) -> None:
         facts = os.stat(original)
         os.chmod(folder, stat.S_IMODE(facts.st_mode))
         if self._is_root:
@@ -242,15 +242,15 @@ class _Builder:
                 if entry.is_file() and entry.stat().st_size < _MAX_COPIED_BYTES:
                     with open(entry.path, "rb") as old, open(self._root + inner, "wb") as new:
                         new.write(old.read())
-                    self._imitate(entry.path, self._root + inner)
+                    self._copy_permissions(entry.path, self._root + inner)
                 else:
                     self.copy(inner, entry.path)
 
-    def _frame(self, path: str) -> None:
+    def _remake_read_only(self, path: str) -> None:
         """Remakes a read-only folder from its entries, so that mount points can be added to it."""
         linux.mount("tmpfs", self._root + path, "tmpfs", options="mode=755")
         self._keep_out_of_binds(path)
-        self._frames[path] = os.stat(self._root + path).st_dev
+        self._remade[path] = os.stat(self._root + path).st_dev
         for entry in os.scandir(path):
             inner = entry.path
             with contextlib.suppress(OSError):
@@ -271,7 +271,7 @@ class _Builder:
             existing = os.path.dirname(existing)
         if existing != path:
             if not os.access(self._root + existing, os.W_OK):
-                self._frame(existing)
+                self._remake_read_only(existing)
             os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
             _create(self._root + path, is_folder=is_folder)
 

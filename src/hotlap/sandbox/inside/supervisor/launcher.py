@@ -1,4 +1,4 @@
-"""Forks keepers, because starting Python for each job would cost more than a short job does."""
+"""Forks supervisors, because starting Python for each job would cost more than a short job does."""
 
 from __future__ import annotations
 
@@ -22,22 +22,22 @@ def main() -> None:
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    gc.freeze()  # A keeper's collections would write to, and so copy, the pages that it shares.
+    gc.freeze()  # A supervisor's collections would write to, and so copy, the pages that it shares.
     while (request := messages.receive(requests))[0]:
         if os.fork() == 0:
             try:
                 requests.close()
-                _keep(socket.socket(fileno=request[1]), request[0][1:])
+                _supervise(socket.socket(fileno=request[1]), request[0][1:])
             finally:
                 os._exit(0)
         os.close(request[1])
     os._exit(0)  # Hotlap is waiting, and there is nothing for Python to tidy.
 
 
-def _keep(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
+def _supervise(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
     try:
         if sandbox_arguments:
-            _keep_in_sandboxes(channel, sandbox_arguments)
+            _supervise_in_sandboxes(channel, sandbox_arguments)
             return
         if sys.platform == "linux":
             linux.adopt_orphans()
@@ -50,31 +50,31 @@ def _keep(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
         messages.send(channel, ("broke", bug))
 
 
-def _keep_in_sandboxes(channel: socket.socket, arguments: tuple[Any, ...]) -> None:
-    """One job after another, each in a new one. A new keeper would cost twice what that does."""
-    outside = isolate()
-    keeper = ProcessSupervisor(channel)
+def _supervise_in_sandboxes(channel: socket.socket, arguments: tuple[Any, ...]) -> None:
+    """One job after another, each in a new sandbox, which costs half what a new supervisor does."""
+    outer = _isolate()
+    supervisor = ProcessSupervisor(channel)
     while arguments:
         filesystem.enter(*arguments)
-        if not keeper.serve() or not outside.come_back():
+        if not supervisor.serve() or not outer.restore():
             return
         messages.send(channel, ("free",))
         arguments = messages.receive(channel)[0][1:]
 
 
-class Outside:
-    """How a keeper stands between its sandboxes."""
+class _OuterState:
+    """A supervisor's mounts and settings between its sandboxes."""
 
     def __init__(self) -> None:
         self._mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-        self._standing = _standing()
+        self._inherited = _inherited_settings()
 
-    def come_back(self) -> bool:
+    def restore(self) -> bool:
         """Drops the sandbox, and says whether all is as it was before."""
-        return linux.join_mounts(self._mounts) and _standing() == self._standing
+        return linux.join_mounts(self._mounts) and _inherited_settings() == self._inherited
 
 
-def _standing() -> list[object]:
+def _inherited_settings() -> list[object]:
     """What commands inherit and a job can change, as with `prlimit --pid $PPID`.
 
     The root is among it because a chroot is lost on the way back.
@@ -97,7 +97,7 @@ def _read(name: str) -> bytes:
         return b""
 
 
-def isolate() -> Outside:
+def _isolate() -> _OuterState:
     """Returns in a new process, the first of its namespace."""
     user, group = os.geteuid(), os.getegid()
     # A plain user can come back only to mounts that belong to the new user namespace.
@@ -109,4 +109,4 @@ def isolate() -> Outside:
                 file.write(text.encode())
     if os.fork():
         os._exit(0)
-    return Outside()
+    return _OuterState()

@@ -1,4 +1,4 @@
-"""Messages between Hotlap and a keeper: marshalled tuples, each with at most one open file."""
+"""Messages between Hotlap and a supervisor: marshalled tuples, each with at most one open file."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import socket
 import struct
 
-TYPE_CHECKING = False  # Importing typing would add a quarter to a keeper's start.
+TYPE_CHECKING = False  # Importing typing would add a quarter to a supervisor's start.
 if TYPE_CHECKING:
     from typing import Any
 

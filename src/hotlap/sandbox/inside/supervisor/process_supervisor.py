@@ -1,4 +1,4 @@
-"""A job's keeper: the parent of all its processes, which ends them when the job is over.
+"""A job's supervisor: the parent of all its processes, which ends them when the job is over.
 
 It also ends them when its channel closes, as when Hotlap is killed, so no job outlives Hotlap.
 """
@@ -18,7 +18,7 @@ from .messages import TYPE_CHECKING
 if TYPE_CHECKING:
     from typing import Any
 
-_MAX_SWEEPS = 1000
+_MAX_KILL_ROUNDS = 1000
 
 
 class ProcessSupervisor:
@@ -29,7 +29,7 @@ class ProcessSupervisor:
         self._containers: tuple[Any, ...] = ()  # how to find them, if the job has a lease
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
-        # A step's `pkill python` must not end its keeper. Commands start without these handlers,
+        # A step's `pkill python` must not end this process. Commands start without these handlers,
         # whereas a signal that is ignored here, by Python or for nohup, would be ignored there too.
         ignored = (one for one in signal.valid_signals() if signal.getsignal(one) == signal.SIG_IGN)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, *ignored):
@@ -46,22 +46,22 @@ class ProcessSupervisor:
                 if self._wakeup in readable:
                     os.read(self._wakeup, 4096)
                     self._reap()
-                elif not self._obey():
+                elif not self._handle_message():
                     break
         finally:
-            is_alone = self._sweep()
+            is_alone = self._kill_all()
             if self._containers:
                 _remove_containers(*self._containers)
         return is_alone and not self._containers
 
-    def _obey(self) -> bool:
+    def _handle_message(self) -> bool:
         message, file = messages.receive(self._channel)
         if not message or message[0] == "end":
             return False
         if message[0] == "start":
             self._start(file, *message[1:])
         elif message[0] == "hold":
-            # The lease's lock: commands inherit it, so it also outlasts a killed keeper.
+            # The lease's lock: commands inherit it, so it also outlasts a killed supervisor.
             os.set_inheritable(file, True)
             self._containers = message[1:]
         elif message[0] == "count":
@@ -78,7 +78,7 @@ class ProcessSupervisor:
         try:
             os.chdir(folder)
             what = f"cannot start {argv[0]}"
-            pid = spawn(argv, env, output)
+            pid = _spawn(argv, env, output)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             messages.send(self._channel, ("failed", number, f"{what}: {cause}"))
@@ -96,10 +96,10 @@ class ProcessSupervisor:
                     status = code if code >= 0 else 128 - code
                     messages.send(self._channel, ("exited", self._numbers.pop(ended[0]), status))
 
-    def _sweep(self) -> bool:
+    def _kill_all(self) -> bool:
         """Orphans become our children, so having no child means that nothing is left."""
         try:
-            for _ in range(_MAX_SWEEPS):
+            for _ in range(_MAX_KILL_ROUNDS):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
                 if not _kill_children():
@@ -142,8 +142,8 @@ if not _IS_DIRECT:
     import subprocess  # It would add a third to the start of every other launcher.
 
 
-def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
-    """The process id. Both its output streams go to that file descriptor."""
+def _spawn(argv: list[str], env: dict[str, str], output: int) -> int:
+    """Starts it in a session of its own, with both output streams to `output`. Gives its id."""
     # With its whole path as its name, as on GitHub.
     argv = [_locate(argv[0], env.get("PATH", os.defpath)), *argv[1:]]
     if _IS_DIRECT:

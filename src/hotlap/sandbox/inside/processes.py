@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import time
 
 TYPE_CHECKING = False  # The supervisor starts sooner without these.
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
 _MAX_SCANS = 100
+_SECONDS_TO_STOP = 1  # A process that is stuck in a GPU driver never does.
 
 
 def parents() -> dict[int, int]:
@@ -20,8 +22,8 @@ def parents() -> dict[int, int]:
             return {int(pid): int(parent) for pid, parent in map(str.split, listing)}
     table = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            state, parent, *_, threads, _ = stat.read().rpartition(b") ")[2].split(b" ", 18)
+        with contextlib.suppress(OSError, ValueError):
+            state, parent, *_, threads, _ = _stat(f"/proc/{name}").split(b" ", 18)
             if state != b"Z" or int(threads) > 1:  # The state is only the first thread's.
                 table[int(name)] = int(parent)
     return table
@@ -59,6 +61,7 @@ def kill_trees(find_roots: Callable[[dict[int, int]], Iterable[int]]) -> set[int
             stopped.extend(pid for pid in new if _signal(pid, signal.SIGSTOP))
             if len(stopped) == before:
                 break
+            _wait_until_stopped(stopped[before:])
     finally:
         # The youngest first, as the kernel wakes a stopped group whose parent dies.
         killed = {pid for pid in reversed(stopped) if _signal(pid, signal.SIGKILL)}
@@ -74,6 +77,29 @@ def kill_group(group: int) -> None:
     kill_trees(lambda table: [pid for pid in table if _ask(os.getpgid, pid) == group])
     with contextlib.suppress(OSError):  # It also reaches those that /proc does not show.
         os.killpg(group, signal.SIGKILL)
+
+
+def _wait_until_stopped(pids: list[int]) -> None:
+    """A fork that has begun goes on after the signal is sent."""
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    for pid in pids:
+        with contextlib.suppress(OSError):  # It has ended, or there is no /proc.
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                while _is_running(f"/proc/{pid}/task/{thread}") and time.monotonic() < deadline:
+                    time.sleep(0.001)
+
+
+def _is_running(folder: str) -> bool:
+    try:
+        return _stat(folder)[:1] not in b"TtZX"
+    except OSError:
+        return False
+
+
+def _stat(folder: str) -> bytes:
+    """The fields that follow the name."""
+    with open(f"{folder}/stat", "rb") as file:
+        return file.read().rpartition(b") ")[2]
 
 
 def _signal(pid: int, number: int) -> bool:

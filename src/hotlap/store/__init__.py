@@ -1,1 +1,1 @@
-"""What Hotlap keeps in its state folder: history, logs, caches, artifacts and groups."""
+"""What Hotlap keeps in its state folder: all of its SQL, and its stored files."""

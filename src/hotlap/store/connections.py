@@ -1,4 +1,4 @@
-"""Connections for a server's readers, who must wait neither for each other nor for a writer."""
+"""Ways to use the database: a connection for each thread, no waiting for locks, plain errors."""
 
 import sqlite3
 import threading
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
 
 
@@ -33,3 +34,11 @@ def unless_locked(database: Database) -> Iterator[None]:
             raise
     finally:
         database.execute(f"PRAGMA busy_timeout = {timeout}")
+
+
+@contextmanager
+def errors_reported_as(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise HotlapError(f"{problem}: {error}") from None

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from hotlap import events
-from hotlap.store.database import Database
+from hotlap.store.database import Database, is_out_of_space
 from hotlap.store.files.artifacts import copy_artifacts
 from hotlap.store.files.layout import local_plan_file, run_folder, size_of, snapshot_folder
 from hotlap.store.files.logs import JobLog, LogWriter
@@ -67,7 +67,7 @@ def _full_disk_as_os_error() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        if not is_out_of_space(error):
             raise
         # As an OSError it fails the job, whose folder is then removed, which makes room.
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None

@@ -72,7 +72,7 @@ def collect(database: Database, max_bytes: int, spare: Collection[int] = ()) -> 
         elif number not in spare:
             database.execute("DELETE FROM runs WHERE id = ?", number)
             blobs_of(database.home).delete_all(run_prefix(number))
-            shutil.rmtree(run_folder(database.home, number), ignore_errors=True)
+            shutil.rmtree(run_folder(database.home, number), ignore_errors=True)  # what is no blob
             done.runs += 1
         else:
             continue

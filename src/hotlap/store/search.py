@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from sqlite3 import Row
 from typing import Literal
 
-import msgspec
-
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.database import Database
+from hotlap.store.history import run_record
 from hotlap.store.records import REMOTE_SUFFIX, RunRecord
 
 USUAL_REFS = ("refs/heads/main", "refs/heads/master", "refs/heads/develop")
@@ -40,7 +39,7 @@ def filter_runs(
     rows = database.rows(
         f"SELECT * FROM runs WHERE {where} ORDER BY id DESC LIMIT ?", *values, limit
     )
-    return [msgspec.convert(dict(row), RunRecord, strict=False) for row in rows]
+    return [run_record(row) for row in rows]
 
 
 def _conditions(wanted: RunFilter) -> dict[str, list[object]]:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
 from hotlap.store.baselines import set_default_ref
+from hotlap.store.connections import errors_reported_as
 from hotlap.store.database import Database
 from hotlap.store.files import artifacts, caches
 from hotlap.store.history import identity_of
@@ -45,7 +45,7 @@ class LocalStorage:
             return None
         cache, key = found
         if into:
-            await _hand_out(caches.cache_file(self._database, cache), into)
+            await _link_or_copy(caches.cache_file(self._database, cache), into)
         return key
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
@@ -58,7 +58,7 @@ class LocalStorage:
         return artifacts.list_artifacts(self._database, run or self._run)
 
     async def fetch_artifact(self, artifact: Artifact, into: Path, run: int | None = None) -> None:
-        await _hand_out(
+        await _link_or_copy(
             artifacts.artifact_file(self._database, run or self._run, artifact.id), into
         )
 
@@ -89,13 +89,11 @@ class LocalStorage:
     async def add_report(self, job: int, kind: str, report: bytes) -> None:
         if kind not in KINDS:
             raise HotlapError(f'"{kind}" is no kind of report that this Hotlap knows; upgrade it')
-        try:
+        with errors_reported_as("cannot write to the history"):
             KINDS[kind].keep(self._database, self._run, job, report)
-        except sqlite3.DatabaseError as error:
-            raise HotlapError(f"cannot write to the history: {error}") from None
 
 
-async def _hand_out(stored: Path, into: Path) -> None:
+async def _link_or_copy(stored: Path, into: Path) -> None:
     """A link costs nothing, and keeps the file whole even if it is evicted while being read."""
     try:
         os.link(stored, into)

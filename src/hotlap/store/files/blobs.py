@@ -11,7 +11,7 @@ class BlobStat(NamedTuple):
     version: object  # differs once another blob has taken the key
 
 
-class Blobs(Protocol):
+class BlobStore(Protocol):
     def put(self, key: str, file: Path) -> None:
         """Takes over a complete file. The blob appears whole or not at all."""
 
@@ -33,7 +33,7 @@ class Blobs(Protocol):
         """Those whose keys start with `prefix/`."""
 
 
-class FolderBlobs:
+class FolderBlobStore:
     """A key is a path in a folder. Files are renamed and linked, so size costs no time."""
 
     def __init__(self, folder: Path) -> None:
@@ -67,6 +67,6 @@ class FolderBlobs:
         shutil.rmtree(self._folder / prefix, ignore_errors=True)
 
 
-def blobs_of(home: Path) -> Blobs:
+def blobs_of(home: Path) -> BlobStore:
     """Where a state folder keeps its blobs."""
-    return FolderBlobs(home)
+    return FolderBlobStore(home)

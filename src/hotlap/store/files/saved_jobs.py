@@ -1,4 +1,7 @@
-"""Saved jobs: a failed job's folder and checkpoint, kept with its run while there is room."""
+"""Saved jobs: a failed job's folder and checkpoint, kept with its run while there is room.
+
+On disk, their table and their folders are named `remains`.
+"""
 
 import contextlib
 import os

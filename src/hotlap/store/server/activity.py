@@ -25,7 +25,7 @@ class ServerLoad(NamedTuple):
     waiting_since: float | None  # of the job that has waited longest
 
 
-class RunningJob(NamedTuple):
+class PlacedJob(NamedTuple):
     worker: str
     run: int
     job: int
@@ -34,14 +34,14 @@ class RunningJob(NamedTuple):
     claim: LeaseTicket
 
 
-def running_jobs(database: Database) -> list[RunningJob]:
+def placed_jobs(database: Database) -> list[PlacedJob]:
     rows = database.rows(
         "SELECT worker, attempts.run, job, coalesce(name, ''), attempts.started, claim "
         "FROM attempts LEFT JOIN jobs ON jobs.run = attempts.run AND jobs.number = job "
         "WHERE outcome IS NULL ORDER BY worker, attempts.id"
     )
     return [
-        RunningJob(worker, run, job, name, started, msgspec.json.decode(claim, type=LeaseTicket))
+        PlacedJob(worker, run, job, name, started, msgspec.json.decode(claim, type=LeaseTicket))
         for worker, run, job, name, started, claim in rows
     ]
 

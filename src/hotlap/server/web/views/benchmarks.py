@@ -25,6 +25,7 @@ class Trend(Struct, frozen=True):
 
 
 def read_trend(database: Database, identity: str, series: Series, limit: int) -> Trend:
+    # An idle server does not pay for NumPy.
     from hotlap.bench.history.changes import changes_in
 
     found = read_points(database, identity, series.id, limit)

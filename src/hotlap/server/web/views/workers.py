@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hotlap.devices.model import Device, Reading
 from hotlap.server.web.dependencies import AppState
-from hotlap.store.server.activity import RunningJob, running_jobs
+from hotlap.store.server.activity import PlacedJob, placed_jobs
 from hotlap.worker.capacity import WorkerCapacity
 
 
@@ -43,14 +43,14 @@ class WorkerView(Struct, frozen=True):
 
 
 def describe_workers(app: AppState) -> list[WorkerView]:
-    running = running_jobs(app.database)
+    placed = placed_jobs(app.database)
     return [
-        _worker(worker, [one for one in running if one.worker == name])
+        _worker(worker, [one for one in placed if one.worker == name])
         for name, worker in sorted(app.scheduler().offers.items())
     ]
 
 
-def _worker(worker: WorkerCapacity, jobs: list[RunningJob]) -> WorkerView:
+def _worker(worker: WorkerCapacity, jobs: list[PlacedJob]) -> WorkerView:
     reserved = {key for job in jobs for key in job.claim.devices}
     return WorkerView(
         name=worker.name,

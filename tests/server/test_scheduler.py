@@ -48,7 +48,7 @@ class Floor:
         self.waiting, self.running, self.on_start = {}, {}, lambda *_: None
         self._attempts, self._numbers = {}, itertools.count(1)
         for offer in offers:
-            self.scheduler.offer(offer)
+            self.scheduler.update(offer)
 
     def add(self, label):
         job = next(self._numbers)
@@ -143,7 +143,7 @@ def test_nothing_is_saved_for_a_job_that_a_broken_device_keeps_out(tmp_path):
     for _ in range(2 * PATIENCE):
         floor.end(floor.add("one"))
     assert "unwell" in floor.scheduler.why_waiting(RunsOn(("four",)))
-    floor.scheduler.offer(offer)
+    floor.scheduler.update(offer)
     floor.add("one")
     assert list(floor.running) == [large]
 

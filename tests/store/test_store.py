@@ -40,14 +40,17 @@ def test_a_failed_migration_changes_nothing(tmp_path):
 )
 def test_a_group_queues_as_on_github(tmp_path, concurrency, count, expected):
     with closing(Database(tmp_path)) as database, hold_process_lock(database) as presence:
-        groups = ConcurrencyGroups(database, presence.token, "repository")
-        tickets = [groups.request(concurrency) for _ in range(count)]
+        groups = ConcurrencyGroups(database, presence.token)
+        database.execute("PRAGMA foreign_keys=OFF")  # The tickets belong to no run.
+        tickets = list(range(count))
+        for ticket in tickets:
+            groups.request(1, ticket, "repository", concurrency)
         states = [
             "revoked" if t.revoked else "held" if t.held else "pending" for t in groups.tickets()
         ]
         assert states == expected
-        groups.release(tickets[0])
-        assert [one.id for one in groups.tickets() if one.held] == [
+        groups.release(1, tickets[0])
+        assert [one.number for one in groups.tickets() if one.held] == [
             tickets[expected.index("pending")]
         ]
 

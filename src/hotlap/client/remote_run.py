@@ -10,24 +10,26 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import msgspec
+from msgspec import structs
 
 from hotlap import events
 from hotlap.client.api import ApiClient, Unavailable
 from hotlap.client.run_follower import RunFollower
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
-from hotlap.local.run import Result, prepare, result_of
-from hotlap.local.saved_run import Recipe
+from hotlap.local.run import Result, result_of
 from hotlap.planning.choice import WorkflowChooser
-from hotlap.planning.plan import JobOptions, RunSource
+from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
+from hotlap.planning.working_tree import plan_runs
 from hotlap.server.remote.messages import RunProgress, Submission
 from hotlap.source.git import git, git_environment
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, is_shallow
 from hotlap.store.records import RunRecord
 
-_THE_SERVERS_TO_SAY = {
+_LOCAL_ONLY_FLAGS = {
     "platforms": "-P",
     "replace_actions": "--action",
     "concurrent_jobs": "--concurrent-jobs",
@@ -47,13 +49,14 @@ def run_remotely(
     chooser = WorkflowChooser(request)
     snapshot = chooser.take_snapshot(scratch / "origin")
     remotes = Remotes(state_home(), chooser.tree.server_url, offline=False)
-    recipes, not_started, notes = prepare(chooser, snapshot, remotes)
-    ignored = [flag for name, flag in _THE_SERVERS_TO_SAY.items() if getattr(request, name)]
+    plans, not_started, notes = plan_runs(chooser, snapshot, remotes)
+    ignored = [flag for name, flag in _LOCAL_ONLY_FLAGS.items() if getattr(request, name)]
     notes += [
         f"{flag} has no effect with --remote: the server's settings apply" for flag in ignored
     ]
-    notes += ["submodules come from their URLs, without your changes"] * bool(snapshot.submodules)
-    ids = _submit(client, chooser, recipes) if recipes else []
+    if snapshot.submodules:
+        notes.append("submodules come from their URLs, without your changes")
+    ids = _submit(client, chooser, snapshot, list(plans.values())) if plans else []
     with _interrupts() as interrupts:
         runs = _follow(
             client, {run: RunFollower(run, show, scratch) for run in ids}, interrupts, show
@@ -61,24 +64,25 @@ def run_remotely(
     return result_of(chooser.event, runs, not_started, notes, interrupted=bool(interrupts))
 
 
-def _submit(client: ApiClient, chooser: WorkflowChooser, recipes: list[Recipe]) -> list[int]:
-    tree, request, snapshot = chooser.tree, chooser.request, recipes[0].snapshot
+def _submit(
+    client: ApiClient, project: Project, snapshot: Snapshot, plans: list[RunPlan]
+) -> list[int]:
+    """The plans differ only in their workflows and contexts."""
+    first, default_branch = plans[0], project.tree.default_branch
     if is_shallow(snapshot):
         raise HotlapError("a shallow clone cannot be sent; run `git fetch --unshallow` once")
-    branches = (tree.default_branch, recipes[0].contexts["github"]["base_ref"])
-    source = RunSource(
-        *(tree.identity, tree.name, tree.server_url, tree.default_branch, snapshot.sha),
-        pushed=tuple(recipes[0].pushed),
-        more_refs=_refs_to_send(snapshot, [f"refs/heads/{one}" for one in branches if one]),
+    bases = [f"refs/heads/{one}" for one in (default_branch, first.github["base_ref"]) if one]
+    source = structs.replace(
+        first.source, default_branch=default_branch, more_refs=_refs_to_send(snapshot, bases)
     )
     _send_objects(client, source, snapshot)
-    skipped = (*request.skip_actions, *chooser.settings.skip_actions)
+    skipped = (*first.options.skip_actions, *project.settings.skip_actions)
     submission = Submission(
         source=source,
-        workflows=[(recipe.workflow, recipe.contexts) for recipe in recipes],
-        selection=request.selection,
-        options=JobOptions(chooser.values.env, tuple(request.skip_steps), skipped),
-        secrets=chooser.values.secrets,
+        workflows=[(plan.workflow, plan.contexts) for plan in plans],
+        selection=first.selection,
+        options=structs.replace(first.options, skip_actions=skipped),
+        secrets=project.values.secrets,
     )
     answer = client.send("POST", "remote/runs", msgspec.msgpack.encode(submission))
     return msgspec.json.decode(answer, type=list[int])

@@ -1,6 +1,7 @@
 """Waits in asyncio: for blocking calls, and for work that an event may cut short."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -42,3 +43,36 @@ async def in_daemon_thread(function: Callable[..., T], *arguments: Any) -> T:
 
     threading.Thread(target=call, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+class Wakeup:
+    """Wakes one waiting task, from any thread. A call that finds none waiting is remembered."""
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self._event = asyncio.Event()
+        self._set_event: Callable[[], None] = lambda: None
+
+    def set(self) -> None:
+        self._is_set = True
+        self._set_event()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        self._set_event = on_this_loop(self._event.set)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self._is_set:
+                    await self._event.wait()
+                    self._event.clear()
+        self._is_set = False
+
+
+def on_this_loop(function: Callable[..., object]) -> Callable[..., None]:
+    """The function for any thread to call. It runs on the present event loop, while that lasts."""
+    loop = asyncio.get_running_loop()
+
+    def schedule(*arguments: Any) -> None:
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(function, *arguments)
+
+    return schedule

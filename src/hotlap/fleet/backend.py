@@ -13,6 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 import hotlap
+from hotlap.common.tasks import on_this_loop
 from hotlap.fleet.backlog import Backlog
 from hotlap.fleet.protocol import check_in_seconds
 from hotlap.fleet.registry import WorkerRegistry
@@ -29,7 +30,6 @@ from hotlap.fleet.workflows import (
     Ending,
     RunWorkflow,
 )
-from hotlap.server.driver import Engines
 from hotlap.server.serve import Tell
 from hotlap.server.service import Backend, Service
 from hotlap.server.settings import Temporal
@@ -45,27 +45,27 @@ def open_fleet(
 ) -> Iterator[tuple[Backend, Sequence[APIRouter]]]:
     temporal = service.settings.temporal
     assert temporal
-    roster = WorkerRegistry(service, check_in_seconds(temporal))
-    fleet, callers = FleetBackend(service, roster, temporal), WorkerAuth(roster)
+    registry = WorkerRegistry(service, check_in_seconds(temporal))
+    fleet, auth = FleetBackend(service, registry, temporal), WorkerAuth(service, registry)
     tell(f"Jobs run on workers, through Temporal at {temporal.address}")
     routes = (
-        membership_routes(callers, temporal),
-        attempt_routes(callers, service),
-        storage_routes(callers, service, scratch),
+        membership_routes(auth, temporal),
+        attempt_routes(auth, service),
+        storage_routes(auth, service, scratch),
     )
     yield fleet, routes
 
 
 class FleetBackend:
-    def __init__(self, service: Service, roster: WorkerRegistry, temporal: Temporal) -> None:
+    def __init__(self, service: Service, registry: WorkerRegistry, temporal: Temporal) -> None:
         self._service = service
-        self._roster = roster
+        self._registry = registry
         self._temporal = temporal
         self._connection = TemporalConnection(temporal)
-        self._engines = Engines(service.journal, service.runs)
-        self._name = f"hotlap-{service.database.value('SELECT id FROM fleet')}"
+        self._name = f"hotlap-{registry.table.fleet_id()}"
         self._to_wake = Backlog(self._connection, self._wake_workflow)
         self._to_follow = Backlog(self._connection, self._follow_attempt)
+        self._to_stop: asyncio.Queue[Attempt] = asyncio.Queue()
 
     def wake(self, run: int) -> None:
         self._to_wake.add(run)
@@ -74,41 +74,51 @@ class FleetBackend:
         self._to_follow.add(attempt.id)
 
     def stop(self, attempt: Attempt) -> None:
-        asyncio.get_running_loop().call_soon(self._pass_on_stop, attempt)
+        self._to_stop.put_nowait(attempt)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._connection.serve(self._worker))
-            for part in (self._roster, self._to_wake, self._to_follow):
+            for part in (self._registry, self._to_wake, self._to_follow):
                 tasks.create_task(part.serve())
             tasks.create_task(self._keep_workflows_alive())
+            while True:
+                await self._service.call(self._pass_on_stop, await self._to_stop.get())
 
     @activity.defn(name=ADVANCE)
     async def advance(self, run: int) -> bool:
         """Whether the run is over."""
-        self._engines.advance(run)
-        self._to_wake.discard(run)
-        return self._service.journal.obeyed(run) is None
+        discard = on_this_loop(self._to_wake.discard)
+
+        def advance() -> bool:
+            is_going = self._service.engines.advance(run)
+            discard(run)  # From this thread, so that it comes before any later entry's wake-up.
+            return not is_going
+
+        return await self._service.call(advance)
 
     @activity.defn(name=SETTLE)
     async def settle(self, ending: Ending) -> bool:
         """False if the attempt goes on."""
+        return await self._service.call(self._settle, ending)
+
+    def _settle(self, ending: Ending) -> bool:
         attempts = self._service.attempts
         with contextlib.suppress(AttemptOver):
             own = attempts.live(ending.attempt)
-            if not self._roster.has_accepted(own.id):
+            if not self._registry.table.has_accepted(own.id):
                 attempts.hand_back(own.id)
-            elif ending.timed_out and self._roster.is_in_touch(own.worker):
+            elif ending.timed_out and self._registry.is_in_touch(own.worker):
                 return False
             else:
                 attempts.lose(own.id, f"the worker {own.worker} stopped answering")
-            self._roster.ring(own.worker)
+            self._registry.wake(own.worker)
         return True
 
     def _pass_on_stop(self, attempt: Attempt) -> None:
         """Not through Temporal, which tells an activity only when it next heartbeats."""
-        if self._roster.has_accepted(attempt.id):
-            self._roster.ring(attempt.worker)
+        if self._registry.table.has_accepted(attempt.id):
+            self._registry.wake(attempt.worker)
         else:
             self._service.attempts.hand_back(attempt.id)
 
@@ -127,14 +137,14 @@ class FleetBackend:
     async def _keep_workflows_alive(self) -> None:
         """After a restart, in a Temporal that has lost them, and where someone terminated one."""
         while True:
-            for attempt in self._service.attempts.all_live():
+            for attempt in await self._service.call(self._service.attempts.all_live):
                 self.start(attempt)
-            for run in self._service.journal.begun_runs():
+            for run in await self._service.call(self._service.journal.begun_runs):
                 self.wake(run)
             await asyncio.sleep(self._temporal.heartbeat_timeout)
 
     async def _wake_workflow(self, client: Client, run: int) -> None:
-        if self._service.journal.obeyed(run) is not None:
+        if await self._service.call(self._service.journal.obeyed, run) is not None:
             await client.start_workflow(
                 RunWorkflow.run,
                 run,
@@ -146,8 +156,8 @@ class FleetBackend:
 
     async def _follow_attempt(self, client: Client, attempt: int) -> None:
         with contextlib.suppress(AttemptOver, WorkflowAlreadyStartedError):
-            own = self._service.attempts.live(attempt)
-            queue = self._roster.task_queue(own.worker)
+            own = await self._service.call(self._service.attempts.live, attempt)
+            queue = await self._service.call(self._registry.task_queue, own.worker)
             await client.start_workflow(
                 AttemptWorkflow.run,
                 AttemptRoute(attempt, queue, self._temporal.heartbeat_timeout),

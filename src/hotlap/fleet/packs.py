@@ -17,11 +17,13 @@ _MAX_TIPS = 1000
 _MAX_PACKS = 50
 
 
-async def pack(mirror: Mirror, wish: PackRequest) -> AsyncIterator[bytes]:
-    known = set(await in_daemon_thread(mirror.known, [*wish.wanted, *wish.had]))
-    if missing := set(wish.wanted) - known:
+async def pack(mirror: Mirror, request: PackRequest) -> AsyncIterator[bytes]:
+    known = set(await in_daemon_thread(mirror.known, [*request.wanted, *request.had]))
+    if missing := set(request.wanted) - known:
         raise HotlapError(f"the server's mirror has no commit {min(missing)[:40]!r}")
-    return _pack_objects(mirror, [*wish.wanted, *(f"^{sha}" for sha in wish.had if sha in known)])
+    return _pack_objects(
+        mirror, [*request.wanted, *(f"^{sha}" for sha in request.had if sha in known)]
+    )
 
 
 async def _pack_objects(mirror: Mirror, revisions: list[str]) -> AsyncIterator[bytes]:
@@ -51,7 +53,7 @@ def pack_request(mirror: Mirror, needed: set[str]) -> PackRequest:
     return PackRequest(sorted(needed.difference(here)), [*here, *_tips(mirror)])
 
 
-def take_pack(mirror: Mirror, file: Path, wish: PackRequest) -> None:
+def take_pack(mirror: Mirror, file: Path, request: PackRequest) -> None:
     command = ["git", "--git-dir", str(mirror.folder), "index-pack", "--stdin", "--fix-thin"]
     with file.open("rb") as data:
         done = subprocess.run(
@@ -60,7 +62,7 @@ def take_pack(mirror: Mirror, file: Path, wish: PackRequest) -> None:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip()
         raise HotlapError(f"git refused the source that the server sent: {cause}")
-    (mirror.folder / _TIPS).write_text("\n".join([*_tips(mirror), *wish.wanted][-_MAX_TIPS:]))
+    (mirror.folder / _TIPS).write_text("\n".join([*_tips(mirror), *request.wanted][-_MAX_TIPS:]))
     if len(list(mirror.folder.glob("objects/pack/*.pack"))) > _MAX_PACKS:
         mirror.git("repack", "-qdn", "--geometric=2", check=False)
 

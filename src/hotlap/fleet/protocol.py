@@ -1,15 +1,12 @@
 """What workers and the server say to each other over HTTP, as MessagePack."""
 
 import asyncio
-import functools
-import operator
 from collections.abc import AsyncIterator
 from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct
 
-from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.server.settings import Temporal
 from hotlap.worker.capacity import WorkerCapacity
@@ -21,11 +18,6 @@ CHUNK_BYTES = 1 << 20
 MEDIA_TYPE = "application/vnd.msgpack"
 # The statuses that say: another process has this worker's name, and this attempt is over.
 REPLACED, OVER = 409, 410
-
-ReportedEvent: Any = functools.reduce(
-    operator.or_,
-    (one for one in vars(events).values() if events.JobEvent in getattr(one, "__mro__", ())),
-)
 
 
 class JoinRequest(Struct, frozen=True):

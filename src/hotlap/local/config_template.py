@@ -17,7 +17,7 @@ from hotlap.engine.spec import RunsOn
 from hotlap.expressions import Scope
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WorkingTree
-from hotlap.worker.fit import Fitter
+from hotlap.worker.capacity import WorkerCapacity
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Workflow
 
@@ -55,15 +55,15 @@ def draft_settings(tree: WorkingTree, settings: Settings) -> tuple[str, list[str
     """The text, and the workflows that could not be read."""
     jobs, unread = _jobs_by_runner(tree)
     hardware = Hardware(settings.devices)
-    fitter = Fitter(hardware, (), {}, cpu=False)
-    runners = [_runner(one, jobs[one], fitter) for one in _worth_a_runner(jobs, fitter)]
+    capacity = WorkerCapacity.here(hardware)
+    runners = [_runner(one, jobs[one], capacity) for one in _worth_a_runner(jobs, capacity)]
     devices = _devices(hardware.found.devices)
     return "\n".join([_HEAD, _RUNNERS, *(runners or [_EXAMPLE_RUNNER]), *devices, _TAIL]), unread
 
 
-def _worth_a_runner(wanted: Collection[RunsOn], fitter: Fitter) -> list[RunsOn]:
+def _worth_a_runner(wanted: Collection[RunsOn], capacity: WorkerCapacity) -> list[RunsOn]:
     """Those that get devices here, and others only if they would go to one of those runners."""
-    served = [one for one in wanted if _count(one) and not fitter.fit(one).unavailable]
+    served = [one for one in wanted if _count(one) and not capacity.fit(one).unavailable]
     runners = [Runner(labels=one.labels, group=one.group) for one in served]
     caught = (one for one in wanted if find_runner(runners, one.labels, one.group))
     # The fewest labels first, or a job would go to a runner that has more than its own.
@@ -102,17 +102,17 @@ def _previews(workflow: Workflow, repository: str) -> list[JobPreview]:
     return preview(workflow, contexts | {"inputs": inputs}, Selection())
 
 
-def _runner(runs_on: RunsOn, jobs: list[str], fitter: Fitter) -> str:
+def _runner(runs_on: RunsOn, jobs: list[str], capacity: WorkerCapacity) -> str:
     names = list(dict.fromkeys(jobs))
-    users = ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
-    fit = fitter.fit(runs_on)
+    users = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+    fit = capacity.fit(runs_on)
     here = f"Here: {fit.summary}." if fit.summary else ""
     here = f"Not here: {fit.unavailable.partition(';')[0]}." if fit.unavailable else here
     lines = [
         _comment(f"For {users}. {here}"),
         "[[runners]]",
-        f"labels = [{', '.join(map(_quoted, runs_on.labels))}]" * bool(runs_on.labels),
-        f"group = {_quoted(runs_on.group)}" * bool(runs_on.group),
+        f"labels = [{', '.join(map(_quoted, runs_on.labels))}]" if runs_on.labels else "",
+        f"group = {_quoted(runs_on.group)}" if runs_on.group else "",
         f"devices = {_count(runs_on)}",
     ]
     return "".join(f"{line}\n" for line in lines if line)

@@ -1,45 +1,44 @@
 """Opens a shell in what is kept of a failed job, with a lease like the one that it had."""
 
 import asyncio
+import contextlib
 import signal
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotlap import events
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.masking import Masker
-from hotlap.local.admission import Admission
-from hotlap.local.driver.earlier_run import remains_of, why_no_remains
+from hotlap.local.driver.earlier_run import saved_job_of, why_not_saved
 from hotlap.local.driver.session import Session
 from hotlap.local.rerun import with_own_source
 from hotlap.local.runtime import open_runtime
-from hotlap.local.saved_run import recall
+from hotlap.local.saved_run import load_run
 from hotlap.local.user import User
 from hotlap.runner.checkpoints.checkpoint import read_checkpoint
-from hotlap.runner.job import JobRunner
-from hotlap.runner.resources import Machine, RunResources, SavedJob
+from hotlap.runner.resources import SavedJob
 from hotlap.store.files.saved_jobs import has_saved_job
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reruns import attempt_with_saved_jobs
+from hotlap.worker.executor import JobExecutor, JobInputs, ReadyJob
 from hotlap.worker.state import resolve_run
 
 
 def open_debug_shell(
     name: str, wanted: str | None, script: str | None, secrets: Mapping[str, str], user: User
 ) -> int:
-    """The shell's exit status. Nothing of the visit enters the history."""
-    with open_runtime() as (launcher, database, presence):
+    """The shell's exit status. Nothing of it enters the history."""
+    with open_runtime() as (launcher, database, process):
         record = read_run(database, attempt_with_saved_jobs(database, resolve_run(database, name)))
         job = _chosen_job(database.home, record, wanted)
-        recipe, project = recall(database.home, record.id, secrets, user.ask_secret)
-        session = Session(project, user, launcher, database, presence)
-        recipe = with_own_source(recipe, record.id, session.origin)
-        run = session.for_jobs(record.id, recipe, user.show)
-        remains = remains_of(database.home, record.id, job.number)
-        with session.machine(recipe.snapshot) as (machine, admission):
+        local, project = load_run(database.home, record.id, secrets, user.ask_secret)
+        session = Session(project, user, launcher, database, process)
+        local = with_own_source(local, record.id, session.origin)
+        saved = saved_job_of(database.home, record.id, job.number)
+        with session.open_executor() as executor:
+            inputs = session.job_inputs(record.id, local, executor, user.show)
             try:
-                return asyncio.run(_visit(run, remains, machine, admission, script))
+                return asyncio.run(_enter(executor, inputs, saved, script))
             except asyncio.CancelledError:
                 return 130
 
@@ -70,22 +69,21 @@ def _chosen_job(home: Path, run: RunRecord, wanted: str | None) -> JobRecord:
         )
         raise HotlapError(f"{which} failed, and only failed jobs are kept")
     fix = f"`hotlap rerun {run.id} --failed --pause-on-failure` gets there again"
-    raise HotlapError(f'cannot enter the job "{failed.name}": {why_no_remains(run.id)}; {fix}')
+    raise HotlapError(f'cannot enter the job "{failed.name}": {why_not_saved(run.id)}; {fix}')
 
 
-async def _visit(
-    run: RunResources, remains: SavedJob, machine: Machine, admission: Admission, script: str | None
+async def _enter(
+    executor: JobExecutor, inputs: JobInputs, saved: SavedJob, script: str | None
 ) -> int:
-    task = asyncio.current_task()
+    task, run = asyncio.current_task(), inputs.run
     assert task
     for number in (signal.SIGTERM, signal.SIGHUP):  # The job's folder must be put back.
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    spec = read_checkpoint(remains, run.secrets).spec
-    match = admission.fit(spec.runs_on)
+    spec = read_checkpoint(saved, run.secrets).spec
+    match = executor.capacity.fit(spec.runs_on)
     if match.unavailable:
         raise HotlapError(f"the job cannot run here now: {match.unavailable}")
     holder = Masker(run.secrets.values()).text(f"shell in {spec.name}")
-    async with admission.admit(
-        match.need, holder, lambda reason: run.emit(events.JobWaiting(run.id, spec.number, reason))
-    ) as lease:
-        return await JobRunner(spec, run, machine, lease, remains).visit(script)
+    prepared = contextlib.nullcontext(inputs._replace(saved=saved))
+    job = ReadyJob(run.id, spec, match, holder, run.emit, lambda: prepared)
+    return await executor.open_shell(job, script)

@@ -15,7 +15,7 @@ from hotlap.planning.platforms import why_unavailable
 from hotlap.planning.request import RunRequest
 from hotlap.source.change import NO_COMMIT
 from hotlap.source.remotes import Remotes
-from hotlap.worker.fit import Fitter
+from hotlap.worker.capacity import WorkerCapacity
 
 
 class PlannedJob(Struct, frozen=True):
@@ -58,21 +58,23 @@ def plan_request(request: RunRequest) -> Plan:
     remotes = Remotes(chooser.settings.home, chooser.tree.server_url, offline=True)
     choices = chooser.choose(change, remotes.load_kept_workflow, unfiltered_files=False)
     hardware = Hardware(chooser.settings.devices)
-    fitter = Fitter(hardware, chooser.settings.runners, request.platforms, request.cpu)
-    needs = Requirements(chooser, fitter)
-    workflows = [_planned_workflow(choice, chooser, needs, fitter) for choice in choices]
+    capacity = WorkerCapacity.here(
+        hardware, chooser.settings.runners, request.platforms, cpu=request.cpu
+    )
+    needs = Requirements(chooser, capacity)
+    workflows = [_planned_workflow(choice, chooser, needs, capacity) for choice in choices]
     notes = list(request_notes(chooser, change, [choice for choice in choices if choice.triggered]))
     notes += hardware.found.warnings
     return Plan(chooser.event, workflows, not any(choice.blocks for choice in choices), notes)
 
 
 def _planned_workflow(
-    choice: WorkflowChoice, chooser: WorkflowChooser, needs: Requirements, fitter: Fitter
+    choice: WorkflowChoice, chooser: WorkflowChooser, needs: Requirements, capacity: WorkerCapacity
 ) -> PlannedWorkflow:
     jobs, missing = [], []
     if choice.workflow:
         previews = preview(choice.workflow, choice.contexts, chooser.request.selection)
-        jobs = [_planned_job(job, fitter) for job in previews]
+        jobs = [_planned_job(job, capacity) for job in previews]
         platforms = chooser.request.platforms
         running = (job for job in previews if not job.skipped and not job.left_out)
         here = [job for job in running if not why_unavailable(job.runs_on or RunsOn(), platforms)]
@@ -84,13 +86,13 @@ def _planned_workflow(
     )
 
 
-def _planned_job(preview: JobPreview, fitter: Fitter) -> PlannedJob:
+def _planned_job(preview: JobPreview, capacity: WorkerCapacity) -> PlannedJob:
     runs_on, notes = preview.runs_on, [preview.unknown] if preview.unknown else []
     if preview.skipped:
         notes = [f"skipped, as {preview.skipped}"]
     elif (preview.job.permissions or {}).get("id-token") == "write":
         notes.append("it may ask for an OIDC token, which only GitHub can give")
-    match = fitter.fit(runs_on) if runs_on else Match()
+    match = capacity.fit(runs_on) if runs_on else Match()
     return PlannedJob(
         id=preview.id,
         name=preview.name,

@@ -23,7 +23,7 @@ from hotlap.runner.programs import find_node
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
 from hotlap.source.remotes import Remotes
-from hotlap.worker.fit import Fitter
+from hotlap.worker.capacity import WorkerCapacity
 from hotlap.workflow.action import MANIFEST_NAMES, Action, parse_action
 from hotlap.workflow.lint import properties_read
 from hotlap.workflow.model import Reference, Script, Step, Use, Workflow
@@ -40,9 +40,9 @@ class Missing(Struct, frozen=True, order=True):
 
 
 class Requirements:
-    def __init__(self, chooser: WorkflowChooser, fitter: Fitter) -> None:
+    def __init__(self, chooser: WorkflowChooser, capacity: WorkerCapacity) -> None:
         self._chooser = chooser
-        self._fitter = fitter
+        self._capacity = capacity
         self._overrides = chooser.overrides()
         self._env = host_environment(os.environ)
         self._remotes = Remotes(chooser.settings.home, chooser.tree.server_url, offline=True)
@@ -65,7 +65,7 @@ class Requirements:
         yield from self._for_steps(job.steps, 0)
         scripts = (text_of(step.work.text) for step in job.steps if isinstance(step.work, Script))
         options = (text_of(field(job.container, "options")), *scripts)
-        match = self._fitter.fit(runs_on) if runs_on else Match()
+        match = self._capacity.fit(runs_on) if runs_on else Match()
         if match.lacks_devices:
             yield Missing("device", "GPU", "this machine lacks it; --cpu tries the jobs without")
         elif any(map(_GPU_OPTION.search, options)) and not (match.need.count or request.cpu):

@@ -13,7 +13,7 @@ from hotlap.expressions import Scope
 from hotlap.local.driver.session import Extent, Repeat, Session
 from hotlap.local.run import Result, result_of
 from hotlap.local.runtime import open_runtime
-from hotlap.local.saved_run import Recipe, recall
+from hotlap.local.saved_run import LocalRun, load_run
 from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed
 from hotlap.planning.project import Project
@@ -28,40 +28,40 @@ from hotlap.workflow.model import Trigger
 
 
 def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> Result:
-    with open_runtime() as (launcher, database, presence):
+    with open_runtime() as (launcher, database, process):
         named = resolve_run(database, name)
         newest = attempt_with_saved_jobs(database, named) if extent == "from-step" else named
         run = read_run(database, newest)
         _check(run, extent)
-        recipe, project = recall(database.home, run.id, secrets, user.ask_secret)
-        session = Session(project, user, launcher, database, presence)
+        local, project = load_run(database.home, run.id, secrets, user.ask_secret)
+        session = Session(project, user, launcher, database, process)
         if extent == "from-step":
-            recipe = _with_edits(recipe, project, session)
+            local = _with_edits(local, project, session)
         else:
-            recipe = with_own_source(recipe, run.id, session.origin)
-        sha = recipe.snapshot.sha
+            local = with_own_source(local, run.id, session.origin)
+        sha = local.snapshot.sha
         repeat = Repeat(run.id, extent, "" if sha == run.sha else sha)
-        runs = session.carry_out([recipe], repeat)
-        notes = [*session.remotes.caveats(), *session.set_up.notes]
+        runs = session.run([local], repeat)
+        notes = [*session.remotes.caveats(), *session.notes]
         if newest != named:
             notes.append(f"went on from run {newest}, which had taken over from run {named}")
         if repeat.new_sha and any(job.kept_from for job in runs[0].jobs):
             notes.append("the jobs that were kept have not seen the edits; `hotlap run` runs them")
         failed_again = extent != "from-step" and runs[0].conclusion == "failure"
-        if failed_again and _is_edited(project, recipe.snapshot):
+        if failed_again and _is_edited(project, local.snapshot):
             ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
             notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
         return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
 
 
-def with_own_source(recipe: Recipe, run: int, origin: Path) -> Recipe:
+def with_own_source(local: LocalRun, run: int, origin: Path) -> LocalRun:
     """Puts the run's snapshot at `origin`, where jobs may change it."""
-    if not is_whole(recipe.snapshot):
+    if not is_whole(local.snapshot):
         raise HotlapError(
-            f"the commit {recipe.snapshot.sha[:12]} of run {run} is no longer whole in "
-            f"{recipe.options['directory']}; fetch it, or start afresh with `hotlap run`"
+            f"the commit {local.snapshot.sha[:12]} of run {run} is no longer whole in "
+            f"{local.request['directory']}; fetch it, or start afresh with `hotlap run`"
         )
-    return structs.replace(recipe, snapshot=link_snapshot(recipe.snapshot, origin))
+    return structs.replace(local, snapshot=link_snapshot(local.snapshot, origin))
 
 
 def _is_edited(project: Project, snapshot: Snapshot) -> bool:
@@ -78,27 +78,30 @@ def _check(run: RunRecord, extent: Extent) -> None:
         raise HotlapError(f"no job of run {run.id} failed; without --{extent}, all are repeated")
 
 
-def _with_edits(recipe: Recipe, project: Project, session: Session) -> Recipe:
+def _with_edits(local: LocalRun, project: Project, session: Session) -> LocalRun:
     """The same event, as if it had been about the working tree as it is now."""
-    tree, old = project.tree, recipe.snapshot.sha
-    files = WorkflowFiles(tree.root, tree.root)
-    file, selection = Path(recipe.file), project.request.selection
-    fetch = only_where_needed(session.remotes.load_workflow, files.parse(file), selection)
+    tree, plan, old = project.tree, local.plan, local.snapshot.sha
+    files, file = WorkflowFiles(tree.root, tree.root), Path(local.file)
+    fetch = only_where_needed(session.remotes.load_workflow, files.parse(file), plan.selection)
     workflow = files.load(file, fetch)
-    if project.request.jobs and not selection.job_ids(workflow):
-        named = ", ".join(project.request.jobs)
+    if plan.selection.jobs and not plan.selection.job_ids(workflow):
+        named = ", ".join(plan.selection.jobs)
         raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
     snapshot = project.take_snapshot(session.origin)
-    publish(tree, snapshot, recipe.pushed)
-    github = each_text(recipe.contexts["github"], lambda text: text.replace(old, snapshot.sha))
-    contexts = recipe.contexts | {"github": github}
+    publish(tree, snapshot, plan.source.pushed)
+    github = each_text(plan.github, lambda text: text.replace(old, snapshot.sha))
+    contexts = plan.contexts | {"github": github}
     trigger = workflow.triggers.get(github["event_name"]) or workflow.triggers.get("workflow_call")
     known = contexts["inputs"]
     added = {name: one for name, one in (trigger or Trigger()).inputs.items() if name not in known}
     contexts["inputs"] = known | typed_inputs(added, {}, Scope(contexts), project.problems)
     project.problems.raise_errors()
-    # Jobs that are kept or resumed have not seen all of this commit, so they cannot speak for it.
-    is_committed = recipe.is_committed and snapshot.sha == old
-    return structs.replace(
-        recipe, workflow=workflow, contexts=contexts, snapshot=snapshot, is_committed=is_committed
+    plan = structs.replace(
+        plan,
+        source=structs.replace(plan.source, sha=snapshot.sha),
+        workflow=workflow,
+        contexts=contexts,
+        # Jobs that are kept or resumed have not seen all of a new commit, so cannot speak for it.
+        trust=plan.trust if snapshot.sha == old else "uncommitted",
     )
+    return structs.replace(local, plan=plan, snapshot=snapshot)

@@ -1,4 +1,4 @@
-"""What every command that runs jobs stands on."""
+"""Opens what every command that runs jobs needs: the launcher, the state folder and its lock."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +15,6 @@ def open_runtime() -> Iterator[tuple[Launcher, Database, ProcessLock]]:
     with (
         closing(Launcher(reuses=True)) as launcher,
         open_state() as database,
-        hold_process_lock(database) as presence,
+        hold_process_lock(database) as process,
     ):
-        yield launcher, database, presence
+        yield launcher, database, process

@@ -1,4 +1,4 @@
-"""All that it takes to repeat a run, but for the values of its secrets."""
+"""Stores all that it takes to repeat a local run, but for the values of its secrets."""
 
 import json
 import os
@@ -8,74 +8,93 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hotlap.common.blanks import blanked, read_back
 from hotlap.common.errors import HotlapError, Problems
 from hotlap.common.versioned import StoredFormat
+from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
+from hotlap.source.github_context import text_at
 from hotlap.source.snapshot import Snapshot, link_snapshot
 from hotlap.store.files.layout import local_plan_file, snapshot_folder
-from hotlap.workflow.model import Workflow
 
 AskSecret = Callable[[str], str]
 
-# The others choose the workflows and make the contexts, which the recipe holds ready.
-_OPTIONS = (
-    *("jobs", "matrix", "platforms", "skip_steps", "skip_actions", "replace_actions"),
-    *("concurrent_jobs", "require_all", "offline", "isolation", "share", "cpu"),
+# The plan holds what the other fields of a request led to.
+_REQUEST_FIELDS = (
+    *("platforms", "replace_actions", "concurrent_jobs", "require_all"),
+    *("offline", "isolation", "share", "cpu"),
 )
 
 
-class Recipe(Struct, frozen=True):
-    options: dict[str, Any]  # of a Request
+class LocalRun(Struct, frozen=True):
+    plan: RunPlan
+    request: dict[str, Any]  # the fields of a RunRequest that say how to use this machine
     secret_names: list[str]
-    file: str
-    workflow: Workflow  # with those that it calls
-    contexts: dict[str, Any]
+    file: str  # the workflow's
     snapshot: Snapshot
-    pushed: list[str]  # the refs that point at the snapshot
-    is_committed: bool
 
 
-RECIPE_FORMAT = StoredFormat[Recipe]("local run", Recipe)
-
-
-def request_options(project: Project) -> dict[str, Any]:
-    """They mean the same from any folder, and after the files of variables have changed."""
-    request = project.request
-    options = {name: getattr(request, name) for name in _OPTIONS} | {
-        "directory": os.path.abspath(request.directory),
-        "env": project.values.env,
-        "secret_files": [os.path.abspath(file) for file in request.all_secret_files],
+def _gather_plan(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has the parts of a plan among its other fields, and no identity."""
+    request, github = old["options"], old["contexts"]["github"]
+    source = {
+        "identity": "",
+        "name": github["repository"],
+        "server_url": github["server_url"],
+        "default_branch": text_at(github["event"], "repository", "default_branch"),
+        "sha": old["snapshot"]["sha"],
+        "pushed": old["pushed"],
     }
-    plain: dict[str, Any] = msgspec.to_builtins(options, enc_hook=os.fspath)
-    return plain
+    plan = {
+        "source": source,
+        "workflow": old["workflow"],
+        "contexts": old["contexts"],
+        "trust": "own" if old["is_committed"] else "uncommitted",
+        "selection": {name: request.pop(name) for name in ("jobs", "matrix")},
+        "options": {name: request.pop(name) for name in ("env", "skip_steps", "skip_actions")},
+    }
+    return old | {"plan": plan, "request": request}
 
 
-def write_recipe(home: Path, run: int, recipe: Recipe, secrets: Mapping[str, str]) -> None:
+LOCAL_RUN_FORMAT = StoredFormat[LocalRun]("local run", LocalRun, _gather_plan)
+
+
+def local_run(project: Project, snapshot: Snapshot, file: Path, plan: RunPlan) -> LocalRun:
+    """It means the same from any folder, and after the files of variables have changed."""
+    request = project.request
+    fields = {name: getattr(request, name) for name in _REQUEST_FIELDS} | {
+        "directory": os.path.abspath(request.directory),
+        "secret_files": [os.path.abspath(one) for one in request.all_secret_files],
+    }
+    plain = msgspec.to_builtins(fields, enc_hook=os.fspath)
+    return LocalRun(plan, plain, list(project.values.secrets), os.path.abspath(file), snapshot)
+
+
+def save_run(home: Path, run: int, local: LocalRun, secrets: Mapping[str, str]) -> None:
     """Before any job starts, since a job may push to the snapshot's repository."""
-    kept = link_snapshot(recipe.snapshot, snapshot_folder(home, run))
-    plain = msgspec.to_builtins(msgspec.structs.replace(recipe, snapshot=kept))
-    contexts = plain["contexts"]
+    kept = link_snapshot(local.snapshot, snapshot_folder(home, run))
+    plain = msgspec.to_builtins(structs.replace(local, snapshot=kept))
+    contexts = plain["plan"]["contexts"]
     for holder, key in (
-        (plain["options"], "env"),
+        (plain["plan"]["options"], "env"),
         (contexts, "inputs"),
         (contexts, "vars"),
         (contexts["github"], "event"),
     ):
         holder[key] = blanked(holder[key], secrets)
-    local_plan_file(home, run).write_text(json.dumps(RECIPE_FORMAT.wrap(plain)))
+    local_plan_file(home, run).write_text(json.dumps(LOCAL_RUN_FORMAT.wrap(plain)))
 
 
 def started_in(home: Path, run: int) -> Path:
-    return Path(read_back(local_plan_file(home, run), RECIPE_FORMAT, {}).options["directory"])
+    return Path(read_back(local_plan_file(home, run), LOCAL_RUN_FORMAT, {}).request["directory"])
 
 
-def recall(
+def load_run(
     home: Path, run: int, given: Mapping[str, str], ask: AskSecret | None
-) -> tuple[Recipe, Project]:
+) -> tuple[LocalRun, Project]:
     """Secrets come from `given`, from the files that the run read them from, or from the user."""
     file = local_plan_file(home, run)
     if not file.exists():
@@ -83,27 +102,29 @@ def recall(
             f"run {run} was not started by `hotlap run` here; "
             "if a server made it, repeat it from the server's page of that run"
         )
-    secrets = _secrets(read_back(file, RECIPE_FORMAT, {}), run, given, ask)
-    recipe = read_back(file, RECIPE_FORMAT, secrets)
-    if not os.path.isdir(directory := recipe.options["directory"]):
+    secrets = _secrets(read_back(file, LOCAL_RUN_FORMAT, {}), run, given, ask)
+    local = read_back(file, LOCAL_RUN_FORMAT, secrets)
+    if not os.path.isdir(directory := local.request["directory"]):
         fix = "move it back, or start afresh with `hotlap run`"
         raise HotlapError(f"run {run} was started in {directory}, which is gone; {fix}")
-    project = Project(_request(recipe, secrets))
+    project = Project(_request(local, secrets))
     project.problems.raise_errors()
-    return recipe, project
+    source = structs.replace(local.plan.source, identity=project.tree.identity)
+    return structs.replace(local, plan=structs.replace(local.plan, source=source)), project
 
 
-def _request(recipe: Recipe, secrets: Mapping[str, str]) -> RunRequest:
-    files = [file for file in recipe.options["secret_files"] if os.path.exists(file)]
-    return replace(RunRequest(**recipe.options), secret_files=files, secrets=secrets)
+def _request(local: LocalRun, secrets: Mapping[str, str]) -> RunRequest:
+    files = [file for file in local.request["secret_files"] if os.path.exists(file)]
+    request = RunRequest(**local.request, **structs.asdict(local.plan.options))
+    return replace(request, secret_files=files, secrets=secrets)
 
 
 def _secrets(
-    recipe: Recipe, run: int, given: Mapping[str, str], ask: AskSecret | None
+    local: LocalRun, run: int, given: Mapping[str, str], ask: AskSecret | None
 ) -> dict[str, str]:
-    secrets = _request(recipe, given).read_values(problems := Problems()).secrets
+    secrets = _request(local, given).read_values(problems := Problems()).secrets
     problems.raise_errors()
-    missing = [name for name in recipe.secret_names if name not in secrets]
+    missing = [name for name in local.secret_names if name not in secrets]
     if ask:
         return secrets | {name: ask(name) for name in missing}
     if missing:

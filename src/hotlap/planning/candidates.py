@@ -8,6 +8,7 @@ from msgspec import Struct
 from hotlap.common.errors import HotlapError, InvalidInput, Problem, suggest
 from hotlap.common.text import read_text
 from hotlap.engine.selection import Selection
+from hotlap.planning.contexts import EVENTS_WITH_INPUTS
 from hotlap.planning.request import RunRequest
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
@@ -15,8 +16,6 @@ from hotlap.workflow.model import Workflow
 from hotlap.workflow.nodes import entries, field, scalars
 from hotlap.workflow.trigger_schema import EVENTS
 from hotlap.workflow.yaml_reader import read_yaml
-
-_WITH_INPUTS = ("workflow_dispatch", "workflow_call")
 
 
 class Candidate(Struct, frozen=True):
@@ -54,7 +53,7 @@ def choose_event(request: RunRequest, candidates: list[Candidate]) -> str:
     if request.event or not (request.workflows or request.jobs):
         return request.event or "push"
     events = [event for one in candidates if one.workflow for event in one.workflow.triggers]
-    takes_inputs = _WITH_INPUTS if request.inputs or request.input_files else ()
+    takes_inputs = EVENTS_WITH_INPUTS if request.inputs or request.input_files else ()
     preferred = (*takes_inputs, "push", "pull_request", "workflow_dispatch", *events)
     return next((event for event in preferred if event in events), "push")
 

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problem, Problems, suggest
 from hotlap.engine.selection import Selection
-from hotlap.expressions import Scope, lookup, to_text
+from hotlap.expressions import lookup
 from hotlap.planning.candidates import Candidate, choose_event, find_candidates
+from hotlap.planning.contexts import run_contexts
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.source.change import CodeChange, qualified
@@ -18,7 +19,6 @@ from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Unfetched
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.workflow.calls import Loader
-from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Origin, Reference, Trigger, Workflow
 from hotlap.workflow.selection import activity_types, objection
 
@@ -106,7 +106,9 @@ class WorkflowChooser(Project):
                 workflow.path, False, "it is invalid", None, {}, mistakes, triggered
             )
         github = github_context(change, payload, workflow, self.settings.ref_protected)
-        contexts, mistakes = self._contexts(github, trigger or Trigger())
+        values, problems = self.values, Problems()
+        contexts = run_contexts(github, values.vars, trigger or Trigger(), values.inputs, problems)
+        mistakes = tuple(problems.found)
         reason = refusal or f"{self.event} starts it"
         if triggered and refusal:
             reason = f"it was asked for, though {refusal}"
@@ -125,15 +127,6 @@ class WorkflowChooser(Project):
         return WorkflowChoice(
             mistakes[0].at.file, False, "it is invalid", None, {}, mistakes, blocks
         )
-
-    def _contexts(
-        self, github: dict[str, Any], trigger: Trigger
-    ) -> tuple[dict[str, Any], tuple[Problem, ...]]:
-        contexts, problems = {"github": github, "vars": self.values.vars}, Problems()
-        inputs = typed_inputs(trigger.inputs, self.values.inputs, Scope(contexts), problems)
-        if self.event in ("workflow_dispatch", "workflow_call"):
-            github["event"]["inputs"] = {name: to_text(v) for name, v in inputs.items()} or None
-        return contexts | {"inputs": inputs}, tuple(problems.found)
 
     def _check_input_names(self, choices: list[WorkflowChoice]) -> None:
         started = [choice for choice in choices if choice.triggered]

@@ -1,27 +1,24 @@
-"""What the server has decided to run: a run's plan, and the order for one attempt at a job."""
+"""A run's plan: all that the run is made from, frozen when it starts. Both drivers store it."""
 
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-import msgspec
-import zstandard
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from hotlap.common.errors import HotlapError
-from hotlap.devices.leases.queue import Need
+from hotlap.common.masking import Masker
+from hotlap.common.versioned import StoredFormat
 from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
-from hotlap.engine.spec import JobSpec
-from hotlap.store.files.caches import scopes_of
-from hotlap.store.files.layout import mirror_folder
+from hotlap.events import RunStarted
+from hotlap.source.github_context import run_title
 from hotlap.workflow.model import Workflow
 
-# Whose code it is: the repository's, a fork's, or a working tree's from `hotlap run --remote`.
-Trust = Literal["own", "fork", "remote"]
+# Whose code it is: a commit of the repository, a fork's, a working tree's that was sent with
+# `hotlap run --remote`, or a working tree's here that has changes.
+Trust = Literal["own", "fork", "remote", "uncommitted"]
 
 
 class RunSource(Struct, frozen=True):
-    """A commit in one of the server's mirrors."""
+    """The commit that a run is about, and its repository."""
 
     identity: str
     name: str
@@ -29,14 +26,11 @@ class RunSource(Struct, frozen=True):
     default_branch: str
     sha: str
     pushed: tuple[str, ...]  # the refs that jobs find at that commit, wherever they are by now
-    more_refs: dict[str, str] = {}  # beside the mirror's branches and tags
-
-    def mirror(self, home: Path) -> Path:
-        return mirror_folder(home, self.identity)
+    more_refs: dict[str, str] = {}  # beside the repository's branches and tags
 
 
 class JobOptions(Struct, frozen=True):
-    """The flags of `hotlap run --remote` that reach the jobs."""
+    """The flags of `hotlap run` that reach the jobs on any machine."""
 
     env: dict[str, str] = {}
     skip_steps: tuple[str, ...] = ()
@@ -44,16 +38,17 @@ class JobOptions(Struct, frozen=True):
 
 
 class RunPlan(Struct, frozen=True):
-    """All that a run is made from. It never changes, and holds no secret in the clear."""
+    """It holds no secret in the clear."""
 
     source: RunSource
-    workflow: Workflow
+    workflow: Workflow  # with those that it calls
     contexts: dict[str, Any]
     trust: Trust = "own"
-    status_sha: str = ""  # the commit that hears the result
-    depth: int = 0  # how many runs led to it through workflow_run
     selection: Selection = Selection()
     options: JobOptions = JobOptions()
+    # Only a server sets the rest.
+    status_sha: str = ""  # the commit that gets the result as a status
+    depth: int = 0  # how many runs led to it through workflow_run
     sealed_secrets: bytes = b""  # those that came with a working tree
     keeps_from: int | None = None  # the run whose successful jobs need not run again
     mistakes: str = ""  # why the workflow cannot start
@@ -65,41 +60,30 @@ class RunPlan(Struct, frozen=True):
 
     @property
     def gets_secrets(self) -> bool:
-        """The repository's."""
+        """Those that a server keeps for the repository."""
         return self.trust == "own" and self.github["secret_source"] == "Actions"
 
     @property
     def cache_scopes(self) -> list[str]:
-        """A fork's own is its pull request's, whatever the event."""
+        """The refs whose caches the run sees, in order. It saves only to the first.
+
+        A fork's own is its pull request's, whatever the event.
+        """
         own = self.github["ref"]
         if self.trust == "fork":
             own = f"refs/pull/{self.github['event']['pull_request']['number']}/merge"
-        return scopes_of(own, self.github["base_ref"], self.source.default_branch)
+        branches = (self.github["base_ref"], self.source.default_branch)
+        return [own, *(f"refs/heads/{one}" for one in branches if one)]
+
+    def with_contexts(self, **contexts: Any) -> Self:
+        return structs.replace(self, contexts=self.contexts | contexts)
+
+    def start_event(self, run: int, masker: Masker) -> RunStarted:
+        title = masker.text(run_title(self.workflow, self.contexts))
+        return RunStarted(run, self.github["workflow"], title)
 
     def engine(self) -> Engine:
         return Engine(self.workflow, self.contexts, self.selection)
 
 
-class JobRequest(Struct, frozen=True):
-    """What a machine needs for one attempt at a job. It holds secrets, so it is never stored."""
-
-    attempt: int
-    run: int
-    spec: JobSpec
-    need: Need
-    source: RunSource
-    refs: dict[str, str]  # the repository's branches and tags
-    trust: Trust
-    options: JobOptions
-    secrets: dict[str, str]
-
-
-def pack(value: Struct) -> bytes:
-    try:
-        return zstandard.compress(msgspec.msgpack.encode(value), 1)
-    except (OverflowError, UnicodeEncodeError) as error:
-        raise HotlapError(f"the run holds a value that cannot be stored: {error}") from None
-
-
-def unpack(data: bytes, kind: Any) -> Any:
-    return msgspec.msgpack.decode(zstandard.decompress(data), type=kind)
+PLAN_FORMAT = StoredFormat[RunPlan]("plan", RunPlan)

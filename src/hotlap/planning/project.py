@@ -6,6 +6,7 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError, Problems
 from hotlap.config import Settings, load_settings, state_home
 from hotlap.planning.overrides import Overrides
+from hotlap.planning.plan import JobOptions
 from hotlap.planning.request import RunRequest
 from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.source.working_tree import WorkingTree
@@ -23,9 +24,17 @@ class Project:
             self.settings = load_settings(self.tree.root)
         self.values = request.read_values(self.problems)
 
+    @property
+    def isolation(self) -> str:
+        return self.request.isolation or self.settings.isolation
+
     def take_snapshot(self, origin: Path) -> Snapshot:
         private = [file.resolve() for file in self.request.all_secret_files]
         return take_snapshot(self.tree, origin, private)
+
+    def job_options(self) -> JobOptions:
+        request = self.request
+        return JobOptions(self.values.env, tuple(request.skip_steps), tuple(request.skip_actions))
 
     def overrides(self) -> Overrides:
         request, settings, root = self.request, self.settings, self.tree.root

@@ -80,7 +80,9 @@ class RunRequest:
 
     def _files_or(self, files: Sequence[Location], default: str) -> list[Path]:
         """act also reads .env unasked. Hotlap does not: that is where people keep their tokens."""
-        return [self.path(one) for one in files or [default] * self.path(default).is_file()]
+        if not files and self.path(default).is_file():
+            files = [default]
+        return [self.path(one) for one in files]
 
     def read_values(self, problems: Problems) -> RequestValues:
         payload: dict[str, Any] = {}

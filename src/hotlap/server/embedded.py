@@ -2,82 +2,81 @@
 
 import asyncio
 import contextlib
-import itertools
-import logging
-import socket
 
+import msgspec
 from msgspec import structs
 
-from hotlap import events
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Wakeup
 from hotlap.engine.messages import JobEnded
-from hotlap.server.driver import Engines
 from hotlap.server.service import Service
 from hotlap.store.server.attempts import KILL, Attempt
-from hotlap.worker.executor import Station, Stop
+from hotlap.worker.attempts import AttemptRunner, failure_from
+from hotlap.worker.executor import JobControl
+from hotlap.worker.outbox import ReportedEvent
 
-_log = logging.getLogger(__name__)
-_OFFER_SECONDS = 1
+_CAPACITY_SECONDS = 1
 
 
 class EmbeddedBackend:
-    def __init__(self, service: Service, station: Station) -> None:
+    def __init__(self, service: Service, runner: AttemptRunner) -> None:
         self._service = service
-        self._station = station
-        self._engines = Engines(service.journal, service.runs)
-        self._behind: dict[int, None] = {}
-        self._stirred = asyncio.Event()
-        self._stops: dict[int, Stop] = {}
+        self._runner = runner
+        self._behind: dict[int, None] = {}  # the runs whose journals have grown, in order
+        self._woken = Wakeup()
+        self._controls: dict[int, JobControl] = {}
         self._tasks = asyncio.TaskGroup()
 
     def wake(self, run: int) -> None:
         self._behind[run] = None
-        self._stirred.set()
+        self._woken.set()
 
     def start(self, attempt: Attempt) -> None:
-        self._stops[attempt.id] = Stop()
-        self._tasks.create_task(self._carry_out(attempt))
+        self._controls[attempt.id] = JobControl()
+        with contextlib.suppress(RuntimeError):  # The server is stopping, and will repeat it.
+            self._tasks.create_task(self._run(attempt))
 
     def stop(self, attempt: Attempt) -> None:
-        if stop := self._stops.get(attempt.id):
-            stop(kill=attempt.stop == KILL)
+        if control := self._controls.get(attempt.id):
+            control.stop(kill=attempt.stop == KILL)
 
     async def serve(self) -> None:
-        for attempt in self._service.attempts.all_live():
-            self._service.attempts.lose(attempt.id, "the server was stopped")
+        service = self._service
+        for attempt in await service.call(service.attempts.all_live):
+            await service.call(service.attempts.lose, attempt.id, "the server was stopped")
         async with self._tasks:
-            self._tasks.create_task(self._keep_offering())
+            self._tasks.create_task(self._keep_capacity_current())
             while True:
-                await self._stirred.wait()
-                self._stirred.clear()
+                await self._woken.wait()
                 for run in list(self._behind):
                     del self._behind[run]
-                    self._engines.advance(run)
-                    await asyncio.sleep(0)
+                    await service.call(service.engines.advance, run)
 
-    async def _keep_offering(self) -> None:
+    async def _keep_capacity_current(self) -> None:
         while True:
-            offer = await self._station.offer(socket.gethostname())
-            self._service.scheduler.offer(structs.replace(offer, is_alone=True))
-            await asyncio.sleep(_OFFER_SECONDS)
+            capacity = await self._runner.executor.current_capacity()
+            await self._service.call(self._service.scheduler.update, capacity)
+            await asyncio.sleep(_CAPACITY_SECONDS)
 
-    async def _carry_out(self, attempt: Attempt) -> None:
-        service, batches = self._service, itertools.count(1)
-
-        def emit(event: events.RunEvent) -> None:
-            service.attempts.record(attempt.id, next(batches), [event])
-
+    async def _run(self, attempt: Attempt) -> None:
         try:
-            order, storage = service.orders.order(attempt), service.orders.storage(attempt)
-            if note := service.scheduler.offers[attempt.worker].fit(order.spec.runs_on).note:
-                emit(events.Noted(attempt.run, attempt.job, note))
-            ended = await self._station.carry_out(order, emit, storage, self._stops[attempt.id])
-        except HotlapError as error:
-            ended = JobEnded(attempt.job, "failure", reason=str(error))
-        except Exception:
-            _log.exception("job %d of run %d cannot go on", attempt.job, attempt.run)
-            ended = JobEnded(attempt.job, "failure", reason="it met a bug in Hotlap")
+            ended = await self._result(attempt)
+        except Exception as error:
+            ended = failure_from(error, f"job {attempt.job} of run {attempt.run}")
         finally:
-            del self._stops[attempt.id]
+            del self._controls[attempt.id]
         with contextlib.suppress(HotlapError):
-            service.attempts.finish(attempt.id, ended)
+            await self._service.call(self._service.attempts.finish, attempt.id, ended)
+
+    async def _result(self, attempt: Attempt) -> JobEnded:
+        service = self._service
+
+        async def send(number: int, batch: list[msgspec.Raw]) -> None:
+            happened = [msgspec.msgpack.decode(one, type=ReportedEvent) for one in batch]
+            await service.call(service.attempts.record, attempt.id, number, happened)
+
+        request = await service.call(service.requests.request, attempt)
+        note = self._runner.executor.capacity.fit(request.spec.runs_on).note
+        storage = await service.call(service.requests.storage, attempt)
+        control = self._controls[attempt.id]
+        return await self._runner.run(structs.replace(request, note=note), storage, send, control)

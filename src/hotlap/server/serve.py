@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import signal
 import socket
@@ -17,13 +16,14 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.server.embedded import EmbeddedBackend
 from hotlap.server.forges.webhooks import webhook_routes
+from hotlap.server.machine import open_shared_executor
 from hotlap.server.remote.routes import remote_routes
 from hotlap.server.service import Backend, Service
 from hotlap.server.settings import ServerSettings
 from hotlap.server.web.app import make_app
-from hotlap.store.processes import ProcessLock, hold_process_lock
-from hotlap.store.server.journal import SERVER
-from hotlap.worker.executor import open_station
+from hotlap.store.connections import ServerDatabase
+from hotlap.store.processes import ProcessLock, hold_process_lock, hold_server_lock
+from hotlap.worker.attempts import AttemptRunner
 from hotlap.worker.state import open_state
 
 Tell = Callable[[str], None]
@@ -39,10 +39,8 @@ _CLOSING_SECONDS = 2  # An upload may take far longer, and its worker will send 
 def open_embedded(
     service: Service, scratch: Path, tell: Tell
 ) -> Iterator[tuple[Backend, Sequence[APIRouter]]]:
-    with open_station(service.settings, scratch) as station:
-        for warning in station.warnings:
-            tell(f"Warning: {warning}")
-        yield EmbeddedBackend(service, station), []
+    with open_shared_executor(service.settings, scratch, tell) as executor:
+        yield EmbeddedBackend(service, AttemptRunner(executor, scratch)), []
 
 
 def serve(
@@ -50,14 +48,14 @@ def serve(
 ) -> None:
     first_token = os.environ.pop("HOTLAP_TOKEN", None)  # No child process may inherit it.
     with (
-        open_state() as database,
-        hold_process_lock(database) as presence,
-        _as_the_server(settings.home, presence),
+        open_state(ServerDatabase) as database,
+        hold_process_lock(database) as process,
+        hold_server_lock(settings.home, process),
         _listen(host, port) as listener,
     ):
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         service = Service(structs.replace(settings, url=settings.url or address), database)
-        with open_backend(service, presence.folder, tell) as (backend, routes):
+        with open_backend(service, process.folder, tell) as (backend, routes):
             app = make_app(
                 service, [webhook_routes(service), remote_routes(service), *routes], first_token
             )
@@ -76,7 +74,7 @@ def serve(
             for name, trouble in service.troubles().items():
                 tell(f"Warning: {name}: {trouble}")
             tell(f"Hotlap is serving at {address}")
-            asyncio.run(_run(service, backend, _Web(config), listener, presence))
+            asyncio.run(_run(service, backend, _Web(config), listener, process))
 
 
 class _Web(uvicorn.Server):
@@ -87,39 +85,20 @@ class _Web(uvicorn.Server):
 
 
 async def _run(
-    service: Service, backend: Backend, web: _Web, listener: socket.socket, presence: ProcessLock
+    service: Service, backend: Backend, web: _Web, listener: socket.socket, process: ProcessLock
 ) -> None:
-    def answer_bell() -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.read(presence.bell, 1 << 16)
-        service.heed_cancellations()
+    def on_wakeup() -> None:
+        process.clear_wakeups()
+        service.cancel_requested.set()
 
     loop = asyncio.get_running_loop()
-    loop.add_reader(presence.bell, answer_bell)
+    loop.add_reader(process.wakeup_fd, on_wakeup)
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, setattr, web, "should_exit", True)
     async with asyncio.TaskGroup() as tasks:
         core = tasks.create_task(service.serve(backend))
         await web.serve([listener])
         core.cancel()
-
-
-@contextlib.contextmanager
-def _as_the_server(home: Path, presence: ProcessLock) -> Iterator[None]:
-    """There is one for a state folder, and `hotlap cancel` finds its bell under a fixed name."""
-    with (home / "server.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            fix = "stop it, or set HOTLAP_HOME to another folder"
-            raise HotlapError(f"another server is using {home}; {fix}") from None
-        link = presence.folder.with_name(SERVER)
-        link.unlink(missing_ok=True)
-        link.symlink_to(presence.token)
-        try:
-            yield
-        finally:
-            link.unlink(missing_ok=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:

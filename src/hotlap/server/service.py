@@ -1,14 +1,17 @@
-"""The server without its web layer. All of it runs on one event loop."""
+"""The server without its web layer.
+
+Its coroutines run on one event loop, and pass whatever uses the database to `call`.
+"""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Protocol
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import in_daemon_thread
-from hotlap.planning.plan import RunSource
+from hotlap.common.tasks import Wakeup, in_daemon_thread, on_this_loop
+from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.server.driver import Engines
 from hotlap.server.forges.statuses import StatusReporter
 from hotlap.server.runs import Runs
 from hotlap.server.scheduling.job_requests import JobRequests
@@ -18,13 +21,13 @@ from hotlap.server.settings import ServerSettings
 from hotlap.server.triggers.planner import Planner
 from hotlap.server.triggers.repository_watcher import RepositoryWatcher
 from hotlap.server.triggers.workflow_run import WorkflowRunEvents
-from hotlap.server.turns import Turns
 from hotlap.server.vault import WEBHOOK_SECRET, Vault
 from hotlap.store.database import Database
-from hotlap.store.processes import request_cancellation
+from hotlap.store.groups import ConcurrencyGroups
+from hotlap.store.processes import SERVER, cancellation_requests, request_cancellation
 from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.deliveries import Delivery, Inbox
-from hotlap.store.server.journal import SERVER, Journal
+from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
 from hotlap.worker.state import tidy
 from hotlap.workflow.model import Workflow
@@ -34,10 +37,10 @@ _TIDY_SECONDS = 600
 
 
 class Backend(Protocol):
-    """Drives engines and runs attempts. Its plain methods may be called inside a transaction."""
+    """Drives engines and runs attempts. Its methods are called on the event loop."""
 
     def wake(self, run: int) -> None:
-        """The run's journal has new entries. Each goes to its engine, and then to `Runs.obey`."""
+        """The run's journal has new entries. It must lead to `Engines.advance`."""
 
     def start(self, attempt: Attempt) -> None:
         """It must end in `Attempts.finish`, `lose` or `hand_back`."""
@@ -52,19 +55,24 @@ class Service:
     def __init__(self, settings: ServerSettings, database: Database) -> None:
         self.settings = settings
         self.database = database
+        self.call = database.call
+        self.cancel_requested = Wakeup()
         self.vault = Vault(database, settings.key_path)
         self.vault.check(one.name for one in settings.repositories)
         self.inbox = Inbox(database)
         self.journal = Journal(database)
-        self.turns = Turns(database, self.journal)
-        self.queue = JobQueue(database, self.journal, settings)
+        self.groups = ConcurrencyGroups(database, None, self.journal.tell)
+        self.queue = JobQueue(database, self.journal)
         self.attempts = Attempts(database, self.queue, settings.attempts)
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
-        self.orders = JobRequests(database, self.journal, self.vault, settings, self._refs_of)
-        self.runs = Runs(
-            database, self.journal, self.turns, self.queue, self.attempts, self.vault, settings
+        self.requests = JobRequests(
+            database, self.journal, self.attempts, self.vault, settings, self._refs_of
         )
-        self.watches = {
+        self.runs = Runs(
+            database, self.journal, self.groups, self.queue, self.attempts, self.vault, settings
+        )
+        self.engines = Engines(self.runs)
+        self.watchers = {
             one.name: RepositoryWatcher(Planner(one, settings.home), self.inbox, self.runs)
             for one in settings.repositories
         }
@@ -73,51 +81,45 @@ class Service:
             self._statuses,
             WorkflowRunEvents(self.inbox, self.journal, settings.url),
         ]
-        self._let_go_of_removed()
+        self._drop_removed_repositories()
 
     def troubles(self) -> dict[str, str]:
         """By repository: what keeps its events from coming in, or its results from going out."""
         found = {
-            name: watch.trouble or self._deafness(watch) or self._statuses.troubles.get(name, "")
-            for name, watch in self.watches.items()
+            name: watcher.trouble
+            or self._why_no_pushes(watcher)
+            or self._statuses.troubles.get(name, "")
+            for name, watcher in self.watchers.items()
         }
         return {name: trouble for name, trouble in found.items() if trouble}
 
     async def serve(self, backend: Backend) -> None:
-        self.journal.on_entry = backend.wake
-        self.scheduler.on_start = backend.start
-        self.attempts.on_stop = backend.stop
+        self.journal.on_entry = on_this_loop(backend.wake)
+        self.scheduler.on_start = on_this_loop(backend.start)
+        self.attempts.on_stop = on_this_loop(backend.stop)
         async with asyncio.TaskGroup() as tasks:
-            duties = (backend.serve, self.scheduler.serve, self._statuses.serve, self._keep_tidy)
-            for duty in (*duties, *(watch.serve for watch in self.watches.values())):
-                tasks.create_task(duty())
-            self.heed_cancellations()
-            for run in self.journal.begun_runs():
+            tasks.create_task(self._keep_obeying_cancellations())
+            for serve in (backend.serve, self.scheduler.serve, self._statuses.serve):
+                tasks.create_task(serve())
+            for watcher in self.watchers.values():
+                tasks.create_task(watcher.serve())
+            tasks.create_task(self._keep_tidy())
+            for run in await self.call(self.journal.begun_runs):
                 backend.wake(run)
 
     def cancel(self, run: int, by: str) -> None:
         """The second request kills the run."""
-        update = (
-            "UPDATE runs SET cancel_requested = cancel_requested + 1 WHERE id = ? AND process = ? "
-            "RETURNING cancel_requested"
-        )
         with self.database.transaction():
-            if count := self.database.value(update, run, SERVER):
+            if count := self.journal.count_cancellation(run):
                 self.runs.cancel(run, f"{by} cancelled it", kill=count > 1)
                 return
         if not request_cancellation(self.database, run):
             raise HotlapError(f"run {run} is not going")
 
-    def heed_cancellations(self) -> None:
-        """Those that `hotlap cancel` wrote in the state folder."""
-        query = "SELECT id, cancel_requested FROM runs WHERE process = ? AND cancel_requested"
-        for run, count in self.database.rows(query, SERVER):
-            self.runs.cancel(run, "`hotlap cancel` asked for it", kill=count > 1)
-
     async def dispatchable(self, repository: str) -> list[Workflow]:
-        watch = self._watch(repository)
-        await watch.catch_up()
-        workflows = await watch.workflows()
+        watcher = self._watcher(repository)
+        await watcher.catch_up()
+        workflows = await watcher.workflows()
         return [one for one in workflows if "workflow_dispatch" in one.triggers]
 
     async def dispatch(
@@ -132,23 +134,26 @@ class Service:
             "workflow": workflow,
             "sender": {"login": by},
         }
-        verdict = await self._watch(repository).plan(
+        planned = await self._watcher(repository).plan(
             Delivery("workflow_dispatch", payload, workflow)
         )
         if problems := [
-            *verdict.objections,
-            *(one.mistakes for one in verdict.plans if one.mistakes),
+            *planned.objections,
+            *(one.mistakes for one in planned.plans if one.mistakes),
         ]:
             raise HotlapError(problems[0])
+        return (await self.call(self.begin_durably, planned.plans[:1]))[0]
+
+    def begin_durably(self, plans: list[RunPlan]) -> list[int]:
         with self.database.durably():
-            return self.runs.begin(verdict.plans[0])
+            return [self.runs.begin(plan) for plan in plans]
 
     def waiting(self, run: int | None = None) -> list[Waiting]:
         """Runs and jobs that have not started, oldest first, each with the reason."""
         return list_waiting(self.database, self.scheduler, self.attempts, run)
 
-    def _deafness(self, watch: RepositoryWatcher) -> str:
-        repository = watch.planner.repository
+    def _why_no_pushes(self, watcher: RepositoryWatcher) -> str:
+        repository = watcher.planner.repository
         names = {one.name for one in self.vault.names(repository.name) if not one.environment}
         if repository.poll or WEBHOOK_SECRET in names:
             return ""
@@ -156,41 +161,44 @@ class Service:
             f"no push can start a run; set the secret {WEBHOOK_SECRET}, or `poll` in the settings"
         )
 
-    def _let_go_of_removed(self) -> None:
+    def _drop_removed_repositories(self) -> None:
         """Nothing would guard the environments of a repository that has left the settings."""
         reason = "its repository is no longer in the server's settings"
-        going = self.database.rows("SELECT id, identity FROM runs WHERE process = ?", SERVER)
         with self.database.transaction():
-            for run, identity in going:
+            for run, identity in self.journal.unfinished_runs():
                 is_known = self.settings.repository_at(identity)
                 if not is_known and self.journal.plan(run).trust != "remote":
                     self.runs.end_now(run, "cancelled", reason)
-            self.inbox.settle_all_but(self.watches, reason)
+            self.inbox.settle_all_but(self.watchers, reason)
             self._statuses.drop_unwanted()
 
-    def _watch(self, repository: str) -> RepositoryWatcher:
-        return self.watches[self.settings.repository(repository).name]
+    def _watcher(self, repository: str) -> RepositoryWatcher:
+        return self.watchers[self.settings.repository(repository).name]
 
     def _refs_of(self, source: RunSource) -> Mapping[str, str]:
-        watch = self.watches.get(source.name)
-        is_mirrored = watch and watch.planner.repository.identity == source.identity
-        return (watch.planner.mirror.refs if watch and is_mirrored else {}) | source.more_refs
+        watcher = self.watchers.get(source.name)
+        is_mirrored = watcher and watcher.planner.repository.identity == source.identity
+        return (watcher.planner.mirror.refs if watcher and is_mirrored else {}) | source.more_refs
+
+    async def _keep_obeying_cancellations(self) -> None:
+        """Those that `hotlap cancel` writes in the state folder."""
+        reason = "`hotlap cancel` asked for it"
+        while True:
+            requests = await self.call(cancellation_requests, self.database, SERVER)
+            for run, count in requests.items():
+                await self.call(self.runs.cancel, run, reason, kill=count > 1)
+            await self.cancel_requested.wait()
 
     async def _keep_tidy(self) -> None:
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
-            self.inbox.forget_old()
+            await self.call(self.inbox.forget_old)
             try:
-                await in_daemon_thread(self._collector())
+                await in_daemon_thread(self._tidy)
             except (OSError, HotlapError) as error:
                 _log.warning("cannot tidy the state folder: %s", error)
 
-    def _collector(self) -> Callable[[], None]:
+    def _tidy(self) -> None:
         # Sparing anything lets it drop download caches too, which is safe while no job runs.
         spare = () if self.attempts.all_live() else (0,)
-
-        def collect_apart() -> None:
-            with contextlib.closing(Database(self.settings.home)) as database:
-                tidy(database, self.settings.machine.max_state_size, spare)
-
-        return collect_apart
+        tidy(self.database, self.settings.machine.max_state_size, spare)

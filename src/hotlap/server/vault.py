@@ -2,17 +2,23 @@
 
 import os
 import re
-import time
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
+from hotlap.store.server.secrets import (
+    SecretKey,
+    SecretName,
+    delete_secret,
+    put_secret,
+    sealed_secret,
+    secret_names,
+)
 
 # The server's own. No job gets a secret whose name starts as these do.
 WEBHOOK_SECRET = "HOTLAP_WEBHOOK_SECRET"
@@ -20,13 +26,6 @@ FORGE_TOKEN = "HOTLAP_FORGE_TOKEN"
 
 _MAX_BYTES = 48 << 10  # GitHub's limit
 _NONCE_BYTES = 12
-_Key = tuple[str, str, str]  # a secret's repository, environment and name
-
-
-class SecretName(Struct, frozen=True):
-    name: str
-    environment: str
-    changed: float
 
 
 class Vault:
@@ -42,21 +41,17 @@ class Vault:
         if name.upper() == FORGE_TOKEN and not re.fullmatch(r"[!-~]+", value := value.strip()):
             raise HotlapError(f"{FORGE_TOKEN} cannot go in a header; give the token alone")
         key = _key(repository, environment, name)
-        sealed = self.seal(value.encode(), _bond(key))
-        insert = "INSERT OR REPLACE INTO secrets VALUES (?,?,?,?,?)"
-        self._database.execute(insert, *key, sealed, time.time())
+        put_secret(self._database, key, self.seal(value.encode(), _associated_data(key)))
 
     def delete(self, repository: str, name: str, environment: str = "") -> None:
-        delete = "DELETE FROM secrets WHERE repository = ? AND environment = ? AND name = ?"
-        if not self._database.execute(delete, *_key(repository, environment, name)).rowcount:
+        if not delete_secret(self._database, _key(repository, environment, name)):
             where = (
                 f'the environment "{environment}" of {repository}' if environment else repository
             )
             raise HotlapError(f'{where} has no secret "{name}"')
 
     def names(self, repository: str) -> list[SecretName]:
-        query = "SELECT name, environment, changed FROM secrets WHERE repository = ? ORDER BY 2, 1"
-        return [SecretName(*row) for row in self._database.rows(query, repository.lower())]
+        return secret_names(self._database, repository.lower())
 
     def get(self, repository: str, name: str) -> str:
         return self._open(_key(repository, "", name))
@@ -81,9 +76,13 @@ class Vault:
         if not keys:
             self.seal(b"", "")
         elif not self._key_file.exists():
-            raise self._shut_out("is missing, and with it the key to", keys)
-        elif shut := [key for key in keys if self._unseal(self._sealed(key), _bond(key)) is None]:
-            raise self._shut_out("does not open", shut)
+            raise self._key_error("is missing, and with it the key to", keys)
+        elif unopened := [
+            key
+            for key in keys
+            if self._unseal(sealed_secret(self._database, key), _associated_data(key)) is None
+        ]:
+            raise self._key_error("does not open", unopened)
 
     def seal(self, data: bytes, purpose: str) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
@@ -94,16 +93,12 @@ class Vault:
             raise HotlapError(f"{self._key_file} does not open {purpose}; put back the earlier key")
         return data
 
-    def _open(self, key: _Key) -> str:
-        if not (sealed := self._sealed(key)):
+    def _open(self, key: SecretKey) -> str:
+        if not (sealed := sealed_secret(self._database, key)):
             return ""
-        if (data := self._unseal(sealed, _bond(key))) is None:
-            raise self._shut_out("does not open", [key])
+        if (data := self._unseal(sealed, _associated_data(key))) is None:
+            raise self._key_error("does not open", [key])
         return data.decode()
-
-    def _sealed(self, key: _Key) -> bytes:
-        query = "SELECT sealed FROM secrets WHERE repository = ? AND environment = ? AND name = ?"
-        return self._database.value(query, *key) or b""
 
     def _unseal(self, sealed: bytes, purpose: str) -> bytes | None:
         nonce, rest = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
@@ -112,9 +107,9 @@ class Vault:
         except InvalidTag:
             return None
 
-    def _shut_out(self, trouble: str, keys: list[_Key]) -> HotlapError:
+    def _key_error(self, trouble: str, keys: list[SecretKey]) -> HotlapError:
         listed = ", ".join(
-            f"{name} of {repository}" + f" (environment {environment})" * bool(environment)
+            f"{name} of {repository}" + (f" (environment {environment})" if environment else "")
             for repository, environment, name in keys
         )
         fix = "put the key back, or set or delete each with `hotlap secret`; then start the server"
@@ -133,11 +128,11 @@ class Vault:
             raise HotlapError(f"{self._key_file} is not a key; {fix}") from None
 
 
-def _key(repository: str, environment: str, name: str) -> _Key:
+def _key(repository: str, environment: str, name: str) -> SecretKey:
     return repository.lower(), environment.lower(), name.upper()
 
 
-def _bond(key: _Key) -> str:
+def _associated_data(key: SecretKey) -> str:
     return "\0".join(key)
 
 

@@ -1,25 +1,43 @@
 """Ways to use the database: a connection for each thread, no waiting for locks, plain errors."""
 
+import asyncio
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
-from hotlap.store.database import Database
+from hotlap.store.database import Database, P, T
 
 
-class ThreadConnections(threading.local):
-    """Each thread that asks for `database` gets a connection of its own."""
+class ServerDatabase(Database):
+    """Each thread has a connection of its own, and the event loop may use none.
+
+    The service's changes all go through `call`, whose one thread makes them in order. Readers in
+    other threads wait for no writer, since the database has a write-ahead log.
+    """
 
     def __init__(self, home: Path) -> None:
-        self._home = home
+        self._of_thread = threading.local()
+        self._writer = ThreadPoolExecutor(1, "database")
+        super().__init__(home)
 
-    @cached_property
-    def database(self) -> Database:
-        return Database(self._home)
+    async def call(self, function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+        return await asyncio.wrap_future(self._writer.submit(function, *arguments, **named))
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        super().close()
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        assert not asyncio._get_running_loop(), "the event loop must not wait on the database"
+        if not hasattr(self._of_thread, "connection"):
+            self._of_thread.connection = self._connect()
+        connection: sqlite3.Connection = self._of_thread.connection
+        return connection
 
 
 @contextmanager

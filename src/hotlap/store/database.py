@@ -2,13 +2,18 @@
 
 import fcntl
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from hotlap.common.errors import HotlapError
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_FILE = "history.sqlite"
 # The schema's version is the number of files applied. Append only: never edit a released one.
 MIGRATIONS = tuple(
     file.read_text() for file in sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -18,17 +23,17 @@ MIGRATIONS = tuple(
 class Database:
     def __init__(self, home: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self.home = home
-        path = home / "history.sqlite"
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(path, timeout=60, isolation_level=None)
-            self._connection.row_factory = sqlite3.Row
-            self._connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL")
             if self._version() != len(migrations):
                 self._migrate(migrations)
         except (OSError, sqlite3.DatabaseError) as error:
             fix = "repair it, or set HOTLAP_HOME to another folder"
-            raise HotlapError(f"cannot open {path}: {error}; {fix}") from None
+            raise HotlapError(f"cannot open {home / _FILE}: {error}; {fix}") from None
+
+    async def call(self, function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+        """How a coroutine runs code that uses the database. A server's runs it in a thread."""
+        return function(*arguments, **named)
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)
@@ -63,6 +68,16 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+
+    @cached_property
+    def _connection(self) -> sqlite3.Connection:
+        return self._connect()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.home / _FILE, timeout=60, isolation_level=None)
+        connection.row_factory = sqlite3.Row
+        connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL")
+        return connection
 
     def _version(self) -> int:
         return int(self.value("PRAGMA user_version"))

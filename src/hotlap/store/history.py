@@ -39,6 +39,10 @@ def has_job(database: Database, run: int, job: int) -> bool:
     return bool(database.value("SELECT 1 FROM jobs WHERE run = ? AND number = ?", run, job))
 
 
+def job_name(database: Database, run: int, job: int) -> str:
+    return str(database.value("SELECT name FROM jobs WHERE run = ? AND number = ?", run, job))
+
+
 def job_started(database: Database, run: int, job: int) -> float | None:
     query = "SELECT started FROM jobs WHERE run = ? AND number = ?"
     started: float | None = database.value(query, run, job)

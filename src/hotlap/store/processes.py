@@ -6,18 +6,27 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
 from hotlap.store.recorder import close_run
 
+# In place of a process's token, for the runs of a server, which outlive its process.
+SERVER = "server"
+_FIFO = "bell"
 
-class ProcessLock:
+
+class ProcessLock(NamedTuple):
     """This process, as the others see it."""
 
-    def __init__(self, token: str, folder: Path, bell: int) -> None:
-        self.token = token
-        self.folder = folder  # scratch space, cleared away when the process ends in any way
-        self.bell = bell  # readable when another process has changed something of ours
+    token: str
+    folder: Path  # scratch space, cleared away when the process ends in any way
+    wakeup_fd: int  # readable when another process has changed something of ours
+
+    def clear_wakeups(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.read(self.wakeup_fd, 1 << 16)
 
 
 @contextlib.contextmanager
@@ -25,22 +34,40 @@ def hold_process_lock(database: Database) -> Iterator[ProcessLock]:
     token = os.urandom(8).hex()
     folder = _folder(database.home, token)
     folder.mkdir(parents=True)
-    os.mkfifo(folder / "bell")
-    with (folder / "lock").open("w") as lock, open(folder / "bell", "r+b", buffering=0) as bell:
+    os.mkfifo(folder / _FIFO)
+    with (folder / "lock").open("w") as lock, open(folder / _FIFO, "r+b", buffering=0) as fifo:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        os.set_blocking(bell.fileno(), False)
+        os.set_blocking(fifo.fileno(), False)
         database.execute("INSERT INTO processes VALUES (?)", token)
         try:
-            yield ProcessLock(token, folder, bell.fileno())
+            yield ProcessLock(token, folder, fifo.fileno())
         finally:
             _clear(database, token)
 
 
+@contextlib.contextmanager
+def hold_server_lock(home: Path, process: ProcessLock) -> Iterator[None]:
+    """A state folder has one server, which `hotlap cancel` wakes under a fixed name."""
+    with (home / "server.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            fix = "stop it, or set HOTLAP_HOME to another folder"
+            raise HotlapError(f"another server is using {home}; {fix}") from None
+        link = _folder(home, SERVER)
+        link.unlink(missing_ok=True)
+        link.symlink_to(process.token)
+        try:
+            yield
+        finally:
+            link.unlink(missing_ok=True)
+
+
 def wake_process(home: Path, token: str) -> None:
-    # A bell that is gone has nobody to wake, and one that is full has been rung enough.
+    # A FIFO that is gone has nobody to wake, and one that is full will wake its reader anyway.
     with contextlib.suppress(OSError):
-        bell = os.open(_folder(home, token) / "bell", os.O_WRONLY | os.O_NONBLOCK)
-        with open(bell, "wb", buffering=0) as file:
+        fifo = os.open(_folder(home, token) / _FIFO, os.O_WRONLY | os.O_NONBLOCK)
+        with open(fifo, "wb", buffering=0) as file:
             file.write(b".")
 
 
@@ -75,10 +102,10 @@ def request_cancellation(database: Database, run: int, times: int = 1) -> bool:
     return token is not None
 
 
-def cancellation_requests(database: Database, presence: ProcessLock) -> dict[int, int]:
-    """How many times each of this process's runs was asked to stop."""
+def cancellation_requests(database: Database, token: str) -> dict[int, int]:
+    """How many times each of a process's runs was asked to stop."""
     query = "SELECT id, cancel_requested FROM runs WHERE process = ? AND cancel_requested"
-    return {row[0]: row[1] for row in database.rows(query, presence.token)}
+    return {row[0]: row[1] for row in database.rows(query, token)}
 
 
 def _folder(home: Path, token: str) -> Path:

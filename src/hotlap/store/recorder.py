@@ -12,12 +12,23 @@ from typing import Any
 import msgspec
 
 from hotlap import events
+from hotlap.planning.plan import RunPlan
 from hotlap.store.database import Database, is_out_of_space
 from hotlap.store.files.artifacts import copy_artifacts
 from hotlap.store.files.layout import local_plan_file, run_folder, size_of, snapshot_folder
 from hotlap.store.files.logs import JobLog, LogWriter
 
 _BYTES_PER_ROW = 150
+
+
+def create_planned_run(
+    database: Database, process: str, plan: RunPlan
+) -> tuple[int, dict[str, str]]:
+    """The new run's id, and its part of the `github` context."""
+    run, number = create_run(
+        database, process, plan.source.identity, plan.workflow.path, plan.github
+    )
+    return run, {"run_id": str(run), "run_number": str(number)}
 
 
 def create_run(

@@ -1,15 +1,21 @@
-"""What a machine offers to the queue, and whether a job fits it. Pure."""
+"""What a machine can run: whether a job's labels fit it, and whether it has room for the job."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 from msgspec import Struct, structs
 
 from hotlap.config import Runner
+from hotlap.devices.hardware import Hardware, capacity
 from hotlap.devices.leases.queue import Capacity, LeaseTicket, Need, grant
 from hotlap.devices.matching import Match, find_runner, match
 from hotlap.devices.model import DeviceInventory
 from hotlap.engine.spec import RunsOn
-from hotlap.planning.platforms import why_unavailable
+from hotlap.planning.platforms import ARCH, OS, why_unavailable
+
+# Jobs wait on downloads and on each other, so even a small machine runs several.
+_USUAL_SLOTS = max(4, os.cpu_count() or 1)
 
 
 class WorkerCapacity(Struct, frozen=True):
@@ -22,9 +28,34 @@ class WorkerCapacity(Struct, frozen=True):
     counts_all: bool  # whether jobs with devices count towards that
     runners: tuple[Runner, ...] = ()
     platforms: dict[str, str] = {}
-    taken: tuple[str, ...] = ()  # the keys of devices that are unwell, or leased by others
-    is_alone: bool = False  # Then it stands in where it can, as for `hotlap run`.
+    taken: tuple[str, ...] = ()  # the keys of devices that are unhealthy, or leased by others
+    is_alone: bool = False  # With no other machine to wait for, it stands in where it can.
     is_draining: bool = False
+    cpu: bool | None = None  # `--cpu`, where the user can give that
+
+    @classmethod
+    def here(
+        cls,
+        hardware: Hardware,
+        runners: Sequence[Runner] = (),
+        platforms: Mapping[str, str] = {},
+        concurrent_jobs: int | None = None,
+        cpu: bool | None = None,
+    ) -> Self:
+        """A limit that is given counts every job. The usual one leaves out those with devices."""
+        return cls(
+            name=os.uname().nodename,
+            system=OS,
+            arch=ARCH,
+            capacity=capacity(),
+            survey=hardware.found,
+            slots=concurrent_jobs or _USUAL_SLOTS,
+            counts_all=concurrent_jobs is not None,
+            runners=tuple(structs.replace(one, env={}) for one in runners),  # That may be secret.
+            platforms=dict(platforms),
+            is_alone=True,
+            cpu=cpu,
+        )
 
     def fit(self, runs_on: RunsOn) -> Match:
         if reason := why_unavailable(runs_on, self.platforms, self.system, self.arch):
@@ -33,25 +64,28 @@ class WorkerCapacity(Struct, frozen=True):
         if runner is None and not self.is_alone and (self.runners or runs_on.group):
             return Match(unavailable=f"none of its runners has {', '.join(runs_on.names)}")
         names = [*runs_on.labels, *filter(None, [runs_on.group])]
-        found = match(names, runner, self.survey, here=self.capacity)
+        found = match(names, runner, self.survey, cpu=bool(self.cpu), here=self.capacity)
         if found.note and not self.is_alone:
             return Match(unavailable=found.note.partition(";")[0])
+        if found.lacks_devices and self.cpu is not None:
+            advice = "to try without, use --cpu"
+            return structs.replace(found, unavailable=f"{found.unavailable}; {advice}")
         return found
 
     def claim(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket | None:
         """What the job would hold here beside the others, if there is room for it now."""
-        counted = [one for one in held if self._counts(one.need)]
-        if self.is_draining or (self._counts(need) and len(counted) >= self.slots):
+        counted = [one for one in held if self.takes_slot(one.need)]
+        if self.is_draining or (self.takes_slot(need) and len(counted) >= self.slots):
             return None
         return next(iter(grant([*held, LeaseTicket("", need)], self.capacity, self.taken)), None)
 
-    def save(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket:
+    def reserve(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket:
         """Stands for a job that has no room yet, and keeps from others what it could use so far."""
         busy = {*self.taken, *(key for one in held for key in one.devices)}
         free = [key for key in need.choices if key not in busy]
         return LeaseTicket("", need, slot=-1, devices=tuple(free[: need.count]))
 
-    def _counts(self, need: Need) -> bool:
+    def takes_slot(self, need: Need) -> bool:
         return self.counts_all or not need.count
 
     def _runner(self, runs_on: RunsOn) -> Runner | None:

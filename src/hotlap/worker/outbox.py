@@ -2,27 +2,36 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
+import operator
 import os
 import struct
-from typing import BinaryIO
+from collections.abc import Awaitable, Callable
+from typing import Any, BinaryIO
 
 import msgspec
 
 from hotlap import events
-from hotlap.fleet.worker.link import ServerLink
 
 _LENGTH = struct.Struct("<I")
 _BATCH_BYTES = 1 << 20
-_GATHER_SECONDS = 0.1  # A job that prints line by line makes ten calls a second, not thousands.
+
+ReportedEvent: Any = functools.reduce(
+    operator.or_,
+    (one for one in vars(events).values() if events.JobEvent in getattr(one, "__mro__", ())),
+)
+SendBatch = Callable[[int, list[msgspec.Raw]], Awaitable[None]]  # its number, and its events
 
 
 class Outbox:
-    def __init__(self, link: ServerLink, spool: BinaryIO) -> None:
-        self._link = link
+    def __init__(self, send: SendBatch, spool: BinaryIO, batch_seconds: float) -> None:
+        """An event waits for up to `batch_seconds`, so that others can go with it."""
+        self._send = send
+        self._batch_seconds = batch_seconds
         self._spool = spool.fileno()
         self._read = self._written = 0
-        self._stirred = asyncio.Event()
+        self._has_news = asyncio.Event()
         self._closed = asyncio.Event()
 
     def emit(self, event: events.RunEvent) -> None:
@@ -32,31 +41,31 @@ class Outbox:
             size = os.pwrite(self._spool, record, at)
             record, at = record[size:], at + size
         self._written = at
-        self._stirred.set()
+        self._has_news.set()
 
     def close(self) -> None:
         self._closed.set()
-        self._stirred.set()
+        self._has_news.set()
 
     async def send(self) -> None:
         """Returns once it is closed and the server has everything."""
         numbers = itertools.count(1)
         while True:
-            await self._stirred.wait()
-            if self._written - self._read < _BATCH_BYTES:
+            await self._has_news.wait()
+            if self._batch_seconds and self._written - self._read < _BATCH_BYTES:
                 await self._gather()
             if batch := self._take():
-                await self._link.call("PUT", f"/events/{next(numbers)}", batch)
+                await self._send(next(numbers), batch)
             if self._read == self._written:
                 if self._closed.is_set():
                     return
-                self._stirred.clear()
+                self._has_news.clear()
                 self._read = self._written = 0
                 os.ftruncate(self._spool, 0)
 
     async def _gather(self) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._closed.wait(), _GATHER_SECONDS)
+            await asyncio.wait_for(self._closed.wait(), self._batch_seconds)
 
     def _take(self) -> list[msgspec.Raw]:
         batch, end = [], min(self._written, self._read + _BATCH_BYTES)

@@ -14,8 +14,8 @@ from hotlap.store.retention import CleanupTotals, collect
 
 
 @contextmanager
-def open_state() -> Iterator[Database]:
-    with closing(Database(state_home())) as database:
+def open_state(kind: type[Database] = Database) -> Iterator[Database]:
+    with closing(kind(state_home())) as database:
         recover(database)
         yield database
 

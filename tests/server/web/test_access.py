@@ -11,6 +11,7 @@ from hotlap.server.service import Service
 from hotlap.server.settings import ServerSettings
 from hotlap.server.web.app import make_app
 from hotlap.store.access import create_token, ensure_admin, find_token, revoke_token
+from hotlap.store.connections import ServerDatabase
 from hotlap.store.database import Database
 from tests.server.serving import NAME, TOKEN
 
@@ -126,12 +127,13 @@ def test_a_large_request_is_refused_before_it_is_sent(site):
 
 
 def test_a_route_that_says_nothing_is_for_administrators(tmp_path):
+    database, router = ServerDatabase(tmp_path), APIRouter()
+    router.get("/added")(lambda: "hello")
+    app = make_app(Service(ServerSettings(Settings(tmp_path), ()), database), [router], "first")
+    app.get("/added/later")(lambda: "hello")
+    viewer = create_token(database, "viewer", "read")
+
     async def statuses():
-        database, router = Database(tmp_path), APIRouter()
-        router.get("/added")(lambda: "hello")
-        app = make_app(Service(ServerSettings(Settings(tmp_path), ()), database), [router], "first")
-        app.get("/added/later")(lambda: "hello")
-        viewer = create_token(database, "viewer", "read")
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
             return [
                 (await client.get(f"http://here{path}", headers=headers)).status_code

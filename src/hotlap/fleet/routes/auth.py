@@ -8,22 +8,27 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response
 from starlette.requests import ClientDisconnect
 
 from hotlap.fleet.protocol import MEDIA_TYPE, OVER, PREFIX, REPLACED, SESSION_HEADER, decode
-from hotlap.fleet.registry import Replaced, WorkerRegistry, WorkerSession
+from hotlap.fleet.registry import Replaced, WorkerRegistry
+from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit, worker
 from hotlap.store.server.attempts import Attempt, AttemptOver
+from hotlap.store.server.workers import WorkerSession
 
 Number = Annotated[int, Path(ge=0, lt=1 << 63)]
 
 
 class WorkerAuth:
-    def __init__(self, roster: WorkerRegistry) -> None:
-        self.roster = roster
+    def __init__(self, service: Service, registry: WorkerRegistry) -> None:
+        self.call = service.call
+        self.registry = registry
 
-    async def member(self, request: Request) -> WorkerSession:
-        return self.roster.member(request.headers.get(SESSION_HEADER, ""), await worker(request))
+    async def session(self, request: Request) -> WorkerSession:
+        session = request.headers.get(SESSION_HEADER, "")
+        return await self.call(self.registry.session, session, await worker(request))
 
     async def attempt(self, request: Request, attempt: Number) -> Attempt:
-        return self.roster.own_attempt(await self.member(request), attempt)
+        session = request.headers.get(SESSION_HEADER, "")
+        return await self.call(self.registry.own_attempt, session, await worker(request), attempt)
 
 
 def worker_router(prefix: str, body_limit: int) -> APIRouter:

@@ -22,61 +22,61 @@ Run = Annotated[int, Query(ge=0, lt=1 << 63)]  # 0 is the attempt's own
 Days = Annotated[float, Query(ge=0, le=MAX_RETENTION_DAYS)]
 
 
-def storage_routes(callers: WorkerAuth, service: Service, scratch: Path) -> APIRouter:
+def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRouter:
     router = worker_router("/attempts/{attempt}", body_limit=1 << 20)
 
-    async def depot_for(
-        own: Annotated[Attempt, Depends(callers.attempt)],
+    async def storage_for(
+        own: Annotated[Attempt, Depends(auth.attempt)],
     ) -> AsyncIterator[AttemptStorage]:
-        with open_attempt_storage(service, own, scratch / uuid.uuid4().hex) as depot:
-            yield depot
+        async with open_attempt_storage(service, own, scratch / uuid.uuid4().hex) as storage:
+            yield storage
 
-    its_own = Depends(depot_for)
+    its_own = Depends(storage_for)
 
     @router.post("/caches/find")
-    async def find_cache(request: Request, depot: Annotated[AttemptStorage, its_own]) -> Response:
-        return await depot.find_cache(await message(request, CacheQuery))
+    async def find_cache(request: Request, storage: Annotated[AttemptStorage, its_own]) -> Response:
+        return await storage.find_cache(await message(request, CacheQuery))
 
     @router.put("/caches", dependencies=_TAKES_FILE)
     async def add_cache(
-        request: Request, depot: Annotated[AttemptStorage, its_own], version: str, key: str
+        request: Request, storage: Annotated[AttemptStorage, its_own], version: str, key: str
     ) -> Response:
-        return reply(await depot.add_cache(request, version, key))
+        return reply(await storage.add_cache(request, version, key))
 
     @router.get("/artifacts")
-    async def list_artifacts(depot: Annotated[AttemptStorage, its_own], run: Run) -> Response:
-        return reply(await depot.storage.artifacts(run))
+    async def list_artifacts(storage: Annotated[AttemptStorage, its_own], run: Run) -> Response:
+        return reply(await storage.files.artifacts(run))
 
     @router.get("/artifacts/{number}")
     async def fetch_artifact(
-        depot: Annotated[AttemptStorage, its_own], number: int, run: Run
+        storage: Annotated[AttemptStorage, its_own], number: int, run: Run
     ) -> Response:
-        return await depot.fetch_artifact(number, run)
+        return await storage.fetch_artifact(number, run)
 
     @router.put("/artifacts", dependencies=_TAKES_FILE)
     async def add_artifact(
         request: Request,
-        depot: Annotated[AttemptStorage, its_own],
+        storage: Annotated[AttemptStorage, its_own],
         name: str,
         zipped: bool,
         days: Days,
     ) -> Response:
-        return reply(await depot.add_artifact(request, name, zipped, days))
+        return reply(await storage.add_artifact(request, name, zipped, days))
 
     @router.delete("/artifacts/{number}")
-    async def delete_artifact(depot: Annotated[AttemptStorage, its_own], number: int) -> Response:
-        await depot.delete_artifact(number)
+    async def delete_artifact(storage: Annotated[AttemptStorage, its_own], number: int) -> Response:
+        await storage.delete_artifact(number)
         return reply(None)
 
     @router.get("/inputs")
-    async def fetch_inputs(depot: Annotated[AttemptStorage, its_own]) -> Response:
-        return reply(await depot.inputs())
+    async def fetch_inputs(storage: Annotated[AttemptStorage, its_own]) -> Response:
+        return reply(await storage.inputs())
 
     @router.put("/reports/{kind}", dependencies=_TAKES_REPORT)
     async def add_report(
-        request: Request, depot: Annotated[AttemptStorage, its_own], kind: str
+        request: Request, storage: Annotated[AttemptStorage, its_own], kind: str
     ) -> Response:
-        await depot.add_report(request, kind)
+        await storage.add_report(request, kind)
         return reply(None)
 
     return router

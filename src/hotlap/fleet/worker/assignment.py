@@ -1,11 +1,11 @@
-"""One attempt on a worker, from its order to its result."""
+"""One attempt on a worker, from the server's request to its result."""
 
-import asyncio
 import logging
-import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Interrupted, unless
@@ -13,29 +13,28 @@ from hotlap.engine.messages import JobEnded
 from hotlap.fleet.worker.link import Dismissed, ServerConnection, ServerLink
 from hotlap.fleet.worker.mirrors import MirrorUpdater
 from hotlap.fleet.worker.storage import RemoteStorage
-from hotlap.planning.plan import JobRequest
 from hotlap.store.server.attempts import AttemptOver
-from hotlap.worker.executor import Station, Stop
-from hotlap.worker.outbox import Outbox
+from hotlap.worker.attempts import AttemptRunner, JobRequest, failure_from
+from hotlap.worker.executor import JobControl
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Workplace:
+class WorkerParts(NamedTuple):
     name: str
-    station: Station
-    sources: MirrorUpdater
-    scratch: Path
+    runner: AttemptRunner
+    mirrors: MirrorUpdater
     tell: Callable[[str], None]
 
 
 class Assignment:
     def __init__(self, attempt: int, server: ServerConnection) -> None:
-        self.stop = Stop()
+        self.control = JobControl()
         self._title = f"Attempt {attempt}"
-        self._has_order = self._is_ending = False
-        self._link = ServerLink(server, f"/attempts/{attempt}", on_cut=lambda: self.stop(kill=True))
+        self._has_request = self._is_ending = False
+        self._link = ServerLink(
+            server, f"/attempts/{attempt}", partial(self.control.stop, kill=True)
+        )
 
     @property
     def is_running(self) -> bool:
@@ -45,43 +44,32 @@ class Assignment:
         """Kills the job, and reports nothing more of it."""
         self._link.cut()
 
-    async def carry_out(self, place: Workplace) -> None:
+    async def run(self, worker: WorkerParts) -> None:
         try:
-            ended = await self._result(place)
+            ended = await self._result(worker)
             self._is_ending = True
             await self._link.call("PUT", "/result", ended)
-            place.tell(f"{self._title}: {ended.conclusion}")
+            worker.tell(f"{self._title}: {ended.conclusion}")
         except (AttemptOver, Dismissed):
-            if self._has_order:
-                place.tell(f"{self._title}: dropped, since its result would no longer count")
+            if self._has_request:
+                worker.tell(f"{self._title}: dropped, since its result would no longer count")
         except HotlapError as error:
             _log.warning("%s: the server did not take its result: %s", self._title, error)
 
-    async def _result(self, place: Workplace) -> JobEnded:
-        """The server knows the job's number."""
+    async def _result(self, worker: WorkerParts) -> JobEnded:
+        link = self._link
         try:
-            order: JobRequest = await self._link.call("POST", "/order", None, JobRequest)
-            self._title, self._has_order = f"Run {order.run}, job {order.spec.number}", True
-            place.tell(f"{self._title}: started")
-            await unless(self.stop.asked, place.sources.fetch(order, self._link))
-            with tempfile.TemporaryFile(dir=place.scratch) as spool:
-                return await self._run(order, place.station, Outbox(self._link, spool))
+            request: JobRequest = await link.call("POST", "/order", None, JobRequest)
+            self._title, self._has_request = f"Run {request.run}, job {request.spec.number}", True
+            worker.tell(f"{self._title}: started")
+            await unless(self.control.is_stopped, worker.mirrors.fetch(request, link))
+            return await worker.runner.run(request, RemoteStorage(link), self._send, self.control)
         except Interrupted:
             return JobEnded(0, "cancelled")
         except (AttemptOver, Dismissed):
             raise
-        except (HotlapError, OSError) as error:
-            return JobEnded(0, "failure", reason=str(error))
-        except Exception:
-            _log.exception("%s cannot go on", self._title)
-            return JobEnded(0, "failure", reason="it met a bug in Hotlap")
+        except Exception as error:
+            return failure_from(error, self._title)
 
-    async def _run(self, order: JobRequest, station: Station, outbox: Outbox) -> JobEnded:
-        """The result comes after the last event. A job whose log cannot be kept is killed."""
-        sending = asyncio.create_task(outbox.send())
-        sending.add_done_callback(lambda _: self.stop(kill=True))
-        try:
-            return await station.carry_out(order, outbox.emit, RemoteStorage(self._link), self.stop)
-        finally:
-            outbox.close()
-            await sending
+    async def _send(self, number: int, batch: list[msgspec.Raw]) -> None:
+        await self._link.call("PUT", f"/events/{number}", batch)

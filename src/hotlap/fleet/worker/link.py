@@ -79,7 +79,7 @@ class ServerLink:
             )
             return protocol.decode(answer.raise_for_status().content, kind)
 
-        return await self._insist(once)
+        return await self._until_cut(once)
 
     async def upload(self, path: str, file: Path, kind: Any, **query: Any) -> tuple[Any, bool]:
         """The answer, and whether an earlier try may have arrived too."""
@@ -98,7 +98,7 @@ class ServerLink:
                 )
             return protocol.decode(answer.raise_for_status().content, kind)
 
-        return await self._insist(once), tries > 1
+        return await self._until_cut(once), tries > 1
 
     async def download(
         self, method: str, path: str, value: object, into: Path, **query: Any
@@ -119,9 +119,9 @@ class ServerLink:
                         file.write(chunk)
             return answer.headers
 
-        return await self._insist(once)
+        return await self._until_cut(once)
 
-    async def _insist(self, once: Callable[[], Awaitable[T]]) -> T:
+    async def _until_cut(self, once: Callable[[], Awaitable[T]]) -> T:
         try:
             return await unless(self.is_cut, self._repeat(once))
         except Interrupted:
@@ -136,14 +136,14 @@ class ServerLink:
                 self._server.note(str(error) or type(error).__name__)
             except httpx.HTTPStatusError as error:
                 faults += error.response.status_code not in _AWAY
-                self._heed(error.response, faults)
+                self._check_retry(error.response, faults)
             else:
                 self._server.note("")
                 return result
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _heed(self, answer: httpx.Response, faults: int) -> None:
+    def _check_retry(self, answer: httpx.Response, faults: int) -> None:
         """Returns if the call is worth another try."""
         status, detail = answer.status_code, _detail(answer)
         if status == protocol.OVER:

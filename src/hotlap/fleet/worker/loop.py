@@ -1,4 +1,4 @@
-"""A worker at work: takes attempts from its task queue until it is told to drain."""
+"""A worker's main loop: takes attempts from its task queue until it is told to drain."""
 
 import asyncio
 import contextlib
@@ -13,14 +13,14 @@ from temporalio.worker import Worker
 import hotlap
 from hotlap.fleet.protocol import CheckInReply
 from hotlap.fleet.temporal import TemporalConnection
-from hotlap.fleet.worker.assignment import Assignment, Workplace
+from hotlap.fleet.worker.assignment import Assignment, WorkerParts
 from hotlap.fleet.worker.link import ServerConnection
 from hotlap.fleet.worker.membership import Membership
 from hotlap.fleet.workflows import CARRY_OUT
 from hotlap.store.server.attempts import KILL
 
 _log = logging.getLogger(__name__)
-_OFFER_SECONDS = 1
+_CAPACITY_SECONDS = 1
 _MAX_ACTIVITIES = 10_000  # The server has reserved room for each that it sends.
 _BEATS_PER_TIMEOUT = 5
 
@@ -28,16 +28,16 @@ _BEATS_PER_TIMEOUT = 5
 class WorkerLoop:
     def __init__(
         self,
-        place: Workplace,
+        worker: WorkerParts,
         server: ServerConnection,
         membership: Membership,
         connection: TemporalConnection,
     ) -> None:
-        self._place = place
+        self._worker = worker
         self._server = server
         self._membership = membership
         self._connection = connection
-        self._beat_seconds = membership.welcome.temporal.heartbeat_timeout / _BEATS_PER_TIMEOUT
+        self._beat_seconds = membership.joined.temporal.heartbeat_timeout / _BEATS_PER_TIMEOUT
         self._jobs: dict[int, tuple[Assignment, asyncio.Task[None]]] = {}
         self._draining = asyncio.Event()
 
@@ -45,34 +45,34 @@ class WorkerLoop:
     def is_idle(self) -> bool:
         return not self._jobs
 
-    def wind_down(self) -> None:
+    def drain(self) -> None:
         """The first call drains the worker, and the second kills its jobs."""
         if self._draining.is_set():
-            self._place.tell("Killing the jobs; they will run again elsewhere")
+            self._worker.tell("Killing the jobs; they will run again elsewhere")
             self._drop_all()
         elif self._jobs:
-            self._place.tell("Draining: the jobs here finish first; a second signal kills them")
+            self._worker.tell("Draining: the jobs here finish first; a second signal kills them")
         self._draining.set()
         self._membership.ask_for_no_more()
 
     async def serve(self) -> None:
-        duties = [
+        tasks = [
             asyncio.create_task(self._connection.serve(self._temporal_worker)),
-            asyncio.create_task(self._membership.serve(self._running, self._heed)),
-            asyncio.create_task(self._keep_offering()),
-            asyncio.create_task(self._drain()),
+            asyncio.create_task(self._membership.serve(self._running, self._obey)),
+            asyncio.create_task(self._keep_capacity_current()),
+            asyncio.create_task(self._wait_until_drained()),
         ]
         try:
-            done, _ = await asyncio.wait(duties, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
             self._draining.set()
             self._drop_all()
-            await self._drain()
-            for duty in duties:
-                duty.cancel()
+            await self._wait_until_drained()
+            for task in tasks:
+                task.cancel()
             await self._membership.leave()
-            await asyncio.wait(duties)
+            await asyncio.wait(tasks)
 
     @activity.defn(name=CARRY_OUT)
     async def carry_out(self, attempt: int) -> None:
@@ -90,47 +90,47 @@ class WorkerLoop:
         return attempt not in self._jobs and not self._draining.is_set()
 
     def _begin(self, attempt: int) -> None:
-        place, assignment = self._place, Assignment(attempt, self._server)
-        job = asyncio.create_task(assignment.carry_out(place))
+        worker, assignment = self._worker, Assignment(attempt, self._server)
+        job = asyncio.create_task(assignment.run(worker))
         job.add_done_callback(lambda _: self._jobs.pop(attempt))
         self._jobs[attempt] = assignment, job
 
     def _running(self) -> list[int]:
         return [attempt for attempt, (one, _) in self._jobs.items() if one.is_running]
 
-    def _heed(self, news: CheckInReply) -> None:
-        for attempt in filter(self._is_open_to, news.missed):
+    def _obey(self, reply: CheckInReply) -> None:
+        for attempt in filter(self._is_open_to, reply.missed):
             _log.warning("Temporal has not delivered attempt %d; starting it anyway", attempt)
             self._begin(attempt)
         for attempt, (assignment, _) in self._jobs.items():
-            if attempt in news.over and assignment.is_running:
+            if attempt in reply.over and assignment.is_running:
                 assignment.drop()
-            elif attempt in news.stops:
-                assignment.stop(kill=news.stops[attempt] == KILL)
+            elif attempt in reply.stops:
+                assignment.control.stop(kill=reply.stops[attempt] == KILL)
 
     def _drop_all(self) -> None:
         for assignment, _ in self._jobs.values():
             assignment.drop()
 
-    async def _drain(self) -> None:
+    async def _wait_until_drained(self) -> None:
         await self._draining.wait()
         if self._jobs:
             await asyncio.wait([job for _, job in self._jobs.values()])
 
-    async def _keep_offering(self) -> None:
+    async def _keep_capacity_current(self) -> None:
         """Without Temporal no job could reach it, so it then asks for none."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._connection.is_up.wait(), _OFFER_SECONDS)
+            await asyncio.wait_for(self._connection.is_up.wait(), _CAPACITY_SECONDS)
         while True:
-            offer = await self._place.station.offer(self._place.name)
+            capacity = await self._worker.runner.executor.current_capacity()
             is_open = self._connection.is_up.is_set() and not self._draining.is_set()
-            self._membership.offer(structs.replace(offer, is_draining=not is_open))
-            await asyncio.sleep(_OFFER_SECONDS)
+            self._membership.update(structs.replace(capacity, is_draining=not is_open))
+            await asyncio.sleep(_CAPACITY_SECONDS)
 
     def _temporal_worker(self, client: Client) -> Worker:
         return Worker(
             client,
-            task_queue=self._membership.welcome.task_queue,
+            task_queue=self._membership.joined.task_queue,
             activities=[self.carry_out],
             max_concurrent_activities=_MAX_ACTIVITIES,
             max_concurrent_activity_task_polls=2,

@@ -15,19 +15,21 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
 from hotlap.fleet.temporal import TemporalConnection
-from hotlap.fleet.worker.assignment import Workplace
+from hotlap.fleet.worker.assignment import WorkerParts
 from hotlap.fleet.worker.link import ServerConnection
 from hotlap.fleet.worker.loop import WorkerLoop
 from hotlap.fleet.worker.membership import join
 from hotlap.fleet.worker.mirrors import MirrorUpdater
+from hotlap.server.machine import open_shared_executor
 from hotlap.server.settings import ServerSettings
 from hotlap.store.processes import hold_process_lock
-from hotlap.worker.executor import open_station
+from hotlap.worker.attempts import AttemptRunner
 from hotlap.worker.state import open_state, tidy
 
 _log = logging.getLogger(__name__)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _TIDY_SECONDS = 600
+_BATCH_SECONDS = 0.1  # A job that prints line by line makes ten calls a second, not thousands.
 
 
 def work(
@@ -44,23 +46,23 @@ def work(
     own_connection = TemporalConnection(settings.temporal) if settings.temporal else None
     with (
         open_state() as database,
-        hold_process_lock(database) as presence,
-        open_station(settings, presence.folder) as station,
+        hold_process_lock(database) as process,
+        open_shared_executor(settings, process.folder, tell) as executor,
     ):
-        for warning in (*station.warnings, *_exposures(url)):
+        for warning in _exposures(url):
             tell(f"Warning: {warning}")
-        sources = MirrorUpdater(settings.home, presence.folder)
-        place = Workplace(name, station, sources, presence.folder, tell)
+        runner = AttemptRunner(executor, process.folder, _BATCH_SECONDS)
+        worker = WorkerParts(name, runner, MirrorUpdater(settings.home, process.folder), tell)
 
         def tidy_up() -> None:
             tidy(database, settings.machine.max_state_size, spare=(0,))
 
         with contextlib.suppress(asyncio.CancelledError):
-            asyncio.run(_run(place, ServerConnection(url, token), own_connection, tidy_up))
+            asyncio.run(_run(worker, ServerConnection(url, token), own_connection, tidy_up))
 
 
 async def _run(
-    place: Workplace,
+    worker: WorkerParts,
     server: ServerConnection,
     connection: TemporalConnection | None,
     tidy_up: Callable[[], None],
@@ -69,14 +71,14 @@ async def _run(
     assert task
     _on_signal(task.cancel)
     async with server.http:
-        membership = await join(server, place.name)
-        connection = connection or TemporalConnection(membership.welcome.temporal)
-        shift = WorkerLoop(place, server, membership, connection)
-        _on_signal(shift.wind_down)
-        place.tell(f"{place.name} is working for {server.url}")
-        tidying = asyncio.create_task(_keep_tidy(shift, tidy_up))
+        membership = await join(server, worker.name)
+        connection = connection or TemporalConnection(membership.joined.temporal)
+        loop = WorkerLoop(worker, server, membership, connection)
+        _on_signal(loop.drain)
+        worker.tell(f"{worker.name} is working for {server.url}")
+        tidying = asyncio.create_task(_keep_tidy(loop, tidy_up))
         try:
-            await shift.serve()
+            await loop.serve()
         finally:
             tidying.cancel()
 
@@ -86,11 +88,11 @@ def _on_signal(action: Callable[[], object]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, action)
 
 
-async def _keep_tidy(shift: WorkerLoop, tidy_up: Callable[[], None]) -> None:
+async def _keep_tidy(loop: WorkerLoop, tidy_up: Callable[[], None]) -> None:
     """On the event loop, so that no job starts while its download caches are being dropped."""
     while True:
         await asyncio.sleep(_TIDY_SECONDS)
-        while not shift.is_idle:
+        while not loop.is_idle:
             await asyncio.sleep(1)
         try:
             tidy_up()

@@ -1,4 +1,4 @@
-"""A worker's place in the fleet: joins, says what it offers, and hears what it must stop."""
+"""Joins the fleet and checks in: says what the worker can run, and hears what it must stop."""
 
 import asyncio
 import contextlib
@@ -26,46 +26,46 @@ _SLACK_SECONDS = 5
 
 
 async def join(server: ServerConnection, name: str) -> "Membership":
-    welcome = await ServerLink(server).call(
+    joined = await ServerLink(server).call(
         "POST", "/join", JoinRequest(name, hotlap.__version__), JoinReply
     )
-    server.http.headers[SESSION_HEADER] = welcome.session
-    return Membership(ServerLink(server), welcome)
+    server.http.headers[SESSION_HEADER] = joined.session
+    return Membership(ServerLink(server), joined)
 
 
 class Membership:
-    def __init__(self, link: ServerLink, welcome: JoinReply) -> None:
-        self.welcome = welcome
+    def __init__(self, link: ServerLink, joined: JoinReply) -> None:
+        self.joined = joined
         self.stops: dict[int, int] = {}
         self._link = link
-        self._patience = check_in_seconds(welcome.temporal) + _SLACK_SECONDS
+        self._timeout = check_in_seconds(joined.temporal) + _SLACK_SECONDS
         self._heard = time.monotonic()
-        self._offer: WorkerCapacity | None = None
-        self._offer_changed = asyncio.Event()
+        self._capacity: WorkerCapacity | None = None
+        self._capacity_changed = asyncio.Event()
 
     @property
     def is_in_touch(self) -> bool:
-        return time.monotonic() - self._heard < self._patience
+        return time.monotonic() - self._heard < self._timeout
 
-    def offer(self, offer: WorkerCapacity) -> None:
-        if offer != self._offer:
-            self._offer = offer
-            self._offer_changed.set()
+    def update(self, capacity: WorkerCapacity) -> None:
+        if capacity != self._capacity:
+            self._capacity = capacity
+            self._capacity_changed.set()
 
     def ask_for_no_more(self) -> None:
-        if self._offer:
-            self.offer(structs.replace(self._offer, is_draining=True))
+        if self._capacity:
+            self.update(structs.replace(self._capacity, is_draining=True))
 
     async def serve(
-        self, running: Callable[[], list[int]], heed: Callable[[CheckInReply], None]
+        self, running: Callable[[], list[int]], obey: Callable[[CheckInReply], None]
     ) -> None:
-        await self._offer_changed.wait()
+        await self._capacity_changed.wait()
         while True:
-            assert self._offer
-            self._offer_changed.clear()
-            if news := await self._check_in(CheckIn(self._offer, running(), self.stops)):
-                self._heard, self.stops = time.monotonic(), news.stops
-                heed(news)
+            assert self._capacity
+            self._capacity_changed.clear()
+            if reply := await self._check_in(CheckIn(self._capacity, running(), self.stops)):
+                self._heard, self.stops = time.monotonic(), reply.stops
+                obey(reply)
 
     async def leave(self) -> None:
         """If the server does not hear this, the heartbeats tell it later."""
@@ -75,8 +75,8 @@ class Membership:
     async def _check_in(self, said: CheckIn) -> CheckInReply | None:
         """None if there is something new to say first, or if the connection seems to be dead."""
         with contextlib.suppress(Interrupted, TimeoutError):
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._timeout):
                 asking = self._link.call("POST", "/check-in", said, CheckInReply)
-                news: CheckInReply = await unless(self._offer_changed, asking)
-                return news
+                reply: CheckInReply = await unless(self._capacity_changed, asking)
+                return reply
         return None

@@ -23,16 +23,16 @@ class EarlierRun:
     def result(self, spec: JobSpec) -> JobEnded | None:
         return self._results.keep(spec)
 
-    def remains(self, spec: JobSpec) -> SavedJob | None:
+    def saved_job(self, spec: JobSpec) -> SavedJob | None:
         """Says why, if a job that failed has to start from its first step."""
         if not self._resumes:
             return None
         if spec.follows_new_work:
             why = "a job before it ran again"
         elif found := self._results.saved_job(spec.number):
-            return remains_of(self._home, *found)
+            return saved_job_of(self._home, *found)
         elif self._results.knows(spec.number):
-            why = why_no_remains(self._results.earlier)
+            why = why_not_saved(self._results.earlier)
         else:
             self._note(spec, f"run {self._results.earlier} has no job with its id and matrix")
             return None
@@ -44,11 +44,11 @@ class EarlierRun:
         self._run.emit(events.Noted(self._run.id, spec.number, f"not resumed: {why}"))
 
 
-def remains_of(home: Path, run: int, job: int) -> SavedJob:
+def saved_job_of(home: Path, run: int, job: int) -> SavedJob:
     return SavedJob(run, *saved_job_paths(home, run, job))
 
 
-def why_no_remains(run: int) -> str:
+def why_not_saved(run: int) -> str:
     return (
         f"run {run} has no folder of it, as it stopped before its first step or with Hotlap, "
         "has been resumed since, or went in a clean-up or for the size cap"

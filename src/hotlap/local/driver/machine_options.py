@@ -1,99 +1,61 @@
-"""Sets this machine up for a request's jobs: their environment, their sandbox and Docker."""
+"""Works out what a request's jobs may use of this machine, asking the user where that is needed."""
 
-import os
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
-from hotlap.devices.hardware import Hardware
 from hotlap.local.user import Ask, agrees
 from hotlap.planning.project import Project
-from hotlap.runner.resources import Machine
-from hotlap.sandbox.docker.daemon import Daemon, find_daemon
-from hotlap.sandbox.host_environment import host_environment
-from hotlap.sandbox.launcher import Launcher, SandboxProbe
-from hotlap.sandbox.mounts import Sandbox, plan_sandbox, read_shares
-from hotlap.sandbox.removal import BackgroundRemover
-from hotlap.source.remotes import Remotes
-from hotlap.source.snapshot import Snapshot
-from hotlap.store.files.layout import use_downloads, use_pythons
+from hotlap.sandbox.launcher import SandboxProbe
+from hotlap.sandbox.mounts import read_shares
+from hotlap.worker.machine import MachineOptions
 
 
-class MachineSetUp:
-    def __init__(
-        self, project: Project, launcher: Launcher, scratch: Path, ask: Ask | None
-    ) -> None:
-        self.notes: list[str] = []
-        self._project = project
-        self._settings = project.settings
-        self._launcher = launcher
-        self._ask = ask
-        self._isolation = project.request.isolation or project.settings.isolation
-        self._probe = None if self._isolation == "none" else SandboxProbe(launcher, scratch)
+def machine_options(
+    project: Project, probe: SandboxProbe | None, ask: Ask | None
+) -> tuple[MachineOptions, list[str]]:
+    """With notes for the user. There is no probe if no sandbox is wanted."""
+    request, settings = project.request, project.settings
+    asked_env = _agreed(project, "pass-env", settings.asked_pass_env, "HOTLAP_PASS_ENV", ask)
+    own_shares, shares, notes = (*request.share, *settings.share), {}, []
+    if is_sandboxed := bool(probe and not probe.obstacle):
+        asked = tuple(entry for entry in settings.asked_share if entry not in own_shares)
+        shares = read_shares(_agreed(project, "share", asked, "--share", ask), project.tree.root)
+        shares |= read_shares(reversed(own_shares), Path(request.directory))
+    else:
+        if probe and probe.obstacle:
+            _check_may_go_without(project, probe.obstacle, ask)
+            notes.append(f"the jobs ran without a sandbox: {probe.obstacle}")
+        moved = (one for one in (*own_shares, *settings.asked_share) if "=" in one)
+        notes += [f"without a sandbox, the share {one} has no effect" for one in moved]
+    options = MachineOptions(
+        settings=settings,
+        is_sandboxed=is_sandboxed,
+        pass_env=(*settings.pass_env, *asked_env),
+        shares=shares,
+        platforms=request.platforms,
+        concurrent_jobs=request.concurrent_jobs or settings.concurrent_jobs,
+        offline=request.offline,
+        cpu=request.cpu,
+    )
+    return options, notes
 
-    def machine(self, remotes: Remotes, snapshot: Snapshot) -> Machine:
-        request, settings = self._project.request, self._settings
-        asked = self._agreed("pass-env", settings.asked_pass_env, "HOTLAP_PASS_ENV")
-        env = host_environment(os.environ, (*settings.pass_env, *asked))
-        docker = find_daemon(env)
-        is_isolated = self._is_isolated()
-        hardware = Hardware(settings.devices)
-        self.notes += hardware.found.warnings
-        return Machine(
-            home=settings.home,
-            launcher=self._launcher,
-            bin=BackgroundRemover(),
-            env=env,
-            remotes=remotes,
-            sandbox=self._sandbox(env, docker, snapshot) if is_isolated else None,
-            docker=docker,
-            hardware=hardware,
-            runners=settings.runners,
-            platforms=request.platforms,
-            offline=request.offline,
-            cpu=request.cpu,
-        )
 
-    def _is_isolated(self) -> bool:
-        obstacle = self._probe.obstacle if self._probe else None
-        if self._probe and obstacle is None:
-            return True
-        if obstacle:
-            problem = f"jobs cannot have a sandbox here: {obstacle}"
-            question = (
-                f"The {problem}.\nThey could change your files. Run them anyway, from now on?"
-            )
-            if self._isolation != "auto" and not agrees(
-                self._settings.home, "no sandbox", question, self._ask
-            ):
-                raise HotlapError(
-                    f"{problem}; to run them on the machine itself, use --isolation none"
-                )
-            self.notes.append(f"the jobs ran without a sandbox: {obstacle}")
-        entries = (*self._project.request.share, *self._settings.share, *self._settings.asked_share)
-        self.notes += [
-            f"without a sandbox, the share {one} has no effect" for one in entries if "=" in one
-        ]
-        return False
+def _check_may_go_without(project: Project, obstacle: str, ask: Ask | None) -> None:
+    problem = f"jobs cannot have a sandbox here: {obstacle}"
+    question = f"The {problem}.\nThey could change your files. Run them anyway, from now on?"
+    if project.isolation != "auto" and not agrees(
+        project.settings.home, "no sandbox", question, ask
+    ):
+        raise HotlapError(f"{problem}; to run them on the machine itself, use --isolation none")
 
-    def _sandbox(self, env: dict[str, str], docker: Daemon | None, snapshot: Snapshot) -> Sandbox:
-        request, settings, tree = self._project.request, self._settings, self._project.tree
-        own = (*request.share, *settings.share)
-        asked = [entry for entry in settings.asked_share if entry not in own]
-        shares = read_shares(self._agreed("share", tuple(asked), "--share"), tree.root)
-        shares |= read_shares(reversed(own), Path(request.directory))
-        downloads = use_downloads(settings.home, tree.identity)
-        visible = [tree.root, *filter(None, [tree.common_dir]), use_pythons(settings.home)]
-        writable = [Path(snapshot.origin), *filter(None, [docker.socket if docker else None])]
-        return plan_sandbox(
-            env, shares, settings.home, downloads, visible=visible, writable=writable
-        )
 
-    def _agreed(self, key: str, entries: tuple[str, ...], instead: str) -> tuple[str, ...]:
-        """A repository's own file cannot open the machine to its jobs unasked."""
-        root = self._project.tree.root
-        for entry in entries:
-            wish = f'{root}/hotlap.toml asks for {key} = ["{entry}"]'
-            if not agrees(self._settings.home, wish, f"{wish}.\nAllow it, from now on?", self._ask):
-                fix = f"allow it once on a terminal, or give it yourself with {instead}"
-                raise HotlapError(f"{wish}, which needs your consent; {fix}")
-        return entries
+def _agreed(
+    project: Project, key: str, entries: tuple[str, ...], instead: str, ask: Ask | None
+) -> tuple[str, ...]:
+    """A repository's own file cannot open the machine to its jobs unasked."""
+    for entry in entries:
+        wish = f'{project.tree.root}/hotlap.toml asks for {key} = ["{entry}"]'
+        if not agrees(project.settings.home, wish, f"{wish}.\nAllow it, from now on?", ask):
+            fix = f"allow it once on a terminal, or give it yourself with {instead}"
+            raise HotlapError(f"{wish}, which needs your consent; {fix}")
+    return entries

@@ -2,42 +2,36 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from hotlap import events
 from hotlap.common.masking import Masker
-from hotlap.devices.leases.folder import LeaseFolder
-from hotlap.devices.leases.pool import Pool
-from hotlap.engine.machine import Engine
-from hotlap.local.admission import Admission
 from hotlap.local.driver.commands import LocalDriver
 from hotlap.local.driver.deferred_recorder import DeferredRecorder
-from hotlap.local.driver.earlier_run import EarlierRun, remains_of
+from hotlap.local.driver.earlier_run import EarlierRun, saved_job_of
 from hotlap.local.driver.group_watcher import GroupWatcher
-from hotlap.local.driver.machine_options import MachineSetUp
+from hotlap.local.driver.machine_options import machine_options
 from hotlap.local.driver.signals import RunSupervisor
-from hotlap.local.saved_run import Recipe, write_recipe
+from hotlap.local.saved_run import LocalRun, save_run
 from hotlap.local.user import User
+from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
-from hotlap.runner.resources import Machine, RunResources, SavedJob
-from hotlap.sandbox.launcher import Launcher
-from hotlap.source.github_context import run_title, text_at
+from hotlap.runner.resources import RunResources, SavedJob
+from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
-from hotlap.source.snapshot import Snapshot
 from hotlap.store.database import Database
-from hotlap.store.files.caches import scopes_of
 from hotlap.store.files.saved_jobs import add_saved_job
 from hotlap.store.history import read_run
 from hotlap.store.processes import ProcessLock
-from hotlap.store.recorder import create_run
+from hotlap.store.recorder import create_planned_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import create_attempt
-from hotlap.worker.fit import Fitter
+from hotlap.worker.executor import JobExecutor, JobInputs, open_executor
 from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
 
@@ -57,59 +51,63 @@ class Session:
         user: User,
         launcher: Launcher,
         database: Database,
-        presence: ProcessLock,
+        process: ProcessLock,
     ) -> None:
         tree = project.tree
         self.interrupted = False
-        self.set_up = MachineSetUp(project, launcher, presence.folder, user.ask)
+        self.notes: list[str] = []
         self.remotes = Remotes(database.home, tree.server_url, offline=project.request.offline)
         # `git remote -v` in a job shows this path, so it ends as the repository's URL does.
-        self.origin = presence.folder / tree.server_url.split("/")[2].split(":")[0] / tree.name
+        self.origin = process.folder / tree.server_url.split("/")[2].split(":")[0] / tree.name
         self._project = project
         self._user = user
+        self._launcher = launcher
         self._database = database
-        self._presence = presence
+        self._process = process
         self._record = DeferredRecorder(database)
         self._overrides = project.overrides()
+        # It goes on beside the planning.
+        self._probe = (
+            None if project.isolation == "none" else SandboxProbe(launcher, process.folder)
+        )
 
-    def carry_out(self, recipes: Sequence[Recipe], repeat: Repeat | None = None) -> list[RunRecord]:
-        """The recipes have one snapshot, which is at `origin`."""
-        with self.machine(recipes[0].snapshot) as (machine, admission):
+    def run(self, runs: Sequence[LocalRun], repeat: Repeat | None = None) -> list[RunRecord]:
+        """The runs have one snapshot, which is at `origin`."""
+        with self.open_executor() as executor:
             try:
-                ids = asyncio.run(self._drive(recipes, repeat, machine, admission))
+                ids = asyncio.run(self._drive(runs, repeat, executor))
             except BaseExceptionGroup as group:
                 raise _first(group) from None
-        runs = [read_run(self._database, run) for run in ids]
+        records = [read_run(self._database, run) for run in ids]
         tidy(self._database, self._project.settings.max_state_size, spare=ids)
-        return runs
+        return records
 
     @contextmanager
-    def machine(self, snapshot: Snapshot) -> Iterator[tuple[Machine, Admission]]:
-        machine = self.set_up.machine(self.remotes, snapshot)
-        fitter = Fitter(machine.hardware, machine.runners, machine.platforms, machine.cpu)
-        limit = self._project.request.concurrent_jobs or self._project.settings.concurrent_jobs
-        with closing(machine.bin), closing(Pool(machine.hardware, LeaseFolder())) as pool:
-            yield machine, Admission(pool, fitter, limit)
+    def open_executor(self) -> Iterator[JobExecutor]:
+        options, notes = machine_options(self._project, self._probe, self._user.ask)
+        with open_executor(options, self._launcher) as executor:
+            self.notes += [*notes, *executor.capacity.survey.warnings]
+            yield executor
 
-    def for_jobs(self, run: int, recipe: Recipe, emit: events.Emit) -> RunResources:
-        tree, values, pause = self._project.tree, self._project.values, self._user.pause
-        github = recipe.contexts["github"]
-        default_branch = text_at(github["event"], "repository", "default_branch")
-        scopes = scopes_of(github["ref"], github["base_ref"], default_branch)
-        return RunResources(
+    def job_inputs(
+        self, run: int, local: LocalRun, executor: JobExecutor, emit: events.Emit
+    ) -> JobInputs:
+        tree, pause, snapshot = self._project.tree, self._user.pause, local.snapshot
+        resources = RunResources(
             id=run,
             emit=emit,
-            storage=LocalStorage(
-                self._database, tree.identity, run, scopes, committed=recipe.is_committed
-            ),
-            snapshot=recipe.snapshot,
-            git_config=write_redirects(tree, recipe.snapshot),
-            secrets=values.secrets,
-            env=values.env,
+            storage=LocalStorage(self._database, run, local.plan),
+            snapshot=snapshot,
+            git_config=write_redirects(tree, snapshot),
+            secrets=self._project.values.secrets,
+            env=local.plan.options.env,
             overrides=self._overrides,
-            keep=partial(self._keep, run),
+            keep=partial(self._save_job, run),
             pause=partial(pause, run) if pause else None,
         )
+        borrowed = [tree.root, *filter(None, [tree.common_dir])]
+        machine = executor.setup.for_source(snapshot, borrowed, self.remotes, tree.identity)
+        return JobInputs(resources, machine)
 
     def unused_skips(self) -> list[str]:
         request = self._project.request
@@ -121,49 +119,40 @@ class Session:
         ]
 
     async def _drive(
-        self,
-        recipes: Sequence[Recipe],
-        repeat: Repeat | None,
-        machine: Machine,
-        admission: Admission,
+        self, runs: Sequence[LocalRun], repeat: Repeat | None, executor: JobExecutor
     ) -> list[int]:
-        request, database = self._project.request, self._database
-        groups = GroupWatcher(database, self._presence.token, self._project.tree.identity)
-        supervisor = RunSupervisor(database, self._presence, groups, self._user.why_cancelled)
-        for recipe in recipes:
-            run_id, contexts = self._begin(recipe, repeat)
-            run, earlier = self.for_jobs(run_id, recipe, self._emit), None
+        database, require_all = self._database, self._project.request.require_all
+        groups = GroupWatcher(database, self._process.token, self._project.tree.identity)
+        supervisor = RunSupervisor(database, self._process, groups, self._user.why_cancelled)
+        for local in runs:
+            run, plan = self._begin(local, repeat)
+            inputs, earlier = self.job_inputs(run, local, executor, self._emit), None
             if repeat and repeat.extent != "all":
-                earlier = EarlierRun(
-                    database, repeat.run, run, resumes=repeat.extent == "from-step"
-                )
-            engine = Engine(recipe.workflow, contexts, request.selection)
-            supervisor.drivers[run_id] = LocalDriver(
-                engine, run, machine, admission, groups, earlier, require_all=request.require_all
+                resumes = repeat.extent == "from-step"
+                earlier = EarlierRun(database, repeat.run, inputs.run, resumes=resumes)
+            supervisor.drivers[run] = LocalDriver(
+                plan.engine(), inputs, executor, groups, earlier, require_all=require_all
             )
         await supervisor.supervise()
         self.interrupted = supervisor.interrupted
         return list(supervisor.drivers)
 
-    def _begin(self, recipe: Recipe, repeat: Repeat | None) -> tuple[int, dict[str, Any]]:
-        """Enters the run in the history, which gives it its id and number."""
-        database, token, github = self._database, self._presence.token, recipe.contexts["github"]
+    def _begin(self, local: LocalRun, repeat: Repeat | None) -> tuple[int, RunPlan]:
+        """Enters the run in the history, which gives its plan an id and a number."""
+        database, token, plan = self._database, self._process.token, local.plan
         if repeat:
             run, numbers = create_attempt(database, token, repeat.run, repeat.new_sha)
         else:
-            identity = self._project.tree.identity
-            run, number = create_run(database, token, identity, recipe.workflow.path, github)
-            numbers = {"run_id": str(run), "run_number": str(number)}
+            run, numbers = create_planned_run(database, token, plan)
         secrets = self._project.values.secrets
-        write_recipe(database.home, run, recipe, secrets)
-        contexts = recipe.contexts | {"github": github | numbers}
-        title = Masker(secrets.values()).text(run_title(recipe.workflow, contexts))
-        self._emit(events.RunStarted(run, github["workflow"], title))
-        return run, contexts
+        save_run(database.home, run, local, secrets)
+        plan = plan.with_contexts(github=plan.github | numbers)
+        self._emit(plan.start_event(run, Masker(secrets.values())))
+        return run, plan
 
-    def _keep(self, run: int, job: int) -> SavedJob:
+    def _save_job(self, run: int, job: int) -> SavedJob:
         add_saved_job(self._database, run, job)
-        return remains_of(self._database.home, run, job)
+        return saved_job_of(self._database.home, run, job)
 
     def _emit(self, event: events.RunEvent) -> None:
         self._record(event)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import threading
 from collections.abc import Callable
@@ -19,22 +18,22 @@ class RunSupervisor:
     def __init__(
         self,
         database: Database,
-        presence: ProcessLock,
+        process: ProcessLock,
         groups: GroupWatcher,
         why_cancelled: Callable[[], str],
     ) -> None:
         self.drivers: dict[int, LocalDriver] = {}
         self.interrupted = False
         self._database = database
-        self._presence = presence
+        self._process = process
         self._groups = groups
         self._why_cancelled = why_cancelled
 
     async def supervise(self) -> None:
         loop = asyncio.get_running_loop()
         with contextlib.ExitStack() as stack:
-            loop.add_reader(self._presence.bell, self._answer_bell)
-            stack.callback(loop.remove_reader, self._presence.bell)
+            loop.add_reader(self._process.wakeup_fd, self._on_wakeup)
+            stack.callback(loop.remove_reader, self._process.wakeup_fd)
             for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
                 before = signal.getsignal(number)
                 if number != signal.SIGHUP or before != signal.SIG_IGN:  # as under nohup
@@ -50,10 +49,9 @@ class RunSupervisor:
             (driver.kill if self.interrupted else driver.cancel)("it was interrupted")
         self.interrupted = True
 
-    def _answer_bell(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.read(self._presence.bell, 1 << 16)
-        for run, count in cancellation_requests(self._database, self._presence).items():
+    def _on_wakeup(self) -> None:
+        self._process.clear_wakeups()
+        for run, count in cancellation_requests(self._database, self._process.token).items():
             driver = self.drivers[run]
             (driver.kill if count > 1 else driver.cancel)(self._why_cancelled())
         self._groups.look()

@@ -1,20 +1,21 @@
-"""Reports results as commit statuses. Each waits in the database until the forge has taken it."""
+"""Reports results as commit statuses, and tries again until the forge has taken each."""
 
 import asyncio
-import json
 import logging
-import sqlite3
 import time
-from collections import defaultdict
 
 import httpx
 
 from hotlap import events
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Wakeup
 from hotlap.planning.plan import RunPlan
 from hotlap.server.settings import Repository, ServerSettings
 from hotlap.server.vault import FORGE_TOKEN, Vault
 from hotlap.store.database import Database
+from hotlap.store.history import job_name
+from hotlap.store.server import statuses as table
+from hotlap.store.server.statuses import CommitStatus
 
 CONTEXT_PREFIX = "hotlap / "
 
@@ -31,7 +32,7 @@ class StatusReporter:
         self._database = database
         self._settings = settings
         self._vault = vault
-        self._changes: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._changes: dict[str, Wakeup] = {one.name: Wakeup() for one in settings.repositories}
 
     def __call__(self, plan: RunPlan, event: events.RunEvent) -> None:
         repository = self._settings.repository_at(plan.source.identity)
@@ -44,7 +45,9 @@ class StatusReporter:
                 self._put(plan, event.run, None, "pending", event.reason)
             case events.RunFinished():
                 self._put(plan, event.run, None, *_result(event.conclusion, event.reason))
-                self._close_jobs(event)
+                table.close_pending(
+                    self._database, event.run, *_result(event.conclusion, event.reason)
+                )
             case events.JobQueued() if repository.statuses == "jobs":
                 self._put(plan, event.run, event.job, "pending", "In progress")
             case events.JobFinished() if repository.statuses == "jobs":
@@ -59,42 +62,23 @@ class StatusReporter:
     def drop_unwanted(self) -> None:
         """The unsent ones of repositories that no longer get any."""
         wanted = [one.name for one in self._settings.repositories if _wants_statuses(one)]
-        self._database.execute(
-            "DELETE FROM statuses WHERE changed IS NOT NULL "
-            "AND repository NOT IN (SELECT value FROM json_each(?))",
-            json.dumps(wanted),
-        )
+        table.drop_unsent_of_others(self._database, wanted)
 
     def _put(self, plan: RunPlan, run: int, job: int | None, state: str, description: str) -> None:
-        """A newer state replaces one that is unsent, and an older run never overrules a newer."""
-        query = "SELECT name FROM jobs WHERE run = ? AND number = ?"
-        names = (plan.workflow.name, *[self._database.value(query, run, job)] * bool(job))
-        context = f"{CONTEXT_PREFIX}{' / '.join(names)[:200]} ({plan.github['event_name']})"
-        link = f"/runs/{run}" + f"/jobs/{job}" * bool(job)
-        self._database.execute(
-            "INSERT INTO statuses VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE "
-            "SET run = ?4, state = ?5, description = ?6, link = ?7, changed = ?8 WHERE run <= ?4",
-            *(plan.source.name, plan.status_sha, context, run, state, description, link),
-            time.time(),
-        )
-
-    def _close_jobs(self, ended: events.RunFinished) -> None:
-        self._database.execute(
-            "UPDATE statuses SET state = ?, description = ?, changed = ? "
-            "WHERE run = ? AND state = 'pending'",
-            *(*_result(ended.conclusion, ended.reason), time.time(), ended.run),
+        name, link = plan.workflow.name, f"/runs/{run}"
+        if job:
+            name, link = f"{name} / {job_name(self._database, run, job)}", f"{link}/jobs/{job}"
+        context = f"{CONTEXT_PREFIX}{name[:200]} ({plan.github['event_name']})"
+        about = (plan.source.name, plan.status_sha, context, run)
+        table.put_status(
+            self._database, CommitStatus(*about, state, description, link, time.time())
         )
 
     async def _keep_sending(self, client: httpx.AsyncClient, repository: Repository) -> None:
         """One at a time, as GitHub asks."""
-        query = (
-            "SELECT * FROM statuses WHERE repository = ? AND changed IS NOT NULL "
-            "ORDER BY changed LIMIT ?"
-        )
-        name, failures = repository.name, 0
+        database, name, failures = self._database, repository.name, 0
         while True:
-            self._changes[name].clear()
-            if not (rows := self._database.rows(query, name, failures + 1)):
+            if not (rows := await database.call(table.oldest_unsent, database, name, failures + 1)):
                 await self._changes[name].wait()
                 continue
             try:
@@ -109,19 +93,19 @@ class StatusReporter:
             await asyncio.sleep(pause)
 
     async def _send(
-        self, client: httpx.AsyncClient, repository: Repository, status: sqlite3.Row
+        self, client: httpx.AsyncClient, repository: Repository, status: CommitStatus
     ) -> float:
         """How long to wait before the next."""
-        if not (token := self._vault.get(repository.name, FORGE_TOKEN)):
+        if not (token := await self._database.call(self._vault.get, repository.name, FORGE_TOKEN)):
             raise HotlapError(f"it has no secret {FORGE_TOKEN}; set it with `hotlap secret set`")
         answer = await client.post(
-            f"{repository.api_url}/repos/{repository.name}/statuses/{status['sha']}",
+            f"{repository.api_url}/repos/{repository.name}/statuses/{status.sha}",
             headers={"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"},
             json={
-                "state": status["state"],
-                "context": _storable(status["context"]),
-                "description": _storable(status["description"])[:_MAX_DESCRIPTION],
-                "target_url": self._settings.url + status["link"],
+                "state": status.state,
+                "context": _storable(status.context),
+                "description": _storable(status.description)[:_MAX_DESCRIPTION],
+                "target_url": self._settings.url + status.link,
             },
         )
         pause = rate_limit_pause(answer)
@@ -131,13 +115,10 @@ class StatusReporter:
             if pause:
                 return pause
             said = f"the forge answered {answer.status_code} {answer.reason_phrase}"
-            hint = f"; check that {FORGE_TOKEN} may write statuses" * answer.is_client_error
-            raise HotlapError(said + hint)
-        self._database.execute(
-            "UPDATE statuses SET changed = NULL "
-            "WHERE repository = ? AND sha = ? AND context = ? AND changed = ?",
-            *(status[key] for key in ("repository", "sha", "context", "changed")),
-        )
+            if answer.is_client_error:
+                said += f"; check that {FORGE_TOKEN} may write statuses"
+            raise HotlapError(said)
+        await self._database.call(table.mark_sent, self._database, status)
         return pause
 
 
@@ -149,7 +130,7 @@ def rate_limit_pause(answer: httpx.Response) -> float:
         reset = headers.get("x-ratelimit-reset", "")
         return max(1, int(reset) - time.time()) if reset.isdecimal() else _RATE_LIMIT_SECONDS
     is_limited = answer.status_code == 429 or (answer.is_error and "rate limit" in answer.text)
-    return _RATE_LIMIT_SECONDS * is_limited
+    return _RATE_LIMIT_SECONDS if is_limited else 0
 
 
 def _wants_statuses(repository: Repository) -> bool:
@@ -157,7 +138,9 @@ def _wants_statuses(repository: Repository) -> bool:
 
 
 def _result(conclusion: str, reason: str) -> tuple[str, str]:
-    return _STATES.get(conclusion, "error"), conclusion.capitalize() + f": {reason}" * bool(reason)
+    return _STATES.get(conclusion, "error"), conclusion.capitalize() + (
+        f": {reason}" if reason else ""
+    )
 
 
 def _storable(text: str) -> str:

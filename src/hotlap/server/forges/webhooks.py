@@ -51,7 +51,7 @@ def webhook_routes(service: Service) -> APIRouter:
         if not signature:
             raise HTTPException(401, f"{_SIGNATURES[forge]} is missing; give the webhook a secret")
         body = await request.body()
-        signers = _signers(service, body, signature)
+        signers = await service.call(_signers, service, body, signature)
         if not signers:
             raise HTTPException(401, f"the signature fits no repository's {WEBHOOK_SECRET}")
         event, key = (request.headers.get(f"X-{forge}-{one}", "") for one in ("Event", "Delivery"))
@@ -60,7 +60,7 @@ def webhook_routes(service: Service) -> APIRouter:
         payload = _payload(body, request.headers.get("Content-Type", ""))
         if forge == "gitea":
             event, payload = _as_github(event, payload)
-        outcome = _take(service, signers, event, key[:200], payload)
+        outcome = await service.call(_take, service, signers, event, key[:200], payload)
         return JSONResponse({"outcome": outcome}, 202 if outcome == "accepted" else 200)
 
     return router
@@ -108,7 +108,7 @@ def _take(service: Service, signers: dict[str, str], event: str, key: str, paylo
     if not (repository := signers.get(name.lower())):
         raise HTTPException(403, f'the signature is not that of "{name[:200]}"')
     if service.settings.repository(repository).poll and event in ("push", "create", "delete"):
-        service.watches[repository].poll_soon.set()  # or both would start the same runs
+        service.watchers[repository].poll_soon.set()  # or both would start the same runs
         return "accepted"
     only = text_at(payload, "workflow") if event == "workflow_dispatch" else ""
     with service.database.durably():

@@ -53,13 +53,12 @@ def remote_routes(service: Service) -> APIRouter:
         await in_daemon_thread(
             _keep, await mirror_of(submission.source.identity), submission.source
         )
-        with service.database.durably():
-            return [service.runs.begin(plan) for plan in _plans(service, submission)]
+        return await service.call(service.begin_durably, _plans(service, submission))
 
     @router.post("/runs/{run}/progress", dependencies=[Depends(reader)])
     async def tell_progress(run: int, request: Request) -> Response:
         positions = _decoded(await request.body(), dict[int, LogPosition])
-        progress = _progress(service, find_run(service.database, str(run), ""), positions)
+        progress = await asyncio.to_thread(_progress, service, run, positions)
         return Response(msgspec.msgpack.encode(progress), media_type="application/vnd.msgpack")
 
     return router
@@ -128,6 +127,7 @@ def _plans(service: Service, submission: Submission) -> list[RunPlan]:
 
 
 def _progress(service: Service, run: int, known: dict[int, LogPosition]) -> RunProgress:
+    find_run(service.database, str(run), "")
     record, room = read_run(service.database, run), _BYTES_PER_ANSWER
     progress = RunProgress(
         record, {}, {}, [], [(one.job, one.reason) for one in service.waiting(run)]

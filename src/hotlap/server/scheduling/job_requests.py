@@ -1,51 +1,43 @@
 """Gives an attempt what it may have: its job, its secrets, and its run's storage."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import msgspec
 from msgspec import structs
 
-from hotlap.devices.leases.queue import LeaseTicket
-from hotlap.engine.spec import JobSpec
-from hotlap.planning.plan import JobRequest, RunPlan, RunSource, unpack
+from hotlap.planning.plan import RunPlan, RunSource
 from hotlap.runner.steps.contexts import granted_secrets
 from hotlap.server.settings import ServerSettings
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
-from hotlap.store.server.attempts import Attempt
+from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.journal import Journal
+from hotlap.worker.attempts import JobRequest
 from hotlap.worker.storage import LocalStorage
 
 SENT_SECRETS = "the secrets of a working tree"
 
 
+@dataclass
 class JobRequests:
-    def __init__(
-        self,
-        database: Database,
-        journal: Journal,
-        vault: Vault,
-        settings: ServerSettings,
-        refs_of: Callable[[RunSource], Mapping[str, str]],
-    ) -> None:
-        self._database = database
-        self._journal = journal
-        self._vault = vault
-        self._settings = settings
-        self._refs_of = refs_of
+    """Its methods are for the database's thread."""
 
-    def order(self, attempt: Attempt) -> JobRequest:
-        query = (
-            "SELECT spec, environment, claim FROM attempts JOIN queue USING (run, job) "
-            "WHERE attempts.id = ?"
-        )
-        packed, environment, claim = self._database.rows(query, attempt.id)[0]
-        plan, spec = self._journal.plan(attempt.run), unpack(packed, JobSpec)
+    database: Database
+    journal: Journal
+    attempts: Attempts
+    vault: Vault
+    settings: ServerSettings
+    refs_of: Callable[[RunSource], Mapping[str, str]]
+
+    def request(self, attempt: Attempt) -> JobRequest:
+        plan = self.journal.plan(attempt.run)
+        spec, environment, claim = self.attempts.job_of(attempt.id)
         # Resolved here, so that a worker never holds one that a called workflow was not given.
-        secrets = granted_secrets(spec, run_secrets(plan, self._vault))
+        secrets = granted_secrets(spec, run_secrets(plan, self.vault))
         if environment and plan.gets_secrets:
-            secrets = _overlaid(secrets, self._vault.for_jobs(plan.source.name, environment))
-        repository = self._settings.repository_at(plan.source.identity)
+            secrets = _overlaid(secrets, self.vault.for_jobs(plan.source.name, environment))
+        repository = self.settings.repository_at(plan.source.identity)
         own_vars = repository.environment_vars.get(environment.lower(), {}) if repository else {}
         contexts = spec.contexts | {"vars": _overlaid(spec.contexts["vars"], own_vars)}
         job = structs.replace(spec.job, environment=None)  # The runner would call it unapplied.
@@ -53,23 +45,16 @@ class JobRequests:
             attempt=attempt.id,
             run=attempt.run,
             spec=structs.replace(spec, grants=(), job=job, contexts=contexts),
-            need=msgspec.json.decode(claim, type=LeaseTicket).need,
+            need=claim.need,
             source=plan.source,
-            refs=dict(self._refs_of(plan.source)),
+            refs=dict(self.refs_of(plan.source)),
             trust=plan.trust,
             options=plan.options,
             secrets=secrets,
         )
 
     def storage(self, attempt: Attempt) -> LocalStorage:
-        plan = self._journal.plan(attempt.run)
-        return LocalStorage(
-            self._database,
-            plan.source.identity,
-            attempt.run,
-            plan.cache_scopes,
-            committed=plan.trust == "own",
-        )
+        return LocalStorage(self.database, attempt.run, self.journal.plan(attempt.run))
 
 
 def _overlaid(general: Mapping[str, str], special: Mapping[str, str]) -> dict[str, str]:

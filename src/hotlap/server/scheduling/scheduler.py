@@ -2,17 +2,16 @@
 
 Jobs go by priority, then oldest first, and smaller ones fill the gaps. One that has been overtaken
 PATIENCE times goes before all others. For it, and for one of a higher priority, what it needs is
-saved up on one worker. The rest of that worker stays in use.
+reserved on one worker. The rest of that worker stays in use.
 """
 
-import asyncio
-import contextlib
 import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from hotlap.common.formatting import counted
+from hotlap.common.tasks import Wakeup
 from hotlap.devices.leases.queue import PATIENCE, LeaseTicket, Need
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
@@ -39,93 +38,90 @@ class Scheduler:
     def __init__(
         self, database: Database, queue: JobQueue, attempts: Attempts, unmatched_timeout: float
     ) -> None:
-        self.offers: dict[str, WorkerCapacity] = {}
+        # Pages read this from other threads, so it is replaced and never changed.
+        self.workers: dict[str, WorkerCapacity] = {}
+        self.settled = 0.0  # when it last found that no job could move
         self.on_start: Callable[[Attempt], None] = lambda _: None
         self._database = database
         self._queue = queue
         self._attempts = attempts
         self._unmatched_timeout = unmatched_timeout
         self._unmatched_since: dict[bytes, float] = {}
-        self._saving_on: dict[int, str] = {}  # the worker, by entry
-        self._stirred = asyncio.Event()
-        queue.on_change = self._stirred.set
+        self._reserving_on: dict[int, str] = {}  # the worker, by entry
+        self._changed = Wakeup()
+        queue.on_change = self._changed.set
 
-    def offer(self, offer: WorkerCapacity) -> None:
-        if self.offers.get(offer.name) != offer:
-            self.offers[offer.name] = offer
-            self._stirred.set()
+    def update(self, worker: WorkerCapacity) -> None:
+        if self.workers.get(worker.name) != worker:
+            self.workers = self.workers | {worker.name: worker}
+            self._changed.set()
 
     def withdraw(self, worker: str) -> None:
-        self.offers.pop(worker, None)
-        self._stirred.set()
+        self.workers = {name: one for name, one in self.workers.items() if name != worker}
+        self._changed.set()
 
     async def serve(self) -> None:
         while True:
-            self._stirred.clear()
-            while self.move_one():
-                await asyncio.sleep(0)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RECHECK_SECONDS if self._unmatched_since else None):
-                    await self._stirred.wait()
+            while await self._database.call(self.move_one):
+                pass
+            await self._changed.wait(_RECHECK_SECONDS if self._unmatched_since else None)
 
     def why_waiting(self, runs_on: RunsOn) -> str:
-        if not (needs := self._needs(runs_on)):
+        workers = self.workers
+        if not (needs := _needs(workers, runs_on)):
             return self._why_unmatched(runs_on)
-        wanted = next(iter(needs.values())).count
+        wanted, names = next(iter(needs.values())).count, list(needs)
         room = counted(wanted, "device") if wanted else "room"
-        reason = f"waiting for {room} on {', '.join(list(needs)[:5])}{', ...' * (len(needs) > 5)}"
-        if self._able(needs):
+        reason = f"waiting for {room} on {', '.join(names[:5])}{', ...' if names[5:] else ''}"
+        if _able(workers, needs):
             return reason
-        if all(self.offers[name].is_draining for name in needs):
+        if all(workers[name].is_draining for name in needs):
             return f"{reason} (draining)"
         return f"{reason} (too many are unwell, or leased by others)"
 
     def move_one(self) -> bool:
         """Starts a job, or gives one up. False if none can move."""
-        heads = [_Candidate(one, self._needs(one.runs_on)) for one in self._queue.heads()]
+        heads = [_Candidate(one, _needs(self.workers, one.runs_on)) for one in self._queue.heads()]
         unmatched = [one.entry for one in heads if not one.needs]
         self._unmatched_since = {
-            one.wish: self._unmatched_since.get(one.wish, time.time()) for one in unmatched
+            one.labels: self._unmatched_since.get(one.labels, time.time()) for one in unmatched
         }
         waiting = {one.entry.id for one in heads}
-        self._saving_on = {key: name for key, name in self._saving_on.items() if key in waiting}
+        self._reserving_on = {
+            key: name for key, name in self._reserving_on.items() if key in waiting
+        }
         candidates = [one for one in heads if one.needs]
-        return self._start_one(candidates) or any(map(self._give_up, unmatched))
+        if self._start_one(candidates) or any(map(self._give_up, unmatched)):
+            return True
+        self.settled = time.time()
+        return False
 
     def _start_one(self, candidates: list[_Candidate]) -> bool:
         claims = self._attempts.claims()
         blocked: list[_Candidate] = []
         for one in sorted(candidates, key=lambda one: -one.urgency):
             while blocked and (blocked[0].urgency > one.urgency or one.urgency == math.inf):
-                self._save_up(blocked.pop(0), claims)
+                self._reserve_for(blocked.pop(0), claims)
             for name in sorted(one.needs, key=lambda name: self._load(name, claims)):
-                if claim := self.offers[name].claim(one.needs[name], claims.get(name, [])):
+                if claim := self.workers[name].claim(one.needs[name], claims.get(name, [])):
                     rivals = [other.entry for other in candidates if name in other.needs]
                     self._place(one.entry, name, claim, rivals)
                     return True
             blocked.append(one)
         return False
 
-    def _save_up(self, job: _Candidate, claims: dict[str, list[LeaseTicket]]) -> None:
-        """It keeps to one worker, or what it had saved would go to others at each change."""
-        if not (able := self._able(job.needs)):
+    def _reserve_for(self, job: _Candidate, claims: dict[str, list[LeaseTicket]]) -> None:
+        """It keeps to one worker, or what it had reserved would go to others at each change."""
+        if not (able := _able(self.workers, job.needs)):
             return
-        name = self._saving_on.get(job.entry.id, "")
+        name = self._reserving_on.get(job.entry.id, "")
         if name not in able:
-            name = self._saving_on[job.entry.id] = min(able, key=lambda n: self._load(n, claims))
+            name = self._reserving_on[job.entry.id] = min(able, key=lambda n: self._load(n, claims))
         held = claims.setdefault(name, [])
-        held.append(self.offers[name].save(job.needs[name], held))
-
-    def _able(self, needs: dict[str, Need]) -> list[str]:
-        """The workers that would have room once their jobs had ended."""
-        return [name for name, need in needs.items() if self.offers[name].claim(need, [])]
+        held.append(self.workers[name].reserve(job.needs[name], held))
 
     def _load(self, name: str, claims: dict[str, list[LeaseTicket]]) -> float:
-        return len(claims.get(name, ())) / self.offers[name].slots
-
-    def _needs(self, runs_on: RunsOn) -> dict[str, Need]:
-        matches = ((name, offer.fit(runs_on)) for name, offer in self.offers.items())
-        return {name: match.need for name, match in matches if not match.unavailable}
+        return len(claims.get(name, ())) / self.workers[name].slots
 
     def _place(
         self, entry: QueuedJob, worker: str, claim: LeaseTicket, rivals: list[QueuedJob]
@@ -137,8 +133,8 @@ class Scheduler:
 
     def _give_up(self, entry: QueuedJob) -> bool:
         """A fleet may yet get a worker that fits. One machine stays as it is."""
-        is_alone = any(offer.is_alone for offer in self.offers.values())
-        since = max(entry.since, self._unmatched_since[entry.wish])
+        is_alone = any(worker.is_alone for worker in self.workers.values())
+        since = max(entry.since, self._unmatched_since[entry.labels])
         if not is_alone and time.time() - since < self._unmatched_timeout:
             return False
         with self._database.transaction():
@@ -147,9 +143,19 @@ class Scheduler:
         return True
 
     def _why_unmatched(self, runs_on: RunsOn) -> str:
-        offers = list(self.offers.values())
-        if offers and offers[0].is_alone:
-            return offers[0].fit(runs_on).unavailable
-        causes = [f"{one.name}: {one.fit(runs_on).unavailable}" for one in offers[:3]]
+        workers = list(self.workers.values())
+        if workers and workers[0].is_alone:
+            return workers[0].fit(runs_on).unavailable
+        causes = [f"{one.name}: {one.fit(runs_on).unavailable}" for one in workers[:3]]
         detail = "; ".join(causes) or "none is connected"
         return f"no worker fits {', '.join(runs_on.names)} ({detail})"
+
+
+def _needs(workers: dict[str, WorkerCapacity], runs_on: RunsOn) -> dict[str, Need]:
+    matches = ((name, worker.fit(runs_on)) for name, worker in workers.items())
+    return {name: match.need for name, match in matches if not match.unavailable}
+
+
+def _able(workers: dict[str, WorkerCapacity], needs: dict[str, Need]) -> list[str]:
+    """The workers that would have room once their jobs had ended."""
+    return [name for name, need in needs.items() if workers[name].claim(need, [])]

@@ -2,29 +2,12 @@
 
 from functools import cache
 
-import msgspec
 from msgspec import Struct
 
-from hotlap.engine.spec import RunsOn
 from hotlap.server.scheduling.scheduler import Scheduler
 from hotlap.store.database import Database
 from hotlap.store.server.attempts import Attempts
-from hotlap.store.server.journal import SERVER
-
-_FORKS = """
-    SELECT id, workflow, started FROM runs JOIN plans ON run = id
-    WHERE process = ?2 AND needs_approval AND (?1 IS NULL OR id = ?1)
-"""
-_GROUPS = """
-    SELECT run, workflow, started, turns.title FROM turns JOIN runs ON runs.id = run
-    WHERE NOT held AND NOT revoked AND (?1 IS NULL OR run = ?1)
-"""
-_JOBS = """
-    SELECT queue.run, queue.job, name, wish, since, state, environment, attempts.id, worker
-    FROM queue JOIN jobs ON jobs.run = queue.run AND jobs.number = queue.job
-    LEFT JOIN attempts ON attempts.run = queue.run AND attempts.job = queue.job AND outcome IS NULL
-    WHERE jobs.started IS NULL AND (?1 IS NULL OR queue.run = ?1)
-"""
+from hotlap.store.server.waiting import waiting_jobs, waiting_runs
 
 
 class Waiting(Struct, frozen=True):
@@ -40,25 +23,21 @@ class Waiting(Struct, frozen=True):
 def list_waiting(
     database: Database, scheduler: Scheduler, attempts: Attempts, only: int | None
 ) -> list[Waiting]:
-    from_fork = "waiting for approval, since it comes from a fork"
-    found = [
-        Waiting(run, None, name, (), since, from_fork, needs_approval=True)
-        for run, name, since in database.rows(_FORKS, only, SERVER)
-    ]
-    found += [
-        Waiting(run, None, name, (), since, f'waiting for the concurrency group "{group}"')
-        for run, name, since, group in database.rows(_GROUPS, only)
-    ]
-    why_waiting = cache(scheduler.why_waiting)
-    for run, job, name, wish, since, state, environment, attempt, worker in database.rows(
-        _JOBS, only
-    ):
-        runs_on = msgspec.json.decode(wish, type=RunsOn)
-        if state == "approval":
-            reason = f'waiting for approval of the environment "{environment}"'
-        elif state == "placed":
-            reason = f"{attempts.waits.get(attempt, 'starting')} on {worker}"
+    found, why_waiting, settled = [], cache(scheduler.why_waiting), scheduler.settled
+    for run in waiting_runs(database, only):
+        reason = f'waiting for the concurrency group "{run.group}"'
+        if needs_approval := run.group is None:
+            reason = "waiting for approval, since it comes from a fork"
+        found.append(Waiting(run.id, None, run.workflow, (), run.since, reason, needs_approval))
+    for job in waiting_jobs(database, only):
+        if needs_approval := job.state == "approval":
+            reason = f'waiting for approval of the environment "{job.environment}"'
+        elif job.state == "placed":
+            reason = f"{attempts.waits.get(job.attempt, 'starting')} on {job.worker}"
+        elif job.since > settled:  # The scheduler has not tried it yet, and may well have room.
+            reason = "starting"
         else:
-            reason = why_waiting(runs_on)
-        found.append(Waiting(run, job, name, runs_on.names, since, reason, state == "approval"))
+            reason = why_waiting(job.runs_on)
+        about = (job.run, job.number, job.name, job.runs_on.names)
+        found.append(Waiting(*about, job.since, reason, needs_approval))
     return sorted(found, key=lambda one: one.since)

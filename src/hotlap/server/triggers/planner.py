@@ -9,8 +9,9 @@ from typing import Any
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problems, suggest
-from hotlap.expressions import Scope, lookup, to_text
+from hotlap.expressions import lookup, to_text
 from hotlap.planning.commit_tree import CommitTree
+from hotlap.planning.contexts import run_contexts
 from hotlap.planning.plan import RunPlan, RunSource
 from hotlap.server.settings import Repository
 from hotlap.server.triggers.trigger_events import (
@@ -27,7 +28,6 @@ from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Remotes
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.deliveries import Delivery
-from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger, Workflow
 from hotlap.workflow.selection import objection
 
@@ -50,7 +50,7 @@ class Planner:
         folder = mirror_folder(home, repository.identity)
         clear_locks(folder)
         self.mirror = Mirror(folder, repository.url)
-        self.shelf = WorkflowLoader(self.mirror, repository.workflows)
+        self.loader = WorkflowLoader(self.mirror, repository.workflows)
         self._home = home
 
     def refresh(self, token: str) -> None:
@@ -58,99 +58,100 @@ class Planner:
             self.mirror.fetch(token)
 
     def default_workflows(self) -> list[Workflow]:
-        found = self.shelf.workflows(self.mirror.default_tip).values()
+        found = self.loader.workflows(self.mirror.default_tip).values()
         return [one for one in found if isinstance(one, Workflow)]
 
     def plan(self, delivery: Delivery, token: str) -> PlannedRuns:
         if branch := text_at(delivery.payload, "repository", "default_branch"):
             self.mirror.set_default_branch(branch)
-        verdict = PlannedRuns()
+        planned = PlannedRuns()
         if runs_on_default_branch(delivery.event) and not any(
             delivery.event in workflow.triggers for workflow in self.default_workflows()
         ):
-            return verdict  # A busy repository sends thousands of these, and each would fetch.
+            return planned  # A busy repository sends thousands of these, and each would fetch.
         try:
-            for occasion in EventResolver(self.mirror, token).of(delivery):
-                for found in self._weigh(occasion, delivery):
+            for event in EventResolver(self.mirror, token).of(delivery):
+                for found in self._plans_for(event, delivery):
                     if isinstance(found, RunPlan):
-                        verdict.plans.append(found)
+                        planned.plans.append(found)
                     else:
-                        verdict.objections.append(found)
+                        planned.objections.append(found)
         except NothingToRun as reason:
-            verdict.objections.append(str(reason))
-        return verdict
+            planned.objections.append(str(reason))
+        return planned
 
-    def _weigh(self, occasion: TriggerEvent, delivery: Delivery) -> Iterator[RunPlan | str]:
-        source = self._source(occasion)
+    def _plans_for(self, event: TriggerEvent, delivery: Delivery) -> Iterator[RunPlan | str]:
+        source = self._source(event)
         tree = CommitTree(source, self.mirror.folder, self.mirror.refs)
-        change = CodeChange(tree, occasion.event, occasion.sha, self.mirror.folder, occasion.ref)
-        payload = _completed(occasion, change)
+        change = CodeChange(tree, event.name, event.sha, self.mirror.folder, event.ref)
+        payload = _completed(event, change)
         facts = structs.replace(
-            occurrence(change, payload), changed_files=cache(occasion.changed_files)
+            occurrence(change, payload), changed_files=cache(event.changed_files)
         )
-        for path, workflow in self._candidates(occasion, delivery.only).items():
+        for path, workflow in self._candidates(event, delivery.only).items():
             plan = RunPlan(
                 source=source,
                 workflow=workflow
                 if isinstance(workflow, Workflow)
                 else Workflow(path, path, {}, {}),
                 contexts={},
-                trust="fork" if occasion.is_from_fork else "own",
-                status_sha=occasion.head or occasion.sha,
+                trust="fork" if event.is_from_fork else "own",
+                status_sha=event.head or event.sha,
                 depth=delivery.depth,
             )
             if isinstance(workflow, InvalidInput):
                 # As on GitHub, the push that brings a broken file hears of it, whatever it ran on.
-                if occasion.event == "push" or delivery.only:
-                    yield self._filled(
+                if event.name == "push" or delivery.only:
+                    yield self._with_contexts(
                         structs.replace(plan, mistakes=str(workflow)), change, payload
                     )
-            elif (trigger := workflow.triggers.get(occasion.event)) is None:
-                yield from [f"{path} does not run on {occasion.event}"] * bool(delivery.only)
+            elif (trigger := workflow.triggers.get(event.name)) is None:
+                if delivery.only:
+                    yield f"{path} does not run on {event.name}"
             elif refusal := objection(trigger, facts):
                 yield f"{path}: {refusal}"
             else:
-                yield self._filled(self._with_calls(plan), change, payload)
+                yield self._with_contexts(self._with_calls(plan), change, payload)
 
-    def _candidates(self, occasion: TriggerEvent, only: str) -> dict[str, Workflow | InvalidInput]:
-        workflows = self.shelf.workflows(occasion.sha)
+    def _candidates(self, event: TriggerEvent, only: str) -> dict[str, Workflow | InvalidInput]:
+        workflows = self.loader.workflows(event.sha)
         if not only:
             return workflows
         names = {Path(path).name: path for path in workflows}
         if (path := names.get(only, only)) not in workflows:
-            raise NothingToRun(f'{occasion.ref} has no workflow "{only}"{suggest(only, names)}')
+            raise NothingToRun(f'{event.ref} has no workflow "{only}"{suggest(only, names)}')
         return {path: workflows[path]}
 
-    def _source(self, occasion: TriggerEvent) -> RunSource:
+    def _source(self, event: TriggerEvent) -> RunSource:
         repository, mirror = self.repository, self.mirror
-        pull = f"refs/pull/{text_at(occasion.payload, 'pull_request', 'number')}/head"
+        pull = f"refs/pull/{text_at(event.payload, 'pull_request', 'number')}/head"
         return RunSource(
             identity=repository.identity,
             name=repository.name,
             server_url=repository.server_url,
             default_branch=mirror.default_branch,
-            sha=occasion.sha,
-            pushed=(occasion.ref,),
-            more_refs={pull: occasion.head} if occasion.head else {},
+            sha=event.sha,
+            pushed=(event.ref,),
+            more_refs={pull: event.head} if event.head else {},
         )
 
     def _with_calls(self, plan: RunPlan) -> RunPlan:
         remotes = Remotes(self._home, self.repository.server_url, offline=False)
         try:
-            whole = self.shelf.resolved(plan.workflow, plan.source.sha, remotes.load_workflow)
+            whole = self.loader.resolved(plan.workflow, plan.source.sha, remotes.load_workflow)
         except InvalidInput as error:
             return structs.replace(plan, mistakes=str(error))
         return structs.replace(plan, workflow=whole)
 
-    def _filled(self, plan: RunPlan, change: CodeChange, payload: Payload) -> RunPlan:
-        """With its contexts."""
+    def _with_contexts(self, plan: RunPlan, change: CodeChange, payload: Payload) -> RunPlan:
         github = github_context(change, dict(payload), plan.workflow, None)
         github["api_url"] = self.repository.api_url or github["api_url"]
         github["secret_source"] = _secret_source(plan, github)
-        contexts = {"github": github, "vars": self.repository.vars, "inputs": {}}
-        if change.event == "workflow_dispatch" and not plan.mistakes:
-            contexts["inputs"] = inputs = _inputs(plan.workflow.triggers[change.event], contexts)
-            github["event"]["inputs"] = {name: to_text(v) for name, v in inputs.items()} or None
+        takes_inputs = change.event == "workflow_dispatch" and not plan.mistakes
+        trigger = plan.workflow.triggers[change.event] if takes_inputs else Trigger()
+        given, problems = _given_inputs(trigger, payload) if takes_inputs else {}, Problems()
+        contexts = run_contexts(github, self.repository.vars, trigger, given, problems)
+        problems.raise_errors()
         return structs.replace(plan, contexts=contexts)
 
 
@@ -161,24 +162,21 @@ def _secret_source(plan: RunPlan, github: dict[str, Any]) -> str:
     return "Dependabot" if is_update else "Actions"
 
 
-def _completed(occasion: TriggerEvent, change: CodeChange) -> Payload:
+def _completed(event: TriggerEvent, change: CodeChange) -> Payload:
     """The server's own deliveries hold only what git cannot tell."""
-    payload = occasion.payload
+    payload = event.payload
     if "repository" not in payload:
         if change.event == "push":
             change.base_tip = payload["before"] if payload["before"].strip("0") else ""
             is_forced = change.tree.merge_base(change.base_tip) != change.base_tip
             payload = payload | {"forced": is_forced and change.ref.startswith("refs/heads/")}
         payload = overlay(make_payload(change), payload)
-    return payload | {"ref": occasion.ref} if change.event == "workflow_dispatch" else payload
+    return payload | {"ref": event.ref} if change.event == "workflow_dispatch" else payload
 
 
-def _inputs(trigger: Trigger, contexts: dict[str, Any]) -> dict[str, Any]:
-    given = contexts["github"]["event"].get("inputs") or {}
+def _given_inputs(trigger: Trigger, payload: Payload) -> dict[str, str]:
+    given = payload.get("inputs") or {}
     for name in given:
         if lookup(trigger.inputs, name) is None:
             raise HotlapError(f'the workflow has no input "{name}"{suggest(name, trigger.inputs)}')
-    problems, texts = Problems(), {name: to_text(value) for name, value in given.items()}
-    inputs = typed_inputs(trigger.inputs, texts, Scope(contexts), problems)
-    problems.raise_errors()
-    return inputs
+    return {name: to_text(value) for name, value in given.items()}

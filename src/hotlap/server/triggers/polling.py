@@ -10,19 +10,21 @@ from hotlap.store.server.deliveries import Delivery, Inbox
 _HAS_LOOKED = "HEAD"
 
 
-def deliver_pushes(repository: str, refs: Mapping[str, str], marks: Cursors, inbox: Inbox) -> None:
+def deliver_pushes(
+    repository: str, refs: Mapping[str, str], cursors: Cursors, inbox: Inbox
+) -> None:
     """To be called inside a transaction. What is there at the first look starts nothing."""
-    known = marks.all()
+    known = cursors.all()
     is_first = known.pop(_HAS_LOOKED, None) is None
     if is_first:
-        marks.put(_HAS_LOOKED, "")
+        cursors.put(_HAS_LOOKED, "")
     for ref in known.keys() - refs.keys():
-        marks.drop(ref)
+        cursors.drop(ref)
         inbox.add(repository, _key(ref), Delivery("delete", _named(ref)))
     for ref, sha in refs.items():
         if (before := known.get(ref, NO_COMMIT)) == sha:
             continue
-        marks.put(ref, sha)
+        cursors.put(ref, sha)
         if not is_first:
             push = {"ref": ref, "before": before, "after": sha, "created": before == NO_COMMIT}
             inbox.add(repository, _key(ref), Delivery("push", push))

@@ -1,4 +1,4 @@
-"""Looks after one repository: deals with its deliveries, polls it, and fires its schedules."""
+"""Watches one repository: deals with its deliveries, polls it, and fires its schedules."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import in_daemon_thread
+from hotlap.common.tasks import Wakeup, in_daemon_thread
 from hotlap.server.runs import Runs
 from hotlap.server.triggers.planner import PlannedRuns, Planner
 from hotlap.server.triggers.polling import deliver_pushes
@@ -33,21 +33,22 @@ class RepositoryWatcher:
     def __init__(self, planner: Planner, inbox: Inbox, runs: Runs) -> None:
         self.planner = planner
         self.trouble = ""  # why the repository cannot be reached
-        self.poll_soon = asyncio.Event()
+        self.poll_soon = Wakeup()
         self._repository = planner.repository
         self._name = planner.repository.name
         self._inbox = inbox
         self._runs = runs
         self._database = runs.database
-        self._ref_marks = Cursors(runs.database, self._name, "ref")
+        self._call = runs.database.call
+        self._ref_cursors = Cursors(runs.database, self._name, "ref")
 
     async def serve(self) -> None:
         if not self._repository.poll:  # or turning it on again would repeat the webhooks' pushes
-            self._ref_marks.clear()
+            await self._call(self._ref_cursors.clear)
         await self._refresh()  # Deliveries need to know the default branch.
         async with asyncio.TaskGroup() as tasks:
-            for duty in (self._deal_with_deliveries, self._keep_fresh, self._keep_schedules):
-                tasks.create_task(duty())
+            for loop in (self._deal_with_deliveries, self._keep_fresh, self._keep_schedules):
+                tasks.create_task(loop())
 
     async def catch_up(self) -> None:
         """Looks at the remote for someone who is waiting, and so not for long."""
@@ -55,7 +56,7 @@ class RepositoryWatcher:
             await asyncio.wait_for(self._refresh(), _CATCH_UP_SECONDS)
 
     async def plan(self, delivery: Delivery) -> PlannedRuns:
-        token = self._token()
+        token = await self._token()
         return await in_daemon_thread(lambda: self.planner.plan(delivery, token))
 
     async def workflows(self) -> list[Workflow]:
@@ -67,22 +68,22 @@ class RepositoryWatcher:
         while True:
             number, delivery = await self._inbox.next(self._name)
             try:
-                self._start(number, delivery, await self.plan(delivery))
+                await self._call(self._start, number, delivery, await self.plan(delivery))
                 pause = 1
             except Unreachable as error:
-                self._inbox.explain(number, f"{error}; trying again")
+                await self._call(self._inbox.explain, number, f"{error}; trying again")
                 await asyncio.sleep(pause := min(2 * pause, _MAX_PAUSE_SECONDS))
             except HotlapError as error:
-                self._inbox.settle(number, str(error))
+                await self._call(self._inbox.settle, number, str(error))
             except Exception:
                 _log.exception("delivery %d cannot be dealt with", number)
-                self._inbox.settle(number, "it met a bug in Hotlap")
+                await self._call(self._inbox.settle, number, "it met a bug in Hotlap")
 
-    def _start(self, number: int, delivery: Delivery, verdict: PlannedRuns) -> None:
+    def _start(self, number: int, delivery: Delivery, planned: PlannedRuns) -> None:
         with self._database.transaction():
             self._drop_outdated(delivery)
-            started = [f"started run {self._runs.begin(plan)}" for plan in verdict.plans]
-            outcome = "; ".join([*started, *verdict.objections])
+            started = [f"started run {self._runs.begin(plan)}" for plan in planned.plans]
+            outcome = "; ".join([*started, *planned.objections])
             if outcome or delivery.event != "workflow_run":
                 self._inbox.settle(number, outcome or f"no workflow runs on {delivery.event}")
             else:
@@ -103,14 +104,12 @@ class RepositoryWatcher:
             pause = self._repository.poll or (
                 _MAX_PAUSE_SECONDS if self.trouble else _REFRESH_SECONDS
             )
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.poll_soon.wait(), pause)
-            self.poll_soon.clear()
+            await self.poll_soon.wait(pause)
             await self._refresh()
 
     async def _refresh(self) -> None:
         try:
-            token = self._token()
+            token = await self._token()
             await in_daemon_thread(lambda: self.planner.refresh(token))
         except (HotlapError, OSError) as error:
             if self.trouble != str(error):
@@ -119,19 +118,24 @@ class RepositoryWatcher:
             return
         self.trouble = ""
         if self._repository.poll:
-            with self._database.transaction():
-                deliver_pushes(self._name, self.planner.mirror.refs, self._ref_marks, self._inbox)
+            await self._call(self._deliver_pushes)
+
+    def _deliver_pushes(self) -> None:
+        with self._database.transaction():
+            deliver_pushes(self._name, self.planner.mirror.refs, self._ref_cursors, self._inbox)
 
     async def _keep_schedules(self) -> None:
-        marks = Cursors(self._database, self._name, "schedule")
         while True:
             try:
-                workflows = await self.workflows()
-                with self._database.transaction():
-                    fire_due(self._name, workflows, marks, self._inbox, datetime.now(UTC))
+                await self._call(self._fire_due, await self.workflows())
             except (HotlapError, OSError) as error:  # The other repositories must go on.
                 _log.warning("%s: cannot read its schedules: %s", self._name, error)
             await asyncio.sleep(60 - time.time() % 60)
 
-    def _token(self) -> str:
-        return self._runs.vault.get(self._name, FORGE_TOKEN)
+    def _fire_due(self, workflows: list[Workflow]) -> None:
+        cursors = Cursors(self._database, self._name, "schedule")
+        with self._database.transaction():
+            fire_due(self._name, workflows, cursors, self._inbox, datetime.now(UTC))
+
+    async def _token(self) -> str:
+        return await self._call(self._runs.vault.get, self._name, FORGE_TOKEN)

@@ -15,12 +15,12 @@ _LONGEST_OUTAGE = timedelta(days=31)
 
 
 def fire_due(
-    repository: str, workflows: Iterable[Workflow], marks: Cursors, inbox: Inbox, now: datetime
+    repository: str, workflows: Iterable[Workflow], cursors: Cursors, inbox: Inbox, now: datetime
 ) -> None:
-    """To be called inside a transaction. A mark is the time after which a schedule is next due."""
+    """To be called inside a transaction. A schedule is next due after its cursor's time."""
     if inbox.is_pending(repository, "schedule"):  # The remote is down, and they must not pile up.
         return
-    known = marks.all()
+    known = cursors.all()
     schedules = {
         f"{workflow.path} {schedule.cron} {schedule.timezone}".strip(): (workflow.path, schedule)
         for workflow in workflows
@@ -28,14 +28,14 @@ def fire_due(
         for schedule in workflow.triggers["schedule"].schedules
     }
     for name in known.keys() - schedules.keys():
-        marks.drop(name)
+        cursors.drop(name)
     for name, (path, schedule) in schedules.items():
         if name not in known:
-            marks.put(name, now.timestamp())
+            cursors.put(name, now.timestamp())
         elif due := last_due(schedule, datetime.fromtimestamp(known[name], UTC), now):
             delivery = Delivery("schedule", {"schedule": schedule.cron}, only=path)
             inbox.add(repository, f"{name} at {due.isoformat()}", delivery)
-            marks.put(name, (due + _LEAST_INTERVAL).timestamp() - 1)
+            cursors.put(name, (due + _LEAST_INTERVAL).timestamp() - 1)
 
 
 def last_due(schedule: Schedule, after: datetime, until: datetime) -> datetime | None:

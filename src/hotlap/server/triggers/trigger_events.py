@@ -33,7 +33,7 @@ class NothingToRun(HotlapError):
 
 @dataclass(frozen=True)
 class TriggerEvent:
-    event: str
+    name: str
     payload: Payload
     sha: str
     ref: str
@@ -70,7 +70,7 @@ class EventResolver:
         if after == NO_COMMIT:
             raise NothingToRun(f"{ref} was deleted")
         sha = mirror.obtain(self._token, after)
-        self._heed_skip(sha)
+        self._check_skip_marker(sha)
 
         def changed_files() -> list[str]:
             branched = "" if ref == f"refs/heads/{mirror.default_branch}" else mirror.default_tip
@@ -93,7 +93,7 @@ class EventResolver:
         earlier = text_at(pull, "merge_base") or text_at(pull, "base", "sha")  # Gitea's, GitHub's
         since = (is_merged and mirror.commit(earlier)) or base
         common = TriggerEvent(
-            event="pull_request_target",
+            name="pull_request_target",
             payload=payload,
             sha=mirror.default_tip,
             ref=f"refs/heads/{mirror.default_branch}",
@@ -103,12 +103,12 @@ class EventResolver:
         )
         if event == "pull_request":
             yield common
-            self._heed_skip(head)
+            self._check_skip_marker(head)
         if is_merged:
             sha = mirror.obtain(self._token, text_at(pull, "merge_commit_sha"))
-            yield replace(common, event=event, sha=sha, ref=f"refs/heads/{branch}")
+            yield replace(common, name=event, sha=sha, ref=f"refs/heads/{branch}")
         elif sha := mirror.merge(base, head):
-            yield replace(common, event=event, sha=sha, ref=f"refs/pull/{number}/merge")
+            yield replace(common, name=event, sha=sha, ref=f"refs/pull/{number}/merge")
         else:
             raise NothingToRun(f"pull request {number} conflicts with {branch}")
 
@@ -117,12 +117,13 @@ class EventResolver:
         name = text_at(payload, *_REF_FIELDS[event]) if event in _REF_FIELDS else ""
         name = name or mirror.default_branch
         is_tag = event == "release" or text_at(payload, "ref_type") == "tag"
-        for ref in (name, *[f"refs/heads/{name}"] * (not is_tag), f"refs/tags/{name}"):
+        as_branch = [] if is_tag else [f"refs/heads/{name}"]
+        for ref in (name, *as_branch, f"refs/tags/{name}"):
             if ref in mirror.refs:
                 return TriggerEvent(event, payload, mirror.commit(ref), ref)
         raise NothingToRun(f'the repository has no branch or tag "{name}"')
 
-    def _heed_skip(self, sha: str) -> None:
+    def _check_skip_marker(self, sha: str) -> None:
         if asked := _SKIP.search(self._mirror.git("log", "-1", "--format=%B", sha)):
             raise NothingToRun(f"the commit's message says {asked[0]}")
 

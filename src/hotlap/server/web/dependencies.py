@@ -1,21 +1,16 @@
 """What routes ask for: the service and the store, and the run, job or log that a path names."""
 
 import asyncio
-import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Path, Query, Request
 
-from hotlap.server.scheduling.scheduler import Scheduler
-from hotlap.server.scheduling.waiting import Waiting, list_waiting
 from hotlap.server.service import Service
-from hotlap.server.vault import SecretName, Vault
 from hotlap.server.web.logs.index import LogIndex, index_of
 from hotlap.store.access import TokenUses
-from hotlap.store.connections import ThreadConnections, unless_locked
-from hotlap.store.database import Database
+from hotlap.store.connections import unless_locked
 from hotlap.store.files.logs import JobLog
 from hotlap.store.history import has_job, identity_of, job_started, read_run
 from hotlap.store.records import JobRecord, RunRecord
@@ -38,12 +33,8 @@ class AppState:
         self.service = service
         self.home = service.database.home
         self.token_uses = TokenUses()
-        self._connections = ThreadConnections(self.home)
+        self.database = service.database
         self._lookups = ThreadPoolExecutor(1, "lookups")
-
-    @property
-    def database(self) -> Database:
-        return self._connections.database
 
     @property
     def repositories(self) -> list[str]:
@@ -52,18 +43,6 @@ class AppState:
     def repository_named(self, repository: str) -> str:
         """The name as it is configured. It is an error if there is none."""
         return self.service.settings.repository(repository).name
-
-    def secret_names(self, repository: str) -> list[SecretName]:
-        return Vault(self.database, self.service.settings.key_path).names(repository)
-
-    def scheduler(self) -> Scheduler:
-        """A copy to read from, since workers come and go while a route's thread runs."""
-        scheduler = copy.copy(self.service.scheduler)
-        scheduler.offers = scheduler.offers.copy()
-        return scheduler
-
-    def waiting(self, run: int | None = None) -> list[Waiting]:
-        return list_waiting(self.database, self.scheduler(), self.service.attempts, run)
 
     async def look_up(self, query: Callable[[], _T]) -> _T:
         """Runs a quick read in a thread apart, where it cannot queue behind slow pages."""

@@ -8,11 +8,6 @@ from hotlap.store.database import Database
 from hotlap.store.files.blobs import blobs_of
 
 
-def scopes_of(own_ref: str, base_branch: str, default_branch: str) -> list[str]:
-    """Where a run looks for caches, in order. It saves only to the first."""
-    return [own_ref, *(f"refs/heads/{one}" for one in (base_branch, default_branch) if one)]
-
-
 def cache_file(database: Database, cache: int) -> Path:
     """To be read, and never changed."""
     return blobs_of(database.home).local_file(_key(cache))

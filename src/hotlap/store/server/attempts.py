@@ -11,11 +11,12 @@ from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.messages import JobEnded
+from hotlap.engine.spec import JobSpec
 from hotlap.store.database import Database
 from hotlap.store.files.artifacts import artifacts_of_job, delete_artifact
 from hotlap.store.files.logs import JobLog, LogWriter
 from hotlap.store.recorder import Recorder
-from hotlap.store.server.queue import JobQueue
+from hotlap.store.server.queue import JOB_FORMAT, JobQueue
 
 CANCEL, KILL = 1, 2
 _COLUMNS = "id, run, job, number, worker, started, finished, outcome, reason, stop"
@@ -71,6 +72,20 @@ class Attempts:
 
     def all_live(self) -> list[Attempt]:
         return self._select("outcome IS NULL")
+
+    def job_of(self, attempt: int) -> tuple[JobSpec, str, LeaseTicket]:
+        """The job, the name of its environment, and what is reserved for it."""
+        query = (
+            "SELECT spec, environment, claim FROM attempts JOIN queue USING (run, job) "
+            "WHERE attempts.id = ? AND outcome IS NULL"
+        )
+        for spec, environment, claim in self._database.rows(query, attempt):
+            return (
+                JOB_FORMAT.unpack(spec),
+                environment,
+                msgspec.json.decode(claim, type=LeaseTicket),
+            )
+        raise AttemptOver(f"attempt {attempt} is over")
 
     def claims(self) -> dict[str, list[LeaseTicket]]:
         """What is reserved on each worker."""

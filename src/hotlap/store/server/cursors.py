@@ -1,4 +1,4 @@
-"""How far polling and schedules have got. A mark moves with the delivery that it causes."""
+"""How far polling and schedules have got. A cursor moves with the delivery that it causes."""
 
 from typing import Any
 

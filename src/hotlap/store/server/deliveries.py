@@ -1,6 +1,5 @@
 """Every event that may start runs is written here first, once, and is then dealt with in order."""
 
-import asyncio
 import json
 import time
 from collections import defaultdict
@@ -9,7 +8,8 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from hotlap.planning.plan import pack, unpack
+from hotlap.common.tasks import Wakeup
+from hotlap.common.versioned import StoredFormat
 from hotlap.source.payloads import Payload
 from hotlap.store.database import Database
 
@@ -21,6 +21,9 @@ class Delivery(Struct, frozen=True):
     payload: Payload
     only: str = ""  # the path of the one workflow that it is for
     depth: int = 0  # how many runs led to it
+
+
+DELIVERY_FORMAT = StoredFormat[Delivery]("delivery", Delivery)
 
 
 class Receipt(Struct, frozen=True):
@@ -36,14 +39,14 @@ class Receipt(Struct, frozen=True):
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._arrivals: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._arrivals: dict[str, Wakeup] = defaultdict(Wakeup)
 
     def add(self, repository: str, key: str, delivery: Delivery) -> bool:
         """False if one with that key has come before."""
         added = self._database.execute(
             "INSERT INTO deliveries (repository, key, event, received, payload) "
             "VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING",
-            *(repository, key, delivery.event, time.time(), pack(delivery)),
+            *(repository, key, delivery.event, time.time(), DELIVERY_FORMAT.pack(delivery)),
         ).rowcount
         self._arrivals[repository].set()
         return bool(added)
@@ -53,10 +56,10 @@ class Inbox:
             "SELECT id, payload FROM deliveries WHERE repository = ? AND payload IS NOT NULL "
             "ORDER BY id LIMIT 1"
         )
-        while not (rows := self._database.rows(query, repository)):
-            self._arrivals[repository].clear()
-            await self._arrivals[repository].wait()
-        return rows[0]["id"], unpack(rows[0]["payload"], Delivery)
+        arrival = self._arrivals[repository]
+        while not (rows := await self._database.call(self._database.rows, query, repository)):
+            await arrival.wait()
+        return rows[0]["id"], DELIVERY_FORMAT.unpack(rows[0]["payload"])
 
     def explain(self, delivery: int, outcome: str) -> None:
         self._database.execute("UPDATE deliveries SET outcome = ? WHERE id = ?", outcome, delivery)

@@ -7,12 +7,13 @@ event is written in the same transaction as its cause, and so is never lost or d
 from collections.abc import Callable
 from functools import lru_cache
 
+from hotlap.common.versioned import StoredFormat
 from hotlap.engine import messages
-from hotlap.planning.plan import RunPlan, pack, unpack
+from hotlap.planning.plan import PLAN_FORMAT, RunPlan
 from hotlap.store.database import Database
+from hotlap.store.processes import SERVER
 
-# In place of a process's token: these runs outlive the process that drives them.
-SERVER = "server"
+ENTRY_FORMAT = StoredFormat[messages.Event]("journal entry", messages.Event)
 
 
 class Journal:
@@ -23,7 +24,7 @@ class Journal:
 
     def open(self, run: int, plan: RunPlan, *, needs_approval: bool = False) -> None:
         insert = "INSERT INTO plans (run, plan, needs_approval) VALUES (?,?,?)"
-        self._database.execute(insert, run, pack(plan), needs_approval)
+        self._database.execute(insert, run, PLAN_FORMAT.pack(plan), needs_approval)
         self.plan.cache_clear()  # An id is given out again after a transaction that failed.
 
     def has_plan(self, run: int) -> bool:
@@ -50,14 +51,14 @@ class Journal:
         self._database.execute(
             "INSERT INTO journal SELECT ?1, coalesce(max(number), 0) + 1, ?2 "
             "FROM journal WHERE run = ?1",
-            *(run, pack(event)),
+            *(run, ENTRY_FORMAT.pack(event)),
         )
         self.on_entry(run)
 
     def entries(self, run: int, after: int = 0) -> list[messages.Event]:
         """Entries are numbered from 1."""
         query = "SELECT event FROM journal WHERE run = ? AND number > ? ORDER BY number"
-        return [unpack(row[0], messages.Event) for row in self._database.rows(query, run, after)]
+        return [ENTRY_FORMAT.unpack(row[0]) for row in self._database.rows(query, run, after)]
 
     def obeyed(self, run: int) -> int | None:
         """How many entries have had their effect. None if the run is over."""
@@ -72,11 +73,37 @@ class Journal:
         """The plan stays, for reruns."""
         self._database.execute("DELETE FROM journal WHERE run = ?", run)
 
+    def unfinished_runs(self) -> list[tuple[int, str]]:
+        """Each with its repository's identity."""
+        query = "SELECT id, identity FROM runs WHERE process = ?"
+        return [(run, identity) for run, identity in self._database.rows(query, SERVER)]
+
+    def count_cancellation(self, run: int) -> int | None:
+        """How often the run has now been asked to stop. None if the server is not driving it."""
+        update = (
+            "UPDATE runs SET cancel_requested = cancel_requested + 1 WHERE id = ? AND process = ? "
+            "RETURNING cancel_requested"
+        )
+        count: int | None = self._database.value(update, run, SERVER)
+        return count
+
+    def is_killed(self, run: int) -> bool:
+        return bool(self._database.value("SELECT cancel_requested > 1 FROM runs WHERE id = ?", run))
+
+    def unfinished_attempt(self, run: int) -> int | None:
+        """Among the run and its reruns."""
+        query = """SELECT id FROM runs WHERE process IS NOT NULL AND coalesce(first_attempt, id) =
+            (SELECT coalesce(first_attempt, id) FROM runs WHERE id = ?)"""
+        found: int | None = self._database.value(query, run)
+        return found
+
+    def unavailable_job(self, run: int) -> str | None:
+        query = "SELECT name FROM jobs WHERE run = ? AND conclusion = 'unavailable'"
+        name: str | None = self._database.value(query, run)
+        return name
+
     def begun_runs(self) -> list[int]:
         return [row[0] for row in self._database.rows("SELECT run FROM journal WHERE number = 1")]
 
     def _plan(self, run: int) -> RunPlan:
-        plan: RunPlan = unpack(
-            self._database.value("SELECT plan FROM plans WHERE run = ?", run), RunPlan
-        )
-        return plan
+        return PLAN_FORMAT.unpack(self._database.value("SELECT plan FROM plans WHERE run = ?", run))

@@ -5,16 +5,13 @@ from collections.abc import Callable
 
 import msgspec
 
-from hotlap.common.errors import HotlapError
+from hotlap.common.versioned import StoredFormat
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec, RunsOn
-from hotlap.expressions import Scope
-from hotlap.planning.plan import pack
-from hotlap.server.settings import ServerSettings
 from hotlap.store.database import Database
 from hotlap.store.server.journal import Journal
-from hotlap.workflow.nodes import field
-from hotlap.workflow.templates import render_text
+
+JOB_FORMAT = StoredFormat[JobSpec]("queued job", JobSpec)
 
 
 class QueuedJob(msgspec.Struct, frozen=True):
@@ -23,35 +20,28 @@ class QueuedJob(msgspec.Struct, frozen=True):
     job: int
     since: float
     overtaken: int
-    wish: bytes
+    labels: bytes  # its RunsOn, as JSON
 
     @property
     def runs_on(self) -> RunsOn:
-        return msgspec.json.decode(self.wish, type=RunsOn)
+        return msgspec.json.decode(self.labels, type=RunsOn)
 
 
 class JobQueue:
     """To be changed inside a transaction."""
 
-    def __init__(self, database: Database, journal: Journal, settings: ServerSettings) -> None:
+    def __init__(self, database: Database, journal: Journal) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self._database = database
         self._journal = journal
-        self._settings = settings
 
-    def add(self, run: int, spec: JobSpec) -> None:
-        try:
-            node = field(spec.job.environment, "name") or spec.job.environment
-            environment = render_text(node, Scope(spec.contexts)).strip()
-        except HotlapError as error:
-            self._journal.tell(run, JobEnded(spec.number, "failure", reason=str(error)))
-            return
-        state = "approval" if self._is_protected(run, environment) else "waiting"
+    def add(self, run: int, spec: JobSpec, environment: str, *, needs_approval: bool) -> None:
+        state = "approval" if needs_approval else "waiting"
         self._database.execute(
             "INSERT INTO queue (run, job, state, wish, environment, since, spec) "
             "VALUES (?,?,?,?,?,?,?)",
             *(run, spec.number, state, msgspec.json.encode(spec.runs_on)),
-            *(environment, time.time(), pack(spec)),
+            *(environment, time.time(), JOB_FORMAT.pack(spec)),
         )
         self.on_change()
 
@@ -88,8 +78,3 @@ class JobQueue:
         for one in overtaken:
             update = "UPDATE queue SET overtaken = overtaken + 1 WHERE id = ?"
             self._database.execute(update, one.id)
-
-    def _is_protected(self, run: int, environment: str) -> bool:
-        repository = self._settings.find_repository(self._journal.plan(run).source.name)
-        protected = repository.protected_environments if repository else ()
-        return environment.lower() in map(str.lower, protected)

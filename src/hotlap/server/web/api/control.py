@@ -49,22 +49,28 @@ async def dispatch(app: ThisApp, by: AdminName, body: Dispatch) -> Response:
 @router.post("/runs/{run}/rerun", status_code=201, responses=returning(NewRun, 201))
 async def rerun(app: ThisApp, by: AdminName, run: RunId, body: Rerun | None = None) -> Response:
     """With `failed`, the jobs that succeeded are kept."""
-    again = app.service.runs.rerun(run, by, failed=bool(body and body.failed))
+    again = await app.service.call(
+        app.service.runs.rerun, run, by, failed=bool(body and body.failed)
+    )
     return reply(NewRun(again), 201)
 
 
 @router.post("/runs/{run}/cancel", status_code=204)
 async def cancel(app: ThisApp, by: AdminName, run: RunId) -> None:
     """A second request kills the run."""
-    app.service.cancel(run, by)
+    await app.service.call(app.service.cancel, run, by)
 
 
 @router.post("/runs/{run}/approve", status_code=204)
 async def approve(app: ThisApp, by: AdminName, run: RunId, body: Decision | None = None) -> None:
     """A fork's run, or with `job` a job that has a protected environment."""
-    app.service.runs.decide(run, body.job if body else None, by, approved=True)
+    await app.service.call(
+        app.service.runs.decide, run, body.job if body else None, by, approved=True
+    )
 
 
 @router.post("/runs/{run}/reject", status_code=204)
 async def reject(app: ThisApp, by: AdminName, run: RunId, body: Decision | None = None) -> None:
-    app.service.runs.decide(run, body.job if body else None, by, approved=False)
+    await app.service.call(
+        app.service.runs.decide, run, body.job if body else None, by, approved=False
+    )

@@ -4,10 +4,10 @@ from fastapi import Response
 from msgspec import Struct
 from pydantic import BaseModel
 
-from hotlap.server.vault import SecretName
 from hotlap.server.web.api.replies import ADMIN, api_router, reply, returning
 from hotlap.server.web.dependencies import ThisApp
 from hotlap.store import access
+from hotlap.store.server.secrets import SecretName
 
 router = api_router("Credentials")
 
@@ -29,19 +29,23 @@ class NewToken(Struct, frozen=True):
 
 @router.get("/secrets", dependencies=ADMIN, responses=returning(list[SecretName]))
 def list_secrets(app: ThisApp, repository: str) -> Response:
-    return reply(app.secret_names(app.repository_named(repository)))
+    return reply(app.service.vault.names(app.repository_named(repository)))
 
 
 @router.put("/secrets/{name}", dependencies=ADMIN, status_code=204)
 async def set_secret(
     app: ThisApp, name: str, body: Secret, repository: str, environment: str = ""
 ) -> None:
-    app.service.vault.put(app.repository_named(repository), name, body.value, environment)
+    await app.service.call(
+        app.service.vault.put, app.repository_named(repository), name, body.value, environment
+    )
 
 
 @router.delete("/secrets/{name}", dependencies=ADMIN, status_code=204)
 async def delete_secret(app: ThisApp, name: str, repository: str, environment: str = "") -> None:
-    app.service.vault.delete(app.repository_named(repository), name, environment)
+    await app.service.call(
+        app.service.vault.delete, app.repository_named(repository), name, environment
+    )
 
 
 @router.get("/tokens", dependencies=ADMIN, responses=returning(list[access.AccessToken]))

@@ -8,7 +8,7 @@ from hotlap.server.scheduling.waiting import Waiting
 from hotlap.server.web.api.replies import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import ThisApp
 from hotlap.server.web.views.workers import WorkerView, describe_workers
-from hotlap.store.server.deliveries import Inbox, Receipt
+from hotlap.store.server.deliveries import Receipt
 
 router = api_router("Operations")
 
@@ -27,10 +27,10 @@ def list_workers(app: ThisApp) -> Response:
 @router.get("/queue", dependencies=READ, responses=returning(list[Waiting]))
 def list_queue(app: ThisApp) -> Response:
     """Runs and jobs that have not started, the oldest first, each with the reason."""
-    return reply(app.waiting())
+    return reply(app.service.waiting())
 
 
 @router.get("/deliveries", dependencies=READ, responses=returning(list[Receipt]))
 def list_deliveries(app: ThisApp, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> Response:
     """The newest events, and what each started or why it did not."""
-    return reply(Inbox(app.database).recent(limit))
+    return reply(app.service.inbox.recent(limit))

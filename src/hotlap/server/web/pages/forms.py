@@ -14,18 +14,19 @@ _INPUT = "input:"
 
 @router.post("/runs/{run}/cancel")
 async def cancel(app: ThisApp, by: AdminName, run: RunId, _: Fields) -> Response:
-    app.service.cancel(run, by)
+    await app.service.call(app.service.cancel, run, by)
     return go_to(f"/runs/{run}")
 
 
 @router.post("/runs/{run}/rerun")
 async def rerun(app: ThisApp, by: AdminName, run: RunId, fields: Fields) -> Response:
-    return go_to(f"/runs/{app.service.runs.rerun(run, by, failed='failed' in fields)}")
+    again = await app.service.call(app.service.runs.rerun, run, by, failed="failed" in fields)
+    return go_to(f"/runs/{again}")
 
 
 @router.post("/runs/{run}/decide")
 async def decide_on_run(app: ThisApp, by: AdminName, run: RunId, fields: Fields) -> Response:
-    app.service.runs.decide(run, None, by, approved="approve" in fields)
+    await app.service.call(app.service.runs.decide, run, None, by, approved="approve" in fields)
     return go_to(f"/runs/{run}")
 
 
@@ -33,7 +34,7 @@ async def decide_on_run(app: ThisApp, by: AdminName, run: RunId, fields: Fields)
 async def decide_on_job(
     app: ThisApp, by: AdminName, run: RunId, job: Number, fields: Fields
 ) -> Response:
-    app.service.runs.decide(run, job, by, approved="approve" in fields)
+    await app.service.call(app.service.runs.decide, run, job, by, approved="approve" in fields)
     return go_to(f"/runs/{run}")
 
 

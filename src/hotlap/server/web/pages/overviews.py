@@ -22,7 +22,6 @@ from hotlap.store.search import (
     newest_repository,
     recent_refs,
 )
-from hotlap.store.server.deliveries import Inbox
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40
@@ -88,19 +87,13 @@ def grid(
     )
 
 
-async def _troubles(app: ThisApp) -> dict[str, str]:
-    return app.service.troubles()
-
-
 @router.get("/workers")
-def workers(
-    request: Request, app: ThisApp, troubles: Annotated[dict[str, str], Depends(_troubles)]
-) -> Response:
+def workers(request: Request, app: ThisApp) -> Response:
     return page(
         request,
         "workers",
         workers=describe_workers(app),
-        waiting=app.waiting(),
-        troubles=troubles,
-        deliveries=Inbox(app.database).recent(20),
+        waiting=app.service.waiting(),
+        troubles=app.service.troubles(),
+        deliveries=app.service.inbox.recent(20),
     )

@@ -16,7 +16,6 @@ from hotlap.store.files.artifacts import list_artifacts
 from hotlap.store.history import identity_of, list_run_attempts
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.server.attempts import Attempt, attempts_of_run
-from hotlap.store.server.journal import Journal
 from hotlap.store.tests.queries import failures_of_run
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
@@ -58,8 +57,8 @@ def _summaries(run: RunRecord) -> dict[int, list[str]]:
 
 
 def read_scheduling(app: AppState, run: int) -> Scheduling:
-    can_rerun = Journal(app.database).has_plan(run)
-    return Scheduling(app.waiting(run), attempts_of_run(app.database, run), can_rerun)
+    can_rerun = app.service.journal.has_plan(run)
+    return Scheduling(app.service.waiting(run), attempts_of_run(app.database, run), can_rerun)
 
 
 def is_refresh(request: Request) -> bool:

@@ -20,11 +20,11 @@ async def change_secret(app: ThisApp, fields: Fields) -> Response:
     repository = app.repository_named(fields.get("repository", ""))
     name, environment = (fields.get(key, "").strip() for key in ("name", "environment"))
     if "delete" in fields:
-        app.service.vault.delete(repository, name, environment)
+        await app.service.call(app.service.vault.delete, repository, name, environment)
     else:
         # Browsers send every line break as CRLF, which would spoil a private key.
         value = fields.get("value", "").replace("\r\n", "\n")
-        app.service.vault.put(repository, name, value, environment)
+        await app.service.call(app.service.vault.put, repository, name, value, environment)
     return go_to("/settings")
 
 
@@ -43,7 +43,7 @@ def _settings_page(request: Request, app: AppState, new_token: str = "") -> Resp
     return page(
         request,
         "settings",
-        secrets={name: app.secret_names(name) for name in app.repositories},
+        secrets={name: app.service.vault.names(name) for name in app.repositories},
         tokens=list_tokens(app.database),
         roles=ROLES,
         new_token=new_token,

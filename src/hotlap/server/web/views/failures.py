@@ -50,7 +50,7 @@ def _diagnose(app: AppState, run: int, jobs: tuple[int, ...]) -> list[Diagnosis]
     """It reads logs, so each answer is cached."""
     record = read_run(app.database, run)
     record = structs.replace(record, jobs=[one for one in record.jobs if one.number in jobs])
-    watch = app.service.watches.get(record.repository)
+    watch = app.service.watchers.get(record.repository)
     mirror = watch.planner.mirror.folder if watch else None
     patterns = app.service.settings.machine.causes
     return diagnose(app.database, record, repository=mirror, patterns=patterns)

@@ -46,7 +46,7 @@ def describe_workers(app: AppState) -> list[WorkerView]:
     placed = placed_jobs(app.database)
     return [
         _worker(worker, [one for one in placed if one.worker == name])
-        for name, worker in sorted(app.scheduler().offers.items())
+        for name, worker in sorted(app.service.scheduler.workers.items())
     ]
 
 

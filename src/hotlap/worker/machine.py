@@ -1,0 +1,99 @@
+"""Sets this machine up for jobs: their environment, their sandbox and Docker."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from hotlap.config import Settings
+from hotlap.devices.hardware import Hardware
+from hotlap.runner.resources import Machine
+from hotlap.sandbox.docker.daemon import Daemon, find_daemon
+from hotlap.sandbox.host_environment import host_environment
+from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.mounts import Mount, Sandbox, plan_sandbox
+from hotlap.sandbox.removal import BackgroundRemover
+from hotlap.source.remotes import Remotes
+from hotlap.source.snapshot import Snapshot
+from hotlap.store.files.layout import use_downloads, use_pythons
+
+
+class MachineOptions(Struct, frozen=True):
+    """What the machine's owner lets jobs use."""
+
+    settings: Settings
+    is_sandboxed: bool
+    pass_env: tuple[str, ...]
+    shares: Mapping[str, str]  # the host's path, by the path that jobs see
+    platforms: Mapping[str, str]
+    concurrent_jobs: int | None
+    shares_docker: bool = True
+    private_files: tuple[str, ...] = ()  # hidden from jobs, as the state folder always is
+    offline: bool = False
+    cpu: bool | None = None  # `--cpu`, where the user can give that
+
+
+class MachineSetup:
+    def __init__(self, options: MachineOptions, launcher: Launcher) -> None:
+        self.options = options
+        self.hardware = Hardware(options.settings.devices)
+        self._launcher = launcher
+        self._remover = BackgroundRemover()
+        self._env = host_environment(os.environ, options.pass_env)
+        self._docker = find_daemon(self._env)
+        self._sandboxes: dict[Path, Sandbox] = {}  # by the folder of their download caches
+
+    def close(self) -> None:
+        self._remover.close()
+
+    def for_source(
+        self, snapshot: Snapshot, borrowed: Iterable[Path], remotes: Remotes, downloads_owner: str
+    ) -> Machine:
+        """As the jobs of one snapshot see it. That has its git objects in `borrowed` folders."""
+        options, sandbox = self.options, None
+        if options.is_sandboxed:
+            common, origin = (
+                self._sandbox(downloads_owner, borrowed),
+                os.path.realpath(snapshot.origin),
+            )
+            sandbox = structs.replace(
+                common, mounts=(*common.mounts, Mount("share", origin, origin))
+            )
+        return Machine(
+            home=options.settings.home,
+            launcher=self._launcher,
+            bin=self._remover,
+            env=self._env,
+            remotes=remotes,
+            sandbox=sandbox,
+            docker=self._docker if options.shares_docker else None,
+            hardware=self.hardware,
+            runners=options.settings.runners,
+            platforms=options.platforms,
+            offline=options.offline,
+            cpu=bool(options.cpu),
+            is_sealed=options.is_sandboxed and not options.shares_docker,
+        )
+
+    def _sandbox(self, owner: str, visible: Iterable[Path]) -> Sandbox:
+        options, home = self.options, self.options.settings.home
+        downloads = use_downloads(home, owner)
+        if downloads not in self._sandboxes or not any(downloads.iterdir()):  # as after a clean-up
+            usual = Daemon("docker", "")
+            planned = plan_sandbox(
+                self._env,
+                options.shares,
+                home,
+                downloads,
+                visible=[*visible, use_pythons(home)],
+                writable=_sockets(self._docker) if options.shares_docker else [],
+            )
+            barred = [] if options.shares_docker else _sockets(usual, self._docker)
+            hidden = (*planned.hidden, *options.private_files, *map(os.path.realpath, barred))
+            self._sandboxes[downloads] = structs.replace(planned, hidden=hidden)
+        return self._sandboxes[downloads]
+
+
+def _sockets(*daemons: Daemon | None) -> list[Path]:
+    return [one.socket for one in daemons if one and one.socket]

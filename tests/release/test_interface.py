@@ -228,7 +228,7 @@ def test_every_key_of_a_file_is_still_read(both, kind):
     assert {key for table in tables for key in table.split(", ")} <= written
 
     before, after = (read(project, text, command) for project in both)
-    assert (before.status, after.status) == (0, 0), before.text + after.text
+    assert (before.status, after.status) == (0, 0), before.err + after.err
 
 
 def test_no_setting_is_merely_ignored(both):

@@ -36,6 +36,7 @@ DYNAMO_METRICS: dict[str, tuple[str, Better]] = {
     "autograd_compiles": ("", "neither"),
     "cudagraph_skips": ("", "neither"),
 }
+COUNTERS = tuple(name for name, (unit, _) in DYNAMO_METRICS.items() if not unit)
 _OTHER_METRICS: dict[str, tuple[str, Better]] = {"cpu_time": ("ms", "lower")}
 # Patterns for whole words of a metric's name. The first that is there decides.
 _DIRECTIONS: dict[str, Better] = {

@@ -12,13 +12,11 @@ from hotlap.common.errors import InvalidInput, Position, Problems, invalid
 
 MAX_BYTES = 32 << 20
 
-_ASSIGNMENT = re.compile(
-    r"""[ \t]*(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[ \t]*(?:=|:(?=\s))
+_ASSIGNMENT = r"""(?xs)
+    [ \t]*(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[ \t]*(?:=|:(?=\s))
     (?: [ \t]* (?: "(?P<double>(?:[^"\\]|\\.)*+)" | '(?P<single>[^']*)' ) [ \t]*(?:\#[^\n]*)?
       | (?![ \t]*["']) (?P<bare>[^\n]*) )
-    (?:\n|\Z)""",
-    re.VERBOSE | re.DOTALL,
-)
+    (?:\n|\Z)"""
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\", "$": "$"}
 
 
@@ -74,9 +72,9 @@ def read_assignments(path: Path) -> dict[str, str]:
     """The NAME=VALUE lines of a .env file. Errors never quote a line: it may hold a secret."""
     text, problems = read_text(path), Problems()
     values: dict[str, str] = {}
-    offset = 0
+    assignment, offset = re.compile(_ASSIGNMENT), 0  # Compiled here, since most runs have no file.
     while offset < len(text) and len(problems.found) < 100:
-        if match := _ASSIGNMENT.match(text, offset):
+        if match := assignment.match(text, offset):
             values[match["name"]] = _assigned_value(match)
             offset = match.end()
             continue

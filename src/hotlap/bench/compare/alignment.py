@@ -25,7 +25,7 @@ class Pair(Struct, frozen=True):
 
     @property
     def crosses_hardware(self) -> bool:
-        before, after = _hardware(self.base), _hardware(self.new)
+        before, after = hardware_of(self.base), hardware_of(self.new)
         return bool(before and after) and before != after
 
 
@@ -99,15 +99,13 @@ def _pairs(cell: Cell, base: list[CellResult], new: list[CellResult]) -> Iterato
     if not new:
         yield Pair(cell, base, [])
         return
-    for hardware in sorted(_hardware(new)) or [""]:
+    of_base = hardware_of(base)
+    for hardware in hardware_of(new) or [""]:
         # A process that crashed may not have got as far as naming its hardware.
-        fitting = (
-            "",
-            hardware if hardware in _hardware(base) else min(_hardware(base), default=""),
-        )
+        fitting = ("", hardware if hardware in of_base else min(of_base, default=""))
         before = [one for one in base if one.hardware in fitting]
         yield Pair(cell, before, [one for one in new if one.hardware in ("", hardware)])
 
 
-def _hardware(results: Iterable[CellResult]) -> set[str]:
-    return {one.hardware for one in results} - {""}
+def hardware_of(results: Iterable[CellResult]) -> list[str]:
+    return sorted({one.hardware for one in results} - {""})

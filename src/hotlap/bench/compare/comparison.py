@@ -8,10 +8,10 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hotlap.bench.compare.alignment import Alignment, Pair
+from hotlap.bench.compare.alignment import Alignment, Pair, hardware_of
 from hotlap.bench.compare.metrics import EAGER_GAINED, GateRules, judge_metrics
 from hotlap.bench.compare.verdicts import CellFinding, Verdict, judge_outcome
-from hotlap.bench.results import DYNAMO_METRICS, Cell, CellResult, Sweep
+from hotlap.bench.results import DYNAMO_METRICS, Cell, Sweep
 from hotlap.common.errors import HotlapError
 
 _ORDER = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
@@ -57,7 +57,7 @@ def describe(name: str, sweeps: Sequence[Sweep]) -> Side:
         for key, value in environment.items():
             values[key].add(value)
     environment = {key: ", ".join(sorted(found)) for key, found in values.items()}
-    return Side(name, sorted(commits), _hardware(results), environment)
+    return Side(name, sorted(commits), hardware_of(results), environment)
 
 
 def refuse_other_hardware(pairs: Iterable[Pair]) -> None:
@@ -181,8 +181,4 @@ def _notes(
 
 
 def _both(pair: Pair) -> str:
-    return " and then on ".join(", ".join(_hardware(side)) for side in (pair.base, pair.new))
-
-
-def _hardware(results: Iterable[CellResult]) -> list[str]:
-    return sorted({one.hardware for one in results} - {""})
+    return " and then on ".join(", ".join(hardware_of(side)) for side in (pair.base, pair.new))

@@ -1,7 +1,7 @@
 """`bench compare` from end to end: find both sides, judge them, and measure suspects again."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -20,10 +20,9 @@ from hotlap.bench.compare.remeasure import Remeasurement, RemeasureOptions
 from hotlap.bench.compare.significance import noise_in
 from hotlap.bench.history.lookup import NoResults, branch_history, find_sweeps
 from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Sweep
+from hotlap.bench.run.cell_runner import Tell
 from hotlap.bench.suite.patterns import select
 from hotlap.common.errors import HotlapError, suggest
-
-Tell = Callable[[str], None]
 
 
 @dataclass(frozen=True)

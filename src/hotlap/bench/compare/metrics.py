@@ -17,6 +17,7 @@ from hotlap.bench.compare.significance import (
 )
 from hotlap.bench.compare.verdicts import CellFinding, Verdict
 from hotlap.bench.results import (
+    COUNTERS,
     DYNAMO_METRICS,
     GRAPH_BREAKS,
     LATENCY,
@@ -30,7 +31,6 @@ EAGER_GAINED = "eager gained, and the backend did not lose"
 
 # Compile time depends on caches, and the others repeat what a gated metric says, or are no timing.
 _ONLY_REPORTED = frozenset({*DYNAMO_METRICS, "cpu_time"} - {LATENCY, "speedup"})
-_COUNTERS = frozenset(name for name, (unit, _) in DYNAMO_METRICS.items() if not unit)
 
 
 class GateRules(Struct, frozen=True):
@@ -94,7 +94,7 @@ def _tests(pair: Pair, rules: GateRules) -> Iterator[_Test]:
         before, after = _processes(base, name), _processes(new, name)
         asked = name in rules.gated and name != GRAPH_BREAKS  # Those have a verdict of their own.
         is_trivial = name == "speedup" and all(one.value == 1 for one in before + after)  # eager's
-        if before and not is_trivial and (name not in _COUNTERS or asked):
+        if before and not is_trivial and (name not in COUNTERS or asked):
             better = rules.direction(name, after[0].better)
             order = pair.in_turns, pair.in_lockstep
             yield _Test(pair.cell, new[0].hardware, name, better, before, after, *order)

@@ -10,11 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotlap.bench.formats.csv_table import CsvRow, CsvTable, read_table
-from hotlap.bench.results import DYNAMO_METRICS, LATENCY, Cell, CellResult, Sweep, metric
+from hotlap.bench.results import COUNTERS, DYNAMO_METRICS, LATENCY, Cell, CellResult, Sweep, metric
 from hotlap.common.errors import invalid
 
 _TIMINGS = ("speedup", LATENCY)
-_COUNTERS = tuple(name for name, (unit, _) in DYNAMO_METRICS.items() if not unit)
 _FILE_NAME = re.compile(
     r"""(?:aot_inductor|inductor_(?P<backend>eager|inductor|.+?(?=_timm_models_)|.+))
     _(?P<suite>.+)_(?P<dtype>[^_]+)_(?P<mode>inference|training)
@@ -35,7 +34,7 @@ def file_name(cell: Cell) -> str:
 def write_csv(results: Sequence[CellResult]) -> str:
     """The results share a file name. As in PyTorch's files, a failed timing is a row of zeros."""
     is_accuracy = results[0].cell.kind == "accuracy"
-    columns = _COUNTERS if is_accuracy else tuple(DYNAMO_METRICS)
+    columns = COUNTERS if is_accuracy else tuple(DYNAMO_METRICS)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["dev", "name", "batch_size", *(["accuracy"] if is_accuracy else []), *columns])
@@ -54,7 +53,7 @@ def _field(result: CellResult, name: str) -> str:
     if name not in result.metrics:
         return "" if name in _TIMINGS else "0"
     value = result.metrics[name].value
-    if name in _COUNTERS:
+    if name in COUNTERS:
         return f"{value:.0f}"
     return f"{value:.6g}" if 0 < value < 0.001 else f"{value:.6f}"
 
@@ -111,7 +110,7 @@ def _result(table: CsvTable, row: CsvRow, named: Cell) -> CellResult:
             cell, "fail_to_run", reason="its row has no timing", batch_size=batch_size
         )
     # Zero is a count like any other, but of a time or a size it means "not measured".
-    metrics = {name: metric(name, n) for name, n in values.items() if n or name in _COUNTERS}
+    metrics = {name: metric(name, n) for name, n in values.items() if n or name in COUNTERS}
     return CellResult(cell, status, metrics, batch_size=batch_size)
 
 

@@ -1,30 +1,37 @@
 """Runs one cell, as the PyTorch worker or as the user's command, and makes its result."""
 
+import asyncio
+import contextlib
 import os
 import re
 import signal
+import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from hotlap.bench.formats.command_output import read_cell_output
 from hotlap.bench.results import LATENCY, CellResult, metric
-from hotlap.bench.run.cell_process import describe_exit, run_process
 from hotlap.bench.suite.model import Task
 from hotlap.bench.suite.tables import PLACEHOLDER
 from hotlap.checks.processes import last_line, one_line
 from hotlap.common.errors import HotlapError
+from hotlap.sandbox.inside.processes import kill_group, kill_trees
 
 # Neither Hotlap's folder nor the current one, which may be PyTorch's source, stays on the path.
 _START_WORKER = (
     "import sys; sys.path[:] = sys.argv.pop(1), *filter(None, sys.path);"
     "from inside.worker import main; del sys.path[0]; main()"
 )
+# It leads the cell's process group, and ends the group when its pipe from Hotlap closes.
+_GUARD = ("/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -KILL 0")
+_SECONDS_TO_DIE = 5  # A process that is stuck in a GPU driver ignores even SIGKILL.
 _NO_MEMORY = re.compile(r"out of memory|MemoryError|std::bad_alloc|RESOURCE_EXHAUSTED", re.I)
 _READ_BYTES = 16 << 20
 
@@ -67,21 +74,10 @@ async def run_cell(task: Task, launch: CellLaunch) -> CellResult:
 
 
 async def _run_worker(task: Task, launch: CellLaunch, scratch: Path) -> CellResult:
-    file = scratch / "result.json"
-    argv = [
-        launch.python,
-        "-c",
-        _START_WORKER,
-        str(Path(__file__).parents[1]),
-        _request(task, launch),
-        str(file),
-    ]
+    file, bench = scratch / "result.json", Path(__file__).parents[1]
+    argv = [launch.python, "-c", _START_WORKER, str(bench), _request(task, launch), str(file)]
     exit_status = await _run(argv, task, launch, launch.log)
-    result = (
-        msgspec.json.decode(file.read_bytes(), type=_WorkerResult)
-        if file.exists()
-        else _WorkerResult()
-    )
+    result = msgspec.json.decode(file.read_bytes() if file.exists() else b"{}", type=_WorkerResult)
     if exit_status != 0 or not result.finished:
         return _failure(task, exit_status, result.status, launch.log)
     metrics = {
@@ -128,22 +124,56 @@ async def _run_command(task: Task, launch: CellLaunch, scratch: Path) -> CellRes
 async def _run(argv: list[str], task: Task, launch: CellLaunch, printed: Path) -> int | None:
     for file in {printed, launch.log}:
         file.write_bytes(b"")
-    inherited = [] if launch.channel is None else [launch.channel]
     with printed.open("ab") as out, launch.log.open("ab") as err:
         try:
-            return await run_process(
-                argv,
-                launch.env,
-                launch.folder,
-                (out, err),
-                launch.lease_lock,
-                task.options.timeout,
-                inherited,
-            )
+            return await _run_process(argv, launch, out, err, task.options.timeout)
         except OSError as error:
             raise HotlapError(f"cannot start {argv[0]}: {error.strerror}") from None
         except ValueError as error:  # An argument holds a NUL, or what the locale cannot spell.
             raise HotlapError(f"cannot start {argv[0]}: {error}") from None
+
+
+async def _run_process(
+    argv: list[str], launch: CellLaunch, out: IO[bytes], err: IO[bytes], seconds: float
+) -> int | None:
+    """Its exit status, or None if the time ran out. Nothing is left, even if Hotlap is killed."""
+    with _guarded_group(launch.lease_lock) as group:
+        process = await asyncio.create_subprocess_exec(
+            *argv,
+            cwd=launch.folder,
+            env=launch.env,
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            process_group=group,
+            pass_fds=[] if launch.channel is None else [launch.channel],
+        )
+        try:
+            return await asyncio.wait_for(process.wait(), seconds)
+        except TimeoutError:
+            return None
+        finally:
+            if process.returncode is None:
+                kill_trees(lambda _: [process.pid])
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(process.wait(), _SECONDS_TO_DIE)
+
+
+@contextlib.contextmanager
+def _guarded_group(lease_lock: int) -> Iterator[int]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        _GUARD,
+        stdin=subprocess.PIPE,
+        stdout=quiet,
+        stderr=quiet,
+        process_group=0,
+        pass_fds=[lease_lock],
+    ) as guard:
+        try:
+            yield guard.pid
+        finally:
+            kill_group(guard.pid)
 
 
 def _failure(task: Task, exit_status: int | None, status: str, log: Path) -> CellResult:
@@ -155,8 +185,15 @@ def _failure(task: Task, exit_status: int | None, status: str, log: Path) -> Cel
         return CellResult(task.cell, "OOM", reason="killed with SIGKILL, as when memory runs out")
     # After a fatal signal, the log ends with Python's stack and not with the cause.
     said = _end_of(log).partition("Fatal Python error")[0][-2000:]
-    reason = ": ".join(filter(None, [describe_exit(exit_status), last_line(said)]))
+    reason = ": ".join(filter(None, [_describe_exit(exit_status), last_line(said)]))
     return CellResult(task.cell, "OOM" if _NO_MEMORY.search(said) else status, reason=reason)
+
+
+def _describe_exit(status: int) -> str:
+    if status < 0:
+        names = {one.value: one.name for one in signal.Signals}
+        return f"crashed with {names.get(-status, f'signal {-status}')}"
+    return f"exited with status {status}"
 
 
 def _end_of(file: Path) -> str:

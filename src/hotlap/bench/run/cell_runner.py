@@ -87,9 +87,8 @@ class CellRunner:
         env = {"TORCHINDUCTOR_CACHE_DIR": str(self.scratch / "inductor"), **os.environ}
         env |= task.options.env | lease_variables(lease, self.scratch)
         python, log = python_for(task, self.folder, self.python), log_file(self.logs, task.cell)
-        result = await run_cell(
-            task, CellLaunch(python, self.folder, env, lease.lock, log, channel, leads)
-        )
+        launch = CellLaunch(python, self.folder, env, lease.lock, log, channel, leads)
+        result = await run_cell(task, launch)
         return replace(result, hardware=result.hardware or hardware_name(lease, env, task))
 
 
@@ -102,6 +101,5 @@ def open_cell_runner(
         contextlib.closing(Pool(hardware_here(), LeaseFolder())) as pool,
         asyncio.Runner() as loop,
     ):
-        yield CellRunner(
-            pool, loop, folder.absolute(), python, Path(made), logs or Path(made), tell
-        )
+        scratch = Path(made)
+        yield CellRunner(pool, loop, folder.absolute(), python, scratch, logs or scratch, tell)

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError, Problems
-from hotlap.config.file import SettingsFile
 from hotlap.config.model import CausePattern, DeclaredDevice, Runner, Settings
 from hotlap.config.values import ISOLATIONS, LISTS, SINGLE, parse_kind, parse_size
 
@@ -36,6 +35,8 @@ def load_settings(repository: Path | None = None) -> Settings:
     values: dict[str, Any] = {}
     problems = Problems()
     for path, is_users in _files(repository):
+        from hotlap.config.file import SettingsFile  # Most runs have no such file.
+
         with problems:
             values = _merge(values, SettingsFile(path, problems).read(is_users))
     problems.raise_errors()

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 ISOLATIONS = ("sandbox", "none", "auto")
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?)B?|B)?\s*", re.IGNORECASE)
 
 
 def parse_size(value: object) -> int:
-    match = _SIZE.fullmatch(str(value))
+    match = re.fullmatch(r"(?i)\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?)B?|B)?\s*", str(value))
     if match is None:
         raise ValueError('a size such as "20GiB"')
     power = " KMGT".index((match[2] or " ").upper())

@@ -103,3 +103,16 @@ def test_prometheus_reads_the_metrics(site):
     assert values["hotlap_runs_total", "failure", NAME] >= 1
     assert values["hotlap_jobs_total", "success", NAME] >= 1
     assert (values["hotlap_workers", "ready"], values["hotlap_jobs_waiting",]) == (1, 0)
+
+
+def test_a_job_is_listed_with_its_worker_and_counted_while_it_runs(site):
+    site.project.trace_file.touch()
+    run = site.post("dispatches", repository=NAME, workflow="hand.yml")["id"]
+    site.post(f"runs/{run}/approve", job=site.waiting(run, "approval")["job"])
+    (placed,) = wait_for(lambda: site.get("workers")[0]["jobs"])
+    (attempt,) = site.get(f"runs/{run}/attempts")
+    assert placed == {"run": run, "job": 1, "name": "train", "started": attempt["started"]}
+    assert "hotlap_jobs_running 1.0" in site.http.get("/metrics").text
+    site.post(f"runs/{run}/cancel")
+    site.ended(run)
+    assert site.get("workers")[0]["jobs"] == []

@@ -24,7 +24,7 @@ from hotlap.engine.messages import (
     StartJob,
 )
 from hotlap.engine.selection import Selection
-from hotlap.engine.state import JobProgress, Leg, WorkflowState, callers
+from hotlap.engine.state import JobState, Leg, WorkflowState, callers
 from hotlap.events import Conclusion
 from hotlap.expressions import Scope
 from hotlap.workflow.concurrency import Concurrency, render_concurrency
@@ -49,7 +49,7 @@ class Engine:
         self._running: dict[int, Leg] = {}
         self._holders: dict[int, tuple[Leg | WorkflowState, str]] = {}
         # Jobs that may be able to move. A queue, because a chain of needs can be very long.
-        self._ready: deque[JobProgress] = deque()
+        self._ready: deque[JobState] = deque()
         self._commands: list[Command] = []
         self._output_bytes = 0
 
@@ -85,7 +85,7 @@ class Engine:
         selection = Selection() if state.caller else self._selection
         for job_id in selection.job_ids(state.workflow):
             job = state.workflow.jobs[job_id]
-            state.jobs[job_id] = JobProgress(job, state, len(job.needs))
+            state.jobs[job_id] = JobState(job, state, len(job.needs))
         state.unfinished = len(state.jobs)
         for later in state.jobs.values():
             for need in later.job.needs:
@@ -122,14 +122,14 @@ class Engine:
 
     # Jobs
 
-    def _advance(self, state: JobProgress) -> None:
+    def _advance(self, state: JobState) -> None:
         if not state.legs:
             self._decide(state)
         while state.queue and state.active < state.strategy.max_parallel:
             if (leg := state.queue.popleft()).phase == "queued":
                 self._admit(leg)
 
-    def _decide(self, state: JobProgress) -> None:
+    def _decide(self, state: JobState) -> None:
         try:
             if status.should_run(state):
                 self._expand(state)
@@ -140,7 +140,7 @@ class Engine:
         except HotlapError as error:
             self._pass_over(state, "failure", str(error))
 
-    def _expand(self, state: JobProgress) -> None:
+    def _expand(self, state: JobState) -> None:
         scope = status.job_scope(state)
         state.strategy = strategy = render_strategy(state.job.strategy, scope)
         named = []
@@ -156,11 +156,11 @@ class Engine:
             reason = self._selection.why_none_admitted(strategy)
             self._pass_over(state, "failure" if is_named else "unavailable", reason)
 
-    def _pass_over(self, state: JobProgress, conclusion: Conclusion, reason: str) -> None:
+    def _pass_over(self, state: JobState, conclusion: Conclusion, reason: str) -> None:
         leg = self._add_leg(state, legs.plain_name(state.job), state.parent.scope)
         self._finish(leg, conclusion, reason)
 
-    def _conclude(self, state: JobProgress) -> None:
+    def _conclude(self, state: JobState) -> None:
         state.conclusion = status.combine(leg.conclusion for leg in state.legs)
         for dependent in state.dependents:
             dependent.ancestry |= state.ancestry | {state.conclusion}
@@ -174,7 +174,7 @@ class Engine:
 
     # Legs
 
-    def _add_leg(self, state: JobProgress, name: str, scope: Scope) -> Leg:
+    def _add_leg(self, state: JobState, name: str, scope: Scope) -> Leg:
         caller = state.parent.caller
         leg = Leg(next(self._numbers), state, f"{caller.name} / {name}" if caller else name, scope)
         state.legs.append(leg)
@@ -306,7 +306,7 @@ class Engine:
             holder.ticket = None
 
 
-def _outlives_cancellation(state: JobProgress) -> bool:
+def _outlives_cancellation(state: JobState) -> bool:
     try:
         return status.should_run(state)
     except HotlapError:

@@ -19,18 +19,18 @@ class WorkflowState(Struct, eq=False):
     scope: Scope
     caller: Leg | None = None
     grants: tuple[SecretGrant, ...] = ()
-    jobs: dict[str, JobProgress] = field(default_factory=dict)  # empty until it holds its group
+    jobs: dict[str, JobState] = field(default_factory=dict)  # empty until it holds its group
     unfinished: int = 0
     ticket: int | None = None
     cancellation: str = ""  # why it was cancelled, if it was
     done: bool = False
 
 
-class JobProgress(Struct, eq=False):
+class JobState(Struct, eq=False):
     job: Job
     parent: WorkflowState
     unmet_needs: int
-    dependents: list[JobProgress] = field(default_factory=list)
+    dependents: list[JobState] = field(default_factory=list)
     ancestry: set[Conclusion] = field(default_factory=set)  # how all the jobs before it ended
     follows_new_work: bool = False
     did_new_work: bool = False
@@ -47,7 +47,7 @@ class Leg(Struct, eq=False):
     """One combination of a job's matrix, or the whole job if it has none."""
 
     number: int
-    parent: JobProgress
+    parent: JobState
     name: str
     scope: Scope
     phase: Literal["queued", "waiting", "running", "done"] = "queued"

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hotlap.engine.state import JobProgress
+from hotlap.engine.state import JobState
 from hotlap.events import Conclusion
 from hotlap.expressions import Scope, lookup
 from hotlap.workflow.model import Job
@@ -18,7 +18,7 @@ def combine(conclusions: Iterable[Conclusion]) -> Conclusion:
     return next((one for one in _STRONGEST_FIRST if one in present), "skipped")
 
 
-def results(jobs: Iterable[JobProgress]) -> dict[str, Any]:
+def results(jobs: Iterable[JobState]) -> dict[str, Any]:
     """The `needs` or `jobs` context."""
     return {
         state.job.id: {
@@ -29,12 +29,12 @@ def results(jobs: Iterable[JobProgress]) -> dict[str, Any]:
     }
 
 
-def job_scope(state: JobProgress) -> Scope:
+def job_scope(state: JobState) -> Scope:
     workflow = state.parent
     return workflow.scope.extended(needs=results(workflow.jobs[need] for need in state.job.needs))
 
 
-def should_run(state: JobProgress) -> bool:
+def should_run(state: JobState) -> bool:
     cancelled = bool(state.parent.cancellation)
 
     def conclusions(names: tuple[Any, ...]) -> set[Conclusion | None]:
@@ -50,7 +50,7 @@ def should_run(state: JobProgress) -> bool:
     return holds(state.job.condition, Scope(job_scope(state).contexts, functions))
 
 
-def why_skipped(state: JobProgress) -> str:
+def why_skipped(state: JobState) -> str:
     for need in state.job.needs:
         before = state.parent.jobs[need]
         if before.conclusion != "success" and state.job.condition.source.startswith("success()"):

@@ -1,10 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hotlap.devices.leases.queue import PATIENCE, Capacity, LeaseTicket, Need, grant
+from hotlap.devices.leases.queue import PATIENCE, LeaseTicket, Need, grant
+from hotlap.devices.model import HostResources
 
 KEYS = tuple("abcdefgh")
-MACHINE = Capacity(cpus=8, memory=100)
+MACHINE = HostResources(cpus=8, memory=100)
 
 
 class Queue:

@@ -9,8 +9,8 @@ import pytest
 from msgspec import structs
 
 from hotlap.config import Runner, Settings
-from hotlap.devices.leases.queue import PATIENCE, Capacity, LeaseTicket
-from hotlap.devices.model import Device, DeviceInventory
+from hotlap.devices.leases.queue import PATIENCE, LeaseTicket
+from hotlap.devices.model import Device, DeviceInventory, HostResources
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
 from hotlap.server.service import Service
@@ -29,7 +29,7 @@ RUNNERS = {
 
 def worker(name, devices, slots=4, **more):
     found = [Device("cuda", f"{name}-{n}", n) for n in range(devices)]
-    room = Capacity(cpus=8, memory=1 << 40)
+    room = HostResources(cpus=8, memory=1 << 40)
     runners = tuple(RUNNERS.values())
     return WorkerCapacity(
         name, "Linux", "X64", room, DeviceInventory(found), slots, False, runners, **more

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from hotlap.common.errors import HotlapError
 from hotlap.config import DeclaredDevice, load_settings
 from hotlap.devices.discovery import find_devices
-from hotlap.devices.leases.queue import Capacity
-from hotlap.devices.model import Device, DeviceInventory
+from hotlap.devices.model import Device, DeviceInventory, HostResources
 from hotlap.devices.visible import still_listed
 
 LEASE_VARIABLE = "HOTLAP_LEASE"
@@ -26,9 +25,9 @@ def describe_lease(devices: Sequence[Device]) -> str:
 
 
 @cache
-def capacity() -> Capacity:
+def capacity() -> HostResources:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return Capacity(os.cpu_count() or 1, memory)
+    return HostResources(os.cpu_count() or 1, memory)
 
 
 class Hardware:

@@ -9,8 +9,8 @@ from hotlap.common.formatting import counted
 from hotlap.config import Runner
 from hotlap.devices.hardware import capacity
 from hotlap.devices.labels import DeviceRequest, is_model, read_labels
-from hotlap.devices.leases.queue import Capacity, Need
-from hotlap.devices.model import Device, DeviceInventory
+from hotlap.devices.leases.queue import Need
+from hotlap.devices.model import Device, DeviceInventory, HostResources
 
 _GPU_KINDS = ("cuda", "rocm", "xpu", "mps")
 
@@ -39,7 +39,7 @@ def match(
     inventory: DeviceInventory,
     *,
     cpu: bool = False,
-    here: Capacity | None = None,
+    here: HostResources | None = None,
 ) -> Match:
     """`names` are the job's labels and group. What its runner says goes before what they say."""
     rule = runner or Runner()
@@ -85,7 +85,7 @@ def _request(names: Sequence[str], runner: Runner | None, has_devices: bool) -> 
     return DeviceRequest(runner.kind or request.kind, count, request.model)
 
 
-def _lack_of_host(rule: Runner, here: Capacity) -> str:
+def _lack_of_host(rule: Runner, here: HostResources) -> str:
     if rule.cpus > here.cpus:
         return f"it needs {rule.cpus} cores, and this machine has {here.cpus}"
     if rule.memory > here.memory:

@@ -34,3 +34,8 @@ class DeviceInventory(Struct, frozen=True):
     nodes: tuple[str, ...] = ()  # of every device, even those that it may not
     versions: dict[str, str] = {}  # "nvidia" and "amdgpu" drivers; the newest "cuda" that runs
     warnings: tuple[str, ...] = ()
+
+
+class HostResources(Struct, frozen=True):
+    cpus: int
+    memory: int

@@ -15,12 +15,12 @@ from msgspec import structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.server.embedded import EmbeddedBackend
-from hotlap.server.forges.webhooks import webhook_routes
 from hotlap.server.machine import open_shared_executor
 from hotlap.server.remote.routes import remote_routes
 from hotlap.server.service import Backend, Service
 from hotlap.server.settings import ServerSettings
 from hotlap.server.web.app import make_app
+from hotlap.server.web.webhooks import webhook_routes
 from hotlap.store.connections import ServerDatabase
 from hotlap.store.processes import ProcessLock, hold_process_lock, hold_server_lock
 from hotlap.worker.attempts import AttemptRunner

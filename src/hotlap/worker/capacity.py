@@ -8,9 +8,9 @@ from msgspec import Struct, structs
 
 from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware, capacity
-from hotlap.devices.leases.queue import Capacity, LeaseTicket, Need, grant
+from hotlap.devices.leases.queue import LeaseTicket, Need, grant
 from hotlap.devices.matching import Match, find_runner, match
-from hotlap.devices.model import DeviceInventory
+from hotlap.devices.model import DeviceInventory, HostResources
 from hotlap.engine.spec import RunsOn
 from hotlap.planning.platforms import ARCH, OS, why_unavailable
 
@@ -22,7 +22,7 @@ class WorkerCapacity(Struct, frozen=True):
     name: str
     system: str
     arch: str
-    capacity: Capacity
+    capacity: HostResources
     survey: DeviceInventory
     slots: int  # how many jobs it takes at once
     counts_all: bool  # whether jobs with devices count towards that

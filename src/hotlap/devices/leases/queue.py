@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
+from hotlap.devices.model import HostResources
+
 PATIENCE = 8
 
 
@@ -43,11 +45,6 @@ class LeaseTicket(Struct, omit_defaults=True):
         return self.overtaken >= PATIENCE
 
 
-class Capacity(Struct, frozen=True):
-    cpus: int
-    memory: int
-
-
 def in_order(tickets: Iterable[LeaseTicket]) -> list[LeaseTicket]:
     """The waiting ones. `tickets` are in the order of their arrival."""
 
@@ -60,7 +57,7 @@ def in_order(tickets: Iterable[LeaseTicket]) -> list[LeaseTicket]:
 
 def grant(
     tickets: Sequence[LeaseTicket],
-    capacity: Capacity,
+    capacity: HostResources,
     settling: Collection[str] = (),
     out: Collection[str] = (),
 ) -> list[LeaseTicket]:
@@ -84,7 +81,7 @@ class _Room:
     """What is left of the machine."""
 
     def __init__(
-        self, capacity: Capacity, tickets: Iterable[LeaseTicket], barred: set[str]
+        self, capacity: HostResources, tickets: Iterable[LeaseTicket], barred: set[str]
     ) -> None:
         self._cpus, self._memory = capacity.cpus, capacity.memory
         self._taken = barred

@@ -1,1 +1,1 @@
-"""GitHub and Gitea, as the server talks to them: webhooks in, commit statuses out."""
+"""What is particular to GitHub and Gitea: their commit statuses and their payloads."""

@@ -147,7 +147,7 @@ def _import(
     paths: tuple[str, ...], config: str | None, ref: str, commit: str, as_json: bool
 ) -> None:
     """Add JUnit reports to history. A PATH is a file, a folder or a pattern."""
-    from hotlap.testing.junit.importer import add_to_history, read_reports
+    from hotlap.testing.importer import add_to_history, read_reports
 
     problems = Problems()
     reports = read_reports(paths, problems)
@@ -174,7 +174,7 @@ def _import(
 @json_option
 def _merge(paths: tuple[str, ...], junitxml: Path | None, as_json: bool) -> int:
     """Join the reports of shards. Exit with 1 unless every test ran once and none failed."""
-    from hotlap.testing.junit.importer import read_reports
+    from hotlap.testing.importer import read_reports
     from hotlap.testing.junit.merge import merge
     from hotlap.testing.junit.writer import write_junit
     from hotlap.testing.publish import closing_lines

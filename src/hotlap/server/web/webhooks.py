@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Request
 from fastapi.responses import JSONResponse
 
 from hotlap.common.errors import HotlapError
+from hotlap.server.forges import gitea
 from hotlap.server.forges.statuses import CONTEXT_PREFIX
 from hotlap.server.service import Service
 from hotlap.server.vault import WEBHOOK_SECRET
@@ -25,18 +26,6 @@ _MAX_BYTES = 25 << 20  # GitHub sends no more.
 _SIGNATURES = {"github": "X-Hub-Signature-256", "gitea": "X-Gitea-Signature"}
 # A forge's `workflow_run` is about its own runs, and the rest are never webhooks.
 _TAKEN = EVENTS.keys() - {"workflow_run", "workflow_call", "schedule", "pull_request_target"}
-_GITEA_REVIEWS = {
-    "pull_request_approved": "approved",
-    "pull_request_rejected": "changes_requested",
-    "pull_request_comment": "commented",
-}
-_GITEA_ACTIONS = {
-    "synchronized": "synchronize",
-    "label_updated": "labeled",
-    "label_cleared": "unlabeled",
-    "updated": "edited",
-    "reviewed": "submitted",
-}
 
 
 def webhook_routes(service: Service) -> APIRouter:
@@ -59,7 +48,7 @@ def webhook_routes(service: Service) -> APIRouter:
             raise HTTPException(400, f"X-{forge}-Event or X-{forge}-Delivery is missing")
         payload = _payload(body, request.headers.get("Content-Type", ""))
         if forge == "gitea":
-            event, payload = _as_github(event, payload)
+            event, payload = gitea.as_github(event, payload)
         outcome = await service.call(_take, service, signers, event, key[:200], payload)
         return JSONResponse({"outcome": outcome}, 202 if outcome == "accepted" else 200)
 
@@ -88,15 +77,6 @@ def _payload(body: bytes, content_type: str) -> Payload:
         return msgspec.json.decode(body, type=dict[str, Any])
     except (msgspec.DecodeError, KeyError, UnicodeDecodeError, RecursionError):
         raise HTTPException(400, "the payload is not a JSON object") from None
-
-
-def _as_github(event: str, payload: Payload) -> tuple[str, Payload]:
-    if action := _GITEA_ACTIONS.get(text_at(payload, "action")):
-        payload = payload | {"action": action}
-    if state := _GITEA_REVIEWS.get(event):
-        review = {"state": state, "body": text_at(payload, "review", "content")}
-        return "pull_request_review", payload | {"review": review}
-    return event, payload
 
 
 def _take(service: Service, signers: dict[str, str], event: str, key: str, payload: Payload) -> str:

@@ -19,9 +19,8 @@ from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.inside.arguments import Arguments
 from hotlap.sandbox.inside.docker import options as docker_options
-from hotlap.sandbox.inside.docker import volumes as docker_volumes
 from hotlap.sandbox.inside.docker.devices import narrow_devices
-from hotlap.sandbox.inside.docker.names import DockerNames
+from hotlap.sandbox.inside.docker.names import DockerNames, claim_mounted_volumes
 from hotlap.sandbox.target import Command, ExecutionTarget
 
 WORK = "/__w"
@@ -118,7 +117,7 @@ class DockerClient:
     async def claim_volumes(self, arguments: Arguments) -> None:
         names = DockerNames(self.daemon.argv, self.job.folder.id, str(self.job.folder.root))
         notes: list[str] = []
-        await asyncio.to_thread(docker_volumes.claim_mounted, names, arguments, notes.append)
+        await asyncio.to_thread(claim_mounted_volumes, names, arguments, notes.append)
         for text in notes:
             self.job.note(text)
 

@@ -14,7 +14,7 @@ import sys
 import time
 
 from . import linux
-from .docker.devices import LEASE_LABEL
+from .docker.options import LEASE_LABEL
 from .wrapped_job import WrappedJob
 
 # These are meant for the command, which gets them from the terminal or from Hotlap.

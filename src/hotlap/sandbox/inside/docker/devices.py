@@ -5,19 +5,17 @@ from __future__ import annotations
 import csv
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypedDict
 
 from ..arguments import Arguments
+from .options import LEASE_LABEL, Note
 
 _ACCELERATOR = re.compile(r"/dev/(nvidia|dri\b|kfd$|accel|vfio\b)|(nvidia|amd)\.com/gpu=")
 # Every user of a driver needs these, and they open no device by themselves.
 _CONTROL_NODE = re.compile(r"/dev/(kfd|vfio/vfio|nvidia(ctl|-uvm|-uvm-tools|-modeset))")
 _CONTROL_NODES = {"rocm": "/dev/kfd", "tpu": "/dev/vfio/vfio"}
-LEASE_LABEL = "hotlap.lease"
 NVIDIA_LIST = "NVIDIA_VISIBLE_DEVICES"
-
-Note = Callable[[str], None]
 
 
 class ContainerLease(TypedDict):

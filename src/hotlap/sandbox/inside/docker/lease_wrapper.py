@@ -6,8 +6,8 @@ from typing import NoReturn
 
 from ..arguments import Arguments
 from ..wrapped_job import WrappedJob, exec_program
-from .devices import LEASE_LABEL, narrow_devices
-from .options import GLOBAL_OPTIONS, read_run_arguments
+from .devices import narrow_devices
+from .options import GLOBAL_OPTIONS, LEASE_LABEL, read_run_arguments
 
 
 def run_docker(job: WrappedJob, words: list[str]) -> NoReturn:

@@ -10,6 +10,7 @@ from ..arguments import Arguments
 from ..paths import is_within
 
 LABEL = "hotlap.job"
+LEASE_LABEL = "hotlap.lease"
 GLOBAL_OPTIONS = "--config -c --context -H --host -l --log-level --tlscacert --tlscert --tlskey"
 _PLAIN = """-d --detach -i --interactive -t --tty -P --publish-all -q --quiet --rm --init
     --privileged --read-only --no-healthcheck --oom-kill-disable --sig-proxy --help

@@ -9,11 +9,11 @@ import subprocess
 
 from ..arguments import Arguments
 from ..wrapped_job import WrappedJob, exec_program
-from . import options, volumes
+from . import options
 from .client import call
 from .devices import narrow_devices
 from .images import MAKING_IMAGES, JobImages
-from .names import DockerNames
+from .names import DockerNames, claim_mounted_volumes, claim_volume
 
 _ALIASES = {"ls": "ps", "list": "ps", "remove": "rm"}
 # The commands on existing containers, with their options that take a value.
@@ -113,7 +113,7 @@ class _Wrapper:
         narrow_devices(arguments, facts["lease"], self._job.note)
         options.move_mounts(arguments, facts.get("host_paths", {}))
         options.place_mounts(arguments, facts["real_paths"], self._job.note)
-        volumes.claim_mounted(names, arguments, self._job.note)
+        claim_mounted_volumes(names, arguments, self._job.note)
         options.make_name_unique(arguments, names.suffix)
         arguments.change("--network --net", names.network)
         arguments.change("--pid --ipc", names.after_container_colon)
@@ -184,7 +184,7 @@ class _Wrapper:
         def known(name: str) -> str:
             if kind == "network":
                 return name + names.suffix
-            return volumes.claim(names, name, arguments.option_words(), self._job.note)
+            return claim_volume(names, name, arguments.option_words(), self._job.note)
 
         arguments.operands = [known(name) for name in arguments.operands]
         return self._with_plain_names(kind, "create", "--label", names.label, *arguments.words())

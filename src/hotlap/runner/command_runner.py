@@ -1,4 +1,4 @@
-"""Runs one command in a place: streams its output, and stops it as GitHub does when cancelled."""
+"""Runs one command on a target: streams its output, and stops it as GitHub does when cancelled."""
 
 import asyncio
 import contextlib
@@ -80,10 +80,10 @@ class CommandRunner:
         self._failed = failed
         self._open: list[_OutputStream] = []
 
-    async def execute(self, place: ExecutionTarget, command: Command, sink: Sink) -> int:
+    async def execute(self, target: ExecutionTarget, command: Command, sink: Sink) -> int:
         reading, writing = os.pipe()
         try:
-            process = place.start(command, writing)
+            process = target.start(command, writing)
         finally:
             os.close(writing)
             stream = _OutputStream(reading, sink, self._failed)
@@ -96,10 +96,10 @@ class CommandRunner:
         await stream.ends_within(_LINGER)
         return status
 
-    async def output_of(self, place: ExecutionTarget, command: Command) -> str:
+    async def output_of(self, target: ExecutionTarget, command: Command) -> str:
         """The output of a tool that Hotlap relies on. Raises HotlapError if the tool fails."""
         blocks: list[bytes] = []
-        status = await self.execute(place, command, blocks.append)
+        status = await self.execute(target, command, blocks.append)
         output = b"".join(blocks).decode(errors="replace").strip()
         if status:
             program = os.path.basename(command.argv[0])

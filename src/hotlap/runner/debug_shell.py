@@ -1,4 +1,4 @@
-"""A shell where a step ran: in its place and its folder, with its variables."""
+"""A shell where a step ran: on its target and in its folder, with its variables."""
 
 import asyncio
 import contextlib
@@ -9,15 +9,13 @@ import sys
 import termios
 import tty
 from collections.abc import Iterator
-from typing import Any
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.expressions import CaseSensitive
 from hotlap.runner.actions.script import script_command, write_script
 from hotlap.runner.running_job import RunningJob
-from hotlap.runner.steps import contexts
-from hotlap.runner.steps.command_files import CommandFiles
+from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.sandbox.target import Command, ExecutionTarget
 from hotlap.workflow.model import Script, Step
@@ -27,36 +25,31 @@ _STEP_VARIABLE = "HOTLAP_STEP"
 # The user's own start-up files would change PATH, and with it what is being debugged.
 _INTERACTIVE = "command -v bash > /dev/null && exec bash --norc -i; exec sh -i"
 _SCRIPTED = 'command -v bash > /dev/null && exec bash "$2"; exec sh "$2"'
-_ENDED = 137
+_KILLED = 137
+_BLOCK = 1 << 16
 
 
 async def open_shell(job: RunningJob, step: Step, script: str | None) -> int:
     """The shell's exit status. Without a script or a terminal, it runs standard input."""
     if script is None and not sys.stdin.isatty():
         script = os.fsdecode(await in_daemon_thread(_read_input))
-    command = _command(_step_run(job, step), script)
+    command = _command(_running_step(job, step), script)
     if command.on_terminal:
-        task = asyncio.create_task(on_terminal(job.place, command))
+        work = _on_terminal(job.target, command)
     else:
-        task = asyncio.create_task(job.executor.execute(job.place, command, _show))
-    ends: list[asyncio.Future[Any]] = [task, job.interrupts.cancelled]
-    try:
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        if task.cancel():
-            await asyncio.wait([task])
-    return _ENDED if task.cancelled() else task.result()
+        work = job.environment.commands.execute(job.target, command, _show)
+    status = await job.environment.interrupts.unless_cancelled(work)
+    return _KILLED if status is None else status
 
 
-def _step_run(job: RunningJob, step: Step) -> RunningStep:
-    files = CommandFiles(job.folder.command_files, job.file_number(), job.readable)
+def _running_step(job: RunningJob, step: Step) -> RunningStep:
+    files, scope = lifecycle.files_and_scope(job, job.frame, step)
     files.create()
-    github = files.paths(job.place.path(job.folder.command_files))
-    scope, env = contexts.scope_of(job, job.frame, github | {"action": step.id}), {}
+    env = {}
     with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
         env = render_texts(step.env, scope)
     scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env))
-    return RunningStep(job, job.frame, step, scope, env, job.new_log("Shell"))
+    return RunningStep(job, job.frame, step, scope, env, job.log.new_step("Shell"))
 
 
 def _command(run: RunningStep, script: str | None) -> Command:
@@ -76,12 +69,12 @@ def _command(run: RunningStep, script: str | None) -> Command:
 
 def _executable(run: RunningStep, argv: list[str]) -> str:
     path = write_script(run, ["sh"], f"#!/bin/sh\nexec {shlex.join(argv)}\n")
-    run.place.host_path(path).chmod(0o755)
+    run.target.host_path(path).chmod(0o755)
     return path
 
 
 def _read_input() -> bytes:
-    return b"".join(iter(lambda: os.read(sys.stdin.fileno(), 1 << 16), b""))
+    return b"".join(iter(lambda: os.read(sys.stdin.fileno(), _BLOCK), b""))
 
 
 def _show(data: bytes) -> None:
@@ -89,16 +82,14 @@ def _show(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-_BLOCK = 1 << 16
-
-
-async def on_terminal(place: ExecutionTarget, command: Command) -> int:
+async def _on_terminal(target: ExecutionTarget, command: Command) -> int:
+    """Through a pseudo-terminal: with the real one, the job could type into the user's shell."""
     near, far = os.openpty()
     with contextlib.ExitStack() as undo:
         for end in (near, far):
             undo.callback(os.close, end)
         undo.enter_context(_relayed(near, far))
-        process = place.start(command, far)
+        process = target.start(command, far)
         try:
             return await process.wait()
         except asyncio.CancelledError:

@@ -1,10 +1,13 @@
-"""What a runner needs from wherever its run's caches, artifacts and reports are kept."""
+"""Where a run's caches, artifacts and reports are kept, and how one job reaches them."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from hotlap.events import Artifact
+from hotlap.common.masking import Masker
+from hotlap.events import Artifact, Uploaded
+from hotlap.runner.logs.job_logger import JobLogger
 
 MAX_RETENTION_DAYS = 90
 
@@ -38,3 +41,49 @@ class Storage(Protocol):
         self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
     ) -> None:
         """Keeps what Hotlap's commands left in `job_dir`. Workflows never see it as artifacts."""
+
+
+class JobCaches:
+    """Keys are stored with their secrets disguised."""
+
+    def __init__(self, storage: Storage, masker: Masker, access: Collection[str]) -> None:
+        self.access = access  # "read", "write", both or neither
+        self.stored_key = masker.disguise
+        self._storage = storage
+        self._masker = masker
+
+    async def find(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
+        found = await self._storage.find_cache(version, [*map(self.stored_key, keys)], into)
+        return None if found is None else self._masker.reveal(found)
+
+    async def add(self, version: str, key: str, archive: Path) -> bool:
+        return await self._storage.add_cache(version, self.stored_key(key), archive)
+
+
+class JobArtifacts:
+    """Names are stored with their secrets disguised."""
+
+    def __init__(self, storage: Storage, log: JobLogger, merging: asyncio.Lock) -> None:
+        self.uploaded: dict[str, list[int]] = {}  # by the id of the job's step
+        self.merging = merging  # held while an artifact is replaced or added to
+        self.all = storage.artifacts
+        self.fetch = storage.fetch_artifact
+        self.delete = storage.delete_artifact
+        self.stored_name = log.masker.disguise
+        self.given_name = log.masker.reveal
+        self._storage = storage
+        self._log = log
+
+    async def named(self, name: str) -> Artifact | None:
+        return next((one for one in await self.all() if one.name == self.stored_name(name)), None)
+
+    async def add(
+        self, step_id: str, name: str, file: Path, *, zipped: bool, days: float
+    ) -> Artifact | None:
+        """None says that the name is taken."""
+        stored_name = self.stored_name(name)
+        artifact = await self._storage.add_artifact(stored_name, file, zipped=zipped, days=days)
+        if artifact:
+            self.uploaded.setdefault(step_id, []).append(artifact.id)
+            self._log.emit(Uploaded(*self._log.key, artifact.id))
+        return artifact

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -22,6 +23,7 @@ from hotlap.runner.job import JobRunner
 from hotlap.runner.resources import Machine, RunResources, SavedJob
 from hotlap.sandbox.launcher import Launcher
 from hotlap.worker.capacity import WorkerCapacity
+from hotlap.worker.environment import open_environment
 from hotlap.worker.machine import MachineOptions, MachineSetup
 
 
@@ -94,8 +96,7 @@ class JobExecutor:
                     raise Interrupted
                 if job.match.note:
                     job.emit(events.Noted(job.run, job.spec.number, job.match.note))
-                run, machine, saved = stack.enter_context(job.prepare())
-                control.runner = JobRunner(job.spec, run, machine, lease, saved)
+                control.runner = _runner(job.spec, stack.enter_context(job.prepare()), lease)
                 return await _to_its_end(control.runner)
         except Interrupted:
             return JobEnded(job.spec.number, "cancelled")
@@ -105,8 +106,8 @@ class JobExecutor:
     async def open_shell(self, job: ReadyJob, script: str | None) -> int:
         """In a saved job, in place of its steps. Gives the shell's exit status."""
         async with self._admitted(job) as lease:
-            with job.prepare() as (run, machine, saved):
-                return await JobRunner(job.spec, run, machine, lease, saved).visit(script)
+            with job.prepare() as inputs:
+                return await _runner(job.spec, inputs, lease).debug(script)
 
     @contextlib.asynccontextmanager
     async def lease(
@@ -129,6 +130,11 @@ class JobExecutor:
             job.emit(events.JobWaiting(job.run, job.spec.number, reason))
 
         return self.lease(job.match.need, job.holder, tell)
+
+
+def _runner(spec: JobSpec, inputs: JobInputs, lease: Lease) -> JobRunner:
+    environment = partial(open_environment, inputs.machine, lease)
+    return JobRunner(spec, inputs.run, environment, inputs.saved)
 
 
 async def _to_its_end(runner: JobRunner) -> JobEnded:

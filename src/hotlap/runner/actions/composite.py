@@ -3,41 +3,44 @@
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.actions.manifests import LoadedAction, action_inputs
-from hotlap.runner.running_job import Frame, RunningJob, Work
+from hotlap.runner.actions.inputs import action_inputs
+from hotlap.runner.actions.loader import LoadedAction
+from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts, lifecycle
-from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.running_step import RunningStep, Work
+from hotlap.runner.steps.state import Frame
 from hotlap.workflow.templates import render_text
 
 MAX_DEPTH = 10
 
 
-def inner_frame(job: RunningJob, outer: Frame, step_id: str, located: LoadedAction) -> Frame:
+def inner_frame(job: RunningJob, outer: Frame, step_id: str, loaded: LoadedAction) -> Frame:
     if len(outer.address) >= MAX_DEPTH:
         raise HotlapError(f"composite actions nest deeper than {MAX_DEPTH} levels; flatten them")
     address = (*outer.address, step_id)
-    github = {"action": address[0], "action_path": job.place.path(located.folder)}
+    github = {"action": address[0], "action_path": job.target.path(loaded.folder)}
     return structs.replace(
         outer,
-        origin=located.origin,
+        origin=loaded.origin,
         status="success",
         steps={},
         results={},
-        github=located.github | github,
+        github=loaded.github | github,
         inputs={},
+        defaults={},
         address=address,
     )
 
 
-async def run_composite(step: RunningStep, located: LoadedAction, do_work: Work) -> None:
-    frame = inner_frame(step.job, step.frame, step.step.id, located)
-    frame.inputs = action_inputs(step, located.action)
+async def run_composite(step: RunningStep, loaded: LoadedAction, do_work: Work) -> None:
+    frame = inner_frame(step.job, step.frame, step.step.id, loaded)
+    frame.inputs = action_inputs(step, loaded.action)
     frame.env = step.frame.env | step.own_env
     frame.log = step.log
     step.has_steps = True
     was_cancelled = step.job.status == "cancelled"
     try:
-        for inner in located.action.steps:
+        for inner in loaded.action.steps:
             result = await lifecycle.run_step(step.job, frame, inner, do_work)
             lifecycle.record(frame, inner, result)
             lifecycle.merge_status(frame, result.conclusion)
@@ -45,6 +48,6 @@ async def run_composite(step: RunningStep, located: LoadedAction, do_work: Work)
                 lifecycle.merge_status(frame, "cancelled")
     finally:
         scope = contexts.scope_of(step.job, frame)
-        step.outputs |= {name: render_text(v, scope) for name, v in located.action.outputs.items()}
+        step.outputs |= {name: render_text(v, scope) for name, v in loaded.action.outputs.items()}
     if frame.status != "success":
         raise lifecycle.StepEnded(frame.status)

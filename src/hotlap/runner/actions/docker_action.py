@@ -8,12 +8,12 @@ from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
-from hotlap.runner.actions.manifests import LoadedAction, action_inputs, input_variables
+from hotlap.runner.actions.inputs import action_inputs, input_variables
+from hotlap.runner.actions.loader import LoadedAction
 from hotlap.runner.actions.script import split_words
 from hotlap.runner.containers.client import WORK, DockerClient
-from hotlap.runner.services.job_services import open_services
 from hotlap.runner.steps.running_step import RunningStep
-from hotlap.runner.steps.workflow_commands import OutputReader
+from hotlap.runner.steps.workflow_commands import execute
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.target import SANDBOX_PACKAGE, inside_arguments, own_python
@@ -22,10 +22,10 @@ from hotlap.workflow.shapes import TEXT, list_of
 from hotlap.workflow.templates import render, render_texts
 
 
-async def run_docker_action(step: RunningStep, located: LoadedAction, entrypoint: str) -> None:
-    job, action = step.job, located.action
-    docker = await DockerClient.connect(job)
-    image = await _image(step, docker, located)
+async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint: str) -> None:
+    job, action = step.job, loaded.action
+    docker = await DockerClient.connect(job.environment, job.run.snapshot)
+    image = await _image(step, docker, loaded)
     inputs = action_inputs(step, action)
     scope = Scope({"inputs": inputs})
     if action.args:
@@ -33,7 +33,7 @@ async def run_docker_action(step: RunningStep, located: LoadedAction, entrypoint
     else:
         arguments = split_words(inputs.get("args", ""))
     command = await _command(docker, image, entrypoint or inputs.get("entrypoint", ""), arguments)
-    services = open_services(job)
+    services = job.services()
     if host_programs.IS_POSSIBLE:
         python = host_programs.with_host_libraries(own_python())
         forwarder = inside_arguments(
@@ -42,12 +42,14 @@ async def run_docker_action(step: RunningStep, located: LoadedAction, entrypoint
         socket = f"{WORK}/{services.socket.relative_to(job.folder.work)}"
         command = [*python, *forwarder, socket, str(services.port), *command]
     paths = _paths(step)
-    env = render_texts(action.env, scope) | services.variables(step.env)
+    env = render_texts(action.env, scope) | services.variables(
+        step.address[0], job.target.env, step.env
+    )
     env |= step.own_variables() | input_variables(inputs)
     translated = {name: _translated(step, value, paths) for name, value in env.items()}
     translated.pop("PATH", None)  # It is the host's, and the image has its own.
     options, values = docker.env_options(translated | docker.base_env())
-    name = f"hotlap-{job.folder.id}-{job.file_number()}"
+    name = f"hotlap-{job.folder.id}-{job.environment.file_number()}"
     options += [*docker.job_mounts(), *(f"--volume={host}:{seen}" for host, seen in paths.items())]
     options += [f"--network={job.context.get('container', {}).get('network', 'bridge')}"]
     options += [docker.label, f"--name={name}", "--workdir=/github/workspace"]
@@ -55,26 +57,26 @@ async def run_docker_action(step: RunningStep, located: LoadedAction, entrypoint
         "run", *options, f"--entrypoint={command[0]}", image, *command[1:], env=values
     )
     try:
-        status = await step.run(run, OutputReader(step), docker.place)
+        status = await execute(step, run, docker.target)
     finally:
         await asyncio.to_thread(docker.daemon.ask, "rm", "--force", "--volumes", name)
     if status:
         raise HotlapError(f"The Docker action failed with exit code {status}.")
 
 
-async def _image(step: RunningStep, docker: DockerClient, located: LoadedAction) -> str:
-    named = located.action.image
+async def _image(step: RunningStep, docker: DockerClient, loaded: LoadedAction) -> str:
+    named = loaded.action.image
     if not re.search(r"(^|/)dockerfile[^/]*$|dockerfile$", named, re.IGNORECASE) or "://" in named:
         image = named.removeprefix("docker://")
         await docker.ensure_image(image, step.log)
         return image
-    file = located.folder / named
+    file = loaded.folder / named
     if not file.is_file():
         raise HotlapError(f"the action names {named}, which it does not have")
     # One name for each action, so that builds replace each other instead of piling up.
     source = f"{step.job.github['repository']} {file.relative_to(step.job.folder.work)}"
     tag = f"hotlap-action:{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    built = step.job.scratch_file(".image")
+    built = step.job.environment.scratch_file(".image")
     step.log.line("##[group]Building the action's image")
     options = ("--force-rm", f"--tag={tag}", f"--iidfile={built}", f"--file={file}")
     status = await docker.logged(step.log, "build", *options, str(file.parent))
@@ -111,6 +113,6 @@ def _paths(step: RunningStep) -> dict[Path, str]:
 
 def _translated(step: RunningStep, value: str, paths: dict[Path, str]) -> str:
     for host, seen in ({step.job.folder.event_file.parent: "/github/workflow"} | paths).items():
-        if is_within(value, prefix := step.place.path(host)):
+        if is_within(value, prefix := step.target.path(host)):
             return seen + value[len(prefix) :]
     return value

@@ -10,6 +10,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
 from hotlap.common.masking import encode
 from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.workflow_commands import execute
 from hotlap.workflow.model import Script
 from hotlap.workflow.templates import render_text
 
@@ -30,16 +31,16 @@ _POSIX_SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 
 
 async def run_script(step: RunningStep, script: Script) -> None:
-    if status := await step.execute(*script_command(step, script)):
+    if status := await execute(step, step.command(*script_command(step, script))):
         raise HotlapError(f"Process completed with exit code {status}.")
 
 
 def script_command(step: RunningStep, script: Script) -> tuple[list[str], str]:
     """Writes the script to a file. Gives the arguments that run it, and its working directory."""
-    defaults = {} if step.frame.address else step.job.defaults
+    defaults = step.frame.defaults
     shell = render_text(script.shell, step.scope) or defaults.get("shell", "")
     folder = render_text(script.working_directory, step.scope) or defaults.get("working-directory")
-    words = shell_words(shell or f"{step.place.default_shell} -e {{0}}")
+    words = shell_words(shell or f"{step.target.default_shell} -e {{0}}")
     path = write_script(step, words, render_text(script.text, step.scope))
     return [word.replace("{0}", path) for word in words], folder or ""
 
@@ -69,9 +70,9 @@ def write_script(step: RunningStep, shell: Sequence[str], text: str) -> str:
 
 
 def _write(step: RunningStep, text: str, suffix: str) -> str:
-    path = step.job.folder.temp / f"script-{step.job.file_number()}{suffix}"
+    path = step.job.folder.temp / f"script-{step.job.environment.file_number()}{suffix}"
     write_file(path, encode(text))
-    return step.place.path(path)
+    return step.target.path(path)
 
 
 def _is_login_shell(words: Sequence[str]) -> bool:

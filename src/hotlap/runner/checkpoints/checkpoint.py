@@ -1,24 +1,21 @@
 """What a job knew when its step failed: all that is not in its folder."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from hotlap.common.blanks import read_back
+from hotlap.common.blanks import blanked, read_back
 from hotlap.common.versioned import StoredFormat
 from hotlap.engine.spec import JobSpec
 from hotlap.events import Conclusion
-from hotlap.runner.actions.builtin.caching import SaveCache
-from hotlap.runner.actions.dispatch import ActionPost
 from hotlap.runner.checkpoints.progress import StepExports
 from hotlap.runner.resources import SavedJob
-from hotlap.runner.running_job import CheckoutRecord
+from hotlap.runner.steps.state import ActionPost, Address, CheckoutRecord, SaveCache
 from hotlap.workflow.model import Origin, Step
-
-Address = tuple[str, ...]
 
 
 class DoneStep(Struct, frozen=True):
@@ -69,8 +66,12 @@ class Checkpoint(Struct, frozen=True):
 CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
 
 
-def read_checkpoint(remains: SavedJob, secrets: Mapping[str, str]) -> Checkpoint:
-    return read_back(remains.checkpoint, CHECKPOINT_FORMAT, secrets)
+def read_checkpoint(saved: SavedJob, secrets: Mapping[str, str]) -> Checkpoint:
+    return read_back(saved.checkpoint, CHECKPOINT_FORMAT, secrets)
+
+
+def write_checkpoint(saved: SavedJob, checkpoint: Checkpoint, secrets: Mapping[str, str]) -> None:
+    saved.checkpoint.write_text(json.dumps(CHECKPOINT_FORMAT.wrap(blanked(checkpoint, secrets))))
 
 
 def fingerprint(step: Step) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.running_job import CheckoutRecord, RunningJob
+from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.state import CheckoutRecord
 from hotlap.sandbox.removal import remove_tree
 from hotlap.sandbox.target import Command
 from hotlap.source.snapshot import Snapshot
@@ -18,7 +19,7 @@ _MAX_NAMED = 5
 
 
 async def bring_edits(job: RunningJob, earlier_sha: str) -> None:
-    """Git runs in the job's own place: by now its steps may have configured the clone."""
+    """Git runs where the job's steps do: by now they may have configured the clone."""
     snapshot = job.run.snapshot
     if {earlier_sha, *(one.commit for one in job.checkouts.values())} <= {snapshot.sha, ""}:
         return
@@ -39,21 +40,22 @@ async def bring_edits(job: RunningJob, earlier_sha: str) -> None:
     if (job.folder.actions / "_self").is_dir():
         remove_tree(job.folder.actions / "_self")  # It is exported again when it is needed.
     if edited:
-        job.note(f"brought in edits that its earlier steps have not seen: {_listed(edited)}")
+        job.log.note(f"brought in edits that its earlier steps have not seen: {_listed(edited)}")
     elif not own:
-        job.note("it had no checkout of this commit, so only edits to the workflow were brought in")
+        job.log.note(
+            "it had no checkout of this commit, so only edits to the workflow were brought in"
+        )
 
 
 async def name_own_changes(job: RunningJob) -> None:
     """A formatter that fails as it fixes, or a fix in the shell, makes only this copy pass."""
     changed: list[str] = []
     for checkout in (one for one in job.checkouts.values() if one.commit):
+        clone = _Clone(job, job.folder.workspace / checkout.path)
         with contextlib.suppress(HotlapError):  # A step may have removed the clone.
-            changed += await _Clone(job, job.folder.workspace / checkout.path).differing(
-                checkout.commit
-            )
+            changed += await clone.differing(checkout.commit)
     if changed:
-        job.note(
+        job.log.note(
             f"not as in your working tree, but as a step or shell left them: {_listed(changed)}"
         )
 
@@ -77,7 +79,7 @@ class _Clone:
         await self._git("fetch", *options, "--", Path(snapshot.origin).as_uri(), snapshot.sha)
         edited = await self.differing(old, snapshot.sha)
         if both := sorted(set(edited) & set(await self.differing(old))):
-            self.job.note(f"the edits replaced what its steps had written to {_listed(both)}")
+            self.job.log.note(f"the edits replaced what its steps had written to {_listed(both)}")
         lfs = ("-c", f"lfs.url={Path(snapshot.git_dir).absolute().as_uri()}")
         await self._git(*lfs, "read-tree", "--reset", "-u", old, snapshot.sha)
         if await self.head() == old:  # A commit of the job's own stays.
@@ -93,12 +95,12 @@ class _Clone:
         return (await self._git("diff", *options, *commits, "--")).split("\0")[:-1]
 
     async def _git(self, *arguments: str) -> str:
-        place = self.job.place
+        target = self.job.target
         settings = (word for setting in _SETTINGS for word in ("-c", setting))
         # Without the ceiling, git would go on to a repository above a clone that a step removed.
-        env = {**place.env, "GIT_CEILING_DIRECTORIES": os.fspath(self.folder.parent)}
+        env = {**target.env, "GIT_CEILING_DIRECTORIES": os.fspath(self.folder.parent)}
         command = Command(["git", *settings, *arguments], str(self.folder), env)
-        return await self.job.executor.output_of(place, command)
+        return await self.job.environment.commands.output_of(target, command)
 
 
 def _listed(files: list[str]) -> str:

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from hotlap.runner.running_job import Exports, RunningJob, Stage
+from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.state import Exports, PostStep
 from hotlap.workflow.model import Cancel, Step, Wait
 
 
@@ -24,40 +25,42 @@ class StepBoundary(Struct, frozen=True):
     pending: Collection[str]  # the ids of background steps that have not yet done their part
 
 
-class JobProgress(Struct):
-    job: RunningJob
-    exports: Exports  # a copy of the job's, as they were at the moment
-    exported: list[StepExports]  # in order
-    moment: StepBoundary | None = None
-    posts: list[tuple[Stage, dict[str, str]]] = field(default_factory=list)  # with their states
-    has_failed: bool = False
-    went_on: bool = False  # whether anything ran after the failure
+class ProgressTracker:
+    def __init__(self, job: RunningJob, exported: list[StepExports]) -> None:
+        self.job = job
+        self.exported = exported  # in order
+        self.boundary: StepBoundary | None = None
+        self.posts: list[tuple[PostStep, dict[str, str]]] = []  # with their states
+        self.has_failed = False
+        self.went_on = False  # whether anything ran after the failure
+        self._exports = _copy(job.frame.layers[0])  # as they were at the boundary
 
     def before(self, step: Step | None, count: int, pending: Collection[str]) -> None:
-        self.look()
-        if not self.has_failed:
-            self._follow_exports()
-            self.moment = StepBoundary(step, count, pending)
-            if step is None:
-                self._hold_posts()
-
-    def look(self) -> None:
         if not self.has_failed and self.job.status != "success":
             self.has_failed = True
             self._hold_posts()
+        if not self.has_failed:
+            self._follow_exports()
+            self.boundary = StepBoundary(step, count, pending)
+            if step is None:
+                self._hold_posts()
 
     def _follow_exports(self) -> None:
-        old, new = self.exports, self.job.frame.layers[0]
+        old, new = self._exports, self.job.frame.layers[0]
         if new != old:
-            step = self.moment.step if self.moment else None
+            step = self.boundary.step if self.boundary else None
             owner = step.id if step and not isinstance(step.work, Wait | Cancel) else ""
             env = {name: text for name, text in new.env.items() if old.env.get(name) != text}
             self.exported.append(StepExports(owner, env, _put_in_front(old.path, new.path)))
-            self.exports = Exports(dict(new.env), new.path)
+            self._exports = _copy(new)
 
     def _hold_posts(self) -> None:
-        states = self.job.states
-        self.posts = [(post, dict(states[address])) for address, post in self.job.posts.items()]
+        posts = self.job.posts
+        self.posts = [(one, dict(posts.states[key])) for key, one in posts.pending.items()]
+
+
+def _copy(exports: Exports) -> Exports:
+    return Exports(dict(exports.env), exports.path)
 
 
 def _put_in_front(old: list[str], new: list[str]) -> list[str]:

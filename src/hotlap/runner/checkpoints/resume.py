@@ -1,17 +1,23 @@
 """Puts a job back as its checkpoint has it, and finds the step at which it goes on."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import structs
 
 from hotlap import events
-from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep, SavedPost, fingerprint
+from hotlap.runner.actions.dispatch import PreStep
+from hotlap.runner.checkpoints.checkpoint import DoneStep, SavedPost, fingerprint, read_checkpoint
+from hotlap.runner.checkpoints.edits import bring_edits, name_own_changes
 from hotlap.runner.checkpoints.progress import StepExports
 from hotlap.runner.logs.matchers import Matcher, pattern
-from hotlap.runner.running_job import Exports, RunningJob, Stage, StepResult
+from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.resources import SavedJob
+from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps.set_up import set_up
+from hotlap.runner.steps.state import Exports, PostStep, StepResult
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.git import config_section
@@ -24,10 +30,10 @@ class JobResumer:
     That is the failed step, unless the user has since changed or added one before it.
     """
 
-    def __init__(self, checkpoint: Checkpoint, run: int, now: Sequence[Step]) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self, saved: SavedJob, secrets: Mapping[str, str], now: Sequence[Step]) -> None:
+        self.checkpoint = checkpoint = read_checkpoint(saved, secrets)
         self.done: dict[str, DoneStep] = {}  # by the ids that the steps have now
-        self._run = run
+        self._saved = saved
         self._next: Step | None = None
         earlier, forms = iter(checkpoint.done), [fingerprint(step) for step in now]
         # The failed step must not be taken for a twin that had passed and has been removed.
@@ -39,7 +45,7 @@ class JobResumer:
                 self._next = step
                 break
             if not same.is_pending:
-                self.done[step.id] = structs.replace(same, run=same.run or run)
+                self.done[step.id] = structs.replace(same, run=same.run or saved.run)
         self._new_ids = {done.id: step_id for step_id, done in self.done.items()}
 
     @property
@@ -48,6 +54,35 @@ class JobResumer:
         ids = self._new_ids | {"": ""}
         own = (one for one in self.checkpoint.exported if one.step in ids)
         return [structs.replace(one, step=ids[one.step]) for one in own]
+
+    def restore_folder(self, folder: JobFolder, run: int) -> bool:
+        """Moves the saved folder into its slot. False if it was taken or dropped meanwhile."""
+        remove_tree(folder.slot)
+        try:
+            self._saved.folder.rename(folder.slot)
+        except FileNotFoundError:
+            return False
+        finally:
+            folder.make()
+        if self._saved.run != run:  # A shell gives it back, and others may wait for that.
+            self._saved.checkpoint.unlink(missing_ok=True)
+        return True
+
+    def restore_checkouts(self, job: RunningJob) -> None:
+        workspace = job.folder.workspace
+        for checkout in self.checkpoint.checkouts:
+            job.checkouts[checkout.path] = checkout
+            config = Path(os.path.realpath(workspace / checkout.path / ".git/config"))
+            if checkout.token and config.is_relative_to(workspace) and config.is_file():
+                job.log.masker.add(checkout.login)
+                with config.open("a") as file:
+                    file.writelines(config_section(*one) for one in checkout.credentials.items())
+
+    async def set_up(self, job: RunningJob, log: StepLog) -> list[PreStep]:
+        await bring_edits(job, self.checkpoint.spec.contexts["github"]["sha"])
+        await name_own_changes(job)
+        left = [one for one in job.spec.job.steps if one.id not in self.done]
+        return await set_up(job, log, left)
 
     def restore(self, job: RunningJob) -> None:
         """Comes after the job's set-up, which gives it the workflow's variables."""
@@ -58,61 +93,39 @@ class JobResumer:
             done = self.done[step.id]
             result = StepResult(done.outcome, done.conclusion, done.outputs)
             lifecycle.record(job.frame, step, result)
-            job.artifacts[step.id] = done.artifacts
+            job.artifacts.uploaded[step.id] = done.artifacts
         for post in saved.posts:
             if top := self._new_ids.get((*post.address, post.step.id)[0]):
                 _restore_post(job, post, top)
         for one in saved.matchers:
             patterns = [pattern(regexp, loop, **groups) for regexp, loop, groups in one.patterns]
-            job.add_matcher(Matcher(one.owner, patterns, one.defaults))
+            job.log.add_matcher(Matcher(one.owner, patterns, one.defaults))
         for loss in self._losses():
-            job.note(f"not restored: {loss}")
-
-    def announce(self, job: RunningJob) -> None:
-        scope = contexts.scope_of(job, job.frame)
-        name = lifecycle.step_name(self._next, scope) if self._next else "the end of its steps"
-        artifacts = [artifact for done in self.done.values() for artifact in done.artifacts]
-        key = (job.run.id, job.spec.number)
-        job.run.emit(events.JobResumed(*key, job.masker.text(name), self._run, artifacts))
+            job.log.note(f"not restored: {loss}")
+        self._announce(job)
 
     def pass_over(self, job: RunningJob, step: Step) -> None:
         done = self.done[step.id]
         name = lifecycle.step_name(step, contexts.scope_of(job, job.frame))
-        log = job.new_log(name)
+        log = job.log.new_step(name)
         if done.outcome == "failure":
-            job.note(f'"{name}" failed under continue-on-error, and was not run again')
+            job.log.note(f'"{name}" failed under continue-on-error, and was not run again')
         if done.outcome != "skipped":
             log.line(f"Not run again; see run {done.run}.")
         log.finish(done.outcome, done.conclusion)
+
+    def _announce(self, job: RunningJob) -> None:
+        scope = contexts.scope_of(job, job.frame)
+        name = lifecycle.step_name(self._next, scope) if self._next else "the end of its steps"
+        artifacts = [artifact for done in self.done.values() for artifact in done.artifacts]
+        shown = job.log.masker.text(name)
+        job.log.emit(events.JobResumed(*job.log.key, shown, self._saved.run, artifacts))
 
     def _losses(self) -> Iterator[str]:
         yield from self.checkpoint.lost
         ran = (one for one in self.checkpoint.done if one.outcome != "skipped")
         if any(one.id not in self._new_ids for one in ran):
             yield "files that removed or repeated steps had changed, which keep those changes"
-
-
-def take_back(kept: Path, folder: JobFolder) -> bool:
-    """Moves a kept folder into its slot. False if another has taken it, or it was dropped."""
-    remove_tree(folder.slot)
-    try:
-        kept.rename(folder.slot)
-    except FileNotFoundError:
-        is_back = False
-    else:
-        is_back = True
-    folder.make()
-    return is_back
-
-
-def restore_checkouts(job: RunningJob, checkpoint: Checkpoint) -> None:
-    for checkout in checkpoint.checkouts:
-        job.checkouts[checkout.path] = checkout
-        config = Path(os.path.realpath(job.folder.workspace / checkout.path / ".git/config"))
-        if checkout.token and config.is_relative_to(job.folder.workspace) and config.is_file():
-            job.masker.add(checkout.login)
-            with config.open("a") as file:
-                file.writelines(config_section(*one) for one in checkout.credentials.items())
 
 
 def _restore_post(job: RunningJob, post: SavedPost, top: str) -> None:
@@ -130,5 +143,6 @@ def _restore_post(job: RunningJob, post: SavedPost, top: str) -> None:
             github=post.github,
             inputs=post.inputs,
         )
-    job.posts[address] = Stage(structs.replace(post.step, id=address[-1]), frame, post.work)
-    job.states[address] = dict(post.state)
+    step = structs.replace(post.step, id=address[-1])
+    job.posts.pending[address] = PostStep(step, frame, post.work)
+    job.posts.states[address] = dict(post.state)

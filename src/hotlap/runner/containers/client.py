@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.logs.line_buffer import LineBuffer
 from hotlap.runner.logs.step_log import StepLog
 from hotlap.runner.programs import find_node, interpreter_folders, own_uv
-from hotlap.runner.running_job import RunningJob
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.inside.arguments import Arguments
@@ -22,6 +22,7 @@ from hotlap.sandbox.inside.docker import options as docker_options
 from hotlap.sandbox.inside.docker.devices import narrow_devices
 from hotlap.sandbox.inside.docker.names import DockerNames, claim_mounted_volumes
 from hotlap.sandbox.target import Command, ExecutionTarget
+from hotlap.source.snapshot import Snapshot
 
 WORK = "/__w"
 HOME = "/github/home"
@@ -44,20 +45,30 @@ def _fits_a_line(value: str) -> bool:
 
 
 class DockerClient:
-    def __init__(self, job: RunningJob, daemon: Daemon, place: ExecutionTarget) -> None:
-        self.job = job
+    def __init__(
+        self,
+        environment: JobEnvironment,
+        snapshot: Snapshot,
+        daemon: Daemon,
+        target: ExecutionTarget,
+    ) -> None:
+        self.environment = environment
+        self.folder = environment.folder
         self.daemon = daemon
-        self.place = place
+        self.target = target
+        self._machine = environment.machine
+        self._log = environment.log
+        self._snapshot = snapshot
 
     @classmethod
-    async def connect(cls, job: RunningJob) -> "DockerClient":
-        daemon = job.machine.docker
-        if job.machine.is_sealed:
+    async def connect(cls, environment: JobEnvironment, snapshot: Snapshot) -> "DockerClient":
+        daemon = environment.machine.docker
+        if environment.machine.is_sealed:
             raise HotlapError("this job needs Docker, and its machine does not set share-docker")
         if daemon is None:
             raise HotlapError("this job needs Docker, and there is no docker command on PATH")
-        docker = cls(job, daemon, await job.outside())
-        job.folder.docker_marker.touch()
+        docker = cls(environment, snapshot, daemon, await environment.outside())
+        environment.folder.docker_marker.touch()
         try:
             await docker.output("version", "--format", "{{.Server.Version}}")
         except HotlapError as error:
@@ -69,24 +80,26 @@ class DockerClient:
 
     @property
     def label(self) -> str:
-        return f"--label={docker_options.LABEL}={self.job.folder.id}"
+        return f"--label={docker_options.LABEL}={self.folder.id}"
 
     def command(self, *arguments: str, env: Mapping[str, str] | None = None) -> Command:
         return Command([*self.daemon.argv, *arguments], "/", {**os.environ, **(env or {})})
 
     async def output(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        return await self.job.executor.output_of(self.place, self.command(*arguments, env=env))
+        return await self.environment.commands.output_of(
+            self.target, self.command(*arguments, env=env)
+        )
 
     async def logged(self, log: StepLog, *arguments: str) -> int:
-        lines = LineBuffer(self.job.masker)
+        lines = LineBuffer(self._log.masker)
         command = self.command(*arguments)
-        return await self.job.executor.execute(
-            self.place, command, lambda d: log.write(lines.feed(d))
+        return await self.environment.commands.execute(
+            self.target, command, lambda d: log.write(lines.feed(d))
         )
 
     def env_options(self, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """Options that pass the variables and show no secret, and what the client then needs."""
-        file = self.job.scratch_file(".env")
+        file = self.environment.scratch_file(".env")
         options, lines, passed = [f"--env-file={file}"], [], {}
         for name, value in env.items():
             if _FOR_THE_CLIENT.fullmatch(name) and _fits_a_line(value):
@@ -94,7 +107,7 @@ class DockerClient:
             elif not _STEERING.fullmatch(name):
                 options.append(f"--env={name}")
                 passed[name] = value
-            elif self.job.masker.text(value) == value:
+            elif self._log.masker.text(value) == value:
                 options.append(f"--env={name}={value}")
             else:
                 raise HotlapError(
@@ -110,24 +123,26 @@ class DockerClient:
         except ValueError as error:
             raise HotlapError(f"cannot read the container's options ({error}): {text}") from None
         arguments = docker_options.read_run_arguments([*(f"--volume={v}" for v in volumes), *words])
-        narrow_devices(arguments, self.job.view.for_containers(), self.job.note, by_default=is_job)
-        docker_options.place_mounts(arguments, self.real_paths(), self.job.note)
+        narrow_devices(
+            arguments, self.environment.devices.for_containers(), self._log.note, by_default=is_job
+        )
+        docker_options.place_mounts(arguments, self.real_paths(), self._log.note)
         return arguments
 
     async def claim_volumes(self, arguments: Arguments) -> None:
-        names = DockerNames(self.daemon.argv, self.job.folder.id, str(self.job.folder.root))
+        names = DockerNames(self.daemon.argv, self.folder.id, str(self.folder.root))
         notes: list[str] = []
         await asyncio.to_thread(claim_mounted_volumes, names, arguments, notes.append)
         for text in notes:
-            self.job.note(text)
+            self._log.note(text)
 
     def real_paths(self) -> dict[str, str]:
-        sandbox = self.job.machine.sandbox
-        return sandbox.real_paths(self.job.folder) if sandbox else {}
+        sandbox = self._machine.sandbox
+        return sandbox.real_paths(self.folder) if sandbox else {}
 
     def host_paths(self) -> dict[str, str]:
         """Where the host has what the job's containers see at GitHub's paths."""
-        folder = self.job.folder
+        folder = self.folder
         paths = {WORK: folder.work, HOME: self._home, "/github/workflow": folder.event_file.parent}
         if socket := self.daemon.socket:
             paths["/var/run/docker.sock"] = socket
@@ -135,11 +150,11 @@ class DockerClient:
 
     @property
     def _home(self) -> Path:
-        return self.job.folder.temp / "_github_home"
+        return self.folder.temp / "_github_home"
 
     def job_mounts(self) -> list[str]:
         """GitHub's paths, and the job's folder where the host has it, for `docker run -v $PWD`."""
-        job, folder, home = self.job, self.job.folder, self._home
+        folder, home, snapshot = self.folder, self._home, self._snapshot
         home.mkdir(parents=True, exist_ok=True)
         # Git drops GIT_CONFIG_* when it serves a fetch from a folder, such as the snapshot.
         with contextlib.suppress(FileExistsError), (home / ".gitconfig").open("x") as config:
@@ -150,16 +165,17 @@ class DockerClient:
             path.chmod(0o777)
         mounts = [f"{folder.root}:{folder.root}"]
         mounts += [f"{path}:{seen}" for seen, path in self.host_paths().items()]
-        snapshot = job.run.snapshot
         sources = [snapshot.origin, *([f"{snapshot.git_dir}/objects"] if snapshot.git_dir else [])]
-        pythons = interpreter_folders(job.machine) if host_programs.IS_POSSIBLE else []
+        pythons = interpreter_folders(self._machine) if host_programs.IS_POSSIBLE else []
         mounts += [f"{path}:{path}:ro" for path in (*sources, *pythons) if os.path.isdir(path)]
-        mounts += host_programs.mounts(filter(None, (find_node(job.machine.env["PATH"]), own_uv())))
+        mounts += host_programs.mounts(
+            filter(None, (find_node(self._machine.env["PATH"]), own_uv()))
+        )
         return [f"--volume={mount}" for mount in mounts]
 
     def base_env(self) -> dict[str, str]:
         """Of the host's settings, only proxies and indexes mean anything in an image."""
-        settings = self.job.machine.env.items()
+        settings = self._machine.env.items()
         portable = {
             k: v for k, v in settings if _PORTABLE.fullmatch(k) and not v.startswith(("/", "file:"))
         }
@@ -169,11 +185,11 @@ class DockerClient:
             "GIT_CONFIG_KEY_1": "safe.directory",
             "GIT_CONFIG_VALUE_1": "*",
         }
-        lease = self.job.view.env(in_container=True)
-        return portable | self.job.placement_env | lease | trust | {"HOME": HOME}
+        lease = self.environment.devices.env(in_container=True)
+        return portable | self.environment.env | lease | trust | {"HOME": HOME}
 
     async def ensure_image(
-        self, image: str, log: StepLog, login: tuple[str, str] | None = None
+        self, image: str, log: StepLog, credentials: Mapping[str, str] | None = None
     ) -> None:
         """An image that is here is used as it is."""
         if image.startswith("-"):
@@ -181,10 +197,13 @@ class DockerClient:
         try:
             await self.output("image", "inspect", "--format", "{{.Id}}", image)
         except HotlapError:
-            if self.job.machine.offline:
+            if self._machine.offline:
                 raise HotlapError(f"the image {image} is not here; run without --offline") from None
             log.line(f"Pulling {image}")
-            config = ["--config", str(self._login(image, *login))] if login else []
+            config = []
+            if credentials and (password := credentials.get("password")):
+                user = credentials.get("username", "")
+                config = ["--config", str(self._login(image, user, password))]
             if await self.logged(log, *config, "pull", image):
                 raise HotlapError(f"the image {image} is not here, and cannot be pulled") from None
 
@@ -194,8 +213,8 @@ class DockerClient:
         is_host = slash and (first == "localhost" or "." in first or ":" in first)
         registry = first if is_host and first != "docker.io" else "https://index.docker.io/v1/"
         auth = base64.b64encode(f"{user}:{password}".encode()).decode()
-        self.job.masker.add(auth)
-        folder = self.job.scratch_file(".docker")
+        self._log.masker.add(auth)
+        folder = self.environment.scratch_file(".docker")
         folder.mkdir(mode=0o700)
         (folder / "config.json").write_text(json.dumps({"auths": {registry: {"auth": auth}}}))
         return folder

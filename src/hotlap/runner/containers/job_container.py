@@ -1,4 +1,4 @@
-"""A job's container as a place."""
+"""A job's container as a target for its steps' commands."""
 
 import contextlib
 import itertools
@@ -97,15 +97,15 @@ class JobContainer:
         self.id = container_id
         self.env = env
         self._docker = docker
-        self._work = docker.job.folder.work
+        self._work = docker.folder.work
         self._numbers = itertools.count()
         self._programs = {own_python(): host_programs.with_host_libraries(own_python())}
         self._python = self._programs[own_python()]
-        self._wrapper_link = docker.job.folder.job_dir / "container-bin" / "docker"
+        self._wrapper_link = docker.folder.job_dir / "container-bin" / "docker"
         self._wrapper_link.parent.mkdir()
         self._wrapper_link.parent.chmod(0o755)
         if host_programs.IS_POSSIBLE:
-            python = write_script(docker.job.folder.job_dir / "python", self._python, '"$@"')
+            python = write_script(docker.folder.job_dir / "python", self._python, '"$@"')
             hotlap = host_programs.hotlap_command(self.path(python))
             write_script(self._wrapper_link.with_name("hotlap"), hotlap, '"$@"')
         self.wrappers = Path(self.path(self._wrapper_link.parent))
@@ -131,11 +131,11 @@ class JobContainer:
             return
         if self._wrapper_link.exists():  # A background step came first.
             return
-        job = self._docker.job
+        folder, devices = self._docker.folder, self._docker.environment.devices
         start = inside_arguments("docker.container_wrapper", self.path(SANDBOX_PACKAGE))
-        command = [*self._python, *start, self.path(job.folder.job_dir)]
+        command = [*self._python, *start, self.path(folder.job_dir)]
         facts = {"real_paths": self._docker.real_paths(), "host_paths": self._docker.host_paths()}
-        os.link(write_container_wrapper(job.folder, command, facts, job.view), self._wrapper_link)
+        os.link(write_container_wrapper(folder, command, facts, devices), self._wrapper_link)
 
     def _start(self, command: Command, output: int) -> RunningCommand:
         mark = f"c{next(self._numbers)}e"
@@ -147,7 +147,7 @@ class JobContainer:
         options += ["--interactive", "--tty"] if command.on_terminal else []
         arguments = ("exec", f"--workdir={command.folder}", *options, self.id, *command.argv)
         outer = self._docker.command(*arguments, env=values)
-        client = self._docker.place.start(replace(outer, on_terminal=command.on_terminal), output)
+        client = self._docker.target.start(replace(outer, on_terminal=command.on_terminal), output)
         return _Process(self._docker, self.id, mark, client)
 
     def path(self, on_host: Path) -> str:

@@ -13,7 +13,6 @@ from hotlap.expressions import Scope
 from hotlap.runner.containers.client import WORK, DockerClient
 from hotlap.runner.containers.job_container import JobContainer
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import RunningJob
 from hotlap.sandbox.inside.docker.devices import NVIDIA_LIST
 from hotlap.sandbox.inside.docker.options import make_name_unique, read_run_arguments
 from hotlap.workflow.nodes import Node, Scalar, entries, to_value
@@ -45,30 +44,31 @@ def read_definitions(
 
 
 async def start_containers(
-    job: RunningJob,
+    docker: DockerClient,
     own: ContainerDefinition,
     services: dict[str, ContainerDefinition],
+    github_login: tuple[str, str],
     log: StepLog,
-) -> None:
-    docker = await DockerClient.connect(job)
-    network = f"hotlap-{job.folder.id}" if services else ""
+) -> tuple[JobContainer | None, dict[str, Any]]:
+    """The job's own container, if it has one, and what they all add to the `job` context."""
+    network = f"hotlap-{docker.folder.id}" if services else ""
     if network:  # Networks are slow to make and few to be had, and only services need one.
         await docker.output("network", "create", docker.label, network)
-    job.context["container"] = {"network": network or "bridge"}
+    context: dict[str, Any] = {"container": {"network": network or "bridge"}, "services": {}}
     started = {
-        name: await _start_service(docker, name, one, network, log)
+        name: await _start_service(docker, name, _logged_in(one, *github_login), network, log)
         for name, one in services.items()
     }
+    container = None
     if own.image:
-        container = await _start_job_container(docker, own, network, log)
-        job.context["container"]["id"] = container.id
-        job.place = container
-    job.context["services"] = {}
+        container = await _start_job_container(docker, _logged_in(own, *github_login), network, log)
+        context["container"]["id"] = container.id
     for name, container_id in started.items():
         facts = await _until_healthy(docker, name, container_id, log)
         published = (facts["NetworkSettings"]["Ports"] or {}).items()
         ports = {port.split("/")[0]: hosts[0]["HostPort"] for port, hosts in published if hosts}
-        job.context["services"][name] = {"id": container_id, "network": network, "ports": ports}
+        context["services"][name] = {"id": container_id, "network": network, "ports": ports}
+    return container, context
 
 
 def _definition(node: Node) -> ContainerDefinition:
@@ -95,7 +95,7 @@ async def _start_job_container(
 ) -> JobContainer:
     log.line(f"Starting the job's container from {own.image}")
     joining = [f"--network={network}"] if network else []
-    workspace = docker.job.folder.workspace.relative_to(docker.job.folder.work)
+    workspace = docker.folder.workspace.relative_to(docker.folder.work)
     fixed = [*docker.job_mounts(), f"--workdir={WORK}/{workspace}", "--entrypoint=tail"]
     whole = msgspec.structs.replace(own, env=docker.base_env() | own.env, is_job=True)
     container_id = await _start(docker, whole, joining, fixed, ["-f", "/dev/null"], log)
@@ -115,7 +115,7 @@ async def _start(
     command: list[str],
     log: StepLog,
 ) -> str:
-    await docker.ensure_image(definition.image, log, _login(docker.job, definition))
+    await docker.ensure_image(definition.image, log, definition.credentials)
     # This one hands GPUs out, so it must be narrowed with the options that do.
     asked = dict(definition.env)
     listed = (
@@ -128,7 +128,7 @@ async def _start(
     )
     if not options.values("--network", "--net"):
         options.options[:0] = read_run_arguments(joining).options
-    make_name_unique(options, f"-{docker.job.folder.id}")
+    make_name_unique(options, f"-{docker.folder.id}")
     await docker.claim_volumes(options)
     ports = [f"--publish={_on_loopback(port)}" for port in definition.ports]
     env, values = docker.env_options({"CI": "true", "GITHUB_ACTIONS": "true"} | asked)
@@ -152,13 +152,11 @@ async def _start(
     return created
 
 
-def _login(job: RunningJob, definition: ContainerDefinition) -> tuple[str, str] | None:
-    if password := definition.credentials.get("password"):
-        return definition.credentials.get("username", ""), password
-    token = job.secrets["GITHUB_TOKEN"]
-    return (
-        (job.github["actor"], token) if token and definition.image.startswith("ghcr.io/") else None
-    )
+def _logged_in(definition: ContainerDefinition, actor: str, token: str) -> ContainerDefinition:
+    """GitHub's own registry takes the job's token."""
+    if definition.credentials.get("password") or not definition.image.startswith("ghcr.io/"):
+        return definition
+    return msgspec.structs.replace(definition, credentials={"username": actor, "password": token})
 
 
 def _on_loopback(port: str) -> str:
@@ -205,7 +203,7 @@ async def _next_verdict(docker: DockerClient, container_id: str, since: str) -> 
     command = docker.command("events", f"--since={since}", *filters)
     heard = asyncio.Event()
     listening = asyncio.create_task(
-        docker.job.executor.execute(docker.place, command, lambda _: heard.set())
+        docker.environment.commands.execute(docker.target, command, lambda _: heard.set())
     )
     try:
         await heard.wait()

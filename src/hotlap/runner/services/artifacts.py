@@ -8,9 +8,14 @@ from urllib.parse import quote
 
 from hotlap.events import Artifact
 from hotlap.runner.services.blobs import Blobs
-from hotlap.runner.services.bridge import Bridge
-from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
-from hotlap.runner.storage import MAX_RETENTION_DAYS
+from hotlap.runner.services.http import (
+    EventLoopBridge,
+    HttpError,
+    HttpRequest,
+    HttpResponse,
+    HttpRoute,
+)
+from hotlap.runner.storage import MAX_RETENTION_DAYS, JobArtifacts
 from hotlap.sandbox.inside.tasks.artifact_archives import is_valid_name
 
 _SERVICE = "/twirp/github.actions.results.api.v1.ArtifactService"
@@ -24,11 +29,14 @@ class _Upload(NamedTuple):
 
 
 class ArtifactService:
-    def __init__(self, bridge: Bridge, blobs: Blobs) -> None:
-        self._bridge = bridge
+    def __init__(
+        self, artifacts: JobArtifacts, run: int, job: int, blobs: Blobs, bridge: EventLoopBridge
+    ) -> None:
+        self.step_id = ""  # of the step that was last told where the service is
+        self._artifacts = artifacts
+        self._ids = {"workflow_run_backend_id": str(run), "workflow_job_run_backend_id": str(job)}
         self._blobs = blobs
-        self._storage = bridge.job.run.storage
-        self._masker = bridge.job.masker
+        self._bridge = bridge
         self._uploads: dict[str, _Upload] = {}
 
     def routes(self) -> list[HttpRoute]:
@@ -46,7 +54,7 @@ class ArtifactService:
         name, days = fields["name"], float(MAX_RETENTION_DAYS)
         if not is_valid_name(name):
             raise HttpError(400, f"the artifact name is not valid: {name}")
-        if self._named(name):
+        if self._bridge.wait(self._artifacts.named(name)):
             raise HttpError(409, "an artifact with this name already exists on the workflow run")
         if expiry := fields.get("expires_at"):
             days = min(days, (datetime.fromisoformat(expiry).timestamp() - time.time()) / 86400)
@@ -59,9 +67,8 @@ class ArtifactService:
         if (upload := self._uploads.pop(fields["name"], None)) is None:
             raise HttpError(404, "no such artifact has been created")
         self._blobs.complete(upload.file, int(fields.get("size", 0)))
-        job = self._bridge.job
-        adding = job.add_artifact(
-            job.service_user, fields["name"], upload.file, zipped=upload.zipped, days=upload.days
+        adding = self._artifacts.add(
+            self.step_id, fields["name"], upload.file, zipped=upload.zipped, days=upload.days
         )
         if (artifact := self._bridge.wait(adding)) is None:
             raise HttpError(409, "an artifact with this name already exists on the workflow run")
@@ -69,7 +76,7 @@ class ArtifactService:
 
     def _list(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
-        listed = [self._describe(one) for one in self._bridge.wait(self._storage.artifacts())]
+        listed = [self._describe(one) for one in self._bridge.wait(self._artifacts.all())]
         for key, wanted in (
             ("name", fields.get("name_filter")),
             ("database_id", fields.get("id_filter")),
@@ -79,33 +86,27 @@ class ArtifactService:
 
     def _sign(self, request: HttpRequest) -> HttpResponse:
         artifact, file = self._required(request), self._blobs.new_file()
-        self._bridge.wait(self._storage.fetch_artifact(artifact, file))
-        name = self._masker.reveal(artifact.name) + ".zip" * artifact.zipped
+        self._bridge.wait(self._artifacts.fetch(artifact, file))
+        name = self._artifacts.given_name(artifact.name) + (".zip" if artifact.zipped else "")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
         headers |= {"Content-Type": _ZIP} if artifact.zipped else {}
         return HttpResponse({"signed_url": self._blobs.download_url(file, headers)})
 
     def _delete(self, request: HttpRequest) -> HttpResponse:
         artifact = self._required(request)
-        self._bridge.wait(self._storage.delete_artifact(artifact))
+        self._bridge.wait(self._artifacts.delete(artifact))
         return HttpResponse({"ok": True, "artifact_id": str(artifact.id)})
 
-    def _named(self, name: str) -> Artifact | None:
-        artifacts = self._bridge.wait(self._storage.artifacts())
-        return next((one for one in artifacts if one.name == self._masker.disguise(name)), None)
-
     def _required(self, request: HttpRequest) -> Artifact:
-        if (artifact := self._named(request.fields()["name"])) is None:
+        if (artifact := self._bridge.wait(self._artifacts.named(request.fields()["name"]))) is None:
             raise HttpError(404, "this run has no such artifact")
         return artifact
 
     def _describe(self, artifact: Artifact) -> dict[str, Any]:
-        job = self._bridge.job
         return {
-            "workflow_run_backend_id": str(job.run.id),
-            "workflow_job_run_backend_id": str(job.spec.number),
+            **self._ids,
             "database_id": str(artifact.id),
-            "name": self._masker.reveal(artifact.name),
+            "name": self._artifacts.given_name(artifact.name),
             "size": str(artifact.size),
             "created_at": f"{datetime.fromtimestamp(artifact.created, UTC):%Y-%m-%dT%H:%M:%SZ}",
             "digest": f"sha256:{artifact.digest}",

@@ -7,8 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hotlap.runner.services.blobs import Blobs
-from hotlap.runner.services.bridge import Bridge
-from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
+from hotlap.runner.services.http import (
+    EventLoopBridge,
+    HttpError,
+    HttpRequest,
+    HttpResponse,
+    HttpRoute,
+)
+from hotlap.runner.storage import JobCaches
 
 _V1 = "/_apis/artifactcache"
 _V2 = "/twirp/github.actions.results.api.v1.CacheService"
@@ -23,7 +29,8 @@ class _Upload:
 
 
 class CacheService:
-    def __init__(self, bridge: Bridge, blobs: Blobs) -> None:
+    def __init__(self, caches: JobCaches, blobs: Blobs, bridge: EventLoopBridge) -> None:
+        self._caches = caches
         self._bridge = bridge
         self._blobs = blobs
         self._uploads: dict[int, _Upload] = {}
@@ -93,15 +100,14 @@ class CacheService:
 
     def _find(self, version: str, keys: list[str]) -> tuple[str, str] | None:
         """The key that matched, and the URL of its archive."""
-        job, file = self._bridge.job, self._blobs.new_file()
-        if "read" not in job.spec.cache_access:
+        if "read" not in self._caches.access:
             return None
-        stored = [job.masker.disguise(key) for key in keys if key]
-        key = self._bridge.wait(job.run.storage.find_cache(version, stored, file))
-        return None if key is None else (job.masker.reveal(key), self._blobs.download_url(file))
+        file = self._blobs.new_file()
+        key = self._bridge.wait(self._caches.find(version, [*filter(None, keys)], file))
+        return None if key is None else (key, self._blobs.download_url(file))
 
     def _reserve(self, key: str, version: str) -> int:
-        if "write" not in self._bridge.job.spec.cache_access:
+        if "write" not in self._caches.access:
             raise HttpError(403, "the job's cache-mode does not allow saving caches")
         number = next(self._numbers)
         self._uploads[number] = _Upload(key, version, self._blobs.new_file())
@@ -113,10 +119,9 @@ class CacheService:
         return self._uploads[number]
 
     def _commit(self, number: int, size: int) -> None:
-        upload, job = self._upload(number), self._bridge.job
+        upload = self._upload(number)
         del self._uploads[number]
         self._blobs.complete(upload.file, size)
-        key = job.masker.disguise(upload.key)
-        if not self._bridge.wait(job.run.storage.add_cache(upload.version, key, upload.file)):
+        if not self._bridge.wait(self._caches.add(upload.version, upload.key, upload.file)):
             upload.file.unlink()
             raise HttpError(409, "a cache entry with this key exists already")

@@ -1,5 +1,6 @@
 """A small HTTP server for one job. Each connection has a thread, and bodies stream to disk."""
 
+import asyncio
 import contextlib
 import hmac
 import json
@@ -7,14 +8,16 @@ import os
 import re
 import socket
 import socketserver
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from hotlap.common.errors import HotlapError
+
+T = TypeVar("T")
 
 _BLOCK = 1 << 20
 _MAX_DOCUMENT = 8 << 20
@@ -63,6 +66,16 @@ class HttpRoute:
     path: str  # a regular expression
     answer: Callable[[HttpRequest], HttpResponse]
     needs_token: bool = True
+
+
+class EventLoopBridge:
+    """Lets the server's threads call the job's storage, which lives on the event loop."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+
+    def wait(self, call: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(call, self._loop).result()
 
 
 class HttpServer(socketserver.ThreadingMixIn, socketserver.BaseServer):

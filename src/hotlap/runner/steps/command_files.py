@@ -21,7 +21,7 @@ class CommandFiles:
         self._paths = self.paths(str(folder))
 
     def paths(self, folder: str) -> dict[str, str]:
-        """By kind, for a place that sees their folder at that path."""
+        """By kind, for a target that sees their folder at that path."""
         return {kind: f"{folder}/{kind}_{self._number}" for kind in KINDS}
 
     def create(self) -> None:

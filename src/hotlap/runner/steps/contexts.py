@@ -7,7 +7,8 @@ from hotlap.common.errors import HotlapError
 from hotlap.engine.spec import JobSpec
 from hotlap.expressions import CaseSensitive, Scope, Value, lookup, to_text
 from hotlap.planning import platforms
-from hotlap.runner.running_job import Frame, RunningJob
+from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.state import Frame
 from hotlap.sandbox.folder import JOB_DIR_VARIABLE
 from hotlap.workflow.templates import render_texts
 
@@ -43,7 +44,7 @@ def exported_path(frame: Frame) -> list[str]:
 
 
 def scope_of(job: RunningJob, frame: Frame, github: Mapping[str, str] | None = None) -> Scope:
-    folder, path = job.folder, job.place.path
+    folder, path = job.folder, job.target.path
     contexts: dict[str, Any] = {
         **job.spec.contexts,
         "github": {
@@ -98,7 +99,7 @@ def runner_variables(job: RunningJob, scope: Scope) -> dict[str, str]:
         **{name: to_text(github[key]) for key, name in _GITHUB_VARIABLES.items() if key in github},
         **{f"RUNNER_{key.upper()}": value for key, value in runner.items()},
         "GITHUB_ACTIONS": "true",
-        JOB_DIR_VARIABLE: job.place.path(job.folder.job_dir),
+        JOB_DIR_VARIABLE: job.target.path(job.folder.job_dir),
     }
 
 
@@ -109,7 +110,7 @@ def _hasher(job: RunningJob) -> Callable[..., str]:
         texts = [to_text(argument) for argument in arguments]
         follow_links = texts[0].lower() == "--follow-symbolic-links"
         workspace = job.folder.workspace
-        patterns = [t.replace(job.place.path(workspace), str(workspace)) for t in texts]
+        patterns = [t.replace(job.target.path(workspace), str(workspace)) for t in texts]
         try:
             return globs.hash_files(patterns[follow_links:], str(workspace), follow_links)
         except (OSError, ValueError, RecursionError) as error:

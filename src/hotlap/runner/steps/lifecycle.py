@@ -9,10 +9,11 @@ from hotlap.common.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import Frame, RunningJob, StepResult, Work
+from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles
-from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.running_step import RunningStep, Work
+from hotlap.runner.steps.state import Frame, StepResult
 from hotlap.workflow.model import Cancel, Script, Step, Use
 from hotlap.workflow.nodes import text_of
 from hotlap.workflow.templates import holds, render_flag, render_number, render_text, render_texts
@@ -52,19 +53,25 @@ def merge_status(frame: Frame, conclusion: Conclusion) -> None:
         frame.status = "failure" if conclusion == "failure" else "cancelled"
 
 
+def files_and_scope(job: RunningJob, frame: Frame, step: Step) -> tuple[CommandFiles, Scope]:
+    environment = job.environment
+    folder = environment.folder.command_files
+    files = CommandFiles(folder, environment.file_number(), environment.readable)
+    github = files.paths(job.target.path(folder)) | ({} if frame.address else {"action": step.id})
+    return files, contexts.scope_of(job, frame, github)
+
+
 def prepare(job: RunningJob, frame: Frame, step: Step, prefix: str = "") -> ReadyStep | StepResult:
-    files = CommandFiles(job.folder.command_files, job.file_number(), job.readable)
-    github = files.paths(job.place.path(job.folder.command_files))
-    scope = contexts.scope_of(job, frame, github if frame.address else github | {"action": step.id})
+    files, scope = files_and_scope(job, frame, step)
     env, mistake, wanted = {}, None, False
     try:
         env = render_texts(step.env, scope)
         scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env)) if env else scope
-        wanted = not job.interrupts.killed.done() and holds(step.condition, scope)
+        wanted = not job.environment.interrupts.killed.done() and holds(step.condition, scope)
     except HotlapError as error:
         mistake = str(error)
     name = prefix + step_name(step, scope)
-    log = frame.log or job.new_log(name)
+    log = frame.log or job.log.new_step(name)
     if mistake:
         log.error(mistake)
         return _finish(frame, log, StepResult("failure", "failure"))
@@ -103,9 +110,9 @@ def step_name(step: Step, scope: Scope) -> str:
 def _skipped_on_request(job: RunningJob, step: Step, name: str) -> bool:
     overrides = job.run.overrides
     if overrides.skips_step(step.id, name):
-        job.note(f'skipped the step "{name}", as asked')
+        job.log.note(f'skipped the step "{name}", as asked')
     elif isinstance(step.work, Use) and overrides.skips(step.work.action):
-        job.note(f"skipped the action {step.work.action.text}, as asked")
+        job.log.note(f"skipped the action {step.work.action.text}, as asked")
     else:
         return False
     return True
@@ -139,7 +146,7 @@ async def _supervise(ready: ReadyStep, work: Work) -> Conclusion:
         await _stop(task)
         raise
     if task.done():
-        killed = run.job.interrupts.killed.done()
+        killed = run.job.environment.interrupts.killed.done()
         return "cancelled" if task.result() == "failure" and killed else task.result()
     await _stop(task)
     if not ready.stopped.done():
@@ -148,7 +155,7 @@ async def _supervise(ready: ReadyStep, work: Work) -> Conclusion:
 
 
 async def _until_unwanted(ready: ReadyStep, task: asyncio.Task[Conclusion]) -> None:
-    interrupts = ready.run.job.interrupts
+    interrupts = ready.run.job.environment.interrupts
     ends: list[asyncio.Future[Any]] = [task, ready.stopped, interrupts.killed]
     if not interrupts.cancelled.done():
         await asyncio.wait([*ends, interrupts.cancelled], return_when=asyncio.FIRST_COMPLETED)

@@ -1,28 +1,19 @@
-"""A step while it runs: what scripts and actions are handed to do their work."""
+"""A step while it runs: its variables, its commands, and what it leaves for later steps."""
 
-import json
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive, Scope
-from hotlap.runner.command_runner import Sink
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import Exports, Frame, RunningJob, Stage, Work
+from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles, assignments
-from hotlap.runner.steps.workflow_commands import OutputReader
+from hotlap.runner.steps.state import ActionPost, Exports, Frame, PostStep, SaveCache
 from hotlap.sandbox.devices import narrow_device_lists
-from hotlap.sandbox.target import (
-    SANDBOX_PACKAGE,
-    Command,
-    ExecutionTarget,
-    inside_arguments,
-    own_python,
-)
+from hotlap.sandbox.target import SANDBOX_PACKAGE, Command, inside_arguments, own_python
 from hotlap.workflow.model import Step
 from hotlap.workflow.nodes import Expression
 
@@ -46,11 +37,11 @@ class RunningStep:
         self.log = log
         self.own_env = env
         self.address = (*frame.address, step.id)
-        self.place = job.place
-        self.workspace = job.place.path(job.folder.workspace)
+        self.target = job.target
+        self.workspace = job.target.path(job.folder.workspace)
         self.scope = scope
         self.outputs: dict[str, str] = {}
-        self.state = job.states.setdefault(self.address, {})
+        self.state = job.posts.states.setdefault(self.address, {})
         self.failed = False  # set by a bad command, whatever the exit status
         self.has_steps = False  # if so, they each decide what a cancellation means for them
 
@@ -69,18 +60,18 @@ class RunningStep:
 
     def note(self, text: str) -> None:
         self.log.warning(text)
-        self.job.note(text)
+        self.job.log.note(text)
 
-    def defer(self, work: Work, condition: str = "always()") -> None:
-        """Has `work` run as this step's post step. It must be a kind that a Checkpoint holds."""
+    def defer(self, work: ActionPost | SaveCache, condition: str = "always()") -> None:
+        """Has `work` run as this step's post step."""
         when = Expression(self.step.at, condition, condition)
         step = structs.replace(self.step, condition=when, background=False)
         layers = self.job.frame.layers
         frame = structs.replace(self.frame, log=None, layers=layers)
-        self.job.posts.setdefault(self.address, Stage(step, frame, work))
+        self.job.posts.pending.setdefault(self.address, PostStep(step, frame, work))
 
     def own_variables(self) -> dict[str, str]:
-        """What the workflow and the runner set, whatever the place."""
+        """What the workflow and the runner set, on any target."""
         state = {f"STATE_{name}": value for name, value in self.state.items()}
         return {
             "CI": "true",
@@ -90,53 +81,31 @@ class RunningStep:
         }
 
     def added_path(self) -> list[str]:
-        wrappers = [str(self.place.wrappers)] if self.place.wrappers else []
+        wrappers = [str(self.target.wrappers)] if self.target.wrappers else []
         return wrappers + contexts.exported_path(self.frame)
 
     def variables(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The whole environment of the step's commands."""
-        env = {**self.place.env, **self.own_variables(), **(extra or {})}
-        env |= narrow_device_lists(env, self.place.env, self.job.note)
+        env = {**self.target.env, **self.own_variables(), **(extra or {})}
+        env |= narrow_device_lists(env, self.target.env, self.job.log.note)
         folders = [*self.added_path(), env.get("PATH", _DEFAULT_PATH)]
         return env | {"PATH": os.pathsep.join(filter(None, folders))}
 
-    async def execute(
+    def command(
         self, argv: Sequence[str], folder: str = "", env: Mapping[str, str] | None = None
-    ) -> int:
-        """Runs a command of the user's, whose output may hold workflow commands."""
-        command = Command(argv, os.path.join(self.workspace, folder), self.variables(env))
-        return await self.run(command, OutputReader(self))
+    ) -> Command:
+        return Command(argv, os.path.join(self.workspace, folder), self.variables(env))
 
-    async def run(self, command: Command, sink: Sink, place: ExecutionTarget | None = None) -> int:
-        return await self.job.executor.execute(place or self.place, command, sink)
-
-    async def capture(
-        self, argv: Sequence[str], folder: str = "", env: Mapping[str, str] | None = None
-    ) -> str:
+    async def capture(self, argv: Sequence[str], folder: str = "") -> str:
         """The output of a tool that the step relies on. Its failure is the step's."""
-        command = Command(argv, os.path.join(self.workspace, folder), self.variables(env))
-        return await self.output_of(command)
-
-    async def output_of(self, command: Command, place: ExecutionTarget | None = None) -> str:
-        return await self.job.executor.output_of(place or self.place, command)
+        command = self.command(argv, folder)
+        return await self.job.environment.commands.output_of(self.target, command)
 
     async def run_inside(self, module: str, *arguments: str) -> None:
-        python = await self.place.program(own_python())
+        python = await self.target.program(own_python())
         await self.capture(
-            [*python, *inside_arguments(module, self.place.path(SANDBOX_PACKAGE)), *arguments]
+            [*python, *inside_arguments(module, self.target.path(SANDBOX_PACKAGE)), *arguments]
         )
-
-    async def call_inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls a function of `inside` in the step's place, where paths mean what steps mean."""
-        file = self.job.scratch_file(".json")
-        module = function.__module__.rpartition(".")[2]
-        file.write_text(json.dumps([module, function.__name__, arguments]))
-        file.chmod(0o666)
-        await self.run_inside("tasks.call", self.place.path(file))
-        answer = json.loads(self.job.readable(file).read_text())
-        if "error" in answer:
-            raise HotlapError(answer["error"])
-        return answer["result"]
 
     def read_files(self, files: CommandFiles) -> None:
         readers: dict[str, Callable[[str], None]] = {
@@ -161,3 +130,6 @@ class RunningStep:
     def _add_paths(self, text: str) -> None:
         for folder in filter(None, text.splitlines()):
             self.add_path(folder)
+
+
+Work = Callable[[RunningStep], Awaitable[None]]

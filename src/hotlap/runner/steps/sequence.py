@@ -1,13 +1,15 @@
 """Takes a job through its steps in order: pre steps, its own, and post steps."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from hotlap.runner.actions.dispatch import do_work
-from hotlap.runner.checkpoints.progress import JobProgress
-from hotlap.runner.running_job import Stage, StepResult
+from hotlap.runner.actions.dispatch import PreStep, do_post, do_work
+from hotlap.runner.checkpoints.progress import ProgressTracker
 from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.background import BackgroundSteps
+from hotlap.runner.steps.running_step import Work
+from hotlap.runner.steps.state import Frame, StepResult
 from hotlap.workflow.model import Cancel, Step, Wait
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 class StepSequence:
     def __init__(
-        self, progress: JobProgress, on_failure: Callable[[Step], Awaitable[None]]
+        self, progress: ProgressTracker, on_failure: Callable[[Step], Awaitable[None]]
     ) -> None:
         """`on_failure` is called for the step that fails the job, before any other runs."""
         self._job = progress.job
@@ -24,13 +26,13 @@ class StepSequence:
         self._on_failure = on_failure
         self._background = BackgroundSteps(progress.job)
 
-    async def run(self, pres: Sequence[Stage], resumption: "JobResumer | None") -> None:
+    async def run(self, pres: Sequence[PreStep], resumer: "JobResumer | None") -> None:
         own, unsettled = self._job.spec.job.steps, self._background.unsettled
-        for stage in pres:
-            await self._run_stage(stage, "Pre ")
+        for pre in pres:
+            await self._run_extra("Pre ", pre.frame, pre.step, pre.work)
         for count, step in enumerate(own):
-            if resumption and step.id in resumption.done:
-                resumption.pass_over(self._job, step)
+            if resumer and step.id in resumer.done:
+                resumer.pass_over(self._job, step)
             else:
                 self._progress.before(step, count, unsettled())
                 await self._run_step(step)
@@ -39,8 +41,9 @@ class StepSequence:
             first = next(step for step in own if step.id in failed)
             await self._ended(first, StepResult("failure", "failure"))
         self._progress.before(None, len(own), unsettled())
-        while self._job.posts:
-            await self._run_stage(self._job.posts.popitem()[1], "Post ")
+        while self._job.posts.pending:
+            _, post = self._job.posts.pending.popitem()
+            await self._run_extra("Post ", post.frame, post.step, partial(do_post, post.work))
 
     async def _run_step(self, step: Step) -> None:
         work = self._background.control if isinstance(step.work, Wait | Cancel) else do_work
@@ -52,9 +55,8 @@ class StepSequence:
             lifecycle.record(self._job.frame, step, result)
             await self._ended(step, result)
 
-    async def _run_stage(self, stage: Stage, prefix: str) -> None:
-        result = await lifecycle.run_step(self._job, stage.frame, stage.step, stage.work, prefix)
-        await self._ended(stage.step, result)
+    async def _run_extra(self, prefix: str, frame: Frame, step: Step, work: Work) -> None:
+        await self._ended(step, await lifecycle.run_step(self._job, frame, step, work, prefix))
 
     async def _ended(self, step: Step, result: StepResult) -> None:
         self._progress.went_on |= self._progress.has_failed and result.outcome != "skipped"

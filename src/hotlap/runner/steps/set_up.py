@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from hotlap.expressions import Scope
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
-from hotlap.runner.actions.dispatch import pre_stages
+from hotlap.runner.actions.dispatch import PreStep, pre_steps
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import RunningJob, Stage
+from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts
 from hotlap.workflow.model import Step
 from hotlap.workflow.templates import render_texts
 
 
-async def set_up(job: RunningJob, log: StepLog, steps: Sequence[Step]) -> list[Stage]:
+async def set_up(job: RunningJob, log: StepLog, steps: Sequence[Step]) -> list[PreStep]:
     """Gives the pre steps of the actions that these steps use."""
     spec = job.spec
     job.context |= _workflow_identity(job)
@@ -20,28 +20,32 @@ async def set_up(job: RunningJob, log: StepLog, steps: Sequence[Step]) -> list[S
     env = render_texts(spec.workflow_env, scope) | render_texts(spec.job.env, scope)
     job.frame.layers[0].env |= env | dict(job.run.env)
     scope = contexts.scope_of(job, job.frame)
-    job.defaults = render_texts(spec.workflow_defaults, scope) | render_texts(
-        spec.job.defaults, scope
-    )
+    job.frame.defaults = render_texts(spec.workflow_defaults, scope)
+    job.frame.defaults |= render_texts(spec.job.defaults, scope)
     if spec.job.environment:
-        job.note("its environment's protection rules, secrets and variables were not applied")
+        job.log.note("its environment's protection rules, secrets and variables were not applied")
     if spec.job.snapshot:
-        job.note("no runner image was made for its snapshot")
+        job.log.note("no runner image was made for its snapshot")
     await _start_containers(job, scope, log)
-    return await pre_stages(job, job.frame, steps)
+    return await pre_steps(job, job.frame, steps)
 
 
 async def _start_containers(job: RunningJob, scope: Scope, log: StepLog) -> None:
-    image = mapped_platform(job.spec.runs_on, job.machine.platforms) or THIS_MACHINE
+    image = mapped_platform(job.spec.runs_on, job.environment.machine.platforms) or THIS_MACHINE
     if not job.spec.job.container and not job.spec.job.services and image == THIS_MACHINE:
         return
     from hotlap.runner.containers import startup
+    from hotlap.runner.containers.client import DockerClient
 
     own, services = startup.read_definitions(job.spec.job.container, job.spec.job.services, scope)
     if not own.image and image != THIS_MACHINE:
         own = startup.ContainerDefinition(image)
     if own.image or services:
-        await startup.start_containers(job, own, services, log)
+        login = (job.github["actor"], job.secrets["GITHUB_TOKEN"])
+        docker = await DockerClient.connect(job.environment, job.run.snapshot)
+        container, context = await startup.start_containers(docker, own, services, login, log)
+        job.target = container or job.target
+        job.context |= context
 
 
 def _workflow_identity(job: RunningJob) -> dict[str, object]:

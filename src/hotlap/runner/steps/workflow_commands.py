@@ -1,22 +1,61 @@
-"""Reads a command's output: obeys the workflow commands in it, and logs the rest."""
+"""Reads a command's output: obeys the workflow commands in it, and logs the rest.
 
-from __future__ import annotations
+They are written `::name key=value::data`, or in the older form `##[name key=value]data`.
+"""
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from hotlap.common.ansi import MATCHER_COLOURS
 from hotlap.common.errors import HotlapError
 from hotlap.events import Annotation, Level
 from hotlap.runner.logs.line_buffer import LineBuffer
 from hotlap.runner.logs.matchers import Matcher, MatcherScan, read_matchers, whole_number
-
-if TYPE_CHECKING:
-    from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.running_step import RunningStep
+from hotlap.sandbox.target import Command, ExecutionTarget
 
 _COMMAND_LINE = re.compile(rb"\n[ \t]*::|##\[")
 _NEVER_ECHOED = ("add-mask", "debug", "error", "warning", "notice")
+_CURRENT = re.compile(r"\s*::(?P<name>(?:(?!::)[^ ])*)(?: (?P<properties>.*?))?::(?P<data>.*)")
+_OLDER = re.compile(r"##\[(?P<name>[^] ]*)(?: (?P<properties>[^]]*))?\](?P<data>.*)")
+_ESCAPES = {"%0D": "\r", "%0A": "\n", "%25": "%", "%3A": ":", "%2C": ",", "%3B": ";", "%5D": "]"}
+
+
+class WorkflowCommand(NamedTuple):
+    name: str  # in lower case, as are the names of the properties
+    properties: dict[str, str]
+    data: str
+
+
+def parse_command(line: str) -> WorkflowCommand | None:
+    if match := _CURRENT.fullmatch(line):
+        return _command(match, ",", "0D|0A|25|3A|2C", "0D|0A|25")
+    if "##[" in line and (match := _OLDER.match(line, line.index("##["))):
+        return _command(match, ";", "0D|0A|25|3B|5D", "0D|0A|25|3B|5D")
+    return None
+
+
+def _command(
+    match: re.Match[str], separator: str, property_escapes: str, data_escapes: str
+) -> WorkflowCommand:
+    pairs = (pair.partition("=") for pair in (match["properties"] or "").strip().split(separator))
+    properties = {key.lower(): _unescape(text, property_escapes) for key, _, text in pairs if text}
+    return WorkflowCommand(
+        match["name"].lower(), properties, _unescape(match["data"], data_escapes)
+    )
+
+
+def _unescape(text: str, codes: str) -> str:
+    return re.sub(f"%(?:{codes})", lambda escape: _ESCAPES[escape[0]], text)
+
+
+async def execute(
+    step: RunningStep, command: Command, target: ExecutionTarget | None = None
+) -> int:
+    """Runs a command of the user's, whose output may hold workflow commands."""
+    commands = step.job.environment.commands
+    return await commands.execute(target or step.target, command, OutputReader(step))
 
 
 class OutputReader:
@@ -24,9 +63,9 @@ class OutputReader:
         job = step.job
         self._step = step
         self._log = step.log
-        self._lines = LineBuffer(job.masker)
-        self._matching = MatcherScan(
-            job.matchers, job.folder.workspace, step.workspace, step.log.warning
+        self._lines = LineBuffer(job.log.masker)
+        self._scan = MatcherScan(
+            job.log.matchers, job.folder.workspace, step.workspace, step.log.warning
         )
         self._resume_token = ""
         self._echoes = job.debug
@@ -45,13 +84,13 @@ class OutputReader:
         self._plain(block[start:])
 
     def _plain(self, block: bytes) -> None:
-        if not block or not self._matching.may_match(block):
+        if not block or not self._scan.may_match(block):
             self._log.write(block)
             return
         start = end = 0
         for line in block[:-1].split(b"\n"):
             text = MATCHER_COLOURS.sub("", line.decode(errors="replace"))
-            if annotation := self._matching.match(text):
+            if annotation := self._scan.match(text):
                 self._log.write(block[start:end])
                 self._log.annotate(annotation, text)
                 start = end + len(line) + 1
@@ -79,8 +118,8 @@ class OutputReader:
     def _add_mask(self, command: WorkflowCommand) -> None:
         if not command.data.strip():
             self._log.warning("add-mask was given nothing to mask")
-        self._step.job.has_added_masks = True
-        self._step.job.masker.add(command.data)
+        self._step.job.log.has_added_masks = True
+        self._step.job.log.masker.add(command.data)
 
     def _annotate(self, command: WorkflowCommand) -> None:
         get = command.properties.get
@@ -113,7 +152,7 @@ class OutputReader:
         if token in ("", "pause-logging", *_HANDLERS):
             self._require_opt_in("ACTIONS_ALLOW_UNSECURE_STOPCOMMAND_TOKENS", "use a random token")
         if len(token) > 6:
-            self._step.job.masker.add(command.data)
+            self._step.job.log.masker.add(command.data)
         self._resume_token = token or "\n"
 
     def _set_output(self, command: WorkflowCommand) -> None:
@@ -134,19 +173,20 @@ class OutputReader:
 
     def _add_matcher(self, command: WorkflowCommand) -> None:
         for matcher in self._matchers_in(command.data):
-            self._step.job.add_matcher(matcher)
+            self._step.job.log.add_matcher(matcher)
 
     def _remove_matcher(self, command: WorkflowCommand) -> None:
         owner = command.properties.get("owner")
         for name in [owner] if owner else [one.owner for one in self._matchers_in(command.data)]:
-            self._step.job.matchers.pop(name.lower(), None)
+            self._step.job.log.matchers.pop(name.lower(), None)
 
     def _matchers_in(self, path: str) -> list[Matcher]:
         if not path:
             self._log.warning("the matcher command names no file")
             return []
         job = self._step.job
-        return read_matchers(job.readable(job.folder.workspace / self._step.place.host_path(path)))
+        file = job.folder.workspace / self._step.target.host_path(path)
+        return read_matchers(job.environment.readable(file))
 
     def _require_opt_in(self, variable: str, instead: str) -> None:
         if self._step.env.get(variable, "").lower() != "true":
@@ -176,36 +216,3 @@ _HANDLERS: dict[str, Callable[[OutputReader, WorkflowCommand], None]] = {
     "stop-commands": OutputReader._stop_commands,
     "warning": OutputReader._annotate,
 }
-
-
-_CURRENT = re.compile(r"\s*::(?P<name>(?:(?!::)[^ ])*)(?: (?P<properties>.*?))?::(?P<data>.*)")
-_OLDER = re.compile(r"##\[(?P<name>[^] ]*)(?: (?P<properties>[^]]*))?\](?P<data>.*)")
-_ESCAPES = {"%0D": "\r", "%0A": "\n", "%25": "%", "%3A": ":", "%2C": ",", "%3B": ";", "%5D": "]"}
-
-
-class WorkflowCommand(NamedTuple):
-    name: str  # in lower case, as are the names of the properties
-    properties: dict[str, str]
-    data: str
-
-
-def parse_command(line: str) -> WorkflowCommand | None:
-    if match := _CURRENT.fullmatch(line):
-        return _command(match, ",", "0D|0A|25|3A|2C", "0D|0A|25")
-    if "##[" in line and (match := _OLDER.match(line, line.index("##["))):
-        return _command(match, ";", "0D|0A|25|3B|5D", "0D|0A|25|3B|5D")
-    return None
-
-
-def _command(
-    match: re.Match[str], separator: str, property_escapes: str, data_escapes: str
-) -> WorkflowCommand:
-    pairs = (pair.partition("=") for pair in (match["properties"] or "").strip().split(separator))
-    properties = {key.lower(): _unescape(text, property_escapes) for key, _, text in pairs if text}
-    return WorkflowCommand(
-        match["name"].lower(), properties, _unescape(match["data"], data_escapes)
-    )
-
-
-def _unescape(text: str, codes: str) -> str:
-    return re.sub(f"%(?:{codes})", lambda escape: _ESCAPES[escape[0]], text)

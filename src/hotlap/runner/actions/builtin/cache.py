@@ -1,27 +1,37 @@
-"""actions/cache, actions/cache/restore and actions/cache/save."""
+"""actions/cache, its restore and its save, in the format of @actions/cache: either reads both."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import zstandard
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.actions.builtin import caching
-from hotlap.runner.actions.builtin.interface import Inputs
-from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
+from hotlap.runner.steps.state import SaveCache
+from hotlap.sandbox.inside.tasks import cache_archives
 
+_ZSTD, _GZIP = "zstd-without-long", "gzip"
+_MAX_KEY = 512
+_MAX_KEYS = 10
 # The chunk size and the archive for Windows change nothing for a cache on this machine.
 _SAVE_INPUTS = "path key enableCrossOsArchive upload-chunk-size"
 _RESTORE_INPUTS = f"{_SAVE_INPUTS} restore-keys fail-on-cache-miss lookup-only"
 
 
-async def restore_and_save(step: RunningStep) -> None:
-    inputs = Inputs(step, _RESTORE_INPUTS, {"save-always": "it does not work on GitHub either"})
-    matched = await caching.restore_now_and_save_later(
+async def restore_and_save(step: ActionStep) -> None:
+    inputs = step.inputs(_RESTORE_INPUTS, {"save-always": "it does not work on GitHub either"})
+    matched = await restore_now_and_save_later(
         step, _paths(inputs), _keys(inputs), lookup_only=inputs.is_true("lookup-only")
     )
     _report(step, inputs, matched)
 
 
-async def restore_only(step: RunningStep) -> None:
-    inputs = Inputs(step, _RESTORE_INPUTS)
+async def restore_only(step: ActionStep) -> None:
+    inputs = step.inputs(_RESTORE_INPUTS)
     step.outputs["cache-primary-key"] = inputs.required("key")
-    matched = await caching.restore(
+    matched = await restore(
         step, _paths(inputs), _keys(inputs), lookup_only=inputs.is_true("lookup-only")
     )
     if matched:
@@ -29,27 +39,133 @@ async def restore_only(step: RunningStep) -> None:
     _report(step, inputs, matched)
 
 
-async def save_only(step: RunningStep) -> None:
-    inputs = Inputs(step, _SAVE_INPUTS)
+async def save_only(step: ActionStep) -> None:
+    inputs = step.inputs(_SAVE_INPUTS)
     if inputs.text("key") and inputs.text("path"):
-        await caching.save(step, _paths(inputs), inputs.text("key"))
+        await save(step, _paths(inputs), inputs.text("key"))
     else:
         step.log.warning("Cache save failed: its key or its path is not specified.")
 
 
-def _paths(inputs: Inputs) -> list[str]:
+def _paths(inputs: ActionInputs) -> list[str]:
     inputs.required("path")
     return inputs.lines("path")
 
 
-def _keys(inputs: Inputs) -> list[str]:
+def _keys(inputs: ActionInputs) -> list[str]:
     return [inputs.required("key"), *inputs.lines("restore-keys")]
 
 
-def _report(step: RunningStep, inputs: Inputs, matched: str | None) -> None:
+def _report(step: ActionStep, inputs: ActionInputs, matched: str | None) -> None:
     """After a miss, cache-hit is not set at all."""
     key = inputs.required("key")
     if matched:
-        step.outputs["cache-hit"] = str(caching.is_exact(key, matched)).lower()
+        step.outputs["cache-hit"] = str(_is_exact(key, matched)).lower()
     elif inputs.is_true("fail-on-cache-miss"):
         raise HotlapError(f"No cache entry matches {key}, and fail-on-cache-miss is set.")
+
+
+async def restore(
+    step: ActionStep, paths: Sequence[str], keys: Sequence[str], *, lookup_only: bool = False
+) -> str | None:
+    """The key that matched. As on GitHub, an entry that cannot be restored is only a miss."""
+    _check_keys(keys)
+    if "read" not in step.caches.access:
+        step.log.line("The job's cache-mode does not allow restoring caches.")
+        return None
+    archive = None if lookup_only else step.scratch_file(".cache")
+    for method in (_ZSTD, _GZIP):
+        if found := await step.caches.find(_version(step, paths, method), keys, archive):
+            break
+    else:
+        step.log.line(f"Cache not found for input keys: {', '.join(keys)}")
+        return None
+    shown = step.caches.stored_key(found)
+    try:
+        if archive:
+            await _unpack(step, paths, archive, method)
+    except (HotlapError, zstandard.ZstdError) as error:
+        step.note(f"Failed to restore the cache {shown}: {error}")
+        return None
+    step.log.line(f"Cache {'found with' if lookup_only else 'restored from'} key: {shown}")
+    return found
+
+
+async def save(step: ActionStep, paths: Sequence[str], key: str) -> None:
+    """As on GitHub, a cache that cannot be saved does not fail the step."""
+    if "write" not in step.caches.access:
+        step.log.line("The job's cache-mode does not allow saving caches.")
+        return
+    tar, archive = step.scratch_file(".tar"), step.scratch_file(".cache")
+    try:
+        _check_keys([key])
+        arguments = [*_arguments(step, paths, tar), str(step.machine.home / "downloads")]
+        if not await step.call_inside(cache_archives.pack, *arguments):
+            raise HotlapError("none of its paths exists")
+        await asyncio.to_thread(_convert, zstandard.ZstdCompressor(threads=-1), tar, archive)
+        if await step.caches.add(_version(step, paths, _ZSTD), key, archive):
+            step.log.line(f"Cache saved with key: {key}")
+        else:
+            step.log.line(f"The cache {key} exists already, and was left as it is.")
+    except (HotlapError, OSError, zstandard.ZstdError) as error:
+        step.note(f"Failed to save the cache {key}: {error}")
+    finally:
+        tar.unlink(missing_ok=True)
+        archive.unlink(missing_ok=True)
+
+
+async def restore_now_and_save_later(
+    step: ActionStep, paths: Sequence[str], keys: Sequence[str], *, lookup_only: bool = False
+) -> str | None:
+    matched = await restore(step, paths, keys, lookup_only=lookup_only)
+    step.save_cache_later(SaveCache(list(paths), keys[0], _is_exact(keys[0], matched)))
+    return matched
+
+
+async def save_unless_hit(step: ActionStep, work: SaveCache) -> None:
+    if work.was_hit:
+        step.log.line(f"Cache hit occurred on the primary key {work.key}, not saving cache.")
+    else:
+        await save(step, work.paths, work.key)
+
+
+def _is_exact(key: str, matched: str | None) -> bool:
+    return matched is not None and key.lower() == matched.lower()
+
+
+def _check_keys(keys: Sequence[str]) -> None:
+    if len(keys) > _MAX_KEYS:
+        raise HotlapError(f"Key Validation Error: Keys are limited to a maximum of {_MAX_KEYS}.")
+    for key in keys:
+        if "," in key or len(key) > _MAX_KEY:
+            limits = f"cannot contain commas or be longer than {_MAX_KEY} characters"
+            raise HotlapError(f"Key Validation Error: {key} {limits}.")
+
+
+def _version(step: ActionStep, paths: Sequence[str], method: str) -> str:
+    """Paths inside the job's folder count as the same, whichever slot the job is in."""
+    slot = step.folder.slot
+    steady = (path.replace(f"{slot}/", f"{slot.with_name('0')}/") for path in paths)
+    return hashlib.sha256("|".join([*steady, method, "1.0"]).encode()).hexdigest()
+
+
+def _arguments(step: ActionStep, paths: Sequence[str], tar: Path) -> list[object]:
+    return [paths, step.workspace, step.target.path(step.folder.work), step.target.path(tar)]
+
+
+async def _unpack(step: ActionStep, paths: Sequence[str], archive: Path, method: str) -> None:
+    tar = step.scratch_file(".tar") if method == _ZSTD else archive
+    try:
+        if method == _ZSTD:
+            await asyncio.to_thread(_convert, zstandard.ZstdDecompressor(), archive, tar)
+        await step.call_inside(cache_archives.unpack, *_arguments(step, paths, tar))
+    finally:
+        archive.unlink()
+        tar.unlink(missing_ok=True)
+
+
+def _convert(
+    codec: zstandard.ZstdCompressor | zstandard.ZstdDecompressor, source: Path, target: Path
+) -> None:
+    with source.open("rb") as reading, target.open("wb") as writing:
+        codec.copy_stream(reading, writing)

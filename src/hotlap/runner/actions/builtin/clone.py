@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from hotlap.common.errors import HotlapError, suggest
-from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.actions.builtin.interface import ActionStep
 from hotlap.sandbox.target import Command
 from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
 from hotlap.source.snapshot import Snapshot, is_partial, is_shallow
@@ -28,15 +28,15 @@ class Clone:
     BRANCHES: ClassVar = "+refs/heads/*:refs/remotes/origin/*"
     TAGS: ClassVar = "+refs/tags/*:refs/tags/*"
 
-    step: RunningStep
+    step: ActionStep
     folder: Path
     settings: Mapping[str, str]  # may hold a token, so they pass in the environment
     depth: int  # 0 for all history
     lender: Path | None = None  # a repository whose objects count as this one's
 
     async def git(self, *arguments: str) -> str:
-        job = self.step.job
-        own = {**job.machine.env, **QUIET_GIT} if job.machine.is_sealed else git_environment()
+        machine = self.step.machine
+        own = {**machine.env, **QUIET_GIT} if machine.is_sealed else git_environment()
         env = own | {"GIT_LFS_SKIP_SMUDGE": "1"}
         if self.lender:
             env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = quoted(str(self.lender / "objects"))
@@ -46,8 +46,7 @@ class Clone:
             env["GIT_CONFIG_COUNT"] = str(count := count + 1)
         command = Command(["git", *arguments], str(self.folder), env)
         # An earlier step can leave settings in .git that make git run any command.
-        place = job.place if job.machine.is_sealed else await job.outside()
-        return await self.step.output_of(command, place)
+        return await self.step.output_of(command, outside=not machine.is_sealed)
 
     async def try_git(self, *arguments: str) -> str | None:
         try:
@@ -73,7 +72,7 @@ class Clone:
         await borrower.git("-c", "pack.compression=1", "repack", "-adnq", *quickly)
 
     def add_config(self, settings: Mapping[str, str]) -> None:
-        path = self.step.job.readable(self.folder / ".git/config")
+        path = self.step.readable(self.folder / ".git/config")
         text = path.read_text()
         sections = (config_section(key, value) for key, value in settings.items())
         path.write_text(text + "".join(section for section in sections if section not in text))

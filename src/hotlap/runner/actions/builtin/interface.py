@@ -1,26 +1,96 @@
-"""The inputs of a built-in action."""
+"""All that a built-in action can use. It is an `async def action(step: ActionStep) -> None`.
 
+It fails by raising HotlapError. `dispatch.BUILT_INS` gives it its name.
+"""
+
+import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import parse_number
-from hotlap.runner.actions.manifests import passed_inputs
+from hotlap.runner.actions.inputs import passed_inputs
+from hotlap.runner.actions.script import write_script
 from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.state import SaveCache
+from hotlap.runner.steps.workflow_commands import execute
+from hotlap.sandbox.target import Command
 from hotlap.workflow.model import Use
 
 
-class Inputs:
-    def __init__(
-        self, step: RunningStep, known: str, unsupported: Mapping[str, str] | None = None
-    ) -> None:
+class ActionStep:
+    def __init__(self, step: RunningStep) -> None:
+        job, environment = step.job, step.job.environment
+        self._step = step
+        self._environment = environment
+        # Where it runs:
+        self.machine = environment.machine
+        self.folder = environment.folder  # as the machine sees it
+        self.target = step.target  # translates paths, since steps may be in a container
+        self.workspace = step.workspace  # as steps see it
+        self.has_container = job.has_container
+        self.variables = step.variables
+        self.capture = step.capture  # the output of a tool, whose failure is the step's
+        self.readable = environment.readable  # for each file that the workflow names
+        self.scratch_file = environment.scratch_file
+        # What it belongs to:
+        self.id = step.address[0]  # of the job's own step, if this one is in a composite action
+        self.run_id = job.run.id
+        self.github = step.scope.contexts["github"]
+        self.snapshot = job.run.snapshot
+        self.caches = job.caches
+        self.artifacts = job.artifacts
+        self.hash_files = step.scope.functions["hashfiles"]
+        # What it shows, and leaves for later steps:
+        self.log = step.log
+        self.note = step.note
+        self.mask = job.log.masker.add
+        self.add_matcher = job.log.add_matcher
+        self.outputs = step.outputs
+        self.export = step.export
+        self.add_path = step.add_path
+        self.checkouts = job.checkouts
+
+    def inputs(self, known: str, unsupported: Mapping[str, str] | None = None) -> "ActionInputs":
         """`known` lists the inputs that are honoured; `unsupported` says why the others are not."""
+        return ActionInputs(self._step, known, unsupported or {})
+
+    def save_cache_later(self, save: SaveCache) -> None:
+        self._step.defer(save, "success()")
+
+    def write_script(self, shell: Sequence[str], text: str) -> str:
+        return write_script(self._step, shell, text)
+
+    async def execute(self, argv: Sequence[str]) -> int:
+        """Runs a command of the user's, as a `run` step would."""
+        return await execute(self._step, self._step.command(argv))
+
+    async def output_of(self, command: Command, *, outside: bool) -> str:
+        """As `capture`, for a command that may run outside the job's sandbox and container."""
+        target = await self._environment.outside() if outside else self.target
+        return await self._environment.commands.output_of(target, command)
+
+    async def call_inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function of `inside` on the step's target, where paths mean what steps mean."""
+        file = self.scratch_file(".json")
+        module = function.__module__.rpartition(".")[2]
+        file.write_text(json.dumps([module, function.__name__, arguments]))
+        file.chmod(0o666)
+        await self._step.run_inside("tasks.call", self.target.path(file))
+        answer = json.loads(self.readable(file).read_text())
+        if "error" in answer:
+            raise HotlapError(answer["error"])
+        return answer["result"]
+
+
+class ActionInputs:
+    def __init__(self, step: RunningStep, known: str, reasons: Mapping[str, str]) -> None:
         assert isinstance(step.step.work, Use)
         self._step = step
         self._action = step.step.work.action
         self._given = {name: value.strip() for name, value in passed_inputs(step).items()}
-        reasons = unsupported or {}
         for name, value in self._given.items():
             if "\0" in value:
                 raise HotlapError(f'the input "{name}" holds a NUL character; remove it')

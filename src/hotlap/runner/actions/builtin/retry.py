@@ -3,9 +3,7 @@
 import asyncio
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.actions.builtin.interface import Inputs
-from hotlap.runner.actions.script import write_script
-from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 
 # polling_interval_seconds needs nothing done: the end of a command is seen at once.
 _INPUTS = """command max_attempts timeout_minutes timeout_seconds retry_wait_seconds shell retry_on
@@ -14,8 +12,8 @@ _INPUTS = """command max_attempts timeout_minutes timeout_seconds retry_wait_sec
 _SHELLS = ("bash", "sh", "python", "pwsh")
 
 
-async def retry(step: RunningStep) -> None:
-    inputs = Inputs(step, _INPUTS)
+async def retry(step: ActionStep) -> None:
+    inputs = step.inputs(_INPUTS)
     status, failure = await _attempts(step, inputs)
     step.outputs["exit_code"] = str(1 if status is None else status)
     if failure:
@@ -25,7 +23,7 @@ async def retry(step: RunningStep) -> None:
         step.log.warning(failure)
 
 
-async def _attempts(step: RunningStep, inputs: Inputs) -> tuple[int | None, str]:
+async def _attempts(step: ActionStep, inputs: ActionInputs) -> tuple[int | None, str]:
     """The last attempt's exit status (None for a timeout), and the reason if it failed."""
     seconds, shell = _timeout(inputs), _shell(inputs)
     most = max(int(inputs.number("max_attempts")), 0) or 3
@@ -48,7 +46,7 @@ async def _attempts(step: RunningStep, inputs: Inputs) -> tuple[int | None, str]
     return status, f"Final attempt failed. {reason}" if attempt == most else reason
 
 
-def _timeout(inputs: Inputs) -> float:
+def _timeout(inputs: ActionInputs) -> float:
     minutes, seconds = inputs.number("timeout_minutes"), inputs.number("timeout_seconds")
     if minutes and seconds:  # The real one reads whole numbers, so to it 0.5 is not set.
         minutes, seconds = int(minutes), int(seconds)
@@ -57,20 +55,20 @@ def _timeout(inputs: Inputs) -> float:
     return minutes * 60 or seconds
 
 
-def _shell(inputs: Inputs) -> list[str]:
+def _shell(inputs: ActionInputs) -> list[str]:
     words = inputs.text("shell", "bash").split()
     if words[0] not in _SHELLS:
         raise HotlapError(f"Shell {words[0]} not supported; use {' or '.join(_SHELLS)}")
     return words
 
 
-def _is_retried(inputs: Inputs, status: int | None) -> bool:
+def _is_retried(inputs: ActionInputs, status: int | None) -> bool:
     only = inputs.number("retry_on_exit_code")
     kinds = ("any", "timeout" if status is None else "error")
     return inputs.choice("retry_on", "any", "timeout", "error") in kinds and only in (0, status)
 
 
-async def _before_retry(step: RunningStep, inputs: Inputs, message: str) -> None:
+async def _before_retry(step: ActionStep, inputs: ActionInputs, message: str) -> None:
     await asyncio.sleep(inputs.number("retry_wait_seconds", 10))
     if (command := inputs.text("on_retry_command")) and await _run(step, ["sh"], command, None):
         step.log.line("WARNING: the retry command failed")
@@ -78,10 +76,10 @@ async def _before_retry(step: RunningStep, inputs: Inputs, message: str) -> None
 
 
 async def _run(
-    step: RunningStep, shell: list[str], command: str, seconds: float | None
+    step: ActionStep, shell: list[str], command: str, seconds: float | None
 ) -> int | None:
     # Python, given a file, would look for modules beside it instead of in the workspace.
-    path = write_script(step, shell, command)
+    path = step.write_script(shell, command)
     source = ["-c", f"exec(open({path!r}, encoding='utf-8').read())"]
     try:
         async with asyncio.timeout(seconds):

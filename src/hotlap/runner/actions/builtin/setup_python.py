@@ -5,8 +5,8 @@ import os
 
 from hotlap.common.errors import HotlapError
 from hotlap.planning import platforms
-from hotlap.runner.actions.builtin import caching
-from hotlap.runner.actions.builtin.interface import Inputs
+from hotlap.runner.actions.builtin import cache
+from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 from hotlap.runner.actions.builtin.versions import (
     PythonRequest,
     is_prerelease,
@@ -15,7 +15,6 @@ from hotlap.runner.actions.builtin.versions import (
 )
 from hotlap.runner.logs.matchers import Matcher, pattern
 from hotlap.runner.programs import interpreter_folders, own_uv
-from hotlap.runner.steps.running_step import RunningStep
 from hotlap.sandbox.inside.tasks import pythons
 from hotlap.sandbox.inside.tasks.pythons import Interpreter
 from hotlap.sandbox.target import Command, own_python
@@ -43,8 +42,8 @@ TRACEBACKS = Matcher(
 )
 
 
-async def setup_python(step: RunningStep) -> None:
-    inputs = Inputs(step, _INPUTS, _UNSUPPORTED)
+async def setup_python(step: ActionStep) -> None:
+    inputs = step.inputs(_INPUTS, _UNSUPPORTED)
     architecture = inputs.text("architecture", platforms.ARCH)
     if architecture.upper().removesuffix("-FREETHREADED") != platforms.ARCH:
         inputs.cannot_honour("architecture", f"this machine is {platforms.ARCH}")
@@ -53,29 +52,29 @@ async def setup_python(step: RunningStep) -> None:
     for wanted in _wanted(step, inputs):
         request = PythonRequest.parse(wanted, freethreaded=freethreaded, prereleases=prereleases)
         await _install(step, inputs, await _find(step, request, wanted))
-    step.job.add_matcher(TRACEBACKS)
+    step.add_matcher(TRACEBACKS)
     if inputs.text("cache"):
         await _cache_packages(step, inputs)
 
 
-def _wanted(step: RunningStep, inputs: Inputs) -> list[str]:
+def _wanted(step: ActionStep, inputs: ActionInputs) -> list[str]:
     if inputs.lines("python-version"):
         return inputs.lines("python-version")
     named = inputs.text("python-version-file")
-    file = step.job.folder.workspace / step.place.host_path(named or ".python-version")
+    file = step.folder.workspace / step.target.host_path(named or ".python-version")
     if named and not file.is_file():
         raise HotlapError(f"The specified python version file at: {named} doesn't exist.")
-    if file.is_file() and (versions := versions_in(step.job.readable(file))):
+    if file.is_file() and (versions := versions_in(step.readable(file))):
         return versions
     step.log.warning("The python-version input is not set, so the newest Python 3 here is used.")
     return ["3"]
 
 
-async def _find(step: RunningStep, request: PythonRequest, wanted: str) -> Interpreter:
-    machine = step.job.machine
+async def _find(step: ActionStep, request: PythonRequest, wanted: str) -> Interpreter:
+    machine = step.machine
     on_path = [
         f
-        for f in step.place.env.get("PATH", os.defpath).split(os.pathsep)
+        for f in step.target.env.get("PATH", os.defpath).split(os.pathsep)
         if not f.endswith("/shims")
     ]
     folders = [f"{glob.escape(folder)}/*/bin" for folder in interpreter_folders(machine)]
@@ -96,15 +95,15 @@ def _preference(interpreter: Interpreter) -> tuple[bool, bool, tuple[int, ...]]:
 
 
 async def _fetch(
-    step: RunningStep, request: PythonRequest, wanted: str, found: list[Interpreter]
+    step: ActionStep, request: PythonRequest, wanted: str, found: list[Interpreter]
 ) -> None:
-    machine = step.job.machine
+    machine = step.machine
     step.log.line(f"Python {wanted} is not installed; fetching it with uv.")
     options = ["--no-bin", "--no-config", "--install-dir", interpreter_folders(machine)[-1]]
     argv = [own_uv(), "python", "install", *options, request.for_uv()]
     env = {**machine.env, **({"UV_OFFLINE": "1"} if machine.offline else {})}
     try:
-        await step.output_of(Command(argv, "/", env), await step.job.outside())
+        await step.output_of(Command(argv, "/", env), outside=True)
     except HotlapError as error:
         here = ", ".join(sorted({one["version"] for one in found}, key=numbers)) or "none"
         hint = ' If you meant 3.10, put it in quotes: "3.10".' if wanted == "3.1" else ""
@@ -114,16 +113,16 @@ async def _fetch(
         ) from None
 
 
-async def _install(step: RunningStep, inputs: Inputs, interpreter: Interpreter) -> None:
+async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpreter) -> None:
     version, is_cpython = interpreter["version"], interpreter["implementation"] == "cpython"
     tool = "Python" if is_cpython else interpreter["implementation"]
-    variant = platforms.ARCH.lower() + "-freethreaded" * interpreter["freethreaded"]
-    folder = step.job.folder.tools / tool / version / variant
-    prefix = step.place.path(folder)
+    variant = platforms.ARCH.lower() + ("-freethreaded" if interpreter["freethreaded"] else "")
+    folder = step.folder.tools / tool / version / variant
+    prefix = step.target.path(folder)
     python = f"{prefix}/bin/python"
     has_pip = folder.exists() or await step.call_inside(pythons.install, interpreter, prefix)
     if (pip_version := inputs.text("pip-version")) or not has_pip:
-        installer = [*await step.place.program(own_uv()), "pip", "install", "--python", python]
+        installer = [*await step.target.program(own_uv()), "pip", "install", "--python", python]
         await step.capture([*installer, f"pip=={pip_version}.*" if pip_version else "pip"])
     step.outputs |= {"python-version": version, "python-path": python}
     if inputs.flag("update-environment", True):
@@ -135,7 +134,7 @@ async def _install(step: RunningStep, inputs: Inputs, interpreter: Interpreter) 
     step.log.line(f"Successfully set up {tool} {version}, from {interpreter['executable']}")
 
 
-def _activate(step: RunningStep, prefix: str) -> None:
+def _activate(step: ActionStep, prefix: str) -> None:
     for name in ("pythonLocation", "Python_ROOT_DIR", "Python2_ROOT_DIR", "Python3_ROOT_DIR"):
         step.export(name, prefix)
     step.export("PKG_CONFIG_PATH", f"{prefix}/lib/pkgconfig")
@@ -145,21 +144,21 @@ def _activate(step: RunningStep, prefix: str) -> None:
     step.add_path(f"{prefix}/bin")
 
 
-async def _cache_packages(step: RunningStep, inputs: Inputs) -> None:
+async def _cache_packages(step: ActionStep, inputs: ActionInputs) -> None:
     """The cache starts empty, as on GitHub: the user's own may hold gigabytes."""
     manager = inputs.choice("cache", *_PACKAGE_CACHES)
     variable, defaults = _PACKAGE_CACHES[manager]
     patterns = (
         [inputs.text("cache-dependency-path")] if inputs.text("cache-dependency-path") else []
     )
-    digests = map(step.scope.functions["hashfiles"], patterns or defaults)
+    digests = map(step.hash_files, patterns or defaults)
     digest = next(filter(None, digests), None)
     if digest is None:
         listed = " or ".join(patterns or defaults)
         raise HotlapError(f"No file matches {listed}; check out the repository before this step")
-    folder = step.place.path(step.job.folder.temp / f"setup-python-{manager}")
+    folder = step.target.path(step.folder.temp / f"setup-python-{manager}")
     step.export(variable, folder)
     version = step.outputs["python-version"]
     stem = f"setup-python-{platforms.OS}-{platforms.ARCH}-python-{version}-{manager}"
-    matched = await caching.restore_now_and_save_later(step, [folder], [f"{stem}-{digest}", stem])
+    matched = await cache.restore_now_and_save_later(step, [folder], [f"{stem}-{digest}", stem])
     step.outputs["cache-hit"] = str(matched == f"{stem}-{digest}").lower()

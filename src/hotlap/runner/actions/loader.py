@@ -1,0 +1,101 @@
+"""Finds the folder of the action that a step uses, and reads its action.yml."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.common.text import read_text
+from hotlap.planning.overrides import Overrides
+from hotlap.runner.environment import JobEnvironment
+from hotlap.source.remotes import export_commit
+from hotlap.source.snapshot import Snapshot
+from hotlap.workflow.action import MANIFEST_NAMES, Action, docker_action, parse_action
+from hotlap.workflow.model import Origin, Reference
+
+
+class LoadedAction(Struct, frozen=True):
+    action: Action
+    folder: Path
+    origin: Origin | None  # what `$/` means in its steps
+    github: dict[str, str]  # what it adds to the `github` context
+
+
+class ActionLoader:
+    def __init__(
+        self, environment: JobEnvironment, overrides: Overrides, snapshot: Snapshot
+    ) -> None:
+        self._folder = environment.folder
+        self._remotes = environment.machine.remotes
+        self._note = environment.log.note
+        self._readable = environment.readable
+        self._overrides = overrides
+        self._snapshot = snapshot
+        self._copying = asyncio.Lock()
+
+    async def load(self, reference: Reference, origin: Origin | None) -> LoadedAction:
+        """`origin` is what `$/` means where the action is used."""
+        github = {"action_repository": "", "action_ref": ""}
+        if replacement := self._overrides.replacement(reference):
+            self._note(f"replaced the action {reference.text} with {replacement}")
+            folder = await self._copied(replacement, Path("_replaced", *replacement.parts[1:]))
+        elif reference.kind == "docker":
+            action = docker_action(reference.text)
+            return LoadedAction(action, self._folder.workspace, origin, github)
+        elif reference.kind == "local":
+            folder = self._folder.workspace / reference.path
+        elif reference.kind == "self" and origin is None:
+            folder = await self._own_repository() / reference.path
+        else:
+            if origin is None or reference.kind == "remote":
+                origin = await self._fetch(reference)
+            tree = self._remotes.tree(origin)
+            folder = await self._copied(tree, Path(origin.repository, origin.ref)) / reference.path
+            github = {"action_repository": origin.repository, "action_ref": origin.ref}
+        return LoadedAction(self._read(folder, reference), folder, origin, github)
+
+    async def _fetch(self, reference: Reference) -> Origin:
+        try:
+            fetched = await in_daemon_thread(
+                self._remotes.fetch, reference.repository, reference.ref
+            )
+        except HotlapError as error:
+            name = reference.name
+            ways = f"--skip-action {name} leaves it out, and --action {name}=PATH"
+            raise HotlapError(f"{reference.at}: {error}\n{ways} replaces it") from None
+        if fetched.caveat:
+            self._note(fetched.caveat)
+        return fetched.origin
+
+    async def _copied(self, source: Path, name: Path) -> Path:
+        """Each job has its own copy, since actions write into their folders."""
+        target = self._folder.actions / name
+        async with self._copying:
+            if not target.exists():
+                if not source.is_dir():
+                    raise HotlapError(f"{source} is not a folder; give the folder of an action")
+                await asyncio.to_thread(shutil.copytree, source, target, symlinks=True)
+        return target
+
+    async def _own_repository(self) -> Path:
+        snapshot, target = self._snapshot, self._folder.actions / "_self"
+        async with self._copying:
+            if not target.exists():
+                await asyncio.to_thread(export_commit, Path(snapshot.origin), snapshot.sha, target)
+        return target
+
+    def _read(self, folder: Path, reference: Reference) -> Action:
+        for name in MANIFEST_NAMES:
+            if (folder / name).is_file():
+                shown = f"{reference.text.removeprefix('./').rstrip('/')}/{name}".lstrip("/")
+                return parse_action(read_text(self._readable(folder / name), shown), shown)
+        for name in ("Dockerfile", "dockerfile"):
+            if (folder / name).is_file():
+                return docker_action(name)
+        fix = "run actions/checkout before it" if reference.kind == "local" else "check its path"
+        raise HotlapError(
+            f"{reference.at}: {reference.text} has no action.yml or Dockerfile; {fix}"
+        )

@@ -1,0 +1,61 @@
+"""Sets a failed job aside: its checkpoint is written, and its folder is renamed, never copied.
+
+A job that passes needs nothing of that, so what it takes is imported late.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from hotlap.runner.checkpoints.progress import ProgressTracker
+from hotlap.runner.logs.job_logger import JobLogger
+from hotlap.runner.resources import RunResources
+from hotlap.runner.running_job import RunningJob
+from hotlap.sandbox.folder import JobFolder
+
+if TYPE_CHECKING:
+    from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep
+
+
+class JobSaver:
+    def __init__(self, run: RunResources, log: JobLogger) -> None:
+        self.checkpoint: Checkpoint | None = None  # the one to save
+        self.job: RunningJob | None = None  # once it has an environment
+        self._run = run
+        self._log = log
+
+    async def update(
+        self,
+        job: RunningJob,
+        progress: ProgressTracker | None,
+        passed_over: Mapping[str, "DoneStep"],
+    ) -> None:
+        """A resumed job that did not get as far as a step keeps its earlier checkpoint."""
+        if job.status == "success":
+            self.checkpoint = None
+        elif self._run.keep and progress and progress.boundary:
+            from hotlap.runner.checkpoints.capture import take_checkpoint
+
+            lost = self.checkpoint.lost if self.checkpoint else []
+            self.checkpoint = await take_checkpoint(progress, progress.boundary, passed_over, lost)
+        elif self.checkpoint:
+            self.checkpoint = structs.replace(self.checkpoint, checkouts=[*job.checkouts.values()])
+
+    async def save(self, folder: JobFolder) -> None:
+        """Comes after the job's processes have ended."""
+        if self.checkpoint is None or self._run.keep is None:
+            return
+        from hotlap.runner.checkpoints.checkpoint import write_checkpoint
+        from hotlap.runner.checkpoints.scrub import scrub
+
+        sandbox = self.job.environment.machine.sandbox if self.job else None
+        checkouts = self.job.checkouts.values() if self.job else ()
+        try:
+            await asyncio.to_thread(scrub, folder, sandbox, checkouts)
+            saved = self._run.keep(self._log.job)
+            write_checkpoint(saved, self.checkpoint, self._run.secrets)
+            folder.slot.rename(saved.folder)
+        except OSError as error:
+            self._log.note(f"its folder could not be kept: {error.strerror}")

@@ -1,0 +1,149 @@
+"""Sets up a folder, a sandbox and a lease's devices around any program, and clears them away."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from hotlap import events
+from hotlap.common.job_dir import INPUTS
+from hotlap.config import Runner
+from hotlap.devices.leases.pool import Lease
+from hotlap.devices.matching import find_runner
+from hotlap.devices.usage import measured
+from hotlap.runner.command_runner import CommandRunner
+from hotlap.runner.environment import CancelledBeforeStart, EnvironmentRequest, JobEnvironment
+from hotlap.runner.resources import Machine
+from hotlap.sandbox.devices import JobDevices
+from hotlap.sandbox.discarded_writes import discarded_writes
+from hotlap.sandbox.docker.cleanup import remember_daemon
+from hotlap.sandbox.folder import JobFolder, claim_folder, claim_slot, kill_processes
+from hotlap.sandbox.host import HostTarget
+from hotlap.sandbox.host_environment import passwords_in
+from hotlap.sandbox.wrappers import reported_notes, write_wrappers
+
+
+@asynccontextmanager
+async def open_environment(
+    machine: Machine, lease: Lease, request: EnvironmentRequest
+) -> AsyncIterator[JobEnvironment]:
+    """When the block ends, the job's reports are kept, and its processes and folder are gone."""
+    log, faults = request.log, []
+
+    def abort(fault: Exception) -> None:
+        faults.append(fault)
+        request.interrupts.kill()
+
+    def report_use(devices: list[events.DeviceUse]) -> None:
+        log.emit(events.DevicesUsed(*log.key, devices))
+
+    for password in passwords_in(machine.env):
+        log.masker.add(password)
+    async with AsyncExitStack() as cleanup:
+        folder = await _claim_folder(machine, request, cleanup)
+        await cleanup.enter_async_context(request.around_processes(folder))
+        await request.storage.fetch_inputs(folder.job_dir / INPUTS)
+        commands = CommandRunner(abort)
+        cleanup.callback(commands.close)
+        hosts = _Hosts(machine, folder, request.interrupts.killed, cleanup)
+        found, is_sandboxed = machine.hardware.found, machine.sandbox is not None
+        devices = JobDevices(lease.devices, found, folder.job_dir, is_sandboxed, machine.cpu)
+        env = _runner_env(machine, lease, request) | request.env
+        environment = JobEnvironment(
+            machine=machine,
+            folder=folder,
+            devices=devices,
+            env=env,
+            host=await hosts.open(env, devices, lease, (*request.labels, request.group)[0]),
+            outside=hosts.outside,
+            commands=commands,
+            log=log,
+            interrupts=request.interrupts,
+            cleanup=cleanup,
+        )
+        if not request.is_recorded:
+            yield environment
+            return
+        async with measured(machine.hardware, lease.devices, report_use):
+            yield environment
+        await request.storage.collect_reports(log.job, folder.job_dir, log.masker.text, log.note)
+        for note in (*reported_notes(folder), *await discarded_writes(folder.layer)):
+            log.note(note)
+    if faults:
+        raise faults[0]
+
+
+async def _claim_folder(
+    machine: Machine, request: EnvironmentRequest, cleanup: AsyncExitStack
+) -> JobFolder:
+    where, log = (machine.home, request.repository_name, machine.bin), request.log
+    if request.slot is None:
+        return await cleanup.enter_async_context(claim_folder(*where))
+    waiting = events.JobWaiting(*log.key, "waiting for its earlier path, which a job or shell has")
+    slot = claim_slot(*where, request.slot, lambda: log.emit(waiting))
+    folder = await request.interrupts.unless_cancelled(cleanup.enter_async_context(slot))
+    if folder is None:
+        raise CancelledBeforeStart
+    return folder
+
+
+def _runner_env(machine: Machine, lease: Lease, request: EnvironmentRequest) -> dict[str, str]:
+    runner = find_runner(machine.runners, request.labels, request.group) or Runner()
+    return {name: text.replace("{slot}", str(lease.slot)) for name, text in runner.env.items()}
+
+
+class _Hosts:
+    """A job's two ways to run commands: in its sandbox, and on the machine itself."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        folder: JobFolder,
+        killed: asyncio.Future[None],
+        cleanup: AsyncExitStack,
+    ) -> None:
+        self._machine = machine
+        self._folder = folder
+        self._killed = killed
+        self._cleanup = cleanup
+        self._outside: HostTarget | None = None
+        self._opening = asyncio.Lock()
+
+    async def open(
+        self, job_env: Mapping[str, str], devices: JobDevices, lease: Lease, label: str
+    ) -> HostTarget:
+        machine, folder, sandbox = self._machine, self._folder, self._machine.sandbox
+        env = {**(sandbox.env if sandbox else machine.env), **job_env, **devices.env()}
+        if machine.docker:
+            remember_daemon(folder.docker_record, machine.docker, folder.id)
+            env |= {"DOCKER_HOST": machine.docker.host} if machine.docker.host else {}
+            env.pop("DOCKER_CONTEXT", None)
+        hidden = devices.hidden_nodes()
+        host = await self._start(env, sandbox.arguments(folder, hidden) if sandbox else ())
+        if lease.need.count or lease.need.exclusive:
+            docker = machine.docker.argv if machine.docker else []
+            containers = (str(folder.docker_marker), docker, folder.id, str(folder.root))
+            host.send(("hold", *containers), lease.lock)
+        real_paths = sandbox.real_paths(folder) if sandbox else {}
+        docker_command = machine.docker.command if machine.docker else None
+        host.wrappers = write_wrappers(folder, docker_command, real_paths, label, devices)
+        self._outside = None if sandbox else host
+        return host
+
+    async def outside(self) -> HostTarget:
+        async with self._opening:
+            self._outside = self._outside or await self._start(self._machine.env, ())
+        return self._outside
+
+    async def _start(self, env: Mapping[str, str], sandbox: tuple[Any, ...]) -> HostTarget:
+        opening = HostTarget.open(self._machine.launcher, env, *sandbox)
+        host = await self._cleanup.enter_async_context(opening)
+        self._killed.add_done_callback(lambda _: host.kill())
+        self._cleanup.push_async_callback(self._kill_orphans, host)
+        return host
+
+    async def _kill_orphans(self, host: HostTarget) -> None:
+        """Only on Linux do a job's orphans become its supervisor's children."""
+        if host.lost or sys.platform != "linux":
+            await asyncio.to_thread(kill_processes, self._folder.job_dir)

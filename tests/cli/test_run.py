@@ -159,6 +159,7 @@ def test_a_plain_run_imports_nothing_that_it_does_not_use(project):
         "tomllib",
         "tarfile",
         "http.server",
+        "h11",
     }
 
 

@@ -3,17 +3,19 @@
 import asyncio
 import contextlib
 import hmac
+import io
 import json
-import os
 import re
 import socket
-import socketserver
+import threading
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
+
+import h11
 
 from hotlap.common.errors import HotlapError
 
@@ -78,104 +80,95 @@ class EventLoopBridge:
         return asyncio.run_coroutine_threadsafe(call, self._loop).result()
 
 
-class HttpServer(socketserver.ThreadingMixIn, socketserver.BaseServer):
+class HttpServer:
     """Serves the connections that the event loop accepts, from any kind of socket."""
 
-    daemon_threads = True
-
     def __init__(self, routes: list[HttpRoute], token: str) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.routes = routes
-        self.token = token
+        self._routes = routes
+        self._authorization = f"Bearer {token}".encode()
 
     def accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
-            connection = listener.accept()[0]
-            connection.setblocking(True)
-            self.process_request(connection, ("127.0.0.1", 0))
+            client = listener.accept()[0]
+            client.setblocking(True)
+            threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
-    def close_request(self, request: Any) -> None:
-        request.close()
+    def _serve(self, client: socket.socket) -> None:
+        """A client that goes away, or a job that ends meanwhile, loses only this transfer."""
+        connection = _Connection(client)
+        with client, contextlib.suppress(Exception):
+            try:
+                while head := connection.next_request():
+                    body = connection.body()
+                    response = self._answer(head, body)
+                    for _ in body:  # The next request on this connection starts after it.
+                        pass
+                    connection.respond(response, with_body=head.method != b"HEAD")
+            except h11.RemoteProtocolError as error:
+                connection.respond(_refused(400, f"the request is malformed: {error}"))
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that goes away has lost only its own upload."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    server: HttpServer
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-    def _serve(self) -> None:
-        body = self._body()
+    def _answer(self, head: h11.Request, body: Iterator[bytes]) -> HttpResponse:
         try:
-            response = self._answer(body)
-        except HttpError as refusal:
-            response = _refused(refusal.status, str(refusal))
+            return self._route(head, body)
+        except HttpError as error:
+            return _refused(error.status, str(error))
         except (ValueError, KeyError, TypeError, HotlapError) as error:
-            response = _refused(400, f"the request is malformed: {error!r}")
+            return _refused(400, f"the request is malformed: {error!r}")
         except OSError as error:
-            response = _refused(403, f"the file cannot be stored: {error.strerror}")
-        for _ in body:  # The next request on this connection starts after it.
-            pass
-        self._send(response)
+            return _refused(403, f"the file cannot be stored: {error.strerror}")
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = _serve
-
-    def _answer(self, body: Iterator[bytes]) -> HttpResponse:
-        url, method = urlsplit(self.path), self.command.replace("HEAD", "GET")
-        for route in self.server.routes:
+    def _route(self, head: h11.Request, body: Iterator[bytes]) -> HttpResponse:
+        url, method = urlsplit(head.target.decode()), head.method.decode().replace("HEAD", "GET")
+        headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        for route in self._routes:
             if route.method == method and (match := re.fullmatch(route.path, url.path)):
-                given = self.headers.get("Authorization", "").encode()
-                if route.needs_token and not hmac.compare_digest(
-                    given, f"Bearer {self.server.token}".encode()
-                ):
+                given = headers.get("authorization", "").encode()
+                if route.needs_token and not hmac.compare_digest(given, self._authorization):
                     raise HttpError(401, "the job's token is missing or wrong")
-                headers = {name.lower(): value for name, value in self.headers.items()}
-                return route.answer(
-                    HttpRequest(match.groups(), dict(parse_qsl(url.query)), headers, body)
-                )
-        raise HttpError(
-            404, f"Hotlap serves caches and v4 artifacts, and has no {method} {url.path}"
-        )
+                query = dict(parse_qsl(url.query))
+                return route.answer(HttpRequest(match.groups(), query, headers, body))
+        served = "Hotlap serves caches and v4 artifacts"
+        raise HttpError(404, f"{served}, and has no {method} {url.path}")
 
-    def _body(self) -> Iterator[bytes]:
-        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
-            yield from self._read(int(self.headers.get("Content-Length", 0)))
-            return
-        while length := int(self.rfile.readline(100).split(b";")[0], 16):
-            yield from self._read(length)
-            self.rfile.readline(100)
-        while self.rfile.readline(1000).strip():
-            pass
 
-    def _read(self, length: int) -> Iterator[bytes]:
-        while length > 0:
-            block = self.rfile.read(min(length, _BLOCK))
-            if not block:
-                raise HttpError(400, "the request was cut off")
-            length -= len(block)
-            yield block
+class _Connection:
+    """Joins h11, which does no I/O, to a blocking socket."""
 
-    def _send(self, response: HttpResponse) -> None:
-        body, data = response.body, b""
-        if isinstance(body, dict):
-            data = json.dumps(body).encode()
-        self.send_response(response.status)
-        length = os.path.getsize(body) if isinstance(body, Path) else len(data)
-        headers = {"Content-Type": "application/json", "Content-Length": str(length)}
-        for name, value in (headers | response.headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "HEAD":
-            return
-        if isinstance(body, Path):
-            with body.open("rb") as file:
-                self.connection.sendfile(file)
-        else:
-            self.wfile.write(data)
+    def __init__(self, client: socket.socket) -> None:
+        self._client = client
+        self._http = h11.Connection(h11.SERVER)
+
+    def next_request(self) -> h11.Request | None:
+        if self._http.our_state is h11.DONE:
+            self._http.start_next_cycle()
+        event = None if self._http.our_state is h11.MUST_CLOSE else self._next_event()
+        return event if isinstance(event, h11.Request) else None
+
+    def body(self) -> Iterator[bytes]:
+        if self._http.they_are_waiting_for_100_continue:
+            self._send(h11.InformationalResponse(status_code=100, headers=[]))
+        while isinstance(event := self._next_event(), h11.Data):
+            yield event.data
+
+    def respond(self, response: HttpResponse, *, with_body: bool = True) -> None:
+        body, status = response.body, HTTPStatus(response.status)
+        data = json.dumps(body).encode() if isinstance(body, dict) else b""
+        length = body.stat().st_size if isinstance(body, Path) else len(data)
+        usual = {"Content-Type": "application/json", "Content-Length": str(length)}
+        headers = list((usual | response.headers).items())
+        self._send(h11.Response(status_code=status, reason=status.phrase, headers=headers))
+        with body.open("rb") if isinstance(body, Path) else io.BytesIO(data) as source:
+            while with_body and (block := source.read(_BLOCK)):
+                self._send(h11.Data(block))
+        self._send(h11.EndOfMessage())
+
+    def _next_event(self) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self._http.receive_data(self._client.recv(_BLOCK))
+        return event
+
+    def _send(self, event: h11.Event) -> None:
+        self._client.sendall(self._http.send(event) or b"")
 
 
 def _refused(status: int, message: str) -> HttpResponse:

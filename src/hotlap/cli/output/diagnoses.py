@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from hotlap.checks.environment.report import Difference
-from hotlap.cli.output.text import dim
+from hotlap.cli.output.text import MAX_WIDTH, dim
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted
@@ -18,8 +18,6 @@ from hotlap.local.saved_run import started_in
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database
 from hotlap.store.records import RunRecord
-
-_MAX_WIDTH = 400
 
 
 def diagnose_with_settings(database: Database, run: RunRecord) -> list[Diagnosis]:
@@ -45,9 +43,9 @@ def brief_diagnoses(run: RunRecord, home: Path) -> dict[int, list[str]]:
 
 def cause_lines(cause: Cause) -> Iterator[str]:
     label = "Cause:" if cause.kind == "other" else f"Cause ({plain(cause.kind)}):"
-    yield f"{click.style(label, fg='red', bold=True)} {plain(cause.line)[:_MAX_WIDTH]}"
+    yield f"{click.style(label, fg='red', bold=True)} {plain(cause.line)[:MAX_WIDTH]}"
     if cause.detail:
-        yield f"  {plain(cause.detail)[:_MAX_WIDTH]}"
+        yield f"  {plain(cause.detail)[:MAX_WIDTH]}"
     if cause.hint:
         yield f"  Hint: {plain(cause.hint)}"
 
@@ -63,7 +61,7 @@ def change_lines(changes: Changes | None) -> Iterator[str]:
         *(("package", _changed(one)) for one in changes.packages),
     ]
     for label, text in rows:
-        yield f"  {dim(label.ljust(7))}  {plain(text)[:_MAX_WIDTH]}"
+        yield f"  {dim(label.ljust(7))}  {plain(text)[:MAX_WIDTH]}"
     if changes.unknown:
         unknown = " and ".join(changes.unknown)
         yield dim(f"  Not compared: {unknown}. A step that runs `hotlap env` records them.")

@@ -12,15 +12,13 @@ from msgspec.structs import replace
 from hotlap import events
 from hotlap.cli.output.plain_view import PlainView
 from hotlap.cli.output.spool import Spool
-from hotlap.cli.output.text import readable
+from hotlap.cli.output.summary import last_output
 from hotlap.common.ansi import plain
 from hotlap.config import state_home
 from hotlap.local.user import User
 from hotlap.store.files.logs import JobLog
 
 Hide = Callable[[], AbstractContextManager[None]]
-
-_TAIL_LINES = 20
 
 
 @contextmanager
@@ -84,8 +82,7 @@ class _Pauses:
     def _introduce(self, failure: events.StepFinished) -> None:
         if not self._shows_output:
             log = JobLog(state_home(), failure.run, failure.job)
-            lines = readable(log.tail(failure.step, _TAIL_LINES)).decode(errors="replace")
-            for line in lines.splitlines():
+            for line in last_output(log, failure.step).splitlines():
                 click.echo(f"│ {plain(line)}", err=True)
         name = self._names[failure.run, failure.job]
         click.echo(plain(f'Paused: {name} failed at "{failure.name}".'), err=True)

@@ -1,20 +1,24 @@
 """The summary of a run: what ran, what did not, and why each failed step failed."""
 
+import itertools
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import click
 
-from hotlap.cli.output.marked_tests import print_marked_tests
-from hotlap.cli.output.text import dim, mark, readable
+from hotlap.checks.annotations import printable
+from hotlap.cli.output.text import MAX_WIDTH, dim, mark, readable
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import counted, size, time_between
 from hotlap.events import DeviceUse
+from hotlap.store.database import Database
 from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
+from hotlap.store.reports import has_reports
 
 _TAIL_LINES = 20
-_MAX_WIDTH = 400
+_MAX_TESTS_A_JOB = 20
 
 
 def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: str = "") -> None:
@@ -32,7 +36,7 @@ def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: s
         for line in causes.get(job.number, ()):
             _line(2, line)
     if not server:
-        print_marked_tests(home, run)
+        _print_failed_tests(home, run)
     if len(run.jobs) > 5:
         counts = Counter(job.conclusion or "unfinished" for job in run.jobs)
         listed = ", ".join(f"{count} {conclusion}" for conclusion, count in counts.items())
@@ -82,14 +86,17 @@ def _device_use(use: DeviceUse) -> str:
     return ", ".join(facts)
 
 
+def last_output(log: JobLog, step: int) -> str:
+    return readable(log.tail(step, _TAIL_LINES)).decode(errors="replace")
+
+
 def _print_details(job: JobRecord, step: StepRecord, log: JobLog, every_step: bool) -> None:
-    shown = log.tail(step.number, _TAIL_LINES) if step.outcome == "failure" else b""
-    text = readable(shown).decode(errors="replace")
+    text = last_output(log, step.number) if step.outcome == "failure" else ""
     for line in text.splitlines():
-        _line(3, f"{dim('│')} {plain(line)[:_MAX_WIDTH]}")
+        _line(3, f"{dim('│')} {plain(line)[:MAX_WIDTH]}")
     for annotation in step.annotations:
         if annotation.message not in job.notes and annotation.message not in text:
-            _line(3 if every_step else 2, plain(f"{annotation.level}: {annotation}")[:_MAX_WIDTH])
+            _line(3 if every_step else 2, plain(f"{annotation.level}: {annotation}")[:MAX_WIDTH])
     for line in step.summary.splitlines() if every_step else ():
         _line(3, plain(line))
 
@@ -105,3 +112,25 @@ def _bold(text: str) -> str:
 
 def _took(record: RunRecord | JobRecord | StepRecord) -> str:
     return time_between(record.started, record.finished)
+
+
+def _print_failed_tests(home: Path, run: RunRecord) -> None:
+    """With which of them are new, flaky or in quarantine."""
+    with closing(Database(home)) as database:
+        if not has_reports(database, run.id):
+            return
+        from hotlap.store.tests.queries import failures_of_run
+        from hotlap.testing.wording import describe_marks
+
+        failures = failures_of_run(database, run.id)
+    names = {job.number: job.name for job in run.jobs}
+    for job, group in itertools.groupby(failures, lambda failure: failure.job):
+        listed = list(group)
+        _line(1, f"Tests that failed in {plain(names[job])}:")
+        for one in listed[:_MAX_TESTS_A_JOB]:
+            counts = one.outcome != "flaky" and not one.quarantined
+            sign = mark("failure") if counts else click.style("!", fg="yellow")
+            marks = describe_marks(one.outcome, one.mark, one.quarantined)
+            _line(2, f"{sign} {printable(one.test)}  {click.style(marks, bold=marks == 'new')}")
+        if len(listed) > _MAX_TESTS_A_JOB:
+            _line(2, dim(f"and {len(listed) - _MAX_TESTS_A_JOB} more"))

@@ -9,6 +9,7 @@ import msgspec
 from hotlap.common.ansi import plain
 from hotlap.events import Conclusion
 
+MAX_WIDTH = 400  # of a line that is quoted from a job
 MARKS: dict[Conclusion | None, tuple[str, str]] = {
     "success": ("✓", "green"),
     "failure": ("✗", "red"),

@@ -1,4 +1,3 @@
-import functools
 import os
 import signal
 import subprocess
@@ -10,7 +9,7 @@ from hypothesis import settings
 
 from tests.project import Project
 
-pytest_plugins = ["tests.docker", "tests.frameworks", "tests.skips", "tests.toolkit"]
+pytest_plugins = ["tests.docker", "tests.frameworks", "tests.quick", "tests.skips", "tests.toolkit"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200
@@ -28,16 +27,9 @@ def project(tmp_path):
         yield made
 
 
-@functools.cache
-def _index_answers():
+@pytest.fixture(scope="session")
+def package_index():
     command = [uv.find_uv_bin(), "pip", "compile", "--no-cache", "--python", sys.executable, "-"]
     env = os.environ | {"UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "15"}
-    return not subprocess.run(
-        command, input=b"six", env=env, capture_output=True, check=False
-    ).returncode
-
-
-@pytest.fixture
-def package_index():
-    if not _index_answers():
+    if subprocess.run(command, input=b"six", env=env, capture_output=True, check=False).returncode:
         pytest.skip("the package index cannot be reached")

@@ -62,6 +62,7 @@ def test_hotlap_runs_on_condas_newer_python(project):
     assert "exit code 3" in outcome.out and "cannot start /no/such/shell" in outcome.out
 
 
+@pytest.mark.slow
 def test_the_example_project_trains_and_tests_a_model(project):
     (run,) = project.run("-C", ROOT / "examples/spirals", "--json").json["runs"]
     assert [job["conclusion"] for job in run["jobs"]] == ["success"] * 6

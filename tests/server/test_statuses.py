@@ -15,6 +15,7 @@ from tests.server.serving import NAME, WEBHOOK_SECRET, Server, traces
 
 
 @needs("gitea")
+@pytest.mark.slow
 def test_a_real_gitea_starts_runs_and_shows_their_results(project):
     waits = "      - run: until [ -e go ]; do sleep 0.05; done\n"
     on_push = "{push: {branches: [main]}}\nconcurrency: {group: one, cancel-in-progress: true}"

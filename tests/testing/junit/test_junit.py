@@ -97,6 +97,7 @@ def test_an_empty_repeat_from_pytest_is_a_failure_that_was_retried(tmp_path):
 
 
 @needs("g++")
+@pytest.mark.slow
 def test_googletest(tmp_path):
     (tmp_path / "t.cc").write_text("""#include <gtest/gtest.h>
         TEST(Add, Works) {}

@@ -14,8 +14,8 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.expressions import CaseSensitive
 from hotlap.runner.actions.script import script_command, write_script
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import lifecycle
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.sandbox.target import Command, ExecutionTarget
 from hotlap.workflow.model import Script, Step

@@ -21,13 +21,13 @@ from hotlap.runner.environment import (
     Interrupts,
     OpenEnvironment,
 )
+from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.job_logger import JobLogger
 from hotlap.runner.logs.step_log import StepLog
 from hotlap.runner.resources import RunResources, SavedJob
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.step_sequence import StepSequence
 from hotlap.runner.steps import contexts, lifecycle
-from hotlap.runner.steps.sequence import StepSequence
-from hotlap.runner.steps.set_up import set_up
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.folder import JobFolder
 from hotlap.workflow.model import Step
 from hotlap.workflow.templates import render_texts

@@ -3,10 +3,10 @@
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
+from hotlap.runner.action_loader import LoadedAction
 from hotlap.runner.actions.inputs import action_inputs
-from hotlap.runner.actions.loader import LoadedAction
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
 from hotlap.runner.steps.state import Frame
 from hotlap.workflow.templates import render_text

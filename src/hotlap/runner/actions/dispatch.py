@@ -9,11 +9,11 @@ from msgspec import Struct, structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.planning.overrides import Overrides
+from hotlap.runner.action_loader import LoadedAction
 from hotlap.runner.actions.composite import inner_frame, run_composite
 from hotlap.runner.actions.javascript import run_javascript
-from hotlap.runner.actions.loader import LoadedAction
 from hotlap.runner.actions.script import run_script
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
 from hotlap.runner.steps.state import ActionPost, Frame, SaveCache
 from hotlap.workflow.model import Reference, Script, Step, Use

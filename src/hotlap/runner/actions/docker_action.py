@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
+from hotlap.runner.action_loader import LoadedAction
 from hotlap.runner.actions.inputs import action_inputs, input_variables
-from hotlap.runner.actions.loader import LoadedAction
 from hotlap.runner.actions.script import split_words
 from hotlap.runner.containers.client import WORK, DockerClient
 from hotlap.runner.steps.running_step import RunningStep

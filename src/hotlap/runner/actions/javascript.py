@@ -4,8 +4,8 @@ import subprocess
 from functools import cache
 
 from hotlap.common.errors import HotlapError
+from hotlap.runner.action_loader import LoadedAction
 from hotlap.runner.actions.inputs import action_inputs, input_variables
-from hotlap.runner.actions.loader import LoadedAction
 from hotlap.runner.programs import find_node
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.workflow_commands import execute

@@ -15,7 +15,7 @@ from hotlap.runner.checkpoints.checkpoint import (
     fingerprint,
 )
 from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, StepExports
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import PostStep
 from hotlap.workflow.model import Step, Use
 

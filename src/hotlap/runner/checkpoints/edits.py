@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import CheckoutRecord
 from hotlap.sandbox.removal import remove_tree
 from hotlap.sandbox.target import Command

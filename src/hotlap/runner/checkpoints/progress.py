@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Exports, PostStep
 from hotlap.workflow.model import Cancel, Step, Wait
 

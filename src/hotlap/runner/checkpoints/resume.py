@@ -11,12 +11,12 @@ from hotlap.runner.actions.dispatch import PreStep
 from hotlap.runner.checkpoints.checkpoint import DoneStep, SavedPost, fingerprint, read_checkpoint
 from hotlap.runner.checkpoints.edits import bring_edits, name_own_changes
 from hotlap.runner.checkpoints.progress import StepExports
+from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.matchers import Matcher, pattern
 from hotlap.runner.logs.step_log import StepLog
 from hotlap.runner.resources import SavedJob
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts, lifecycle
-from hotlap.runner.steps.set_up import set_up
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Exports, PostStep, StepResult
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.removal import remove_tree

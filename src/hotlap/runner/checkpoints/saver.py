@@ -12,7 +12,7 @@ from msgspec import structs
 from hotlap.runner.checkpoints.progress import ProgressTracker
 from hotlap.runner.logs.job_logger import JobLogger
 from hotlap.runner.resources import RunResources
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.folder import JobFolder
 
 if TYPE_CHECKING:

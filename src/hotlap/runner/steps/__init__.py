@@ -1,1 +1,1 @@
-"""A job's steps: their order, conditions and contexts, and what each can change."""
+"""What steps share, and how one runs: its condition, its contexts and what it can change."""

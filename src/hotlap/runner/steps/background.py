@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.lifecycle import ReadyStep, StepEnded
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
 from hotlap.runner.steps.state import Exports, StepResult
 from hotlap.workflow.model import Cancel, Step, Wait

@@ -7,7 +7,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.engine.spec import JobSpec
 from hotlap.expressions import CaseSensitive, Scope, Value, lookup, to_text
 from hotlap.planning import platforms
-from hotlap.runner.running_job import RunningJob
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Frame
 from hotlap.sandbox.folder import JOB_DIR_VARIABLE
 from hotlap.workflow.templates import render_texts

@@ -9,9 +9,9 @@ from hotlap.common.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
 from hotlap.runner.steps.state import Frame, StepResult
 from hotlap.workflow.model import Cancel, Script, Step, Use

@@ -8,9 +8,9 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles, assignments
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import ActionPost, Exports, Frame, PostStep, SaveCache
 from hotlap.sandbox.devices import narrow_device_lists
 from hotlap.sandbox.target import SANDBOX_PACKAGE, Command, inside_arguments, own_python

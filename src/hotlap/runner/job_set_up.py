@@ -6,8 +6,8 @@ from hotlap.expressions import Scope
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.actions.dispatch import PreStep, pre_steps
 from hotlap.runner.logs.step_log import StepLog
-from hotlap.runner.running_job import RunningJob
 from hotlap.runner.steps import contexts
+from hotlap.runner.steps.running_job import RunningJob
 from hotlap.workflow.model import Step
 from hotlap.workflow.templates import render_texts
 

@@ -6,7 +6,7 @@ Only code that runs steps sees it whole. Containers, services and built-in actio
 from typing import TYPE_CHECKING, Any
 
 from hotlap.engine.spec import JobSpec
-from hotlap.runner.actions.loader import ActionLoader
+from hotlap.runner.action_loader import ActionLoader
 from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.resources import RunResources
 from hotlap.runner.steps.state import CheckoutRecord, Exports, Frame, PostSteps, Status

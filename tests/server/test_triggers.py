@@ -12,8 +12,7 @@ import pytest
 
 from hotlap.server.triggers.schedules import fire_due, last_due
 from hotlap.store.database import Database
-from hotlap.store.server.cursors import Cursors
-from hotlap.store.server.deliveries import Inbox
+from hotlap.store.server.deliveries import Cursors, Inbox
 from hotlap.workflow.model import Schedule
 from hotlap.workflow.parser import parse_workflow
 from tests.project import wait_for

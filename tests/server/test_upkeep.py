@@ -8,8 +8,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.server.triggers.schedules import fire_due
 from hotlap.source.mirror import Mirror, Unreachable
 from hotlap.store.database import Database
-from hotlap.store.server.cursors import Cursors
-from hotlap.store.server.deliveries import Inbox
+from hotlap.store.server.deliveries import Cursors, Inbox
 from hotlap.workflow.parser import parse_workflow
 from tests.project import job, wait_for
 from tests.server.serving import NAME, Server, pull_request, traces

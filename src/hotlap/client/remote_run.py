@@ -14,7 +14,6 @@ from msgspec import structs
 
 from hotlap import events
 from hotlap.client.api import ApiClient, Unavailable
-from hotlap.client.run_follower import RunFollower
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
 from hotlap.local.run import Result, result_of
@@ -23,11 +22,13 @@ from hotlap.planning.plan import RunPlan, RunSource
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.planning.working_tree import plan_runs
-from hotlap.server.remote.messages import RunProgress, Submission
+from hotlap.server.remote.messages import LogPosition, RunProgress, Submission
 from hotlap.source.git import git, git_environment
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, is_shallow
-from hotlap.store.records import RunRecord
+from hotlap.store.files.layout import run_folder
+from hotlap.store.files.logs import JobLog
+from hotlap.store.records import JobRecord, RunRecord
 
 _LOCAL_ONLY_FLAGS = {
     "platforms": "-P",
@@ -42,6 +43,66 @@ _POLL_SECONDS = 0.2
 _OUTAGE_SECONDS = 600
 
 
+class RunFollower:
+    """Turns the progress that a server reports into the events that a local run would give."""
+
+    def __init__(self, run: int, show: events.Emit, home: Path) -> None:
+        """The logs are copied into `home`, from where the closing summary quotes them."""
+        self.positions: dict[int, LogPosition] = {}
+        self.result: RunRecord | None = None
+        self._run = run
+        self._show = show
+        self._home = home
+        self._shown: set[object] = set()
+        run_folder(home, run).mkdir(parents=True)
+
+    def take(self, progress: RunProgress) -> None:
+        run = progress.run
+        self._once("run", events.RunStarted(run.id, run.workflow, run.title))
+        for job in run.jobs:
+            queued = events.JobQueued(run.id, job.number, job.id, job.name, job.matrix)
+            self._once(job.number, queued)
+        for number, reason in progress.waits:
+            if not reason.startswith("starting"):
+                waiting = events.JobWaiting(run.id, number, reason) if number else None
+                self._once((number, reason), waiting or events.RunWaiting(run.id, reason))
+        for job in run.jobs:
+            self._take_job(job, progress)
+        self.positions = progress.positions
+        if run.conclusion and not progress.unread:
+            self._show(events.RunFinished(run.id, run.conclusion, run.reason))
+            self.result = run
+
+    def _take_job(self, job: JobRecord, progress: RunProgress) -> None:
+        key, is_read = (self._run, job.number), job.number not in progress.unread
+        attempt, blocks = (job.number, job.started), progress.output.get(job.number, [])
+        if job.started and self._once(attempt, events.JobStarted(*key)):
+            JobLog(self._home, *key).delete()
+        reached = max((step for step, _ in blocks), default=0)
+        for step in (one for one in job.steps if is_read or one.number <= reached):
+            if step.started:
+                self._once((attempt, step.number), events.StepStarted(*key, step.number, step.name))
+            if output := b"".join(data for at, data in blocks if at == step.number):
+                with contextlib.closing(JobLog(self._home, *key).writer()) as log:
+                    log.write(step.number, output)
+                self._show(events.Output(*key, step.number, output))
+            if step.outcome and step.conclusion and (is_read or step.number < reached):
+                end = events.StepFinished(
+                    *key, step.number, step.name, step.outcome, step.conclusion
+                )
+                self._once((attempt, step.number, "end"), end)
+        if job.conclusion and is_read:
+            finished = events.JobFinished(*key, job.conclusion, job.reason, {}, job.tolerated)
+            self._once((job.number, "end"), finished)
+
+    def _once(self, key: object, event: events.RunEvent) -> bool:
+        if key in self._shown:
+            return False
+        self._shown.add(key)
+        self._show(event)
+        return True
+
+
 def run_remotely(
     request: RunRequest, client: ApiClient, show: events.Emit, scratch: Path
 ) -> Result:
@@ -51,16 +112,13 @@ def run_remotely(
     remotes = Remotes(state_home(), chooser.tree.server_url, offline=False)
     plans, not_started, notes = plan_runs(chooser, snapshot, remotes)
     ignored = [flag for name, flag in _LOCAL_ONLY_FLAGS.items() if getattr(request, name)]
-    notes += [
-        f"{flag} has no effect with --remote: the server's settings apply" for flag in ignored
-    ]
+    notes += [f"{one} has no effect with --remote: the server's settings apply" for one in ignored]
     if snapshot.submodules:
         notes.append("submodules come from their URLs, without your changes")
     ids = _submit(client, chooser, snapshot, list(plans.values())) if plans else []
     with _interrupts() as interrupts:
-        runs = _follow(
-            client, {run: RunFollower(run, show, scratch) for run in ids}, interrupts, show
-        )
+        followers = {run: RunFollower(run, show, scratch) for run in ids}
+        runs = _follow(client, followers, interrupts, show)
     return result_of(chooser.event, runs, not_started, notes, interrupted=bool(interrupts))
 
 
@@ -72,9 +130,8 @@ def _submit(
     if is_shallow(snapshot):
         raise HotlapError("a shallow clone cannot be sent; run `git fetch --unshallow` once")
     bases = [f"refs/heads/{one}" for one in (default_branch, first.github["base_ref"]) if one]
-    source = structs.replace(
-        first.source, default_branch=default_branch, more_refs=_refs_to_send(snapshot, bases)
-    )
+    refs = _refs_to_send(snapshot, bases)
+    source = structs.replace(first.source, default_branch=default_branch, more_refs=refs)
     _send_objects(client, source, snapshot)
     skipped = (*first.options.skip_actions, *project.settings.skip_actions)
     submission = Submission(
@@ -98,11 +155,9 @@ def _refs_to_send(snapshot: Snapshot, branches: list[str]) -> dict[str, str]:
 
 def _send_objects(client: ApiClient, source: RunSource, snapshot: Snapshot) -> None:
     def run(*arguments: str, lines: list[str], output: int = subprocess.PIPE) -> bytes:
-        command = ["git", "--git-dir", snapshot.origin, *arguments]
-        text = "".join(f"{line}\n" for line in lines).encode()
         done = subprocess.run(
-            command,
-            input=text,
+            ["git", "--git-dir", snapshot.origin, *arguments],
+            input="".join(f"{line}\n" for line in lines).encode(),
             stdout=output,
             stderr=subprocess.PIPE,
             env=git_environment(),
@@ -145,9 +200,8 @@ def _follow(
             heard = time.monotonic()
         except Unavailable as error:
             if interrupts or time.monotonic() - heard > _OUTAGE_SECONDS:
-                raise HotlapError(
-                    f"{error}; the run goes on at {client.url}/runs/{min(going)}"
-                ) from None
+                page = f"{client.url}/runs/{min(going)}"
+                raise HotlapError(f"{error}; the run goes on at {page}") from None
             has_more = []
         if not any(has_more):
             time.sleep(_POLL_SECONDS)

@@ -14,22 +14,12 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 import hotlap
 from hotlap.common.tasks import on_this_loop
-from hotlap.fleet.backlog import Backlog
+from hotlap.fleet import workflows
 from hotlap.fleet.protocol import check_in_seconds
 from hotlap.fleet.registry import WorkerRegistry
-from hotlap.fleet.routes.attempts import attempt_routes
-from hotlap.fleet.routes.auth import WorkerAuth
-from hotlap.fleet.routes.membership import membership_routes
-from hotlap.fleet.routes.storage import storage_routes
-from hotlap.fleet.temporal import CALL_TIMEOUT, TemporalConnection
-from hotlap.fleet.workflows import (
-    ADVANCE,
-    SETTLE,
-    AttemptRoute,
-    AttemptWorkflow,
-    Ending,
-    RunWorkflow,
-)
+from hotlap.fleet.routes.attempts import attempt_routes, storage_routes
+from hotlap.fleet.routes.membership import WorkerAuth, membership_routes
+from hotlap.fleet.temporal import CALL_TIMEOUT, Backlog, TemporalConnection
 from hotlap.server.serve import Tell
 from hotlap.server.service import Backend, Service
 from hotlap.server.settings import Temporal
@@ -48,12 +38,8 @@ def open_fleet(
     registry = WorkerRegistry(service, check_in_seconds(temporal))
     fleet, auth = FleetBackend(service, registry, temporal), WorkerAuth(service, registry)
     tell(f"Jobs run on workers, through Temporal at {temporal.address}")
-    routes = (
-        membership_routes(auth, temporal),
-        attempt_routes(auth, service),
-        storage_routes(auth, service, scratch),
-    )
-    yield fleet, routes
+    routes = [membership_routes(auth, temporal), attempt_routes(auth, service)]
+    yield fleet, [*routes, storage_routes(auth, service, scratch)]
 
 
 class FleetBackend:
@@ -85,7 +71,7 @@ class FleetBackend:
             while True:
                 await self._service.call(self._pass_on_stop, await self._to_stop.get())
 
-    @activity.defn(name=ADVANCE)
+    @activity.defn(name=workflows.ADVANCE)
     async def advance(self, run: int) -> bool:
         """Whether the run is over."""
         discard = on_this_loop(self._to_wake.discard)
@@ -97,12 +83,12 @@ class FleetBackend:
 
         return await self._service.call(advance)
 
-    @activity.defn(name=SETTLE)
-    async def settle(self, ending: Ending) -> bool:
+    @activity.defn(name=workflows.SETTLE)
+    async def settle(self, ending: workflows.Ending) -> bool:
         """False if the attempt goes on."""
         return await self._service.call(self._settle, ending)
 
-    def _settle(self, ending: Ending) -> bool:
+    def _settle(self, ending: workflows.Ending) -> bool:
         attempts = self._service.attempts
         with contextlib.suppress(AttemptOver):
             own = attempts.live(ending.attempt)
@@ -126,7 +112,7 @@ class FleetBackend:
         return Worker(
             client,
             task_queue=self._name,
-            workflows=[RunWorkflow, AttemptWorkflow],
+            workflows=[workflows.RunWorkflow, workflows.AttemptWorkflow],
             activities=[self.advance, self.settle],
             no_remote_activities=True,
             workflow_runner=UnsandboxedWorkflowRunner(),
@@ -146,11 +132,11 @@ class FleetBackend:
     async def _wake_workflow(self, client: Client, run: int) -> None:
         if await self._service.call(self._service.journal.obeyed, run) is not None:
             await client.start_workflow(
-                RunWorkflow.run,
+                workflows.RunWorkflow.run,
                 run,
                 id=f"{self._name}-run-{run}",
                 task_queue=self._name,
-                start_signal=RunWorkflow.wake.__name__,
+                start_signal=workflows.RunWorkflow.wake.__name__,
                 rpc_timeout=CALL_TIMEOUT,
             )
 
@@ -159,8 +145,8 @@ class FleetBackend:
             own = await self._service.call(self._service.attempts.live, attempt)
             queue = await self._service.call(self._registry.task_queue, own.worker)
             await client.start_workflow(
-                AttemptWorkflow.run,
-                AttemptRoute(attempt, queue, self._temporal.heartbeat_timeout),
+                workflows.AttemptWorkflow.run,
+                workflows.AttemptRoute(attempt, queue, self._temporal.heartbeat_timeout),
                 id=f"{self._name}-run-{own.run}-attempt-{attempt}",
                 task_queue=self._name,
                 request_eager_start=True,

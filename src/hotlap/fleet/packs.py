@@ -21,9 +21,8 @@ async def pack(mirror: Mirror, request: PackRequest) -> AsyncIterator[bytes]:
     known = set(await in_daemon_thread(mirror.known, [*request.wanted, *request.had]))
     if missing := set(request.wanted) - known:
         raise HotlapError(f"the server's mirror has no commit {min(missing)[:40]!r}")
-    return _pack_objects(
-        mirror, [*request.wanted, *(f"^{sha}" for sha in request.had if sha in known)]
-    )
+    excluded = (f"^{sha}" for sha in request.had if sha in known)
+    return _pack_objects(mirror, [*request.wanted, *excluded])
 
 
 async def _pack_objects(mirror: Mirror, revisions: list[str]) -> AsyncIterator[bytes]:

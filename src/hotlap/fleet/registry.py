@@ -42,29 +42,23 @@ class WorkerRegistry:
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
             fix = "use up to 64 letters, digits and ._-"
             raise HotlapError(f"{name[:80]!r} cannot name a worker; {fix}")
-        earlier = self.table.named(name)
-        if (
-            earlier
-            and earlier.token != token
-            and (name in self._due or self.table.live_attempts(name))
-        ):
+        earlier = self.table.find("name", name)
+        is_in_use = name in self._due or self.table.live_attempts(name)
+        if earlier and earlier.token != token and is_in_use:
             raise HotlapError(f'"{name}" is a worker with another token; choose another --name')
         worker = WorkerSession(name, token, secrets.token_hex(16))
         with self._database.transaction():
-            self.dismiss(name, f"the worker {name} was restarted")
+            self._dismiss(name, f"the worker {name} was restarted")
             self.table.add(worker)
         self._expect(name)
         return worker
 
-    def dismiss(self, name: str, reason: str) -> None:
-        with self._database.transaction():
-            self._withdraw(name)
-            for attempt in self.table.live_attempts(name):
-                self._attempts.lose(attempt, reason)
-            self.table.remove(name)
+    def leave(self, worker: WorkerSession) -> None:
+        self.session(worker.session, worker.token)  # A successor may have joined a moment ago.
+        self._dismiss(worker.name, f"the worker {worker.name} was stopped")
 
     def session(self, session: str, token: str) -> WorkerSession:
-        found = self.table.with_session(session)
+        found = self.table.find("session", session)
         if not found or found.token != token:
             raise Replaced("another worker has joined under this name; give each its own --name")
         return found
@@ -77,7 +71,7 @@ class WorkerRegistry:
 
     def task_queue(self, name: str) -> str:
         """New for each process, so that the polls of one that was replaced take nothing."""
-        worker = self.table.named(name)
+        worker = self.table.find("name", name)
         return f"hotlap-worker-{name}-{worker.session[:8] if worker else ''}"
 
     def wake(self, name: str) -> None:
@@ -95,8 +89,7 @@ class WorkerRegistry:
         try:
             await wakeup.wait(self._hold_seconds)
         except asyncio.CancelledError:
-            if self._due.get(worker.name) == due:  # Otherwise it has checked in since.
-                self._due[worker.name] = time.monotonic() + _RECONNECT_SECONDS
+            await call(self._note_hang_up, worker.name, due)
             raise
         return await call(self._reply, worker, said.running)
 
@@ -117,8 +110,19 @@ class WorkerRegistry:
             wakeup.set()
         return self._due[name]
 
+    def _note_hang_up(self, name: str, due: float) -> None:
+        if self._due.get(name) == due:  # Otherwise it has checked in since.
+            self._due[name] = time.monotonic() + _RECONNECT_SECONDS
+
     def _expect(self, name: str) -> None:
         self._due[name] = time.monotonic() + 2 * self._hold_seconds + _RECONNECT_SECONDS
+
+    def _dismiss(self, name: str, reason: str) -> None:
+        with self._database.transaction():
+            self._withdraw(name)
+            for attempt in self.table.live_attempts(name):
+                self._attempts.lose(attempt, reason)
+            self.table.remove(name)
 
     def _withdraw_overdue(self, now: float) -> None:
         for name, due in self._due.copy().items():

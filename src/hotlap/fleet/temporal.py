@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ CALL_TIMEOUT = timedelta(seconds=10)
 _RETRY_SECONDS = 1
 _PROBE_SECONDS = 10
 _CLOSING_SECONDS = 2  # A Temporal worker would wait for as long as Temporal is away.
+_SENDERS = 8
 
 
 class TemporalConnection:
@@ -106,10 +107,8 @@ def _credentials(settings: Temporal) -> dict[str, Any]:
     if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
         raise HotlapError(f"{settings.api_key_file} is no API key; put the key alone in it")
     tls = TLSConfig(ca, settings.server_name or None, certificate, key)
-    return {
-        "tls": tls if settings.tls or api_key or tls != TLSConfig() else False,
-        "api_key": api_key,
-    }
+    uses_tls = settings.tls or api_key or tls != TLSConfig()
+    return {"tls": tls if uses_tls else False, "api_key": api_key}
 
 
 def _pem(path: str) -> bytes | None:
@@ -118,3 +117,43 @@ def _pem(path: str) -> bytes | None:
     if "-----BEGIN " not in (text := read_text(Path(path))):
         raise HotlapError(f"{path} is not PEM; convert it, as with `openssl x509 -inform der`")
     return text.encode()
+
+
+class Backlog:
+    """What Temporal has yet to be told. It is rebuilt from the store whenever the server starts.
+
+    Each number is sent once, however often it was added while it waited.
+    """
+
+    def __init__(
+        self, connection: TemporalConnection, send: Callable[[Client, int], Awaitable[None]]
+    ) -> None:
+        self._connection = connection
+        self._send = send
+        self._waiting: set[int] = set()
+        self._queue: asyncio.Queue[int] = asyncio.Queue()
+
+    def add(self, number: int) -> None:
+        if number not in self._waiting:
+            self._waiting.add(number)
+            self._queue.put_nowait(number)
+
+    def discard(self, number: int) -> None:
+        self._waiting.discard(number)
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_SENDERS):
+                tasks.create_task(self._keep_sending())
+
+    async def _keep_sending(self) -> None:
+        while True:
+            number = await self._queue.get()
+            client = await self._connection.client()
+            if number in self._waiting:
+                self._waiting.remove(number)
+                try:
+                    await self._send(client, number)
+                except RPCError as error:
+                    self._connection.note(error)
+                    self.add(number)

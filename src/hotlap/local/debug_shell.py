@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.masking import Masker
-from hotlap.local.driver.earlier_run import saved_job_of, why_not_saved
+from hotlap.local.driver.commands import saved_job_of, why_not_saved
 from hotlap.local.driver.session import Session
 from hotlap.local.rerun import with_own_source
-from hotlap.local.runtime import open_runtime
+from hotlap.local.run import open_runtime
 from hotlap.local.saved_run import load_run
 from hotlap.local.user import User
 from hotlap.runner.checkpoints.checkpoint import read_checkpoint
@@ -57,16 +57,12 @@ def _chosen_job(home: Path, run: RunRecord, wanted: str | None) -> JobRecord:
     if kept:
         return kept[0]
     if run.conclusion is None:
-        raise HotlapError(
-            f"run {run.id} is still going, and a job can be entered once it has ended"
-        )
+        rule = "a job can be entered once it has ended"
+        raise HotlapError(f"run {run.id} is still going, and {rule}")
     failed = next((job for job in named if job.conclusion == "failure"), None)
     if failed is None:
-        which = (
-            f'the job "{wanted}" of run {run.id} has not'
-            if wanted
-            else f"no job of run {run.id} has"
-        )
+        named_one = f'the job "{wanted}" of run {run.id} has not'
+        which = named_one if wanted else f"no job of run {run.id} has"
         raise HotlapError(f"{which} failed, and only failed jobs are kept")
     fix = f"`hotlap rerun {run.id} --failed --pause-on-failure` gets there again"
     raise HotlapError(f'cannot enter the job "{failed.name}": {why_not_saved(run.id)}; {fix}')

@@ -41,10 +41,8 @@ def run_leased(wanted: Runner, argv: Sequence[str], tell: Tell) -> int:
 async def _run(pool: Pool, need: Need, argv: Sequence[str], tell: Tell) -> int:
     # Every user can read the holder's name, and arguments may be secret.
     async with pool.lease(need, os.path.basename(argv[0]), tell) as lease:
-        view = JobDevices(
-            lease.devices, pool.hardware.found, Path(tempfile.mkdtemp(prefix="hotlap-"))
-        )
-        return _supervise(lease, view, argv)
+        folder = Path(tempfile.mkdtemp(prefix="hotlap-"))
+        return _supervise(lease, JobDevices(lease.devices, pool.hardware.found, folder), argv)
 
 
 def _supervise(lease: Lease, view: JobDevices, argv: Sequence[str]) -> int:

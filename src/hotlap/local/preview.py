@@ -1,21 +1,47 @@
-"""Says what a request would run, without running or fetching anything."""
+"""Says what a request would run, and what its jobs would lack, without running or fetching."""
 
-from typing import Any
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError, InvalidInput
+from hotlap.common.text import read_text
 from hotlap.devices.hardware import Hardware
 from hotlap.devices.matching import Match
 from hotlap.engine.preview import JobPreview, preview
 from hotlap.engine.spec import RunsOn
-from hotlap.local.requirements import Missing, Requirements
+from hotlap.expressions import Scope, lookup
 from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
-from hotlap.planning.notes import request_notes
-from hotlap.planning.platforms import why_unavailable
+from hotlap.planning.platforms import THIS_MACHINE, mapped_platform, why_unavailable
 from hotlap.planning.request import RunRequest
+from hotlap.planning.working_tree import request_notes
+from hotlap.runner.actions.dispatch import is_built_in
+from hotlap.runner.containers.startup import read_definitions
+from hotlap.runner.programs import find_node
+from hotlap.sandbox.docker.daemon import Daemon, find_daemon
+from hotlap.sandbox.host_environment import host_environment
 from hotlap.source.change import NO_COMMIT
 from hotlap.source.remotes import Remotes
 from hotlap.worker.capacity import WorkerCapacity
+from hotlap.workflow.action import MANIFEST_NAMES, Action, parse_action
+from hotlap.workflow.lint import properties_read
+from hotlap.workflow.model import Reference, Script, Step, Use, Workflow
+from hotlap.workflow.nodes import Expression, field, text_of
+
+_DOCKER_COMMAND = re.compile(r"\bdocker\s+(run|build|buildx|exec|pull|create|compose|start)\b")
+_GPU_OPTION = re.compile(r"--gpus\b|--runtime[= ]nvidia")
+
+
+class Missing(Struct, frozen=True, order=True):
+    kind: Literal["action", "device", "docker", "image", "node", "secret"]
+    name: str
+    advice: str
 
 
 class PlannedJob(Struct, frozen=True):
@@ -57,15 +83,107 @@ def plan_request(request: RunRequest) -> Plan:
     change = chooser.change(chooser.tree.status.head or NO_COMMIT, chooser.tree.root)
     remotes = Remotes(chooser.settings.home, chooser.tree.server_url, offline=True)
     choices = chooser.choose(change, remotes.load_kept_workflow, unfiltered_files=False)
-    hardware = Hardware(chooser.settings.devices)
-    capacity = WorkerCapacity.here(
-        hardware, chooser.settings.runners, request.platforms, cpu=request.cpu
-    )
+    hardware, runners = Hardware(chooser.settings.devices), chooser.settings.runners
+    capacity = WorkerCapacity.here(hardware, runners, request.platforms, cpu=request.cpu)
     needs = Requirements(chooser, capacity)
     workflows = [_planned_workflow(choice, chooser, needs, capacity) for choice in choices]
     notes = list(request_notes(chooser, change, [choice for choice in choices if choice.triggered]))
     notes += hardware.found.warnings
     return Plan(chooser.event, workflows, not any(choice.blocks for choice in choices), notes)
+
+
+class Requirements:
+    """Finds what a workflow will need that this machine, or this request, does not have."""
+
+    def __init__(self, chooser: WorkflowChooser, capacity: WorkerCapacity) -> None:
+        self._chooser = chooser
+        self._capacity = capacity
+        self._overrides = chooser.overrides()
+        self._env = host_environment(os.environ)
+        self._remotes = Remotes(chooser.settings.home, chooser.tree.server_url, offline=True)
+        self._images: dict[str, bool] = {}
+
+    def missing(self, workflow: Workflow, jobs: list[JobPreview]) -> list[Missing]:
+        found = [one for job in jobs for one in self._for_job(job)]
+        for name in _secrets(workflow, self._chooser.request.selection.job_ids(workflow)):
+            if lookup(self._chooser.values.secrets, name) is None:
+                found.append(Missing("secret", name, f"it will be empty; pass it with -s {name}"))
+        return sorted(set(found))
+
+    def _for_job(self, preview: JobPreview) -> Iterator[Missing]:
+        job, runs_on, request = preview.job, preview.runs_on, self._chooser.request
+        if job.call:
+            yield from self._for_fetch(job.call.reference)
+        image = mapped_platform(runs_on, request.platforms) if runs_on else None
+        for one in [*_images(preview), *([image] if image and image != THIS_MACHINE else [])]:
+            yield from self._for_image(one)
+        yield from self._for_steps(job.steps, 0)
+        scripts = (text_of(step.work.text) for step in job.steps if isinstance(step.work, Script))
+        options = (text_of(field(job.container, "options")), *scripts)
+        match = self._capacity.fit(runs_on) if runs_on else Match()
+        if match.lacks_devices:
+            yield Missing("device", "GPU", "this machine lacks it; --cpu tries the jobs without")
+        elif any(map(_GPU_OPTION.search, options)) and not (match.need.count or request.cpu):
+            advice = "a container asks for one, but its job's labels do not; see [[runners]]"
+            yield Missing("device", "GPU", advice)
+
+    def _for_steps(self, steps: tuple[Step, ...], depth: int) -> Iterator[Missing]:
+        for step in steps if depth < 4 else ():
+            if self._overrides.skips_step(step.id, text_of(step.name)):
+                continue
+            if isinstance(step.work, Script) and _DOCKER_COMMAND.search(text_of(step.work.text)):
+                yield from self._for_docker()
+            elif isinstance(step.work, Use) and not self._overrides.skips(step.work.action):
+                yield from self._for_action(step.work.action, depth)
+
+    def _for_action(self, reference: Reference, depth: int) -> Iterator[Missing]:
+        if reference.kind == "docker":
+            yield from self._for_image(reference.path)
+        elif is_built_in(reference, self._overrides):
+            return
+        elif (action := self._read(reference)) is None:
+            yield from self._for_fetch(reference)
+        elif action.image.startswith("docker://"):
+            yield from self._for_image(action.image.removeprefix("docker://"))
+        elif action.image:
+            yield from self._for_docker()
+        elif action.main and not find_node(self._env["PATH"]):
+            yield Missing("node", "Node.js", "JavaScript actions need it on PATH")
+        else:
+            yield from self._for_steps(action.steps, depth + 1)
+
+    def _for_fetch(self, reference: Reference) -> Iterator[Missing]:
+        is_remote = reference.kind == "remote"
+        if is_remote and not self._remotes.kept(reference.repository, reference.ref):
+            yield Missing("action", reference.text, "it is not kept here, and must be fetched")
+
+    def _read(self, reference: Reference) -> Action | None:
+        folder = self._overrides.replacement(reference)
+        if folder is None and reference.kind != "remote":
+            folder = self._chooser.tree.root / reference.path
+        elif folder is None and (kept := self._remotes.kept(reference.repository, reference.ref)):
+            folder = self._remotes.tree(kept) / reference.path
+        for file in (folder / name for name in MANIFEST_NAMES if folder):
+            with contextlib.suppress(InvalidInput):
+                return parse_action(read_text(file), file.name)
+        return None
+
+    @cached_property
+    def _daemon(self) -> Daemon | None:
+        daemon = find_daemon(self._env)
+        return daemon if daemon and daemon.ask("version") is not None else None
+
+    def _for_docker(self) -> Iterator[Missing]:
+        if self._daemon is None:
+            yield Missing("docker", "Docker", "no daemon answers; start it, or set DOCKER_HOST")
+
+    def _for_image(self, image: str) -> Iterator[Missing]:
+        yield from self._for_docker()
+        if image not in self._images:
+            found = self._daemon and self._daemon.ask("image", "inspect", "--", image)
+            self._images[image] = bool(found)
+        if not self._images[image]:
+            yield Missing("image", image, "it is not here, and must be pulled")
 
 
 def _planned_workflow(
@@ -81,9 +199,8 @@ def _planned_workflow(
         missing = needs.missing(choice.workflow, here) if choice.triggered else []
     name = choice.workflow.name if choice.workflow else choice.path
     problems = [str(mistake) for mistake in choice.mistakes]
-    return PlannedWorkflow(
-        choice.path, name, choice.triggered, choice.reason, jobs, missing, problems
-    )
+    verdict = (choice.triggered, choice.reason)
+    return PlannedWorkflow(choice.path, name, *verdict, jobs, missing, problems)
 
 
 def _planned_job(preview: JobPreview, capacity: WorkerCapacity) -> PlannedJob:
@@ -103,3 +220,30 @@ def _planned_job(preview: JobPreview, capacity: WorkerCapacity) -> PlannedJob:
         unavailable=preview.left_out or match.unavailable or None,
         notes=[*notes, *filter(None, [match.note])],
     )
+
+
+def _images(preview: JobPreview) -> list[str]:
+    """Those whose names are known before any job has run."""
+    job, scope = preview.job, Scope(preview.contexts)
+    try:
+        own, services = read_definitions(job.container, job.services, scope)
+    except HotlapError:
+        return []
+    return [one.image for one in (own, *services.values()) if one.image]
+
+
+def _secrets(workflow: Workflow, job_ids: list[str]) -> set[str]:
+    names = set(_secrets_read(workflow.env))
+    for job in (workflow.jobs[job_id] for job_id in job_ids):
+        names.update(_secrets_read(job.call.secrets if job.call else job))
+        if job.call and job.call.inherits_secrets and job.call.workflow:
+            names |= _secrets(job.call.workflow, list(job.call.workflow.jobs))
+    return names
+
+
+def _secrets_read(part: Any) -> Iterator[str]:
+    if isinstance(part, Expression):
+        yield from (name.upper() for context, name in properties_read(part) if context == "secrets")
+    elif isinstance(part, Struct | tuple):
+        for inner in part if isinstance(part, tuple) else msgspec.structs.astuple(part):
+            yield from _secrets_read(inner)

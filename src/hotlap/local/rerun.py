@@ -11,8 +11,7 @@ from hotlap.common.blanks import each_text
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.local.driver.session import Extent, Repeat, Session
-from hotlap.local.run import Result, result_of
-from hotlap.local.runtime import open_runtime
+from hotlap.local.run import Result, open_runtime, result_of
 from hotlap.local.saved_run import LocalRun, load_run
 from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed

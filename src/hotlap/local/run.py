@@ -1,18 +1,23 @@
 """Runs what a request's event would start, on the working tree."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 from msgspec import Struct
 
 from hotlap.engine.status import combine
 from hotlap.events import Conclusion
-from hotlap.local.runtime import open_runtime
 from hotlap.local.saved_run import local_run
 from hotlap.local.user import User
 from hotlap.planning.choice import WorkflowChooser
 from hotlap.planning.request import RunRequest
 from hotlap.planning.working_tree import NotStarted, plan_runs
+from hotlap.sandbox.launcher import Launcher
+from hotlap.store.database import Database
+from hotlap.store.processes import ProcessLock, hold_process_lock
 from hotlap.store.records import RunRecord
+from hotlap.worker.state import open_state
 
 
 class Result(Struct, frozen=True):
@@ -58,3 +63,15 @@ def result_of(
     conclusion = combine(run.conclusion or "interrupted" for run in runs)
     partial = any(run.partial for run in runs)
     return Result(event, conclusion, partial, interrupted, runs, not_started, notes)
+
+
+@contextmanager
+def open_runtime() -> Iterator[tuple[Launcher, Database, ProcessLock]]:
+    """What every command that runs jobs needs."""
+    # The launcher comes first, so that it starts up beside all that follows.
+    with (
+        closing(Launcher(reuses=True)) as launcher,
+        open_state() as database,
+        hold_process_lock(database) as process,
+    ):
+        yield launcher, database, process

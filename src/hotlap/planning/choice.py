@@ -1,29 +1,99 @@
-"""Decides, for each workflow, whether the request's event starts it, and with which contexts."""
+"""Finds a request's workflows and its event, and decides which start, and with which contexts."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problem, Problems, suggest
+from hotlap.common.text import read_text
 from hotlap.engine.selection import Selection
 from hotlap.expressions import lookup
-from hotlap.planning.candidates import Candidate, choose_event, find_candidates
-from hotlap.planning.contexts import run_contexts
+from hotlap.planning.plan import EVENTS_WITH_INPUTS, run_contexts
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.source.change import CodeChange, qualified
 from hotlap.source.github_context import github_context, occurrence, text_at
 from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Unfetched
-from hotlap.source.workflow_files import WorkflowFiles
+from hotlap.source.workflow_files import WorkflowFiles, find_workflows
+from hotlap.source.working_tree import WORKFLOWS
 from hotlap.workflow.calls import Loader
 from hotlap.workflow.model import Origin, Reference, Trigger, Workflow
+from hotlap.workflow.nodes import entries, field, scalars
 from hotlap.workflow.selection import activity_types, objection
+from hotlap.workflow.trigger_schema import EVENTS
+from hotlap.workflow.yaml_reader import read_yaml
 
 # Other events run on the default branch, whichever is checked out.
 _ON_ANY_REF = ("push", "workflow_dispatch", "workflow_call", "merge_group", "release", "create")
+
+
+class Candidate(Struct, frozen=True):
+    file: Path
+    is_named: bool  # by -W, as a file
+    workflow: Workflow | None = None
+    problems: tuple[Problem, ...] = ()
+
+    def may_start(self, event: str, jobs: tuple[str, ...]) -> bool:
+        """For an invalid file: whether it might be among those that the request starts."""
+        try:
+            root = read_yaml(read_text(self.file), self.file.name)
+        except InvalidInput:
+            return True
+        on = field(root, "on")
+        events = {name.text for name in (*scalars(on), *(key for key, _ in entries(on)))}
+        has_job = not jobs or any(key.text in jobs for key, _ in entries(field(root, "jobs")))
+        return self.is_named or (has_job and (event in events or not events <= EVENTS.keys()))
+
+
+def find_candidates(request: RunRequest, root: Path, files: WorkflowFiles) -> list[Candidate]:
+    places = [request.path(one) for one in request.workflows] or [root / WORKFLOWS]
+    if not request.workflows and not places[0].is_dir():
+        raise HotlapError(f"{root} has no {WORKFLOWS}; run Hotlap in a repository, or use -C or -W")
+    found = {file: place.is_file() for place in places for file in find_workflows(place)}
+    if not found:
+        raise HotlapError(f"there is no .yml or .yaml file in {places[0]}; add a workflow there")
+    candidates = [_candidate(file, is_named, files) for file, is_named in found.items()]
+    return _with_jobs(request, candidates) if request.jobs else candidates
+
+
+def choose_event(request: RunRequest, candidates: list[Candidate]) -> str:
+    if request.event and request.event not in EVENTS:
+        raise HotlapError(f'"{request.event}" is not an event{suggest(request.event, EVENTS)}')
+    if request.event or not (request.workflows or request.jobs):
+        return request.event or "push"
+    events = [event for one in candidates if one.workflow for event in one.workflow.triggers]
+    takes_inputs = EVENTS_WITH_INPUTS if request.inputs or request.input_files else ()
+    preferred = (*takes_inputs, "push", "pull_request", "workflow_dispatch", *events)
+    return next((event for event in preferred if event in events), "push")
+
+
+def _candidate(file: Path, is_named: bool, files: WorkflowFiles) -> Candidate:
+    try:
+        return Candidate(file, is_named, files.parse(file))
+    except InvalidInput as error:
+        return Candidate(file, is_named, problems=tuple(error.problems))
+
+
+def _with_jobs(request: RunRequest, candidates: list[Candidate]) -> list[Candidate]:
+    workflows = [one.workflow for one in candidates if one.workflow]
+
+    def has_job(name: str) -> bool:
+        return any(Selection((name,)).job_ids(workflow) for workflow in workflows)
+
+    for name in request.jobs:
+        if not has_job(name):
+            if mistakes := [problem for one in candidates for problem in one.problems]:
+                raise InvalidInput(mistakes)
+            if has_job(whole := name.partition(" (")[0]):
+                fix = f"use -j {shlex.quote(whole)}, and --matrix KEY:VALUE for each of its values"
+                raise HotlapError(f'"{name}" is one combination of a matrix; {fix}')
+            known = dict.fromkeys(job for workflow in workflows for job in workflow.jobs)
+            raise HotlapError(f'no workflow has a job "{name}"{suggest(name, known)}')
+    return [c for c in candidates if not c.workflow or request.selection.job_ids(c.workflow)]
 
 
 class WorkflowChoice(Struct, frozen=True):
@@ -87,9 +157,13 @@ class WorkflowChooser(Project):
         fetch: Loader | None,
     ) -> WorkflowChoice:
         if candidate.workflow is None:
-            return self._invalid(candidate, candidate.problems)
+            blocks = candidate.may_start(self.event, self.request.selection.jobs)
+            blocks |= not any(one.workflow for one in self._candidates)
+            return _invalid(candidate.problems[0].at.file, candidate.problems, blocks=blocks)
         workflow = candidate.workflow
-        trigger = self._trigger(candidate, workflow)
+        # A named workflow that can only be called runs as if the event had started its caller.
+        called = workflow.triggers.get("workflow_call") if candidate.is_named else None
+        trigger = workflow.triggers.get(self.event, called)
         payload = overlay(made | _own_fields(self.event, trigger, forced), self.values.payload)
         if trigger is None:
             refusal: str | None = f"it runs on {', '.join(workflow.triggers) or 'no event'}"
@@ -101,10 +175,7 @@ class WorkflowChooser(Project):
         try:
             workflow = self._files.load(candidate.file, fetch)
         except InvalidInput as error:
-            mistakes = tuple(error.problems)
-            return WorkflowChoice(
-                workflow.path, False, "it is invalid", None, {}, mistakes, triggered
-            )
+            return _invalid(workflow.path, tuple(error.problems), blocks=triggered)
         github = github_context(change, payload, workflow, self.settings.ref_protected)
         values, problems = self.values, Problems()
         contexts = run_contexts(github, values.vars, trigger or Trigger(), values.inputs, problems)
@@ -112,33 +183,21 @@ class WorkflowChooser(Project):
         reason = refusal or f"{self.event} starts it"
         if triggered and refusal:
             reason = f"it was asked for, though {refusal}"
-        return WorkflowChoice(
-            workflow.path, triggered, reason, workflow, contexts, mistakes, file=candidate.file
-        )
-
-    def _trigger(self, candidate: Candidate, workflow: Workflow) -> Trigger | None:
-        """A named workflow that can only be called runs as if the event had started its caller."""
-        called = workflow.triggers.get("workflow_call") if candidate.is_named else None
-        return workflow.triggers.get(self.event, called)
-
-    def _invalid(self, candidate: Candidate, mistakes: tuple[Problem, ...]) -> WorkflowChoice:
-        blocks = candidate.may_start(self.event, self.request.selection.jobs)
-        blocks |= not any(one.workflow for one in self._candidates)
-        return WorkflowChoice(
-            mistakes[0].at.file, False, "it is invalid", None, {}, mistakes, blocks
-        )
+        path, file = workflow.path, candidate.file
+        return WorkflowChoice(path, triggered, reason, workflow, contexts, mistakes, file=file)
 
     def _check_input_names(self, choices: list[WorkflowChoice]) -> None:
         started = [choice for choice in choices if choice.triggered]
         declared = {name: True for choice in started for name in choice.contexts["inputs"]}
         for name in self.request.inputs if started else ():
             if not lookup(declared, name):
-                hint = (
-                    suggest(name, declared) or "; inputs go with workflow_dispatch or workflow_call"
-                )
-                raise HotlapError(
-                    f'no workflow that {self.event} starts has an input "{name}"{hint}'
-                )
+                problem = f'no workflow that {self.event} starts has an input "{name}"'
+                otherwise = "; inputs go with workflow_dispatch or workflow_call"
+                raise HotlapError(problem + (suggest(name, declared) or otherwise))
+
+
+def _invalid(path: str, mistakes: tuple[Problem, ...], *, blocks: bool) -> WorkflowChoice:
+    return WorkflowChoice(path, False, "it is invalid", mistakes=mistakes, blocks=blocks)
 
 
 def _own_fields(event: str, trigger: Trigger | None, forced: bool) -> Payload:

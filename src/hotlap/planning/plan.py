@@ -1,20 +1,25 @@
 """A run's plan: all that the run is made from, frozen when it starts. Both drivers store it."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
+from hotlap.common.errors import Problems
 from hotlap.common.masking import Masker
 from hotlap.common.versioned import StoredFormat
 from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
 from hotlap.events import RunStarted
+from hotlap.expressions import Scope, to_text
 from hotlap.source.github_context import run_title
-from hotlap.workflow.model import Workflow
+from hotlap.workflow.inputs import typed_inputs
+from hotlap.workflow.model import Trigger, Workflow
 
 # Whose code it is: a commit of the repository, a fork's, a working tree's that was sent with
 # `hotlap run --remote`, or a working tree's here that has changes.
 Trust = Literal["own", "fork", "remote", "uncommitted"]
+EVENTS_WITH_INPUTS = ("workflow_dispatch", "workflow_call")
 
 
 class RunSource(Struct, frozen=True):
@@ -87,3 +92,19 @@ class RunPlan(Struct, frozen=True):
 
 
 PLAN_FORMAT = StoredFormat[RunPlan]("plan", RunPlan)
+
+
+def run_contexts(
+    github: dict[str, Any],
+    variables: Mapping[str, str],
+    trigger: Trigger,
+    given_inputs: Mapping[str, str],
+    problems: Problems,
+) -> dict[str, Any]:
+    """What a run starts with. As on GitHub, `inputs` is typed, and the event has them as text."""
+    contexts = {"github": github, "vars": variables}
+    inputs = typed_inputs(trigger.inputs, given_inputs, Scope(contexts), problems)
+    if github["event_name"] in EVENTS_WITH_INPUTS:
+        texts = {name: to_text(value) for name, value in inputs.items()}
+        contexts["github"] = github | {"event": github["event"] | {"inputs": texts or None}}
+    return contexts | {"inputs": inputs}

@@ -6,7 +6,6 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError, Problems
 from hotlap.config import Settings, load_settings, state_home
 from hotlap.planning.overrides import Overrides
-from hotlap.planning.plan import JobOptions
 from hotlap.planning.request import RunRequest
 from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.source.working_tree import WorkingTree
@@ -32,10 +31,6 @@ class Project:
         private = [file.resolve() for file in self.request.all_secret_files]
         return take_snapshot(self.tree, origin, private)
 
-    def job_options(self) -> JobOptions:
-        request = self.request
-        return JobOptions(self.values.env, tuple(request.skip_steps), tuple(request.skip_actions))
-
     def overrides(self) -> Overrides:
         request, settings, root = self.request, self.settings, self.tree.root
         replacements = {name: request.path(path) for name, path in request.replace_actions.items()}
@@ -43,9 +38,8 @@ class Project:
             replacements.setdefault(name, root / os.path.expanduser(path))
         for name, folder in replacements.items():
             if not folder.is_dir():
-                raise HotlapError(
-                    f"{folder} is not a folder, and so cannot replace the action {name}"
-                )
+                problem = f"{folder} is not a folder, and so cannot replace the action {name}"
+                raise HotlapError(problem)
         return Overrides(
             tuple(request.skip_steps),
             (*request.skip_actions, *settings.skip_actions),

@@ -98,9 +98,8 @@ class RunRequest:
             **self.inputs,
         }
         secrets = self._assignments(self.all_secret_files, problems) | dict(self.secrets)
-        variables = self._assignments(self._files_or(self.var_files, ".vars"), problems) | dict(
-            self.vars
-        )
+        var_files = self._files_or(self.var_files, ".vars")
+        variables = self._assignments(var_files, problems) | dict(self.vars)
         return RequestValues(
             payload=payload,
             inputs={name: to_text(value) for name, value in inputs.items()},

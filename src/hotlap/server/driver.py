@@ -73,10 +73,8 @@ class ServerDriver(RunDriver):
         self._runs.journal.tell(self.run, event)
 
     def earlier_result(self, spec: JobSpec) -> messages.JobEnded | None:
-        earlier = self._plan.keeps_from
-        return (
-            EarlierResults(self._runs.database, earlier, self.run).keep(spec) if earlier else None
-        )
+        earlier, database = self._plan.keeps_from, self._runs.database
+        return EarlierResults(database, earlier, self.run).keep(spec) if earlier else None
 
     def is_killed(self) -> bool:
         return self._runs.journal.is_killed(self.run)

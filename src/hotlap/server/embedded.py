@@ -75,8 +75,8 @@ class EmbeddedBackend:
             happened = [msgspec.msgpack.decode(one, type=ReportedEvent) for one in batch]
             await service.call(service.attempts.record, attempt.id, number, happened)
 
-        request = await service.call(service.requests.request, attempt)
+        request = await service.call(service.request, attempt)
         note = self._runner.executor.capacity.fit(request.spec.runs_on).note
-        storage = await service.call(service.requests.storage, attempt)
+        storage = await service.call(service.storage, attempt)
         control = self._controls[attempt.id]
         return await self._runner.run(structs.replace(request, note=note), storage, send, control)

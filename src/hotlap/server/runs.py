@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import msgspec
 from msgspec import structs
 
 from hotlap import events
@@ -10,7 +11,6 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
 from hotlap.planning.plan import RunPlan
-from hotlap.server.scheduling.job_requests import run_secrets
 from hotlap.server.settings import ServerSettings
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
@@ -21,6 +21,8 @@ from hotlap.store.reruns import create_attempt
 from hotlap.store.server.attempts import KILL, Attempts
 from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
+
+SENT_SECRETS = "the secrets of a working tree"
 
 
 @dataclass
@@ -101,8 +103,15 @@ class Runs:
         else:
             self.queue.end(run, messages.JobEnded(job, "cancelled"))
 
+    def secrets(self, plan: RunPlan) -> dict[str, str]:
+        """A fork has none, and a working tree only those that came with it."""
+        if plan.sealed_secrets:
+            opened = self.vault.unseal(plan.sealed_secrets, SENT_SECRETS)
+            return msgspec.json.decode(opened, type=dict[str, str])
+        return self.vault.for_jobs(plan.source.name) if plan.gets_secrets else {}
+
     def masker(self, plan: RunPlan) -> Masker:
-        return Masker(run_secrets(plan, self.vault).values())
+        return Masker(self.secrets(plan).values())
 
     def emit(self, event: events.RunEvent) -> None:
         Recorder(self.database)(event)

@@ -56,9 +56,8 @@ def serve(
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         service = Service(structs.replace(settings, url=settings.url or address), database)
         with open_backend(service, process.folder, tell) as (backend, routes):
-            app = make_app(
-                service, [webhook_routes(service), remote_routes(service), *routes], first_token
-            )
+            routers = [webhook_routes(service), remote_routes(service), *routes]
+            app = make_app(service, routers, first_token)
             if app.state.made_token:
                 tell(f"The first admin token, shown only now: {app.state.made_token}")
             config = uvicorn.Config(
@@ -107,8 +106,7 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
-        raise HotlapError(
-            f"cannot listen on {host}:{port}: {cause}; check --host and --port"
-        ) from None
+        fix = "check --host and --port"
+        raise HotlapError(f"cannot listen on {host}:{port}: {cause}; {fix}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     return listener

@@ -10,13 +10,12 @@ from typing import Protocol
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread, on_this_loop
-from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.planning.plan import RunPlan
 from hotlap.server.driver import Engines
 from hotlap.server.forges.statuses import StatusReporter
 from hotlap.server.runs import Runs
-from hotlap.server.scheduling.job_requests import JobRequests
+from hotlap.server.scheduling.job_requests import job_request
 from hotlap.server.scheduling.scheduler import Scheduler
-from hotlap.server.scheduling.waiting import Waiting, list_waiting
 from hotlap.server.settings import ServerSettings
 from hotlap.server.triggers.planner import Planner
 from hotlap.server.triggers.repository_watcher import RepositoryWatcher
@@ -29,8 +28,9 @@ from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.deliveries import Delivery, Inbox
 from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
+from hotlap.worker.attempts import JobRequest
 from hotlap.worker.state import tidy
-from hotlap.workflow.model import Workflow
+from hotlap.worker.storage import LocalStorage
 
 _log = logging.getLogger(__name__)
 _TIDY_SECONDS = 600
@@ -65,9 +65,7 @@ class Service:
         self.queue = JobQueue(database, self.journal)
         self.attempts = Attempts(database, self.queue, settings.attempts)
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
-        self.requests = JobRequests(
-            database, self.journal, self.attempts, self.vault, settings, self._refs_of
-        )
+        self.waiting = self.scheduler.waiting
         self.runs = Runs(
             database, self.journal, self.groups, self.queue, self.attempts, self.vault, settings
         )
@@ -77,10 +75,8 @@ class Service:
             for one in settings.repositories
         }
         self._statuses = StatusReporter(database, settings, self.vault)
-        self.runs.listeners += [
-            self._statuses,
-            WorkflowRunEvents(self.inbox, self.journal, settings.url),
-        ]
+        workflow_runs = WorkflowRunEvents(self.inbox, self.journal, settings.url)
+        self.runs.listeners += [self._statuses, workflow_runs]
         self._drop_removed_repositories()
 
     def troubles(self) -> dict[str, str]:
@@ -116,12 +112,6 @@ class Service:
         if not request_cancellation(self.database, run):
             raise HotlapError(f"run {run} is not going")
 
-    async def dispatchable(self, repository: str) -> list[Workflow]:
-        watcher = self._watcher(repository)
-        await watcher.catch_up()
-        workflows = await watcher.workflows()
-        return [one for one in workflows if "workflow_dispatch" in one.triggers]
-
     async def dispatch(
         self, repository: str, workflow: str, ref: str, inputs: Mapping[str, object], by: str
     ) -> int:
@@ -134,13 +124,9 @@ class Service:
             "workflow": workflow,
             "sender": {"login": by},
         }
-        planned = await self._watcher(repository).plan(
-            Delivery("workflow_dispatch", payload, workflow)
-        )
-        if problems := [
-            *planned.objections,
-            *(one.mistakes for one in planned.plans if one.mistakes),
-        ]:
+        delivery = Delivery("workflow_dispatch", payload, workflow)
+        planned = await self.watcher(repository).plan(delivery)
+        if problems := planned.objections or [p.mistakes for p in planned.plans if p.mistakes]:
             raise HotlapError(problems[0])
         return (await self.call(self.begin_durably, planned.plans[:1]))[0]
 
@@ -148,18 +134,24 @@ class Service:
         with self.database.durably():
             return [self.runs.begin(plan) for plan in plans]
 
-    def waiting(self, run: int | None = None) -> list[Waiting]:
-        """Runs and jobs that have not started, oldest first, each with the reason."""
-        return list_waiting(self.database, self.scheduler, self.attempts, run)
+    def watcher(self, repository: str) -> RepositoryWatcher:
+        return self.watchers[self.settings.repository(repository).name]
+
+    def request(self, attempt: Attempt) -> JobRequest:
+        repository = self.settings.repository_at(self.journal.plan(attempt.run).source.identity)
+        refs = self.watchers[repository.name].planner.mirror.refs if repository else {}
+        return job_request(self.runs, attempt, refs)
+
+    def storage(self, attempt: Attempt) -> LocalStorage:
+        return LocalStorage(self.database, attempt.run, self.journal.plan(attempt.run))
 
     def _why_no_pushes(self, watcher: RepositoryWatcher) -> str:
         repository = watcher.planner.repository
         names = {one.name for one in self.vault.names(repository.name) if not one.environment}
         if repository.poll or WEBHOOK_SECRET in names:
             return ""
-        return (
-            f"no push can start a run; set the secret {WEBHOOK_SECRET}, or `poll` in the settings"
-        )
+        fix = f"set the secret {WEBHOOK_SECRET}, or `poll` in the settings"
+        return f"no push can start a run; {fix}"
 
     def _drop_removed_repositories(self) -> None:
         """Nothing would guard the environments of a repository that has left the settings."""
@@ -171,14 +163,6 @@ class Service:
                     self.runs.end_now(run, "cancelled", reason)
             self.inbox.settle_all_but(self.watchers, reason)
             self._statuses.drop_unwanted()
-
-    def _watcher(self, repository: str) -> RepositoryWatcher:
-        return self.watchers[self.settings.repository(repository).name]
-
-    def _refs_of(self, source: RunSource) -> Mapping[str, str]:
-        watcher = self.watchers.get(source.name)
-        is_mirrored = watcher and watcher.planner.repository.identity == source.identity
-        return (watcher.planner.mirror.refs if watcher and is_mirrored else {}) | source.more_refs
 
     async def _keep_obeying_cancellations(self) -> None:
         """Those that `hotlap cancel` writes in the state folder."""

@@ -79,9 +79,8 @@ class ServerSettings(Struct, frozen=True):
     def private_files(self) -> list[str]:
         """What jobs must not see, besides the state folder."""
         keys = (self.temporal.key_file, self.temporal.api_key_file) if self.temporal else ()
-        return [
-            os.path.realpath(one) for one in (*map(str, self.files), self.key_file, *keys) if one
-        ]
+        files = (*map(str, self.files), self.key_file, *keys)
+        return [os.path.realpath(one) for one in files if one]
 
     def find_repository(self, name: str) -> Repository | None:
         return next((one for one in self.repositories if one.name.lower() == name.lower()), None)

@@ -11,14 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
-from hotlap.store.server.secrets import (
-    SecretKey,
-    SecretName,
-    delete_secret,
-    put_secret,
-    sealed_secret,
-    secret_names,
-)
+from hotlap.store.server import secrets as table
 
 # The server's own. No job gets a secret whose name starts as these do.
 WEBHOOK_SECRET = "HOTLAP_WEBHOOK_SECRET"
@@ -41,24 +34,24 @@ class Vault:
         if name.upper() == FORGE_TOKEN and not re.fullmatch(r"[!-~]+", value := value.strip()):
             raise HotlapError(f"{FORGE_TOKEN} cannot go in a header; give the token alone")
         key = _key(repository, environment, name)
-        put_secret(self._database, key, self.seal(value.encode(), _associated_data(key)))
+        table.put_secret(self._database, key, self.seal(value.encode(), _associated_data(key)))
 
     def delete(self, repository: str, name: str, environment: str = "") -> None:
-        if not delete_secret(self._database, _key(repository, environment, name)):
-            where = (
-                f'the environment "{environment}" of {repository}' if environment else repository
-            )
-            raise HotlapError(f'{where} has no secret "{name}"')
+        if not table.delete_secret(self._database, _key(repository, environment, name)):
+            where = f'the environment "{environment}" of ' if environment else ""
+            raise HotlapError(f'{where}{repository} has no secret "{name}"')
 
-    def names(self, repository: str) -> list[SecretName]:
-        return secret_names(self._database, repository.lower())
+    def names(self, repository: str) -> list[table.SecretName]:
+        return table.secret_names(self._database, repository.lower())
 
-    def get(self, repository: str, name: str) -> str:
-        return self._open(_key(repository, "", name))
+    def get(self, repository: str, name: str, environment: str = "") -> str:
+        if (data := self._opened(key := _key(repository, environment, name))) is None:
+            raise self._key_error("does not open", [key])
+        return data.decode()
 
     def for_jobs(self, repository: str, environment: str = "") -> dict[str, str]:
         return {
-            one.name: self._open(_key(repository, environment, one.name))
+            one.name: self.get(repository, one.name, environment)
             for one in self.names(repository)
             if one.environment == environment.lower() and not one.name.startswith("HOTLAP_")
         }
@@ -77,11 +70,7 @@ class Vault:
             self.seal(b"", "")
         elif not self._key_file.exists():
             raise self._key_error("is missing, and with it the key to", keys)
-        elif unopened := [
-            key
-            for key in keys
-            if self._unseal(sealed_secret(self._database, key), _associated_data(key)) is None
-        ]:
+        elif unopened := [key for key in keys if self._opened(key) is None]:
             raise self._key_error("does not open", unopened)
 
     def seal(self, data: bytes, purpose: str) -> bytes:
@@ -93,12 +82,10 @@ class Vault:
             raise HotlapError(f"{self._key_file} does not open {purpose}; put back the earlier key")
         return data
 
-    def _open(self, key: SecretKey) -> str:
-        if not (sealed := sealed_secret(self._database, key)):
-            return ""
-        if (data := self._unseal(sealed, _associated_data(key))) is None:
-            raise self._key_error("does not open", [key])
-        return data.decode()
+    def _opened(self, key: table.SecretKey) -> bytes | None:
+        """Empty if there is no such secret, and None if the key does not open it."""
+        sealed = table.sealed_secret(self._database, key)
+        return sealed and self._unseal(sealed, _associated_data(key))
 
     def _unseal(self, sealed: bytes, purpose: str) -> bytes | None:
         nonce, rest = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
@@ -107,7 +94,7 @@ class Vault:
         except InvalidTag:
             return None
 
-    def _key_error(self, trouble: str, keys: list[SecretKey]) -> HotlapError:
+    def _key_error(self, trouble: str, keys: list[table.SecretKey]) -> HotlapError:
         listed = ", ".join(
             f"{name} of {repository}" + (f" (environment {environment})" if environment else "")
             for repository, environment, name in keys
@@ -128,11 +115,11 @@ class Vault:
             raise HotlapError(f"{self._key_file} is not a key; {fix}") from None
 
 
-def _key(repository: str, environment: str, name: str) -> SecretKey:
+def _key(repository: str, environment: str, name: str) -> table.SecretKey:
     return repository.lower(), environment.lower(), name.upper()
 
 
-def _associated_data(key: SecretKey) -> str:
+def _associated_data(key: table.SecretKey) -> str:
     return "\0".join(key)
 
 

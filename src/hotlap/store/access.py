@@ -7,7 +7,6 @@ import threading
 import time
 from typing import Literal, get_args
 
-import msgspec
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError, suggest
@@ -31,9 +30,8 @@ class AccessToken(Struct, frozen=True):
 def create_token(database: Database, name: str, role: Role) -> str:
     """The new token's secret, which cannot be had again."""
     if not re.fullmatch(r"\w[\w.@+ -]{0,63}", name):
-        raise HotlapError(
-            f"{name[:80]!r} cannot name a token; use up to 64 letters, digits, spaces and ._@+-"
-        )
+        fix = "use up to 64 letters, digits, spaces and ._@+-"
+        raise HotlapError(f"{name[:80]!r} cannot name a token; {fix}")
     secret = f"hotlap_{secrets.token_urlsafe(32)}"
     if not _add(database, name, role, secret):
         raise HotlapError(f'there is a token "{name}" already; revoke it, or choose another name')
@@ -41,8 +39,7 @@ def create_token(database: Database, name: str, role: Role) -> str:
 
 
 def list_tokens(database: Database) -> list[AccessToken]:
-    rows = database.rows("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY id")
-    return [msgspec.convert(dict(row), AccessToken) for row in rows]
+    return database.records(AccessToken, "SELECT * FROM tokens WHERE revoked IS NULL ORDER BY id")
 
 
 def revoke_token(database: Database, name: str) -> None:
@@ -115,8 +112,8 @@ class TokenUses:
 
 
 def _find(database: Database, condition: str, *values: object) -> AccessToken | None:
-    rows = database.rows(f"SELECT * FROM tokens WHERE revoked IS NULL AND {condition}", *values)
-    return msgspec.convert(dict(rows[0]), AccessToken) if rows else None
+    query = f"SELECT * FROM tokens WHERE revoked IS NULL AND {condition}"
+    return next(iter(database.records(AccessToken, query, *values)), None)
 
 
 def _add(database: Database, name: str, role: Role, secret: str) -> bool:

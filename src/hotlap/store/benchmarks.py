@@ -70,17 +70,17 @@ def _series_id(database: Database, origin: SweepOrigin, key: SeriesKey) -> int:
 
 def newest_of_ref(database: Database, identity: str, ref: str) -> list[bytes]:
     """For each suite, the sweeps of its newest commit: shards and repeats."""
-    return [row[0] for row in database.rows(_NEWEST, identity, ref)]
+    return database.column(_NEWEST, identity, ref)
 
 
 def of_run(database: Database, run: int) -> list[bytes]:
     query = "SELECT body FROM sweeps WHERE run = ? AND body IS NOT NULL ORDER BY id"
-    return [row[0] for row in database.rows(query, run)]
+    return database.column(query, run)
 
 
 def of_commit(database: Database, identity: str, sha: str) -> list[bytes]:
     query = "SELECT body FROM sweeps WHERE identity = ? AND sha = ? AND body IS NOT NULL"
-    return [row[0] for row in database.rows(f"{query} ORDER BY id", identity, sha)]
+    return database.column(f"{query} ORDER BY id", identity, sha)
 
 
 def identity_and_ref_of_series(database: Database, series: int) -> tuple[str, str] | None:
@@ -91,7 +91,7 @@ def identity_and_ref_of_series(database: Database, series: int) -> tuple[str, st
 def refs_with_results(database: Database, identity: str) -> list[str]:
     """The most recently measured first."""
     query = "SELECT ref FROM sweeps WHERE identity = ? AND ref != '' GROUP BY ref"
-    return [row[0] for row in database.rows(f"{query} ORDER BY max(id) DESC", identity)]
+    return database.column(f"{query} ORDER BY max(id) DESC", identity)
 
 
 def default_ref(database: Database, identity: str) -> str:

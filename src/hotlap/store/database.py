@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+import msgspec
+
 from hotlap.common.errors import HotlapError
 
 P = ParamSpec("P")
@@ -40,6 +42,14 @@ class Database:
 
     def rows(self, statement: str, *values: object) -> list[sqlite3.Row]:
         return self.execute(statement, *values).fetchall()
+
+    def column(self, statement: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(statement, *values)]
+
+    def records(self, kind: type[T], statement: str, *values: object) -> list[T]:
+        """The columns are matched to the fields by name."""
+        rows = self.rows(statement, *values)
+        return [msgspec.convert(dict(row), kind, strict=False) for row in rows]
 
     def value(self, statement: str, *values: object) -> Any:
         """The first column of the first row, or None."""

@@ -55,7 +55,7 @@ class ConcurrencyGroups:
         """Without a number, all of the run's."""
         delete = "DELETE FROM tickets WHERE run = ?1 AND (?2 IS NULL OR number = ?2) RETURNING name"
         with self._database.transaction():
-            names = [name for (name,) in self._database.rows(delete, run, number)]
+            names = self._database.column(delete, run, number)
             for name in names:
                 self._grant(name)
         for name in names:

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from sqlite3 import Row
 from typing import Any
 
 import msgspec
@@ -14,7 +13,7 @@ from hotlap.store.records import RunRecord
 
 def list_runs(database: Database, limit: int, identity: str | None = None) -> list[RunRecord]:
     query = "SELECT * FROM runs WHERE ?1 IS NULL OR identity = ?1 ORDER BY id DESC LIMIT ?2"
-    return [run_record(row) for row in database.rows(query, identity, limit)]
+    return database.records(RunRecord, query, identity, limit)
 
 
 def find_run(database: Database, name: str, identity: str) -> int:
@@ -55,7 +54,7 @@ def list_run_attempts(database: Database, run: int) -> list[RunRecord]:
         "WITH first AS (SELECT coalesce(first_attempt, id) AS id FROM runs WHERE id = ?) "
         "SELECT * FROM runs WHERE id IN first OR first_attempt IN first ORDER BY id"
     )
-    return [run_record(row) for row in database.rows(query, run)]
+    return database.records(RunRecord, query, run)
 
 
 def read_run(database: Database, run: int) -> RunRecord:
@@ -76,10 +75,5 @@ def read_run(database: Database, run: int) -> RunRecord:
         | {"steps": steps[row["number"]], "notes": notes[row["number"]]}
         for row in rows("jobs", "number")
     ]
-    return run_record(
-        dict(database.rows("SELECT * FROM runs WHERE id = ?", run)[0]) | {"jobs": jobs}
-    )
-
-
-def run_record(row: Row | dict[str, Any]) -> RunRecord:
-    return msgspec.convert(dict(row), RunRecord, strict=False)
+    (record,) = database.rows("SELECT * FROM runs WHERE id = ?", run)
+    return msgspec.convert(dict(record) | {"jobs": jobs}, RunRecord, strict=False)

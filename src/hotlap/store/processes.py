@@ -84,7 +84,7 @@ def has_ended(home: Path, token: str, *, wait: bool = False) -> bool:
 
 def clear_ended(database: Database) -> bool:
     """Marks the runs of killed processes as interrupted. Says whether there were any."""
-    tokens = [row["token"] for row in database.rows("SELECT token FROM processes")]
+    tokens = database.column("SELECT token FROM processes")
     ended = [token for token in tokens if has_ended(database.home, token)]
     for token in ended:
         _clear(database, token)
@@ -93,10 +93,8 @@ def clear_ended(database: Database) -> bool:
 
 def request_cancellation(database: Database, run: int, times: int = 1) -> bool:
     """False if the run is over already. A run that is asked twice is killed."""
-    update = (
-        "UPDATE runs SET cancel_requested = cancel_requested + ? WHERE id = ? RETURNING process"
-    )
-    token = database.value(update, times, run)
+    update = "UPDATE runs SET cancel_requested = cancel_requested + ? WHERE id = ?"
+    token = database.value(f"{update} RETURNING process", times, run)
     if token:
         wake_process(database.home, token)
     return token is not None

@@ -25,9 +25,8 @@ def create_planned_run(
     database: Database, process: str, plan: RunPlan
 ) -> tuple[int, dict[str, str]]:
     """The new run's id, and its part of the `github` context."""
-    run, number = create_run(
-        database, process, plan.source.identity, plan.workflow.path, plan.github
-    )
+    identity, path = plan.source.identity, plan.workflow.path
+    run, number = create_run(database, process, identity, path, plan.github)
     return run, {"run_id": str(run), "run_number": str(number)}
 
 
@@ -136,19 +135,13 @@ class Recorder:
             case events.JobFinished():
                 if log := self._logs.pop(key, None):
                     log.close()
+                update = "UPDATE steps SET outcome = ?1, conclusion = ?1, finished = ?2"
                 unfinished = "WHERE run = ? AND job = ? AND outcome IS NULL"
-                ended = "outcome = ?1, conclusion = ?1, finished = ?2"
-                execute(
-                    f"UPDATE steps SET {ended} {unfinished}", event.conclusion, time.time(), *key
-                )
+                execute(f"{update} {unfinished}", event.conclusion, time.time(), *key)
                 columns = "conclusion = ?, reason = ?, tolerated = ?, outputs = ?"
                 columns += ", finished = coalesce(finished, ?)"  # A kept job has its own times.
-                values = (
-                    event.conclusion,
-                    event.reason,
-                    event.tolerated,
-                    json.dumps(event.outputs),
-                )
+                outputs = json.dumps(event.outputs)
+                values = (event.conclusion, event.reason, event.tolerated, outputs)
                 execute(f"UPDATE jobs SET {columns} {where}", *values, time.time(), *key)
 
     def _step(self, event: events.StepEvent) -> None:

@@ -119,15 +119,13 @@ class EarlierResults:
             "ON other.run = ? AND other.id = own.id AND other.matrix = own.matrix "
             "WHERE own.run = ? AND own.number = ? ORDER BY other.number"
         )
-        olds, news = (
-            self._database.rows(query, run, self._run, job) for run in (earlier, self._run)
-        )
+        olds = self._database.rows(query, earlier, self._run, job)
+        news = self._database.rows(query, self._run, self._run, job)
         if len(olds) == len(news) == 1:
             return olds[0]
         # A matrix may repeat a combination, and a workflow may be called once for each.
-        twins = zip(
-            *([row for row in rows if row["has_name"]] for rows in (olds, news)), strict=False
-        )
+        olds, news = ([row for row in rows if row["has_name"]] for rows in (olds, news))
+        twins = zip(olds, news, strict=False)
         return next((old for old, new in twins if new["number"] == job), None)
 
     def _copy_rows(self, old: sqlite3.Row, job: int) -> None:

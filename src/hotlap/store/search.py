@@ -11,7 +11,6 @@ from typing import Literal
 
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.database import Database
-from hotlap.store.history import run_record
 from hotlap.store.records import REMOTE_SUFFIX, RunRecord
 
 USUAL_REFS = ("refs/heads/main", "refs/heads/master", "refs/heads/develop")
@@ -36,10 +35,8 @@ def filter_runs(
     conditions = _conditions(wanted) | ({"id < ?": [before]} if before else {})
     where = " AND ".join(conditions) or "1"
     values = (value for values in conditions.values() for value in values)
-    rows = database.rows(
-        f"SELECT * FROM runs WHERE {where} ORDER BY id DESC LIMIT ?", *values, limit
-    )
-    return [run_record(row) for row in rows]
+    query = f"SELECT * FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
+    return database.records(RunRecord, query, *values, limit)
 
 
 def _conditions(wanted: RunFilter) -> dict[str, list[object]]:
@@ -67,17 +64,16 @@ def distinct_values(
     database: Database, column: Literal["repository", "workflow", "event"]
 ) -> list[str]:
     """Leaps through the column's index from value to value, where DISTINCT would read it all."""
-    rows = database.rows(
+    return database.column(
         f"WITH RECURSIVE found (value) AS (SELECT min({column}) FROM runs UNION ALL "
         f"SELECT (SELECT min({column}) FROM runs WHERE {column} > value) FROM found "
         "WHERE value IS NOT NULL LIMIT 500) SELECT value FROM found WHERE value IS NOT NULL"
     )
-    return [value for (value,) in rows]
 
 
 def recent_refs(database: Database) -> list[str]:
     query = "SELECT DISTINCT ref FROM (SELECT ref FROM runs ORDER BY id DESC LIMIT 1000) LIMIT 50"
-    return [ref for (ref,) in database.rows(query)]
+    return database.column(query)
 
 
 def jobs_of_runs(database: Database, runs: list[int]) -> list[Row]:
@@ -129,7 +125,7 @@ def jobs_of_commits(database: Database, repository: str, ref: str, shas: list[st
 def list_identities(database: Database, table: ResultTable) -> list[str]:
     """The repositories that have results there."""
     query = f"SELECT DISTINCT identity FROM {table} ORDER BY identity"
-    return [identity for (identity,) in database.rows(query)]
+    return database.column(query)
 
 
 def choose_identity(database: Database, table: ResultTable, name: str) -> str:

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from hotlap.common.ansi import plain
 from hotlap.server.web.logs import index, window
-from hotlap.server.web.logs.ansi import coloured
-from hotlap.server.web.logs.search import search
+from hotlap.server.web.logs.index import search
+from hotlap.server.web.logs.window import coloured
 from hotlap.server.web.markdown import render_summary
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog

@@ -3,8 +3,8 @@ import pytest
 from hotlap import events
 from hotlap.server.web.dependencies import LARGEST
 from hotlap.server.web.views.benchmarks import Chart
-from hotlap.server.web.views.graph import lay_out
 from hotlap.server.web.views.grid import COMMITS, read_grid
+from hotlap.server.web.views.run_layout import lay_out
 from hotlap.store.database import Database
 from hotlap.store.recorder import Recorder, create_run
 from hotlap.store.records import JobRecord

@@ -1,7 +1,10 @@
 """The server answers readers while another process is writing to its database."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+
+import httpx
 
 from tests.project import job, wait_for
 from tests.server.serving import NAME
@@ -38,6 +41,29 @@ def test_reads_are_answered_and_a_tokens_use_is_recorded_afterwards(site, strang
         assert {path: stranger.get(path).status_code for path in READS} == dict.fromkeys(READS, 200)
         assert last_use() is None
     assert wait_for(last_use)
+
+
+def test_reads_are_answered_while_the_service_itself_waits_for_the_lock(site):
+    def is_waiting():
+        """Even a list of workflows asks the service's thread, for the forge's token."""
+        try:
+            site.http.get("/api/v1/workflows", params={"repository": NAME}, timeout=2)
+        except httpx.ReadTimeout:
+            return True
+
+    def keys():
+        return [one["key"] for one in site.get("deliveries")]
+
+    with ThreadPoolExecutor() as pool:
+        with write_lock(site):
+            webhook = pool.submit(site.webhook, "watch", {"action": "started"}, "held up")
+            wait_for(is_waiting)
+            statuses = {path: site.http.get(path).status_code for path in READS}
+            assert statuses == dict.fromkeys(READS, 200)
+            assert site.webhook("watch", {}, secret="another").status_code == 401
+            assert not webhook.done() and "held up" not in keys()
+        assert webhook.result().status_code == 202
+    assert "held up" in keys()
 
 
 def test_a_killed_run_is_shown_at_once_and_closed_afterwards(site):

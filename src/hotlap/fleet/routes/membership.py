@@ -1,18 +1,73 @@
-"""A worker joins, keeps checking in, and leaves."""
+"""A worker joins, checks in and leaves. Its session keeps each request to its own attempts."""
 
 import asyncio
-from typing import Annotated
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
+import msgspec
+from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response
 from msgspec import structs
+from starlette.requests import ClientDisconnect
 
 import hotlap
 from hotlap.common.errors import HotlapError
-from hotlap.fleet.protocol import CheckIn, JoinReply, JoinRequest
-from hotlap.fleet.routes.auth import WorkerAuth, message, reply, worker_router
+from hotlap.fleet.protocol import (
+    MEDIA_TYPE,
+    OVER,
+    PREFIX,
+    REPLACED,
+    SESSION_HEADER,
+    CheckIn,
+    JoinReply,
+    JoinRequest,
+    decode,
+)
+from hotlap.fleet.registry import Replaced, WorkerRegistry
+from hotlap.server.service import Service
 from hotlap.server.settings import Temporal
-from hotlap.server.web.access import worker
+from hotlap.server.web.access import BodyLimit, worker
+from hotlap.store.server.attempts import Attempt, AttemptOver
 from hotlap.store.server.workers import WorkerSession
+
+Number = Annotated[int, Path(ge=0, lt=1 << 63)]
+
+
+class WorkerAuth:
+    def __init__(self, service: Service, registry: WorkerRegistry) -> None:
+        self.call = service.call
+        self.registry = registry
+
+    async def session(self, request: Request) -> WorkerSession:
+        session = request.headers.get(SESSION_HEADER, "")
+        return await self.call(self.registry.session, session, await worker(request))
+
+    async def attempt(self, request: Request, attempt: Number) -> Attempt:
+        session = request.headers.get(SESSION_HEADER, "")
+        return await self.call(self.registry.own_attempt, session, await worker(request), attempt)
+
+
+def worker_router(prefix: str, body_limit: int) -> APIRouter:
+    dependencies = [Depends(worker), Depends(BodyLimit(body_limit)), Depends(_as_statuses)]
+    return APIRouter(prefix=PREFIX + prefix, dependencies=dependencies, include_in_schema=False)
+
+
+async def message(request: Request, kind: Any) -> Any:
+    return decode(await request.body(), kind)
+
+
+def reply(value: object) -> Response:
+    return Response(msgspec.msgpack.encode(value), media_type=MEDIA_TYPE)
+
+
+async def _as_statuses() -> AsyncIterator[None]:
+    try:
+        yield
+    except Replaced as error:
+        raise HTTPException(REPLACED, str(error)) from None
+    except AttemptOver as error:
+        raise HTTPException(OVER, str(error)) from None
+    except ClientDisconnect:
+        raise HTTPException(400, "the request was cut short") from None
 
 
 def membership_routes(auth: WorkerAuth, temporal: Temporal) -> APIRouter:
@@ -28,9 +83,8 @@ def membership_routes(auth: WorkerAuth, temporal: Temporal) -> APIRouter:
             versions = f"the server has Hotlap {hotlap.__version__}, not {joining.version[:40]!r}"
             raise HotlapError(f"{versions}; install the same on this worker")
         own = await auth.call(registry.join, joining.name, token)
-        return reply(
-            JoinReply(own.session, await auth.call(registry.task_queue, own.name), for_workers)
-        )
+        queue = await auth.call(registry.task_queue, own.name)
+        return reply(JoinReply(own.session, queue, for_workers))
 
     @router.post("/check-in")
     async def check_in(
@@ -49,7 +103,7 @@ def membership_routes(auth: WorkerAuth, temporal: Temporal) -> APIRouter:
 
     @router.post("/leave")
     async def leave(own: Annotated[WorkerSession, Depends(auth.session)]) -> Response:
-        await auth.call(registry.dismiss, own.name, f"the worker {own.name} was stopped")
+        await auth.call(registry.leave, own)
         return reply(None)
 
     return router

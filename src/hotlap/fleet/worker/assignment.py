@@ -1,18 +1,23 @@
 """One attempt on a worker, from the server's request to its result."""
 
+import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import Interrupted, unless
+from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
 from hotlap.engine.messages import JobEnded
+from hotlap.fleet.packs import pack_request, take_pack
 from hotlap.fleet.worker.link import Dismissed, ServerConnection, ServerLink
-from hotlap.fleet.worker.mirrors import MirrorUpdater
 from hotlap.fleet.worker.storage import RemoteStorage
+from hotlap.source.mirror import Mirror, clear_locks
+from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.attempts import AttemptOver
 from hotlap.worker.attempts import AttemptRunner, JobRequest, failure_from
 from hotlap.worker.executor import JobControl
@@ -20,21 +25,52 @@ from hotlap.worker.executor import JobControl
 _log = logging.getLogger(__name__)
 
 
+class MirrorUpdater:
+    """Keeps a worker's mirrors up to what its jobs need."""
+
+    def __init__(self, home: Path, scratch: Path) -> None:
+        self._home = home
+        self._scratch = scratch
+        self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._latest: dict[Path, set[str]] = {}  # what each mirror was last found to have
+
+    async def fetch(self, request: JobRequest, link: ServerLink) -> None:
+        """Jobs take turns, so those after the first find that they lack nothing."""
+        folder = mirror_folder(self._home, request.source.identity)
+        needed = {request.source.sha, *request.refs.values()}
+        if needed <= self._latest.get(folder, set()) and folder.exists():
+            return
+        async with self._locks[folder]:
+            if folder not in self._latest:
+                clear_locks(folder)
+            mirror = await in_daemon_thread(Mirror, folder)
+            lacking = await in_daemon_thread(pack_request, mirror, needed)
+            if lacking.wanted:
+                file = self._scratch / f"{request.attempt}.pack"
+                try:
+                    await link.download("POST", "/source", lacking, file)
+                    await in_daemon_thread(take_pack, mirror, file, lacking)
+                finally:
+                    file.unlink(missing_ok=True)
+            self._latest[folder] = needed
+
+
 class WorkerParts(NamedTuple):
     name: str
+    server: ServerConnection
     runner: AttemptRunner
     mirrors: MirrorUpdater
     tell: Callable[[str], None]
 
 
 class Assignment:
-    def __init__(self, attempt: int, server: ServerConnection) -> None:
+    def __init__(self, attempt: int, worker: WorkerParts) -> None:
+        self._worker = worker
         self.control = JobControl()
         self._title = f"Attempt {attempt}"
         self._has_request = self._is_ending = False
-        self._link = ServerLink(
-            server, f"/attempts/{attempt}", partial(self.control.stop, kill=True)
-        )
+        kill = partial(self.control.stop, kill=True)
+        self._link = ServerLink(worker.server, f"/attempts/{attempt}", on_cut=kill)
 
     @property
     def is_running(self) -> bool:
@@ -44,20 +80,20 @@ class Assignment:
         """Kills the job, and reports nothing more of it."""
         self._link.cut()
 
-    async def run(self, worker: WorkerParts) -> None:
+    async def run(self) -> None:
         try:
-            ended = await self._result(worker)
+            ended = await self._result()
             self._is_ending = True
             await self._link.call("PUT", "/result", ended)
-            worker.tell(f"{self._title}: {ended.conclusion}")
+            self._worker.tell(f"{self._title}: {ended.conclusion}")
         except (AttemptOver, Dismissed):
             if self._has_request:
-                worker.tell(f"{self._title}: dropped, since its result would no longer count")
+                self._worker.tell(f"{self._title}: dropped, since its result would no longer count")
         except HotlapError as error:
             _log.warning("%s: the server did not take its result: %s", self._title, error)
 
-    async def _result(self, worker: WorkerParts) -> JobEnded:
-        link = self._link
+    async def _result(self) -> JobEnded:
+        link, worker = self._link, self._worker
         try:
             request: JobRequest = await link.call("POST", "/order", None, JobRequest)
             self._title, self._has_request = f"Run {request.run}, job {request.spec.number}", True

@@ -1,8 +1,9 @@
-"""A worker's main loop: takes attempts from its task queue until it is told to drain."""
+"""A worker's main loop: checks in, and takes attempts from its task queue until it is drained."""
 
 import asyncio
 import contextlib
 import logging
+import time
 from datetime import timedelta
 
 from msgspec import structs
@@ -11,33 +12,37 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 import hotlap
-from hotlap.fleet.protocol import CheckInReply
+from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Interrupted, unless
+from hotlap.fleet.protocol import CheckIn, CheckInReply, JoinReply, check_in_seconds
 from hotlap.fleet.temporal import TemporalConnection
 from hotlap.fleet.worker.assignment import Assignment, WorkerParts
-from hotlap.fleet.worker.link import ServerConnection
-from hotlap.fleet.worker.membership import Membership
+from hotlap.fleet.worker.link import ServerLink
 from hotlap.fleet.workflows import CARRY_OUT
 from hotlap.store.server.attempts import KILL
+from hotlap.worker.capacity import WorkerCapacity
 
 _log = logging.getLogger(__name__)
 _CAPACITY_SECONDS = 1
 _MAX_ACTIVITIES = 10_000  # The server has reserved room for each that it sends.
 _BEATS_PER_TIMEOUT = 5
+_LEAVING_SECONDS = 5
+_SLACK_SECONDS = 5
 
 
 class WorkerLoop:
     def __init__(
-        self,
-        worker: WorkerParts,
-        server: ServerConnection,
-        membership: Membership,
-        connection: TemporalConnection,
+        self, worker: WorkerParts, joined: JoinReply, connection: TemporalConnection
     ) -> None:
         self._worker = worker
-        self._server = server
-        self._membership = membership
+        self._link = ServerLink(worker.server)
+        self._task_queue = joined.task_queue
         self._connection = connection
-        self._beat_seconds = membership.joined.temporal.heartbeat_timeout / _BEATS_PER_TIMEOUT
+        self._beat_seconds = joined.temporal.heartbeat_timeout / _BEATS_PER_TIMEOUT
+        self._reply_seconds = check_in_seconds(joined.temporal) + _SLACK_SECONDS
+        self._heard = time.monotonic()
+        self._capacity: WorkerCapacity | None = None
+        self._capacity_changed = asyncio.Event()
         self._jobs: dict[int, tuple[Assignment, asyncio.Task[None]]] = {}
         self._draining = asyncio.Event()
 
@@ -53,12 +58,13 @@ class WorkerLoop:
         elif self._jobs:
             self._worker.tell("Draining: the jobs here finish first; a second signal kills them")
         self._draining.set()
-        self._membership.ask_for_no_more()
+        if self._capacity:
+            self._offer(structs.replace(self._capacity, is_draining=True))
 
     async def serve(self) -> None:
         tasks = [
             asyncio.create_task(self._connection.serve(self._temporal_worker)),
-            asyncio.create_task(self._membership.serve(self._running, self._obey)),
+            asyncio.create_task(self._keep_checking_in()),
             asyncio.create_task(self._keep_capacity_current()),
             asyncio.create_task(self._wait_until_drained()),
         ]
@@ -71,7 +77,9 @@ class WorkerLoop:
             await self._wait_until_drained()
             for task in tasks:
                 task.cancel()
-            await self._membership.leave()
+            # If the server does not hear this, the heartbeats tell it later.
+            with contextlib.suppress(TimeoutError, HotlapError):
+                await asyncio.wait_for(self._link.call("POST", "/leave"), _LEAVING_SECONDS)
             await asyncio.wait(tasks)
 
     @activity.defn(name=CARRY_OUT)
@@ -83,20 +91,39 @@ class WorkerLoop:
             return
         _, job = self._jobs[attempt]
         while not (await asyncio.wait([job], timeout=self._beat_seconds))[0]:
-            if self._membership.is_in_touch:  # A job that cannot report is as good as lost.
+            # A job that cannot report is as good as lost.
+            if time.monotonic() - self._heard < self._reply_seconds:
                 activity.heartbeat()
 
     def _is_open_to(self, attempt: int) -> bool:
         return attempt not in self._jobs and not self._draining.is_set()
 
     def _begin(self, attempt: int) -> None:
-        worker, assignment = self._worker, Assignment(attempt, self._server)
-        job = asyncio.create_task(assignment.run(worker))
+        assignment = Assignment(attempt, self._worker)
+        job = asyncio.create_task(assignment.run())
         job.add_done_callback(lambda _: self._jobs.pop(attempt))
         self._jobs[attempt] = assignment, job
 
-    def _running(self) -> list[int]:
-        return [attempt for attempt, (one, _) in self._jobs.items() if one.is_running]
+    async def _keep_checking_in(self) -> None:
+        """Says what the worker can run, and hears what it must stop."""
+        stops: dict[int, int] = {}
+        await self._capacity_changed.wait()
+        while True:
+            assert self._capacity
+            self._capacity_changed.clear()
+            running = [attempt for attempt, (one, _) in self._jobs.items() if one.is_running]
+            if reply := await self._check_in(CheckIn(self._capacity, running, stops)):
+                self._heard, stops = time.monotonic(), reply.stops
+                self._obey(reply)
+
+    async def _check_in(self, said: CheckIn) -> CheckInReply | None:
+        """None if there is something new to say first, or if the connection seems to be dead."""
+        with contextlib.suppress(Interrupted, TimeoutError):
+            async with asyncio.timeout(self._reply_seconds):
+                asking = self._link.call("POST", "/check-in", said, CheckInReply)
+                reply: CheckInReply = await unless(self._capacity_changed, asking)
+                return reply
+        return None
 
     def _obey(self, reply: CheckInReply) -> None:
         for attempt in filter(self._is_open_to, reply.missed):
@@ -124,13 +151,18 @@ class WorkerLoop:
         while True:
             capacity = await self._worker.runner.executor.current_capacity()
             is_open = self._connection.is_up.is_set() and not self._draining.is_set()
-            self._membership.update(structs.replace(capacity, is_draining=not is_open))
+            self._offer(structs.replace(capacity, is_draining=not is_open))
             await asyncio.sleep(_CAPACITY_SECONDS)
+
+    def _offer(self, capacity: WorkerCapacity) -> None:
+        if capacity != self._capacity:
+            self._capacity = capacity
+            self._capacity_changed.set()
 
     def _temporal_worker(self, client: Client) -> Worker:
         return Worker(
             client,
-            task_queue=self._membership.joined.task_queue,
+            task_queue=self._task_queue,
             activities=[self.carry_out],
             max_concurrent_activities=_MAX_ACTIVITIES,
             max_concurrent_activity_task_polls=2,

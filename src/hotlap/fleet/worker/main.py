@@ -8,18 +8,19 @@ import os
 import re
 import signal
 from collections.abc import Callable, Sequence
+from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec import structs
 
+import hotlap
 from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
+from hotlap.fleet.protocol import SESSION_HEADER, JoinReply, JoinRequest
 from hotlap.fleet.temporal import TemporalConnection
-from hotlap.fleet.worker.assignment import WorkerParts
-from hotlap.fleet.worker.link import ServerConnection
+from hotlap.fleet.worker.assignment import MirrorUpdater, WorkerParts
+from hotlap.fleet.worker.link import ServerConnection, ServerLink
 from hotlap.fleet.worker.loop import WorkerLoop
-from hotlap.fleet.worker.membership import join
-from hotlap.fleet.worker.mirrors import MirrorUpdater
 from hotlap.server.machine import open_shared_executor
 from hotlap.server.settings import ServerSettings
 from hotlap.store.processes import hold_process_lock
@@ -27,7 +28,6 @@ from hotlap.worker.attempts import AttemptRunner
 from hotlap.worker.state import open_state, tidy
 
 _log = logging.getLogger(__name__)
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _TIDY_SECONDS = 600
 _BATCH_SECONDS = 0.1  # A job that prints line by line makes ten calls a second, not thousands.
 
@@ -49,31 +49,28 @@ def work(
         hold_process_lock(database) as process,
         open_shared_executor(settings, process.folder, tell) as executor,
     ):
-        for warning in _exposures(url):
-            tell(f"Warning: {warning}")
+        if _is_in_the_clear(url):
+            exposure = "the token and the jobs' secrets cross the network in the clear"
+            tell(f"Warning: {exposure}; use https://")
         runner = AttemptRunner(executor, process.folder, _BATCH_SECONDS)
-        worker = WorkerParts(name, runner, MirrorUpdater(settings.home, process.folder), tell)
-
-        def tidy_up() -> None:
-            tidy(database, settings.machine.max_state_size, spare=(0,))
-
+        mirrors = MirrorUpdater(settings.home, process.folder)
+        worker = WorkerParts(name, ServerConnection(url, token), runner, mirrors, tell)
+        tidy_up = partial(tidy, database, settings.machine.max_state_size, spare=(0,))
         with contextlib.suppress(asyncio.CancelledError):
-            asyncio.run(_run(worker, ServerConnection(url, token), own_connection, tidy_up))
+            asyncio.run(_run(worker, own_connection, tidy_up))
 
 
 async def _run(
-    worker: WorkerParts,
-    server: ServerConnection,
-    connection: TemporalConnection | None,
-    tidy_up: Callable[[], None],
+    worker: WorkerParts, connection: TemporalConnection | None, tidy_up: Callable[[], object]
 ) -> None:
-    task = asyncio.current_task()
+    task, server = asyncio.current_task(), worker.server
     assert task
     _on_signal(task.cancel)
     async with server.http:
-        membership = await join(server, worker.name)
-        connection = connection or TemporalConnection(membership.joined.temporal)
-        loop = WorkerLoop(worker, server, membership, connection)
+        request = JoinRequest(worker.name, hotlap.__version__)
+        joined: JoinReply = await ServerLink(server).call("POST", "/join", request, JoinReply)
+        server.http.headers[SESSION_HEADER] = joined.session
+        loop = WorkerLoop(worker, joined, connection or TemporalConnection(joined.temporal))
         _on_signal(loop.drain)
         worker.tell(f"{worker.name} is working for {server.url}")
         tidying = asyncio.create_task(_keep_tidy(loop, tidy_up))
@@ -84,11 +81,11 @@ async def _run(
 
 
 def _on_signal(action: Callable[[], object]) -> None:
-    for number in _SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, action)
 
 
-async def _keep_tidy(loop: WorkerLoop, tidy_up: Callable[[], None]) -> None:
+async def _keep_tidy(loop: WorkerLoop, tidy_up: Callable[[], object]) -> None:
     """On the event loop, so that no job starts while its download caches are being dropped."""
     while True:
         await asyncio.sleep(_TIDY_SECONDS)
@@ -128,12 +125,10 @@ def _labelled(settings: ServerSettings, labels: Sequence[str]) -> ServerSettings
     return structs.replace(settings, machine=structs.replace(settings.machine, runners=runners))
 
 
-def _exposures(url: str) -> list[str]:
+def _is_in_the_clear(url: str) -> bool:
     parts = urlsplit(url)
     try:
         is_local = ipaddress.ip_address(parts.hostname or "").is_loopback
     except ValueError:
         is_local = parts.hostname == "localhost"
-    if is_local or parts.scheme == "https":
-        return []
-    return ["the token and the jobs' secrets cross the network in the clear; use https://"]
+    return not is_local and parts.scheme != "https"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from functools import partial
+from pathlib import Path
 
 from hotlap import events
 from hotlap.common.masking import Masker
@@ -10,10 +11,56 @@ from hotlap.engine import messages
 from hotlap.engine.driver import RunDriver
 from hotlap.engine.machine import Engine
 from hotlap.engine.spec import JobSpec
-from hotlap.local.driver.earlier_run import EarlierRun
 from hotlap.local.driver.group_watcher import GroupWatcher, TicketState
+from hotlap.runner.resources import RunResources, SavedJob
+from hotlap.store.database import Database
+from hotlap.store.files.saved_jobs import saved_job_paths
+from hotlap.store.reruns import EarlierResults
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
 from hotlap.workflow.concurrency import Concurrency
+
+
+class EarlierRun:
+    """What each job of a rerun takes from the run that it repeats."""
+
+    def __init__(
+        self, database: Database, earlier: int, run: RunResources, *, resumes: bool
+    ) -> None:
+        self._home = database.home
+        self.results = EarlierResults(database, earlier, run.id)
+        self._run = run
+        self._resumes = resumes
+
+    def saved_job(self, spec: JobSpec) -> SavedJob | None:
+        """Says why, if a job that failed has to start from its first step."""
+        if not self._resumes:
+            return None
+        if spec.follows_new_work:
+            why = "a job before it ran again"
+        elif found := self.results.saved_job(spec.number):
+            return saved_job_of(self._home, *found)
+        elif self.results.knows(spec.number):
+            why = why_not_saved(self.results.earlier)
+        else:
+            self._note(spec, f"run {self.results.earlier} has no job with its id and matrix")
+            return None
+        if self.results.was_unfinished(spec.number):
+            self._note(spec, why)
+        return None
+
+    def _note(self, spec: JobSpec, why: str) -> None:
+        self._run.emit(events.Noted(self._run.id, spec.number, f"not resumed: {why}"))
+
+
+def saved_job_of(home: Path, run: int, job: int) -> SavedJob:
+    return SavedJob(run, *saved_job_paths(home, run, job))
+
+
+def why_not_saved(run: int) -> str:
+    return (
+        f"run {run} has no folder of it, as it stopped before its first step or with Hotlap, "
+        "has been resumed since, or went in a clean-up or for the size cap"
+    )
 
 
 class LocalDriver(RunDriver):
@@ -68,7 +115,7 @@ class LocalDriver(RunDriver):
         self._inbox.put_nowait(event)
 
     def earlier_result(self, spec: JobSpec) -> messages.JobEnded | None:
-        return self._earlier.result(spec) if self._earlier else None
+        return self._earlier.results.keep(spec) if self._earlier else None
 
     def is_killed(self) -> bool:
         return self._is_killed

@@ -12,6 +12,7 @@ from hotlap.worker.state import recover
 from hotlap.workflow.concurrency import Concurrency
 
 TicketState = Literal["waiting", "granted", "revoked"]
+Listener = Callable[[TicketState], None]
 
 
 class GroupWatcher:
@@ -20,17 +21,11 @@ class GroupWatcher:
         self._process = process
         self._identity = identity
         self._groups = ConcurrencyGroups(database, process)
-        self._listeners: dict[tuple[int, int], Callable[[TicketState], None]] = {}
+        self._listeners: dict[tuple[int, int], Listener] = {}
         self._told: dict[tuple[int, int], TicketState] = {}
         self._watched: dict[str, asyncio.Task[None]] = {}
 
-    def request(
-        self,
-        run: int,
-        number: int,
-        concurrency: Concurrency,
-        listener: Callable[[TicketState], None],
-    ) -> None:
+    def request(self, run: int, number: int, concurrency: Concurrency, listener: Listener) -> None:
         self._groups.request(run, number, self._identity, concurrency)
         self._listeners[run, number] = listener
 
@@ -48,10 +43,8 @@ class GroupWatcher:
             if self._told.get(key) != state:
                 self._told[key] = state
                 self._listeners[key](state)
-            if ticket.holder and ticket.holder not in (self._process, *self._watched):
-                self._watched[ticket.holder] = asyncio.create_task(
-                    self._await_end_of(ticket.holder)
-                )
+            if (holder := ticket.holder) and holder not in (self._process, *self._watched):
+                self._watched[holder] = asyncio.create_task(self._await_end_of(holder))
 
     async def _await_end_of(self, holder: str) -> None:
         """A holder that is killed wakes nobody, but its lock is released."""

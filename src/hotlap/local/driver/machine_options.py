@@ -43,9 +43,8 @@ def machine_options(
 def _check_may_go_without(project: Project, obstacle: str, ask: Ask | None) -> None:
     problem = f"jobs cannot have a sandbox here: {obstacle}"
     question = f"The {problem}.\nThey could change your files. Run them anyway, from now on?"
-    if project.isolation != "auto" and not agrees(
-        project.settings.home, "no sandbox", question, ask
-    ):
+    home = project.settings.home
+    if project.isolation != "auto" and not agrees(home, "no sandbox", question, ask):
         raise HotlapError(f"{problem}; to run them on the machine itself, use --isolation none")
 
 

@@ -1,8 +1,11 @@
 """Carries out runs on this machine, from entering them in the history to tidying up after."""
 
 import asyncio
+import contextlib
+import signal
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Literal
 
@@ -10,12 +13,9 @@ from msgspec import Struct
 
 from hotlap import events
 from hotlap.common.masking import Masker
-from hotlap.local.driver.commands import LocalDriver
-from hotlap.local.driver.deferred_recorder import DeferredRecorder
-from hotlap.local.driver.earlier_run import EarlierRun, saved_job_of
+from hotlap.local.driver.commands import EarlierRun, LocalDriver, saved_job_of
 from hotlap.local.driver.group_watcher import GroupWatcher
 from hotlap.local.driver.machine_options import machine_options
-from hotlap.local.driver.signals import RunSupervisor
 from hotlap.local.saved_run import LocalRun, save_run
 from hotlap.local.user import User
 from hotlap.planning.plan import RunPlan
@@ -27,8 +27,8 @@ from hotlap.source.remotes import Remotes
 from hotlap.store.database import Database
 from hotlap.store.files.saved_jobs import add_saved_job
 from hotlap.store.history import read_run
-from hotlap.store.processes import ProcessLock
-from hotlap.store.recorder import create_planned_run
+from hotlap.store.processes import ProcessLock, cancellation_requests
+from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import create_attempt
 from hotlap.worker.executor import JobExecutor, JobInputs, open_executor
@@ -36,6 +36,8 @@ from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
 
 Extent = Literal["all", "failed", "from-step"]
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_DELAY_SECONDS = 0.001  # by when the step's process has been started
 
 
 class Repeat(Struct, frozen=True):
@@ -64,12 +66,13 @@ class Session:
         self._launcher = launcher
         self._database = database
         self._process = process
+        self._drivers: dict[int, LocalDriver] = {}
+        self._groups = GroupWatcher(database, process.token, tree.identity)
         self._record = DeferredRecorder(database)
         self._overrides = project.overrides()
         # It goes on beside the planning.
-        self._probe = (
-            None if project.isolation == "none" else SandboxProbe(launcher, process.folder)
-        )
+        wants_sandbox = project.isolation != "none"
+        self._probe = SandboxProbe(launcher, process.folder) if wants_sandbox else None
 
     def run(self, runs: Sequence[LocalRun], repeat: Repeat | None = None) -> list[RunRecord]:
         """The runs have one snapshot, which is at `origin`."""
@@ -122,20 +125,47 @@ class Session:
         self, runs: Sequence[LocalRun], repeat: Repeat | None, executor: JobExecutor
     ) -> list[int]:
         database, require_all = self._database, self._project.request.require_all
-        groups = GroupWatcher(database, self._process.token, self._project.tree.identity)
-        supervisor = RunSupervisor(database, self._process, groups, self._user.why_cancelled)
         for local in runs:
             run, plan = self._begin(local, repeat)
             inputs, earlier = self.job_inputs(run, local, executor, self._emit), None
             if repeat and repeat.extent != "all":
                 resumes = repeat.extent == "from-step"
                 earlier = EarlierRun(database, repeat.run, inputs.run, resumes=resumes)
-            supervisor.drivers[run] = LocalDriver(
-                plan.engine(), inputs, executor, groups, earlier, require_all=require_all
+            self._drivers[run] = LocalDriver(
+                plan.engine(), inputs, executor, self._groups, earlier, require_all=require_all
             )
-        await supervisor.supervise()
-        self.interrupted = supervisor.interrupted
-        return list(supervisor.drivers)
+        with self._listening():
+            async with asyncio.TaskGroup() as tasks:
+                for driver in self._drivers.values():
+                    tasks.create_task(driver.drive())
+        return list(self._drivers)
+
+    @contextmanager
+    def _listening(self) -> Iterator[None]:
+        """Passes signals and `hotlap cancel` on to the drivers."""
+        loop = asyncio.get_running_loop()
+        with ExitStack() as stack:
+            loop.add_reader(self._process.wakeup_fd, self._on_wakeup)
+            stack.callback(loop.remove_reader, self._process.wakeup_fd)
+            for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+                before = signal.getsignal(number)
+                if number != signal.SIGHUP or before != signal.SIG_IGN:  # as under nohup
+                    loop.add_signal_handler(number, self._interrupt)
+                    stack.callback(signal.signal, number, before)
+                    stack.callback(loop.remove_signal_handler, number)
+            yield
+
+    def _interrupt(self) -> None:
+        for driver in self._drivers.values():
+            (driver.kill if self.interrupted else driver.cancel)("it was interrupted")
+        self.interrupted = True
+
+    def _on_wakeup(self) -> None:
+        self._process.clear_wakeups()
+        for run, count in cancellation_requests(self._database, self._process.token).items():
+            driver = self._drivers[run]
+            (driver.kill if count > 1 else driver.cancel)(self._user.why_cancelled())
+        self._groups.look()
 
     def _begin(self, local: LocalRun, repeat: Repeat | None) -> tuple[int, RunPlan]:
         """Enters the run in the history, which gives its plan an id and a number."""
@@ -161,3 +191,33 @@ class Session:
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+class DeferredRecorder:
+    """Records a run's events without making the next step wait for the database.
+
+    The end of one step and the start of the next go in together, once that one is running.
+    Any other event first brings in those that wait, so a log never has output without its step.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._recorder = Recorder(database)
+        self._waiting: list[events.RunEvent] = []
+
+    def __call__(self, event: events.RunEvent) -> None:
+        if isinstance(event, events.StepStarted | events.StepFinished):
+            if not self._waiting:
+                asyncio.get_running_loop().call_later(_DELAY_SECONDS, self._try_to_catch_up)
+            self._waiting.append(event)
+        else:
+            self._catch_up()
+            self._recorder(event)
+
+    def _catch_up(self) -> None:
+        if self._waiting:
+            self._recorder.together(self._waiting)
+            self._waiting = []
+
+    def _try_to_catch_up(self) -> None:
+        with contextlib.suppress(OSError):  # The next event meets the full disk, and fails its job.
+            self._catch_up()

@@ -44,10 +44,9 @@ class StatusReporter:
             case events.RunWaiting():
                 self._put(plan, event.run, None, "pending", event.reason)
             case events.RunFinished():
-                self._put(plan, event.run, None, *_result(event.conclusion, event.reason))
-                table.close_pending(
-                    self._database, event.run, *_result(event.conclusion, event.reason)
-                )
+                result = _result(event.conclusion, event.reason)
+                self._put(plan, event.run, None, *result)
+                table.close_pending(self._database, event.run, *result)
             case events.JobQueued() if repository.statuses == "jobs":
                 self._put(plan, event.run, event.job, "pending", "In progress")
             case events.JobFinished() if repository.statuses == "jobs":
@@ -70,9 +69,8 @@ class StatusReporter:
             name, link = f"{name} / {job_name(self._database, run, job)}", f"{link}/jobs/{job}"
         context = f"{CONTEXT_PREFIX}{name[:200]} ({plan.github['event_name']})"
         about = (plan.source.name, plan.status_sha, context, run)
-        table.put_status(
-            self._database, CommitStatus(*about, state, description, link, time.time())
-        )
+        status = CommitStatus(*about, state, description, link, time.time())
+        table.put_status(self._database, status)
 
     async def _keep_sending(self, client: httpx.AsyncClient, repository: Repository) -> None:
         """One at a time, as GitHub asks."""
@@ -138,9 +136,8 @@ def _wants_statuses(repository: Repository) -> bool:
 
 
 def _result(conclusion: str, reason: str) -> tuple[str, str]:
-    return _STATES.get(conclusion, "error"), conclusion.capitalize() + (
-        f": {reason}" if reason else ""
-    )
+    description = conclusion.capitalize() + (f": {reason}" if reason else "")
+    return _STATES.get(conclusion, "error"), description
 
 
 def _storable(text: str) -> str:

@@ -13,7 +13,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.planning.plan import RunPlan, RunSource
 from hotlap.server.remote.messages import LogPosition, RunProgress, Submission
-from hotlap.server.scheduling.job_requests import SENT_SECRETS
+from hotlap.server.runs import SENT_SECRETS
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit, admin, reader
 from hotlap.source.change import is_valid_ref
@@ -50,9 +50,8 @@ def remote_routes(service: Service) -> APIRouter:
     @router.post("/runs", dependencies=[Depends(admin), Depends(BodyLimit(64 << 20))])
     async def begin_runs(request: Request) -> list[int]:
         submission: Submission = _decoded(await request.body(), Submission)
-        await in_daemon_thread(
-            _keep, await mirror_of(submission.source.identity), submission.source
-        )
+        source = submission.source
+        await in_daemon_thread(_keep, await mirror_of(source.identity), source)
         return await service.call(service.begin_durably, _plans(service, submission))
 
     @router.post("/runs/{run}/progress", dependencies=[Depends(reader)])
@@ -68,9 +67,8 @@ def _decoded(body: bytes, kind: Any) -> Any:
     try:
         return msgspec.msgpack.decode(body, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise HotlapError(
-            f"cannot read this ({error}); use the server's version of Hotlap"
-        ) from None
+        fix = "use the server's version of Hotlap"
+        raise HotlapError(f"cannot read this ({error}); {fix}") from None
 
 
 async def _index(mirror: Mirror, pack: AsyncIterator[bytes]) -> None:
@@ -109,18 +107,17 @@ def _keep(mirror: Mirror, source: RunSource) -> None:
 
 
 def _plans(service: Service, submission: Submission) -> list[RunPlan]:
-    source = submission.source
+    source = structs.replace(submission.source, identity=submission.source.identity + REMOTE_SUFFIX)
+    sealed = service.vault.seal(msgspec.json.encode(submission.secrets), SENT_SECRETS)
     return [
         RunPlan(
-            source=structs.replace(source, identity=source.identity + REMOTE_SUFFIX),
+            source=source,
             workflow=workflow,
             contexts=contexts,
             trust="remote",
             selection=submission.selection,
             options=submission.options,
-            sealed_secrets=service.vault.seal(
-                msgspec.json.encode(submission.secrets), SENT_SECRETS
-            ),
+            sealed_secrets=sealed,
         )
         for workflow, contexts in submission.workflows
     ]
@@ -129,9 +126,8 @@ def _plans(service: Service, submission: Submission) -> list[RunPlan]:
 def _progress(service: Service, run: int, known: dict[int, LogPosition]) -> RunProgress:
     find_run(service.database, str(run), "")
     record, room = read_run(service.database, run), _BYTES_PER_ANSWER
-    progress = RunProgress(
-        record, {}, {}, [], [(one.job, one.reason) for one in service.waiting(run)]
-    )
+    waits = [(one.job, one.reason) for one in service.waiting(run)]
+    progress = RunProgress(record, {}, {}, [], waits)
     for job in record.jobs:
         if job.started is None:
             continue

@@ -8,7 +8,10 @@ reserved on one worker. The rest of that worker stays in use.
 import math
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from hotlap.common.formatting import counted
 from hotlap.common.tasks import Wakeup
@@ -16,11 +19,22 @@ from hotlap.devices.leases.queue import PATIENCE, LeaseTicket, Need
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
 from hotlap.store.database import Database
+from hotlap.store.server.activity import waiting_jobs, waiting_runs
 from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.queue import JobQueue, QueuedJob
 from hotlap.worker.capacity import WorkerCapacity
 
 _RECHECK_SECONDS = 1
+
+
+class Waiting(Struct, frozen=True):
+    run: int
+    job: int | None  # None for a whole run
+    name: str
+    labels: tuple[str, ...]
+    since: float
+    reason: str
+    needs_approval: bool = False
 
 
 class _Candidate(NamedTuple):
@@ -40,7 +54,7 @@ class Scheduler:
     ) -> None:
         # Pages read this from other threads, so it is replaced and never changed.
         self.workers: dict[str, WorkerCapacity] = {}
-        self.settled = 0.0  # when it last found that no job could move
+        self._settled = 0.0  # when it last found that no job could move
         self.on_start: Callable[[Attempt], None] = lambda _: None
         self._database = database
         self._queue = queue
@@ -66,6 +80,27 @@ class Scheduler:
                 pass
             await self._changed.wait(_RECHECK_SECONDS if self._unmatched_since else None)
 
+    def waiting(self, only: int | None = None) -> list[Waiting]:
+        """Runs and jobs that have not started, oldest first, each with the reason."""
+        found, why_waiting, settled = [], cache(self.why_waiting), self._settled
+        for run in waiting_runs(self._database, only):
+            reason = f'waiting for the concurrency group "{run.group}"'
+            if needs_approval := run.group is None:
+                reason = "waiting for approval, since it comes from a fork"
+            found.append(Waiting(run.id, None, run.workflow, (), run.since, reason, needs_approval))
+        for job in waiting_jobs(self._database, only):
+            if needs_approval := job.state == "approval":
+                reason = f'waiting for approval of the environment "{job.environment}"'
+            elif job.state == "placed":
+                reason = f"{self._attempts.waits.get(job.attempt, 'starting')} on {job.worker}"
+            elif job.since > settled:  # It has not been tried yet, and there may well be room.
+                reason = "starting"
+            else:
+                reason = why_waiting(job.runs_on)
+            about = (job.run, job.number, job.name, job.runs_on.names)
+            found.append(Waiting(*about, job.since, reason, needs_approval))
+        return sorted(found, key=lambda one: one.since)
+
     def why_waiting(self, runs_on: RunsOn) -> str:
         workers = self.workers
         if not (needs := _needs(workers, runs_on)):
@@ -87,13 +122,11 @@ class Scheduler:
             one.labels: self._unmatched_since.get(one.labels, time.time()) for one in unmatched
         }
         waiting = {one.entry.id for one in heads}
-        self._reserving_on = {
-            key: name for key, name in self._reserving_on.items() if key in waiting
-        }
+        self._reserving_on = {k: name for k, name in self._reserving_on.items() if k in waiting}
         candidates = [one for one in heads if one.needs]
         if self._start_one(candidates) or any(map(self._give_up, unmatched)):
             return True
-        self.settled = time.time()
+        self._settled = time.time()
         return False
 
     def _start_one(self, candidates: list[_Candidate]) -> bool:

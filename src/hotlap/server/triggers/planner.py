@@ -1,18 +1,17 @@
 """Turns a delivery into the plans of the runs that it starts. It blocks on git."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from hotlap.common.errors import HotlapError, InvalidInput, Problems, suggest
+from hotlap.common.errors import HotlapError, InvalidInput, Position, Problems, invalid, suggest
+from hotlap.common.text import MAX_BYTES, decode
 from hotlap.expressions import lookup, to_text
 from hotlap.planning.commit_tree import CommitTree
-from hotlap.planning.contexts import run_contexts
-from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.planning.plan import RunPlan, RunSource, run_contexts
 from hotlap.server.settings import Repository
 from hotlap.server.triggers.trigger_events import (
     EventResolver,
@@ -20,7 +19,6 @@ from hotlap.server.triggers.trigger_events import (
     TriggerEvent,
     runs_on_default_branch,
 )
-from hotlap.server.triggers.workflow_loader import WorkflowLoader
 from hotlap.source.change import CodeChange
 from hotlap.source.github_context import github_context, occurrence, text_at
 from hotlap.source.mirror import Mirror, clear_locks
@@ -28,7 +26,9 @@ from hotlap.source.payloads import Payload, make_payload, overlay
 from hotlap.source.remotes import Remotes
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.deliveries import Delivery
-from hotlap.workflow.model import Trigger, Workflow
+from hotlap.workflow.calls import Loader, resolve_calls
+from hotlap.workflow.model import Origin, Reference, Trigger, Workflow
+from hotlap.workflow.parser import parse_workflow
 from hotlap.workflow.selection import objection
 
 # These run dependencies that nobody has reviewed, so GitHub keeps the secrets from them.
@@ -71,29 +71,23 @@ class Planner:
             return planned  # A busy repository sends thousands of these, and each would fetch.
         try:
             for event in EventResolver(self.mirror, token).of(delivery):
-                for found in self._plans_for(event, delivery):
-                    if isinstance(found, RunPlan):
-                        planned.plans.append(found)
-                    else:
-                        planned.objections.append(found)
+                self._add_plans(planned, event, delivery)
         except NothingToRun as reason:
             planned.objections.append(str(reason))
         return planned
 
-    def _plans_for(self, event: TriggerEvent, delivery: Delivery) -> Iterator[RunPlan | str]:
+    def _add_plans(self, planned: PlannedRuns, event: TriggerEvent, delivery: Delivery) -> None:
         source = self._source(event)
         tree = CommitTree(source, self.mirror.folder, self.mirror.refs)
         change = CodeChange(tree, event.name, event.sha, self.mirror.folder, event.ref)
         payload = _completed(event, change)
-        facts = structs.replace(
-            occurrence(change, payload), changed_files=cache(event.changed_files)
-        )
+        changed_files = cache(event.changed_files)
+        facts = structs.replace(occurrence(change, payload), changed_files=changed_files)
         for path, workflow in self._candidates(event, delivery.only).items():
+            stand_in = Workflow(path, path, {}, {})
             plan = RunPlan(
                 source=source,
-                workflow=workflow
-                if isinstance(workflow, Workflow)
-                else Workflow(path, path, {}, {}),
+                workflow=stand_in if isinstance(workflow, InvalidInput) else workflow,
                 contexts={},
                 trust="fork" if event.is_from_fork else "own",
                 status_sha=event.head or event.sha,
@@ -102,16 +96,15 @@ class Planner:
             if isinstance(workflow, InvalidInput):
                 # As on GitHub, the push that brings a broken file hears of it, whatever it ran on.
                 if event.name == "push" or delivery.only:
-                    yield self._with_contexts(
-                        structs.replace(plan, mistakes=str(workflow)), change, payload
-                    )
+                    plan = structs.replace(plan, mistakes=str(workflow))
+                    planned.plans.append(self._with_contexts(plan, change, payload))
             elif (trigger := workflow.triggers.get(event.name)) is None:
                 if delivery.only:
-                    yield f"{path} does not run on {event.name}"
+                    planned.objections.append(f"{path} does not run on {event.name}")
             elif refusal := objection(trigger, facts):
-                yield f"{path}: {refusal}"
+                planned.objections.append(f"{path}: {refusal}")
             else:
-                yield self._with_contexts(self._with_calls(plan), change, payload)
+                planned.plans.append(self._with_contexts(self._with_calls(plan), change, payload))
 
     def _candidates(self, event: TriggerEvent, only: str) -> dict[str, Workflow | InvalidInput]:
         workflows = self.loader.workflows(event.sha)
@@ -180,3 +173,38 @@ def _given_inputs(trigger: Trigger, payload: Payload) -> dict[str, str]:
         if lookup(trigger.inputs, name) is None:
             raise HotlapError(f'the workflow has no input "{name}"{suggest(name, trigger.inputs)}')
     return {name: to_text(value) for name, value in given.items()}
+
+
+class WorkflowLoader:
+    """Reads a repository's workflows at a commit, straight from the mirror."""
+
+    def __init__(self, mirror: Mirror, folder: str) -> None:
+        self._mirror = mirror
+        self._folder = folder
+        self.workflows = lru_cache(maxsize=8)(self._workflows)
+        self._parsed = lru_cache(maxsize=512)(self._parse)  # Few commits change a workflow.
+
+    def resolved(self, workflow: Workflow, sha: str, fetch: Loader) -> Workflow:
+        def called(reference: Reference, origin: Origin | None) -> Workflow | None:
+            if origin or reference.kind == "remote":
+                return fetch(reference, origin)
+            if not (blob := self._mirror.files(sha, reference.path).get(reference.path)):
+                raise invalid(reference.at, f'"{reference.text}" does not exist; correct the path')
+            if isinstance(parsed := self._parsed(reference.path, blob), InvalidInput):
+                raise InvalidInput(parsed.problems)
+            return parsed
+
+        return resolve_calls(workflow, called)
+
+    def _workflows(self, sha: str) -> dict[str, Workflow | InvalidInput]:
+        files = self._mirror.files(sha, f"{self._folder}/") if sha else {}
+        named = (path for path in files if path.endswith((".yml", ".yaml")) and path.isprintable())
+        return {path: self._parsed(path, files[path]) for path in named}
+
+    def _parse(self, path: str, blob: str) -> Workflow | InvalidInput:
+        if (data := self._mirror.read(blob, MAX_BYTES)) is None:
+            return invalid(Position(path), "the file is too large for a workflow; shorten it")
+        try:
+            return parse_workflow(decode(data, path), path)
+        except InvalidInput as error:
+            return InvalidInput(error.problems)

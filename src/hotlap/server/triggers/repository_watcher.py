@@ -10,13 +10,13 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
 from hotlap.server.runs import Runs
 from hotlap.server.triggers.planner import PlannedRuns, Planner
-from hotlap.server.triggers.polling import deliver_pushes
 from hotlap.server.triggers.schedules import fire_due
 from hotlap.server.vault import FORGE_TOKEN
+from hotlap.source.change import NO_COMMIT, short_name
 from hotlap.source.github_context import text_at
 from hotlap.source.mirror import Unreachable
-from hotlap.store.server.cursors import Cursors
-from hotlap.store.server.deliveries import Delivery, Inbox
+from hotlap.source.payloads import Payload
+from hotlap.store.server.deliveries import Cursors, Delivery, Inbox
 from hotlap.workflow.model import Workflow
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ _OUTDATING = {
     "closed": "its pull request was closed",
 }
 _REFRESH_SECONDS = 15 * 60  # Without polling, in case a webhook was missed.
+_HAS_LOOKED = "HEAD"
 
 
 class RepositoryWatcher:
@@ -56,8 +57,7 @@ class RepositoryWatcher:
             await asyncio.wait_for(self._refresh(), _CATCH_UP_SECONDS)
 
     async def plan(self, delivery: Delivery) -> PlannedRuns:
-        token = await self._token()
-        return await in_daemon_thread(lambda: self.planner.plan(delivery, token))
+        return await in_daemon_thread(self.planner.plan, delivery, await self._token())
 
     async def workflows(self) -> list[Workflow]:
         """Those of the default branch."""
@@ -101,16 +101,13 @@ class RepositoryWatcher:
 
     async def _keep_fresh(self) -> None:
         while True:
-            pause = self._repository.poll or (
-                _MAX_PAUSE_SECONDS if self.trouble else _REFRESH_SECONDS
-            )
-            await self.poll_soon.wait(pause)
+            otherwise = _MAX_PAUSE_SECONDS if self.trouble else _REFRESH_SECONDS
+            await self.poll_soon.wait(self._repository.poll or otherwise)
             await self._refresh()
 
     async def _refresh(self) -> None:
         try:
-            token = await self._token()
-            await in_daemon_thread(lambda: self.planner.refresh(token))
+            await in_daemon_thread(self.planner.refresh, await self._token())
         except (HotlapError, OSError) as error:
             if self.trouble != str(error):
                 _log.warning("%s: %s", self._name, error)
@@ -121,8 +118,28 @@ class RepositoryWatcher:
             await self._call(self._deliver_pushes)
 
     def _deliver_pushes(self) -> None:
+        """Compares the refs with those of last time. Those of the first look start nothing."""
+        refs, cursors = self.planner.mirror.refs, self._ref_cursors
         with self._database.transaction():
-            deliver_pushes(self._name, self.planner.mirror.refs, self._ref_cursors, self._inbox)
+            known = cursors.all()
+            if is_first := known.pop(_HAS_LOOKED, None) is None:
+                cursors.put(_HAS_LOOKED, "")
+            for ref in known.keys() - refs.keys():
+                cursors.drop(ref)
+                self._deliver(ref, "delete", _named(ref))
+            for ref, sha in refs.items():
+                if (before := known.get(ref, NO_COMMIT)) == sha:
+                    continue
+                cursors.put(ref, sha)
+                if not is_first:
+                    is_new = before == NO_COMMIT
+                    push = {"ref": ref, "before": before, "after": sha, "created": is_new}
+                    self._deliver(ref, "push", push)
+                    if is_new:
+                        self._deliver(f"new {ref}", "create", _named(ref))
+
+    def _deliver(self, about: str, event: str, payload: Payload) -> None:
+        self._inbox.add(self._name, f"{about} at {time.time_ns()}", Delivery(event, payload))
 
     async def _keep_schedules(self) -> None:
         while True:
@@ -139,3 +156,7 @@ class RepositoryWatcher:
 
     async def _token(self) -> str:
         return await self._call(self._runs.vault.get, self._name, FORGE_TOKEN)
+
+
+def _named(ref: str) -> dict[str, str]:
+    return {"ref": short_name(ref), "ref_type": "tag" if ref.startswith("refs/tags/") else "branch"}

@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
-from hotlap.store.server.cursors import Cursors
-from hotlap.store.server.deliveries import Delivery, Inbox
+from hotlap.store.server.deliveries import Cursors, Delivery, Inbox
 from hotlap.workflow.model import Schedule, Workflow
 
 _LEAST_INTERVAL = timedelta(minutes=5)  # GitHub's

@@ -74,9 +74,8 @@ class EventResolver:
 
         def changed_files() -> list[str]:
             branched = "" if ref == f"refs/heads/{mirror.default_branch}" else mirror.default_tip
-            return mirror.changed_files(
-                mirror.commit(before) or mirror.merge_base(branched, sha), sha
-            )
+            since = mirror.commit(before) or mirror.merge_base(branched, sha)
+            return mirror.changed_files(since, sha)
 
         return TriggerEvent("push", payload, sha, ref, changed_files)
 

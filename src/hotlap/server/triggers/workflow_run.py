@@ -51,6 +51,7 @@ def _described(plan: RunPlan) -> Payload:
     home = text_at(pull, "head", "repo", "full_name") if pull else plan.source.name
     if plan.trust == "fork" and home.lower() == plan.source.name.lower():
         home = ""  # Workflows compare it with their own name, to tell whose code it is.
+    listed = [pull] if pull and plan.trust == "own" else []  # GitHub lists none for a fork.
     return {
         "name": plan.workflow.name,
         "path": plan.workflow.path,
@@ -64,8 +65,5 @@ def _described(plan: RunPlan) -> Payload:
         "repository": {"full_name": plan.source.name},
         "actor": {"login": github["actor"]},
         "triggering_actor": {"login": github["triggering_actor"]},
-        # GitHub lists none for a fork.
-        "pull_requests": [{key: pull[key] for key in ("number", "head", "base")}]
-        if pull and plan.trust == "own"
-        else [],
+        "pull_requests": [{key: one[key] for key in ("number", "head", "base")} for one in listed],
     }

@@ -81,9 +81,8 @@ def policy_of(route: APIRoute) -> Policy:
     marks: dict[Role | None, object] = {"admin": admin, "worker": worker, "read": reader}
     roles = (role for role, mark in (marks | {None: public}).items() if mark in calls)
     limits = [call.size for call in calls if isinstance(call, BodyLimit)]
-    return Policy(
-        next(roles, Policy.role), limits[-1] if limits else Policy.body_limit, posted_form in calls
-    )
+    body_limit = limits[-1] if limits else Policy.body_limit
+    return Policy(next(roles, Policy.role), body_limit, posted_form in calls)
 
 
 def require(caller: Caller | None, role: Role) -> Caller:

@@ -9,14 +9,15 @@ from hotlap.server.service import Service
 from hotlap.server.web.api import control, credentials, operations, results, runs
 from hotlap.server.web.api.openapi import openapi_routes
 from hotlap.server.web.dependencies import AppState
-from hotlap.server.web.errors import ERRORS, error_response
 from hotlap.server.web.metrics import monitoring
 from hotlap.server.web.middleware import AccessMiddleware
-from hotlap.server.web.pages import forms, history, job, overviews, run, settings, sign_in
+from hotlap.server.web.pages import credentials as credential_pages
+from hotlap.server.web.pages import forms, overviews, run
+from hotlap.server.web.rendering import ERRORS, error_response
 from hotlap.store.access import ensure_admin
 
 _API = (runs, control, operations, results, credentials)
-_PAGES = (overviews, run, job, history, forms, settings, sign_in)
+_PAGES = (overviews, run, forms, credential_pages)
 
 
 def make_app(service: Service, routers: Sequence[APIRouter], first_token: str | None) -> FastAPI:

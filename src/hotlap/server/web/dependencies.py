@@ -80,9 +80,8 @@ ThisRun = Annotated[RunRecord, Depends(_run)]
 
 
 def _job(record: ThisRun, job: Number) -> JobRecord:
-    for one in record.jobs:
-        if one.number == job:
-            return one
+    if found := next((one for one in record.jobs if one.number == job), None):
+        return found
     raise HTTPException(404, f"run {record.id} has no job {job}")
 
 

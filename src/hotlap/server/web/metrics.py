@@ -23,7 +23,16 @@ def monitoring(app: AppState) -> APIRouter:
     router, registry = APIRouter(tags=["Monitoring"]), CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Gauges(app))
-    app.service.runs.listeners.append(_Conclusions(registry))
+    labels = ("repository", "conclusion")
+    runs = Counter("hotlap_runs", "Runs that have ended", labels, registry=registry)
+    jobs = Counter("hotlap_jobs", "Jobs that have ended", labels, registry=registry)
+
+    def count(plan: RunPlan, event: events.RunEvent) -> None:
+        if isinstance(event, events.RunFinished | events.JobFinished):
+            counter = runs if isinstance(event, events.RunFinished) else jobs
+            counter.labels(plan.source.name, event.conclusion).inc()
+
+    app.service.runs.listeners.append(count)
 
     @router.head("/healthz", dependencies=[Depends(public)], include_in_schema=False)
     @router.get("/healthz", dependencies=[Depends(public)])
@@ -37,19 +46,6 @@ def monitoring(app: AppState) -> APIRouter:
         return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
 
     return router
-
-
-class _Conclusions:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        labels = ("repository", "conclusion")
-        self._runs = Counter("hotlap_runs", "Runs that have ended", labels, registry=registry)
-        self._jobs = Counter("hotlap_jobs", "Jobs that have ended", labels, registry=registry)
-
-    def __call__(self, plan: RunPlan, event: events.RunEvent) -> None:
-        if isinstance(event, events.RunFinished):
-            self._runs.labels(plan.source.name, event.conclusion).inc()
-        elif isinstance(event, events.JobFinished):
-            self._jobs.labels(plan.source.name, event.conclusion).inc()
 
 
 class _Gauges(Collector):

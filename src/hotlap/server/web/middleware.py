@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hotlap.server.web.access import Caller, Policy, policy_of, require
 from hotlap.server.web.dependencies import AppState
-from hotlap.server.web.errors import error_response
+from hotlap.server.web.rendering import error_response
 from hotlap.store.access import find_session, find_token
 
 COOKIE = "hotlap_session"

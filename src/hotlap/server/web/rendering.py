@@ -1,22 +1,27 @@
-"""Fills the templates. Jinja escapes every value that is not Markup."""
+"""Makes pages, redirects and errors' responses. Jinja escapes every value that is not Markup."""
 
 import hashlib
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlencode
 
 import jinja2
-from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from starlette.exceptions import HTTPException
 
+from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import size
 from hotlap.server.web import wording
 from hotlap.server.web.access import caller_of
-from hotlap.server.web.logs.ansi import coloured
+from hotlap.server.web.logs.window import coloured
 from hotlap.server.web.markdown import render_summary
 from hotlap.testing.wording import describe_marks
 
 STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
+ERRORS = (HTTPException, RequestValidationError, HotlapError)
 
 
 def page(
@@ -39,6 +44,29 @@ def go_to(path: str, **query: object) -> RedirectResponse:
 def address(path: str, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
+
+
+def error_response(request: Request, error: Exception) -> Response:
+    failure = _as_http(error)
+    status = HTTPStatus(failure.status_code)
+    if "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": failure.detail}, status, failure.headers)
+    if status == HTTPStatus.UNAUTHORIZED:
+        wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        return go_to("/sign-in", next=wanted if request.method == "GET" and wanted != "/" else "")
+    response = page(request, "error", status=status, heading=status.phrase, detail=failure.detail)
+    response.headers.update(failure.headers or {})
+    return response
+
+
+def _as_http(error: Exception) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, RequestValidationError):
+        # FastAPI's own answer quotes the input, which may be a secret.
+        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        return HTTPException(422, "; ".join(faults))
+    return HTTPException(400, str(error).encode(errors="replace").decode())
 
 
 @cache

@@ -1,5 +1,6 @@
 """Takes signed webhooks from GitHub and Gitea. One is acknowledged only once it is stored."""
 
+import asyncio
 import hashlib
 import hmac
 import logging
@@ -40,7 +41,7 @@ def webhook_routes(service: Service) -> APIRouter:
         if not signature:
             raise HTTPException(401, f"{_SIGNATURES[forge]} is missing; give the webhook a secret")
         body = await request.body()
-        signers = await service.call(_signers, service, body, signature)
+        signers = await asyncio.to_thread(_signers, service, body, signature)
         if not signers:
             raise HTTPException(401, f"the signature fits no repository's {WEBHOOK_SECRET}")
         event, key = (request.headers.get(f"X-{forge}-{one}", "") for one in ("Event", "Delivery"))

@@ -15,19 +15,14 @@ KNOWN_ID = "coalesce(first_id, id)"  # An artifact has one id in all the attempt
 
 
 def list_artifacts(database: Database, run: int) -> list[Artifact]:
-    query = (
-        f"SELECT {KNOWN_ID}, name, size, digest, zipped, created FROM artifacts "
-        "WHERE run = ? ORDER BY id"
-    )
-    return [
-        Artifact(id_, name, size, digest, bool(zipped), created)
-        for id_, name, size, digest, zipped, created in database.rows(query, run)
-    ]
+    columns = f"{KNOWN_ID} AS id, name, size, digest, zipped, created"
+    query = f"SELECT {columns} FROM artifacts WHERE run = ? ORDER BY artifacts.id"
+    return database.records(Artifact, query, run)
 
 
 def artifacts_of_job(database: Database, run: int, job: int) -> list[int]:
     query = f"SELECT {KNOWN_ID} FROM artifacts WHERE run = ? AND job = ?"
-    return [artifact for (artifact,) in database.rows(query, run, job)]
+    return database.column(query, run, job)
 
 
 def artifact_file(database: Database, run: int, artifact: int) -> Path:

@@ -43,8 +43,7 @@ class Attempt(Struct, frozen=True):
 
 
 def attempts_of_run(database: Database, run: int) -> list[Attempt]:
-    query = f"SELECT {_COLUMNS} FROM attempts WHERE run = ? ORDER BY id"
-    return [Attempt(*row) for row in database.rows(query, run)]
+    return _select(database, "run = ? ORDER BY id", run)
 
 
 class Attempts:
@@ -66,12 +65,12 @@ class Attempts:
         return Attempt(*row)
 
     def live(self, attempt: int) -> Attempt:
-        if found := self._select("id = ? AND outcome IS NULL", attempt):
+        if found := _select(self._database, "id = ? AND outcome IS NULL", attempt):
             return found[0]
         raise AttemptOver(f"attempt {attempt} is over")
 
     def all_live(self) -> list[Attempt]:
-        return self._select("outcome IS NULL")
+        return _select(self._database, "outcome IS NULL")
 
     def job_of(self, attempt: int) -> tuple[JobSpec, str, LeaseTicket]:
         """The job, the name of its environment, and what is reserved for it."""
@@ -80,11 +79,8 @@ class Attempts:
             "WHERE attempts.id = ? AND outcome IS NULL"
         )
         for spec, environment, claim in self._database.rows(query, attempt):
-            return (
-                JOB_FORMAT.unpack(spec),
-                environment,
-                msgspec.json.decode(claim, type=LeaseTicket),
-            )
+            ticket = msgspec.json.decode(claim, type=LeaseTicket)
+            return JOB_FORMAT.unpack(spec), environment, ticket
         raise AttemptOver(f"attempt {attempt} is over")
 
     def claims(self) -> dict[str, list[LeaseTicket]]:
@@ -111,6 +107,11 @@ class Attempts:
                 size = log.size
             update = "UPDATE attempts SET batches = ?, log_bytes = ? WHERE id = ?"
             self._database.execute(update, batch, size, attempt)
+
+    def claim_artifact(self, attempt: int, artifact: int) -> None:
+        """It is the job's at once, so that it goes too if the attempt is lost before it says so."""
+        own = self.live(attempt)
+        self._recorder(events.Uploaded(own.run, own.job, artifact))
 
     def finish(self, attempt: int, ended: JobEnded) -> None:
         with self._database.transaction():
@@ -142,9 +143,8 @@ class Attempts:
 
     def stop(self, run: int, job: int, how: int) -> None:
         update = "UPDATE attempts SET stop = ?1 WHERE run = ?2 AND job = ?3 AND outcome IS NULL"
-        for row in self._database.rows(
-            f"{update} AND stop < ?1 RETURNING {_COLUMNS}", how, run, job
-        ):
+        update += f" AND stop < ?1 RETURNING {_COLUMNS}"
+        for row in self._database.rows(update, how, run, job):
             self.on_stop(Attempt(*row))
 
     def _take(self, own: Attempt, event: events.RunEvent, log: LogWriter) -> None:
@@ -180,6 +180,6 @@ class Attempts:
         self._recorder(events.Noted(*key, f"attempt {lost.number} was lost: {reason}"))
         JobLog(database.home, *key).set_aside(lost.number)
 
-    def _select(self, condition: str, *values: object) -> list[Attempt]:
-        query = f"SELECT {_COLUMNS} FROM attempts WHERE {condition}"
-        return [Attempt(*row) for row in self._database.rows(query, *values)]
+
+def _select(database: Database, condition: str, *values: object) -> list[Attempt]:
+    return database.records(Attempt, f"SELECT {_COLUMNS} FROM attempts WHERE {condition}", *values)

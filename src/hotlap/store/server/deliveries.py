@@ -2,10 +2,9 @@
 
 import json
 import time
-from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from hotlap.common.tasks import Wakeup
@@ -39,7 +38,7 @@ class Receipt(Struct, frozen=True):
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._arrivals: dict[str, Wakeup] = defaultdict(Wakeup)
+        self._arrivals: dict[str, Wakeup] = {}  # Two threads add to it, so with setdefault.
 
     def add(self, repository: str, key: str, delivery: Delivery) -> bool:
         """False if one with that key has come before."""
@@ -48,7 +47,7 @@ class Inbox:
             "VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING",
             *(repository, key, delivery.event, time.time(), DELIVERY_FORMAT.pack(delivery)),
         ).rowcount
-        self._arrivals[repository].set()
+        self._arrivals.setdefault(repository, Wakeup()).set()
         return bool(added)
 
     async def next(self, repository: str) -> tuple[int, Delivery]:
@@ -56,7 +55,7 @@ class Inbox:
             "SELECT id, payload FROM deliveries WHERE repository = ? AND payload IS NOT NULL "
             "ORDER BY id LIMIT 1"
         )
-        arrival = self._arrivals[repository]
+        arrival = self._arrivals.setdefault(repository, Wakeup())
         while not (rows := await self._database.call(self._database.rows, query, repository)):
             await arrival.wait()
         return rows[0]["id"], DELIVERY_FORMAT.unpack(rows[0]["payload"])
@@ -76,18 +75,15 @@ class Inbox:
         )
 
     def is_pending(self, repository: str, event: str) -> bool:
-        query = (
-            "SELECT 1 FROM deliveries WHERE repository = ? AND payload IS NOT NULL AND event = ?"
-        )
-        return bool(self._database.value(f"{query} LIMIT 1", repository, event))
+        query = "SELECT 1 FROM deliveries WHERE repository = ? AND payload IS NOT NULL"
+        return bool(self._database.value(f"{query} AND event = ? LIMIT 1", repository, event))
 
     def recent(self, limit: int) -> list[Receipt]:
         query = (
             "SELECT id, repository, key, event, received, payload IS NOT NULL AS is_pending, "
             "outcome FROM deliveries ORDER BY id DESC LIMIT ?"
         )
-        rows = self._database.rows(query, limit)
-        return [msgspec.convert(dict(row), Receipt, strict=False) for row in rows]
+        return self._database.records(Receipt, query, limit)
 
     def forget(self, delivery: int) -> None:
         self._database.execute("DELETE FROM deliveries WHERE id = ?", delivery)
@@ -95,3 +91,26 @@ class Inbox:
     def forget_old(self) -> None:
         delete = "DELETE FROM deliveries WHERE payload IS NULL AND received < ?"
         self._database.execute(delete, time.time() - _REMEMBERED_SECONDS)
+
+
+class Cursors:
+    """How far polling and schedules have got. A cursor moves with the delivery that it causes."""
+
+    def __init__(self, database: Database, repository: str, kind: str) -> None:
+        self._database = database
+        self._key = (repository, kind)
+
+    def all(self) -> dict[str, Any]:
+        query = "SELECT name, value FROM marks WHERE repository = ? AND kind = ?"
+        return {row[0]: row[1] for row in self._database.rows(query, *self._key)}
+
+    def put(self, name: str, value: str | float) -> None:
+        insert = "INSERT OR REPLACE INTO marks VALUES (?,?,?,?)"
+        self._database.execute(insert, *self._key, name, value)
+
+    def clear(self) -> None:
+        self._database.execute("DELETE FROM marks WHERE repository = ? AND kind = ?", *self._key)
+
+    def drop(self, name: str) -> None:
+        delete = "DELETE FROM marks WHERE repository = ? AND kind = ? AND name = ?"
+        self._database.execute(delete, *self._key, name)

@@ -43,7 +43,7 @@ class Journal:
             "SELECT id FROM runs JOIN plans ON run = id "
             "WHERE process = ? AND +identity = ? AND needs_approval"
         )
-        return [row[0] for row in self._database.rows(query, SERVER, identity)]
+        return self._database.column(query, SERVER, identity)
 
     def tell(self, run: int, event: messages.Event) -> None:
         if self.obeyed(run) is None:  # A job may outlive a run that was ended at once.
@@ -80,11 +80,9 @@ class Journal:
 
     def count_cancellation(self, run: int) -> int | None:
         """How often the run has now been asked to stop. None if the server is not driving it."""
-        update = (
-            "UPDATE runs SET cancel_requested = cancel_requested + 1 WHERE id = ? AND process = ? "
-            "RETURNING cancel_requested"
-        )
-        count: int | None = self._database.value(update, run, SERVER)
+        update = "UPDATE runs SET cancel_requested = cancel_requested + 1"
+        own = "WHERE id = ? AND process = ? RETURNING cancel_requested"
+        count: int | None = self._database.value(f"{update} {own}", run, SERVER)
         return count
 
     def is_killed(self, run: int) -> bool:
@@ -103,7 +101,7 @@ class Journal:
         return name
 
     def begun_runs(self) -> list[int]:
-        return [row[0] for row in self._database.rows("SELECT run FROM journal WHERE number = 1")]
+        return self._database.column("SELECT run FROM journal WHERE number = 1")
 
     def _plan(self, run: int) -> RunPlan:
         return PLAN_FORMAT.unpack(self._database.value("SELECT plan FROM plans WHERE run = ?", run))

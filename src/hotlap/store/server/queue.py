@@ -57,7 +57,7 @@ class JobQueue:
         return state
 
     def jobs_of(self, run: int) -> list[int]:
-        return [row[0] for row in self._database.rows("SELECT job FROM queue WHERE run = ?", run)]
+        return self._database.column("SELECT job FROM queue WHERE run = ?", run)
 
     def release(self, run: int, job: int) -> None:
         """Lets a job wait for a worker, at the place that it has had all along."""

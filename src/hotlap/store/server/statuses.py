@@ -29,9 +29,8 @@ def put_status(database: Database, status: CommitStatus) -> None:
 
 def close_pending(database: Database, run: int, state: str, description: str) -> None:
     update = "UPDATE statuses SET state = ?, description = ?, changed = ?"
-    database.execute(
-        f"{update} WHERE run = ? AND state = 'pending'", state, description, time.time(), run
-    )
+    pending = "WHERE run = ? AND state = 'pending'"
+    database.execute(f"{update} {pending}", state, description, time.time(), run)
 
 
 def oldest_unsent(database: Database, repository: str, limit: int) -> list[CommitStatus]:

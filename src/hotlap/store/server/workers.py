@@ -1,7 +1,7 @@
 """A fleet's workers, and which attempts have reached them."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hotlap.store.database import Database
 
@@ -25,11 +25,9 @@ class WorkerTable:
     def remove(self, name: str) -> None:
         self._database.execute("DELETE FROM workers WHERE name = ?", name)
 
-    def named(self, name: str) -> WorkerSession | None:
-        return self._find("name", name)
-
-    def with_session(self, session: str) -> WorkerSession | None:
-        return self._find("session", session)
+    def find(self, by: Literal["name", "session"], value: str) -> WorkerSession | None:
+        rows = self._database.rows(f"SELECT * FROM workers WHERE {by} = ?", value)
+        return WorkerSession(*rows[0]) if rows else None
 
     def accept(self, attempt: int) -> None:
         self._database.execute("INSERT OR IGNORE INTO accepted_attempts VALUES (?)", attempt)
@@ -43,13 +41,9 @@ class WorkerTable:
             "SELECT id FROM attempts WHERE worker = ? AND outcome IS NULL AND started < ? "
             "AND id NOT IN accepted_attempts"
         )
-        return [row["id"] for row in self._database.rows(query, name, placed_before)]
+        return self._database.column(query, name, placed_before)
 
     def live_attempts(self, name: str) -> dict[int, int]:
         """Each with whether it is to stop."""
         query = "SELECT id, stop FROM attempts WHERE worker = ? AND outcome IS NULL"
         return {row["id"]: row["stop"] for row in self._database.rows(query, name)}
-
-    def _find(self, column: str, value: str) -> WorkerSession | None:
-        rows = self._database.rows(f"SELECT * FROM workers WHERE {column} = ?", value)
-        return WorkerSession(*rows[0]) if rows else None

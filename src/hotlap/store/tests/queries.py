@@ -1,7 +1,7 @@
-"""The questions that people ask of a repository's history of tests."""
+"""The questions that people, and runs about to start, ask of a repository's history of tests."""
 
+import itertools
 import time
-from typing import TypeVar
 
 import msgspec
 
@@ -10,9 +10,6 @@ from hotlap.store.tests.records import Entry, Failure, Flaky, Slow
 
 DAYS = 30
 DAY = 24 * 60 * 60
-
-_Row = TypeVar("_Row")
-
 _FLAKY = """
     WITH flakes AS (
         SELECT test, count(*) AS flakes, max(report) AS report
@@ -48,6 +45,33 @@ _FAILURES = """
     WHERE run = ? AND mark IS NOT NULL
     ORDER BY job, quarantined, outcome = 'flaky', mark != 'new', name
 """
+_OF_CONFIGURATION = "tests.identity = ?1 AND tests.configuration = ?2"
+_CONFIGURATIONS = """
+    SELECT configuration FROM reports JOIN test_reports USING (id)
+    WHERE identity = ? GROUP BY configuration HAVING max(created) > ?
+"""
+_DURATIONS = f"""
+    SELECT json_group_object(name, round(duration, 4)) FROM tests
+    WHERE {_OF_CONFIGURATION} AND seen > ?3
+"""
+_FAILING = f"""
+    SELECT name FROM failing_tests CROSS JOIN tests ON tests.id = test
+    WHERE {_OF_CONFIGURATION} AND scope = ?3
+"""
+_FLAKY_NAMES = f"""
+    SELECT DISTINCT name FROM test_results INDEXED BY results_that_flaked
+    CROSS JOIN reports ON reports.id = report CROSS JOIN tests ON tests.id = test
+    WHERE flaked AND {_OF_CONFIGURATION} AND scope IN ('', ?3) AND created > ?4
+"""
+_QUARANTINED = f"""
+    SELECT id, name FROM tests
+    WHERE id IN (SELECT test FROM test_results INDEXED BY results_in_quarantine WHERE quarantined)
+    AND +{_OF_CONFIGURATION}
+"""
+_LATEST = """
+    SELECT outcome = 'passed' AND quarantined FROM test_results JOIN reports ON id = report
+    WHERE test = ? AND scope IN ('', ?) AND outcome != 'skipped' ORDER BY report DESC LIMIT ?
+"""
 
 
 def flaky_tests(
@@ -59,21 +83,21 @@ def flaky_tests(
     limit: int = 20,
 ) -> list[Flaky]:
     """Those that passed on a retry, or both failed and passed on one commit; the worst first."""
-    return _ask(database, Flaky, _FLAKY, identity, configuration, time.time() - days * DAY, limit)
+    return database.records(Flaky, _FLAKY, identity, configuration, time.time() - days * DAY, limit)
 
 
 def slow_tests(
     database: Database, identity: str, configuration: str | None = None, *, limit: int = 20
 ) -> list[Slow]:
-    since = recent_since(database, identity)
-    return _ask(database, Slow, _SLOW, identity, configuration, since, limit)
+    since = _recent_since(database, identity)
+    return database.records(Slow, _SLOW, identity, configuration, since, limit)
 
 
 def tests_named(database: Database, identity: str, part: str, *, limit: int = 20) -> list[str]:
     """The test with this id, or else those that have it in theirs."""
     if database.value("SELECT 1 FROM tests WHERE identity = ? AND name = ?", identity, part):
         return [part]
-    return [row[0] for row in database.rows(_NAMED, identity, part, limit)]
+    return database.column(_NAMED, identity, part, limit)
 
 
 def history_of(
@@ -85,19 +109,46 @@ def history_of(
     limit: int = 20,
 ) -> list[Entry]:
     """The newest first."""
-    return _ask(database, Entry, _HISTORY, identity, test, configuration, limit)
+    return database.records(Entry, _HISTORY, identity, test, configuration, limit)
 
 
 def failures_of_run(database: Database, run: int) -> list[Failure]:
     """By job, and in each what needs attention most comes first."""
-    return _ask(database, Failure, _FAILURES, run)
+    return database.records(Failure, _FAILURES, run)
 
 
-def recent_since(database: Database, identity: str) -> float:
+def recent_configurations(database: Database, identity: str) -> list[str]:
+    return database.column(_CONFIGURATIONS, identity, _recent_since(database, identity))
+
+
+def usual_durations(database: Database, identity: str, configuration: str) -> dict[str, float]:
+    times = database.value(_DURATIONS, identity, configuration, _recent_since(database, identity))
+    return msgspec.json.decode(times, type=dict[str, float])
+
+
+def failing_in(database: Database, identity: str, configuration: str, scope: str) -> frozenset[str]:
+    return frozenset(database.column(_FAILING, identity, configuration, scope))
+
+
+def flaky_in(database: Database, identity: str, configuration: str, scope: str) -> frozenset[str]:
+    """Lately, in this scope or on the default branch."""
+    since = time.time() - DAYS * DAY
+    return frozenset(database.column(_FLAKY_NAMES, identity, configuration, scope, since))
+
+
+def passes_in_quarantine(
+    database: Database, identity: str, configuration: str, scope: str, *, limit: int
+) -> dict[str, int]:
+    """For each test that ran in quarantine, how many of its latest runs passed in a row."""
+
+    def in_a_row(test: int) -> int:
+        return sum(itertools.takewhile(bool, database.column(_LATEST, test, scope, limit)))
+
+    tests = database.rows(_QUARANTINED, identity, configuration)
+    return {name: in_a_row(test) for test, name in tests}
+
+
+def _recent_since(database: Database, identity: str) -> float:
     """A test that has not run since then is taken to be gone. An idle repository loses none."""
     newest = database.value("SELECT max(created) FROM reports WHERE identity = ?", identity)
     return float(newest or 0) - DAYS * DAY
-
-
-def _ask(database: Database, row: type[_Row], query: str, *values: object) -> list[_Row]:
-    return [msgspec.convert(dict(one), row, strict=False) for one in database.rows(query, *values)]

@@ -107,7 +107,7 @@ def _same_job_on_same_commit(
     """The latest such reports, from other runs."""
     query = _SAME_COMMIT + "AND sha != '' AND source = ? AND scope = ? AND (run = ?) IS NOT 1"
     values = (origin.identity, origin.sha, configuration, origin.source, origin.scope, origin.run)
-    return [row[0] for row in database.rows(f"{query} ORDER BY id DESC LIMIT 10", *values)]
+    return database.column(f"{query} ORDER BY id DESC LIMIT 10", *values)
 
 
 def _trust(result: ResultRow, origin: ReportOrigin) -> int:

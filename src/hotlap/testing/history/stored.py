@@ -7,7 +7,7 @@ import msgspec
 from hotlap.store.baselines import BASELINE, scope_of
 from hotlap.store.database import Database
 from hotlap.store.reports import ReportOrigin, origin_of
-from hotlap.store.tests import summaries
+from hotlap.store.tests import queries
 from hotlap.store.tests.records import ResultRow
 from hotlap.store.tests.writes import add_test_report
 from hotlap.testing.results import PASSES_TO_LEAVE, CaseResult, PastResults, SuiteReport
@@ -32,7 +32,7 @@ def _row(result: CaseResult) -> ResultRow:
 
 
 def freeze(database: Database, identity: str, run: int) -> bytes | None:
-    names, scope = summaries.recent_configurations(database, identity), scope_of(database, run)
+    names, scope = queries.recent_configurations(database, identity), scope_of(database, run)
     frozen = {name: read_past_results(database, identity, name, scope) for name in names}
     return zlib.compress(msgspec.json.encode(frozen), 1) if frozen else None
 
@@ -42,11 +42,11 @@ def read_past_results(
 ) -> PastResults:
     """As with caches, a ref sees the default branch and itself."""
     suite = (database, identity, configuration)
-    on_default = summaries.failing_in(*suite, BASELINE)
+    on_default = queries.failing_in(*suite, BASELINE)
     return PastResults(
-        durations=summaries.usual_durations(*suite),
-        failed_last=on_default | summaries.failing_in(*suite, scope),
-        flaky=summaries.flaky_in(*suite, scope),
+        durations=queries.usual_durations(*suite),
+        failed_last=on_default | queries.failing_in(*suite, scope),
+        flaky=queries.flaky_in(*suite, scope),
         failing_on_default=on_default,
-        passes_in_a_row=summaries.passes_in_quarantine(*suite, scope, limit=PASSES_TO_LEAVE),
+        passes_in_a_row=queries.passes_in_quarantine(*suite, scope, limit=PASSES_TO_LEAVE),
     )

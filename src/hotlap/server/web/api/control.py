@@ -7,7 +7,7 @@ from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from hotlap.server.web.access import AdminName
-from hotlap.server.web.api.replies import READ, api_router, reply, returning
+from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import LARGEST, RunId, ThisApp
 from hotlap.server.web.views.dispatching import Dispatchable, dispatchable
 
@@ -49,9 +49,8 @@ async def dispatch(app: ThisApp, by: AdminName, body: Dispatch) -> Response:
 @router.post("/runs/{run}/rerun", status_code=201, responses=returning(NewRun, 201))
 async def rerun(app: ThisApp, by: AdminName, run: RunId, body: Rerun | None = None) -> Response:
     """With `failed`, the jobs that succeeded are kept."""
-    again = await app.service.call(
-        app.service.runs.rerun, run, by, failed=bool(body and body.failed)
-    )
+    failed = bool(body and body.failed)
+    again = await app.service.call(app.service.runs.rerun, run, by, failed=failed)
     return reply(NewRun(again), 201)
 
 
@@ -64,13 +63,11 @@ async def cancel(app: ThisApp, by: AdminName, run: RunId) -> None:
 @router.post("/runs/{run}/approve", status_code=204)
 async def approve(app: ThisApp, by: AdminName, run: RunId, body: Decision | None = None) -> None:
     """A fork's run, or with `job` a job that has a protected environment."""
-    await app.service.call(
-        app.service.runs.decide, run, body.job if body else None, by, approved=True
-    )
+    job = body.job if body else None
+    await app.service.call(app.service.runs.decide, run, job, by, approved=True)
 
 
 @router.post("/runs/{run}/reject", status_code=204)
 async def reject(app: ThisApp, by: AdminName, run: RunId, body: Decision | None = None) -> None:
-    await app.service.call(
-        app.service.runs.decide, run, body.job if body else None, by, approved=False
-    )
+    job = body.job if body else None
+    await app.service.call(app.service.runs.decide, run, job, by, approved=False)

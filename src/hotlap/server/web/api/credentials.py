@@ -4,7 +4,7 @@ from fastapi import Response
 from msgspec import Struct
 from pydantic import BaseModel
 
-from hotlap.server.web.api.replies import ADMIN, api_router, reply, returning
+from hotlap.server.web.api.openapi import ADMIN, api_router, reply, returning
 from hotlap.server.web.dependencies import ThisApp
 from hotlap.store import access
 from hotlap.store.server.secrets import SecretName
@@ -36,16 +36,14 @@ def list_secrets(app: ThisApp, repository: str) -> Response:
 async def set_secret(
     app: ThisApp, name: str, body: Secret, repository: str, environment: str = ""
 ) -> None:
-    await app.service.call(
-        app.service.vault.put, app.repository_named(repository), name, body.value, environment
-    )
+    repository = app.repository_named(repository)
+    await app.service.call(app.service.vault.put, repository, name, body.value, environment)
 
 
 @router.delete("/secrets/{name}", dependencies=ADMIN, status_code=204)
 async def delete_secret(app: ThisApp, name: str, repository: str, environment: str = "") -> None:
-    await app.service.call(
-        app.service.vault.delete, app.repository_named(repository), name, environment
-    )
+    repository = app.repository_named(repository)
+    await app.service.call(app.service.vault.delete, repository, name, environment)
 
 
 @router.get("/tokens", dependencies=ADMIN, responses=returning(list[access.AccessToken]))

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from hotlap.server.scheduling.waiting import Waiting
-from hotlap.server.web.api.replies import READ, api_router, reply, returning
+from hotlap.server.scheduling.scheduler import Waiting
+from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import ThisApp
 from hotlap.server.web.views.workers import WorkerView, describe_workers
 from hotlap.store.server.deliveries import Receipt

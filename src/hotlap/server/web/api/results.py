@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import HTTPException, Query, Response
 
 from hotlap.bench.history.records import Series, list_series
-from hotlap.server.web.api.replies import READ, api_router, reply, returning
+from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import Number, RunId, ThisApp
 from hotlap.server.web.views.benchmarks import Trend, read_trend
 from hotlap.store.benchmarks import identity_and_ref_of_series

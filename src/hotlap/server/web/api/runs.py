@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
 from hotlap.diagnosis.model import Diagnosis
 from hotlap.events import Artifact
-from hotlap.server.web.api.replies import READ, api_router, reply, returning
+from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import (
     LARGEST,
     Before,
@@ -19,8 +19,7 @@ from hotlap.server.web.dependencies import (
     ThisLog,
     ThisRun,
 )
-from hotlap.server.web.logs.index import index_of
-from hotlap.server.web.logs.search import Hit, search
+from hotlap.server.web.logs.index import Hit, index_of, search
 from hotlap.server.web.views.failures import diagnose_jobs
 from hotlap.store.files.artifacts import artifact_file, list_artifacts
 from hotlap.store.files.logs import JobLog

@@ -1,30 +1,30 @@
-"""The pages that show many runs or jobs at once."""
+"""The pages that show many things at once: runs, commits, workers, tests and benchmarks."""
 
 from collections import defaultdict
 from dataclasses import asdict
 from typing import Annotated, get_args
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
+from hotlap.bench.history.records import list_series
+from hotlap.bench.results import LATENCY
 from hotlap.events import Conclusion
 from hotlap.server.web import wording
 from hotlap.server.web.access import reader
 from hotlap.server.web.dependencies import LARGEST, Before, ThisApp
 from hotlap.server.web.rendering import page
+from hotlap.server.web.views.benchmarks import Chart, read_trend
 from hotlap.server.web.views.grid import COMMITS, SIGNS, RowWriter, read_grid
 from hotlap.server.web.views.workers import describe_workers
-from hotlap.store.search import (
-    RunFilter,
-    distinct_values,
-    filter_runs,
-    find_ref,
-    jobs_of_runs,
-    newest_repository,
-    recent_refs,
-)
+from hotlap.store import search
+from hotlap.store.benchmarks import refs_with_results
+from hotlap.store.tests.queries import DAYS, flaky_tests, history_of, slow_tests, tests_named
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40
+_TESTS = 30
+_CHARTS = 8
+_POINTS = 200
 
 
 @router.get("/")
@@ -32,14 +32,14 @@ _RUNS = 40
 def runs(
     request: Request,
     app: ThisApp,
-    wanted: Annotated[RunFilter, Depends()],
+    wanted: Annotated[search.RunFilter, Depends()],
     before: Before = LARGEST,
 ) -> Response:
     database = app.database
     app.recover()
-    found = filter_runs(database, wanted, _RUNS + 1, before)
+    found = search.filter_runs(database, wanted, _RUNS + 1, before)
     states = defaultdict(list)
-    for run, name, conclusion, started in jobs_of_runs(database, [run.id for run in found]):
+    for run, name, conclusion, started in search.jobs_of_runs(database, [run.id for run in found]):
         states[run].append((name, wording.state_of(conclusion, started)))
     return page(
         request,
@@ -50,10 +50,10 @@ def runs(
         is_older=before < LARGEST,
         wanted=wanted,
         query={name: value for name, value in asdict(wanted).items() if value},
-        repositories=distinct_values(database, "repository"),
-        workflows=distinct_values(database, "workflow"),
-        events=distinct_values(database, "event"),
-        refs=recent_refs(database),
+        repositories=search.distinct_values(database, "repository"),
+        workflows=search.distinct_values(database, "workflow"),
+        events=search.distinct_values(database, "event"),
+        refs=search.recent_refs(database),
         statuses=("in_progress", *get_args(Conclusion)),
     )
 
@@ -69,8 +69,8 @@ def grid(
     before: Before = LARGEST,
 ) -> Response:
     database = app.database
-    repository = repository or newest_repository(database)
-    ref = find_ref(database, repository, branch)
+    repository = repository or search.newest_repository(database)
+    ref = search.find_ref(database, repository, branch)
     found = read_grid(database, repository, ref, before=before, job=job, merged=merged)
     return page(
         request,
@@ -82,8 +82,8 @@ def grid(
         has_more=len(found.commits) == COMMITS,
         is_older=before < LARGEST,
         query={"repository": repository, "branch": branch, "job": job, "merged": merged},
-        repositories=distinct_values(database, "repository"),
-        refs=recent_refs(database),
+        repositories=search.distinct_values(database, "repository"),
+        refs=search.recent_refs(database),
     )
 
 
@@ -97,3 +97,66 @@ def workers(request: Request, app: ThisApp) -> Response:
         troubles=app.service.troubles(),
         deliveries=app.service.inbox.recent(20),
     )
+
+
+@router.get("/tests")
+def tests(request: Request, app: ThisApp, repository: str = "", test: str = "") -> Response:
+    """With `test`, that test's history, or the tests that have it in their names."""
+    database = app.database
+    identity = search.choose_identity(database, "reports", repository)
+    named = tests_named(database, identity, test.strip(), limit=_TESTS) if test else []
+    return page(
+        request,
+        "tests",
+        identity=identity,
+        identities=search.list_identities(database, "reports"),
+        test=test,
+        named=named,
+        history=history_of(database, identity, named[0], limit=100) if len(named) == 1 else [],
+        flaky=[] if test else flaky_tests(database, identity, limit=_TESTS),
+        slow=[] if test else slow_tests(database, identity, limit=_TESTS),
+        days=DAYS,
+    )
+
+
+@router.get("/benchmarks")
+def benchmarks(
+    request: Request,
+    app: ThisApp,
+    repository: str = "",
+    ref: str = "",
+    metric: str = "",
+    q: str = "",
+    skip: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    database = app.database
+    identity = search.choose_identity(database, "sweeps", repository)
+    refs = refs_with_results(database, identity)
+    ref = _first_available(refs, ref, *search.USUAL_REFS)
+    everything = list_series(database, identity, ref)
+    metrics = sorted({one.metric for one in everything})
+    metric = _first_available(metrics, metric, LATENCY)
+    found = [
+        one
+        for one in everything
+        if one.metric == metric
+        and all(word in f"{one.cell} {one.hardware}".lower() for word in q.lower().split())
+    ]
+    trends = [read_trend(database, identity, one, _POINTS) for one in found[skip : skip + _CHARTS]]
+    charts = [(one, Chart([point.value for point in one.points])) for one in trends if one.points]
+    return page(
+        request,
+        "benchmarks",
+        charts=charts,
+        query={"repository": identity, "ref": ref, "metric": metric, "q": q},
+        identities=search.list_identities(database, "sweeps"),
+        refs=refs[:100],
+        metrics=metrics,
+        total=len(found),
+        skip=skip,
+        size=_CHARTS,
+    )
+
+
+def _first_available(choices: list[str], *wanted: str) -> str:
+    return next((one for one in (*wanted, *choices) if one in choices), "")

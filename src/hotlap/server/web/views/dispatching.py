@@ -1,5 +1,7 @@
 """The workflows that can be started by hand, and what they ask for."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from hotlap.server.service import Service
@@ -23,21 +25,16 @@ class Dispatchable(Struct, frozen=True):
 
 
 async def dispatchable(service: Service, repository: str) -> list[Dispatchable]:
+    watcher = service.watcher(repository)
+    await watcher.catch_up()
     return [
-        Dispatchable(one.path, one.name, _inputs(one.triggers["workflow_dispatch"].inputs))
-        for one in await service.dispatchable(repository)
+        Dispatchable(one.path, one.name, [*_inputs(trigger.inputs)])
+        for one in await watcher.workflows()
+        if (trigger := one.triggers.get("workflow_dispatch")) is not None
     ]
 
 
-def _inputs(inputs: dict[str, Input]) -> list[DispatchInput]:
-    return [
-        DispatchInput(
-            name,
-            one.description,
-            one.type,
-            one.required,
-            text_of(one.default),
-            one.options,
-        )
-        for name, one in inputs.items()
-    ]
+def _inputs(inputs: dict[str, Input]) -> Iterator[DispatchInput]:
+    for name, one in inputs.items():
+        default = text_of(one.default)
+        yield DispatchInput(name, one.description, one.type, one.required, default, one.options)

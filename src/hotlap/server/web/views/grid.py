@@ -59,9 +59,8 @@ def read_grid(
     found = commits_of_ref(database, repository, ref, before, COMMITS)
     commits = {row["sha"]: GridRow(*row) for row in found}
     newest: dict[tuple[str, str, str], tuple[Column, GridCell]] = {}
-    for sha, workflow, run, number, job_id, name, conclusion, started in jobs_of_commits(
-        database, repository, ref, list(commits)
-    ):
+    jobs = jobs_of_commits(database, repository, ref, list(commits))
+    for sha, workflow, run, number, job_id, name, conclusion, started in jobs:
         if job and job.lower() not in f"{workflow} / {name}".lower():
             continue
         key, state = (sha, workflow, name), state_of(conclusion, started)
@@ -70,13 +69,10 @@ def read_grid(
         newest[key] = (workflow, job_id if merged else name), GridCell(state, run, number)
     for (sha, _, _), (column, cell) in newest.items():
         cells = commits[sha].cells
-        cells[column] = min(cells[column], cell, key=_badness) if column in cells else cell
+        both = (cells.get(column, cell), cell)
+        cells[column] = min(both, key=lambda one: _WORST_FIRST.index(one.state))
     ordered = sorted(commits.values(), key=lambda commit: -commit.first_run)
     return Grid(ordered, _workflows(ordered), _broken(ordered))
-
-
-def _badness(cell: GridCell) -> int:
-    return _WORST_FIRST.index(cell.state)
 
 
 def _workflows(commits: list[GridRow]) -> dict[str, list[str]]:

@@ -9,9 +9,9 @@ from statistics import mean
 import numpy as np
 
 from hotlap.bench.compare.alignment import Pair
+from hotlap.bench.compare.checkouts import PairedRun
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.metrics import GateRules
-from hotlap.bench.compare.paired_run import PairedRun
 from hotlap.bench.compare.remeasure import confirm, suspects
 from hotlap.bench.results import LATENCY, Cell, CellResult, metric
 

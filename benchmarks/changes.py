@@ -14,7 +14,7 @@ from statistics import mean
 import numpy as np
 from scipy.signal import lfilter
 
-from hotlap.bench.history.change_points import Floats, find_steps
+from hotlap.bench.history.changes import Floats, find_steps
 
 MARGIN = 5
 Noise = Callable[[np.random.Generator, tuple[int, int]], Floats]

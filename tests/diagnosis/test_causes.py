@@ -9,8 +9,8 @@ import pytest
 from hotlap import HotlapError
 from hotlap.config import CausePattern
 from hotlap.diagnosis.causes import find_cause
-from hotlap.diagnosis.log_file import read_log
-from hotlap.diagnosis.versions import logged_versions
+from hotlap.diagnosis.changes import logged_versions
+from hotlap.diagnosis.logs import read_log
 from hotlap.testing.publish import closing_lines
 from hotlap.testing.results import CaseAttempt, CaseResult, SuiteReport
 from tests.project import needs

@@ -52,16 +52,16 @@ async def run_briefly(
         await asyncio.wait([watcher.drained], timeout=_SECONDS_TO_DIE)
         process.close()
     out, err = (data.decode(errors="replace") for data in watcher.output.values())
-    return ProgramOutput(out, err, _failure(status, seconds))
-
-
-def _failure(status: int | None, seconds: float) -> str:
     if status is None:
-        return f"gave no answer in {seconds:g} s (see --timeout)"
+        return ProgramOutput(out, err, f"gave no answer in {seconds:g} s (see --timeout)")
+    return ProgramOutput(out, err, describe_exit(status) if status else "")
+
+
+def describe_exit(status: int) -> str:
     if status < 0:
         names = {one.value: one.name for one in signal.Signals}
         return f"crashed with {names.get(-status, f'signal {-status}')}"
-    return f"exited with status {status}" if status else ""
+    return f"exited with status {status}"
 
 
 def one_line(text: str, limit: int = 400) -> str:

@@ -15,22 +15,16 @@ def parse_size(value: object) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-def read_count(value: object) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(value)):
-        raise ValueError("a whole number above 0")
-    return int(str(value))
+def _whole_number(pattern: str, expected: str) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if not re.fullmatch(pattern, str(value)):
+            raise ValueError(expected)
+        return int(str(value))
+
+    return read
 
 
-def _amount(value: object) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", str(value)):
-        raise ValueError("a whole number, 0 or more")
-    return int(str(value))
-
-
-def _integer(value: object) -> int:
-    if not re.fullmatch(r"-?[0-9]{1,9}", str(value)):
-        raise ValueError("a whole number")
-    return int(str(value))
+read_count = _whole_number(r"[1-9][0-9]{0,8}", "a whole number above 0")
 
 
 def _word(value: object) -> str:
@@ -106,11 +100,11 @@ RUNNER: Readers = _HARDWARE | {
     "labels": read_texts,
     "group": read_text,
     "env": read_table,
-    "devices": _amount,
+    "devices": _whole_number(r"[0-9]{1,9}", "a whole number, 0 or more"),
     "device-memory": parse_size,
     "cpus": read_count,
     "exclusive": read_flag,
-    "priority": _integer,
+    "priority": _whole_number(r"-?[0-9]{1,9}", "a whole number"),
 }
 DEVICE: Readers = _HARDWARE | {"id": _word, "nodes": read_texts}
 CAUSE: Readers = {"pattern": _pattern, "kind": read_text, "hint": read_text}

@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from hotlap.config import CausePattern
-from hotlap.diagnosis.lines import MAX_WIDTH, joined_blocks, lines_with, plain
-from hotlap.diagnosis.model import Cause
+from hotlap.diagnosis.logs import MAX_WIDTH, joined_blocks, lines_with, plain
 from hotlap.diagnosis.rules import CUES, HARMLESS, KINDS, RECOVERED, RULES, UNFINISHED, Rank
 
 Log = Callable[[], Iterable[bytes]]  # gives blocks of whole lines, from the start each time
@@ -20,6 +21,14 @@ _MAX_CANDIDATES = 20_000
 _STEP_STARTS = "##[group]Run "
 _STEP_FAILS = "##[error]Process completed with exit code"
 _SCRIPT_COLOUR = b"\x1b[36;1m"  # GitHub shows a step's script in it, before running it
+
+
+class Cause(Struct, frozen=True):
+    kind: str  # such as "test" or "out of memory"; a project's patterns may name others
+    line: str  # without colours or a timestamp
+    number: int | None = None  # in the step's log or the file; None if it is not from a log
+    detail: str = ""  # a second line that adds to it, such as the failed test's exception
+    hint: str = ""
 
 
 class _Match(NamedTuple):

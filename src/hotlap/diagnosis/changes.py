@@ -2,19 +2,21 @@
 
 import contextlib
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from hotlap.checks.environment.files import read_report
 from hotlap.checks.environment.report import FRAMEWORKS, Difference, EnvironmentReport, compare
 from hotlap.common.errors import HotlapError
-from hotlap.diagnosis.model import Changes, Commit, SourceChange
-from hotlap.diagnosis.versions import DRIVER, logged_versions
+from hotlap.diagnosis.logs import joined_blocks, lines_with, plain
 from hotlap.source.git import git, null_separated
 from hotlap.store.baselines import last_green
 from hotlap.store.database import Database
@@ -23,6 +25,52 @@ from hotlap.store.files.logs import JobLog
 from hotlap.store.history import read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reports import environment_file
+
+_MAX_LISTED = 20
+DRIVER = "driver"
+
+_CUES = [
+    re.compile(cue)
+    for cue in (
+        rb"successfully ",
+        rb"already satisfied",
+        rb"\+[ \x1b].{1,99}==",
+        rb"driver version",
+    )
+]
+_PIP_INSTALLED = "Successfully installed "
+_ONE_PACKAGE = [
+    re.compile(r"Requirement already satisfied: ([\w.-]+).* \((\d[^ ()]*)\)$"),
+    re.compile(r"\+ ([\w.-]+)==(\d\S*)(?: \(from .*)?$"),  # uv
+    re.compile(r"Successfully set up C?(Python|PyPy) \(?(\d[\w.]*)"),
+]
+_NVIDIA_SMI = re.compile(r"\| NVIDIA-SMI .* Driver Version: ([\d.]+)")
+
+
+class Commit(Struct, frozen=True):
+    sha: str
+    subject: str
+
+
+class SourceChange(Struct, frozen=True):
+    """The lists hold the first few. They are empty if git no longer has one of the two."""
+
+    before: str
+    now: str
+    commits: list[Commit] = []
+    commit_count: int = 0
+    files: list[str] = []
+    file_count: int = 0
+
+
+class Changes(Struct, frozen=True):
+    """What differs from the last run in which the job was green."""
+
+    run: int
+    source: SourceChange | None  # None if it is the same
+    machine: list[Difference]  # devices, drivers, compilers
+    packages: list[Difference]
+    unknown: list[str]  # "packages" or "driver", if one of the two runs has no record of it
 
 
 class _Environment(NamedTuple):
@@ -121,9 +169,6 @@ def _unknown(*environments: _Environment) -> list[str]:
     return unknown
 
 
-_MAX_LISTED = 20
-
-
 def source_change(
     home: Path, before: RunRecord, now: RunRecord, repository: Path | None
 ) -> SourceChange | None:
@@ -145,3 +190,21 @@ def source_change(
     commits = [Commit(*entry.split(" ", 1)) for entry in log[:_MAX_LISTED]]
     files = ask("diff-tree", "-z", "-r", "--name-only", before.sha, now.sha)
     return SourceChange(before.sha, now.sha, commits, len(log), files[:_MAX_LISTED], len(files))
+
+
+def logged_versions(blocks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+    """Each package's name and version, in the order of the log; and the driver's, as DRIVER."""
+    for block in joined_blocks(blocks):
+        for _, line in lines_with(_CUES, block):
+            for name, version in _versions(plain(line).strip()):
+                yield re.sub(r"[-_.]+", "-", name).lower(), version
+
+
+def _versions(line: str) -> Iterator[tuple[str, str]]:
+    if line.startswith(_PIP_INSTALLED):
+        yield from re.findall(r"(\S+)-(\d[^\s-]*)(?!\S)", line.removeprefix(_PIP_INSTALLED))
+    elif found := _NVIDIA_SMI.match(line):
+        yield DRIVER, found[1]
+    else:
+        matches = filter(None, (pattern.match(line) for pattern in _ONE_PACKAGE))
+        yield from ((found[1], found[2]) for found in matches)

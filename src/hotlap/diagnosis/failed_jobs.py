@@ -1,18 +1,28 @@
-"""Says why each failed job of a stored run failed."""
+"""Says why each failed job of a stored run failed, as `hotlap why --json` prints it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from msgspec import Struct
+
 from hotlap.config import CausePattern
-from hotlap.diagnosis.causes import find_cause, kind_of
-from hotlap.diagnosis.changes import changes_since_green
-from hotlap.diagnosis.model import Cause, Diagnosis
+from hotlap.diagnosis.causes import Cause, find_cause, kind_of
+from hotlap.diagnosis.changes import Changes, changes_since_green
 from hotlap.store.database import Database
 from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
 
 _OUT_OF_TIME = "it ran past its limit"
+
+
+class Diagnosis(Struct, frozen=True):
+    job: int
+    job_name: str
+    step: int | None  # None if the job failed outside its steps
+    step_name: str
+    cause: Cause
+    changes: Changes | None  # None if no kept run has the job green
 
 
 def diagnose(

@@ -18,11 +18,6 @@ DUMP_SECONDS = 3  # from the request for a stack dump to the kill
 INTERRUPTED = "the run was interrupted"
 MAX_OUTPUT = 30_000
 _BLOCK = 1 << 20  # more than a pipe holds, so one read empties it
-_PYTESTS_FRAME = re.compile(
-    r'^  File "(.*/(_pytest|pytest|pluggy|xdist|execnet|pytest_forked)/.*|.*runpy.*'
-    r'|.*/hotlap_pytest\.py)", line .*\n|^Extension modules: .*',
-    re.MULTILINE,
-)
 
 
 class ProcessGroup:
@@ -124,10 +119,6 @@ def describe_loss(status: int | None, stacks: str = "") -> tuple[Crash, str]:
 
 def describe_timeout(seconds: float) -> tuple[Crash, str]:
     return "timeout", f"timed out after {seconds:g} s"
-
-
-def without_pytests_frames(stacks: str) -> str:
-    return _PYTESTS_FRAME.sub("", stacks).strip()
 
 
 class OutputRelay:

@@ -29,9 +29,8 @@ class SuiteRequest:
 
 def configuration_here(env: Mapping[str, str]) -> str:
     """Devices count by kind and not by model, since the shards of one run may get any model."""
-    return (
-        "-".join(filter(None, [env.get("TEST_CONFIG"), *_leased_kinds()])) or DEFAULT_CONFIGURATION
-    )
+    words = [env.get("TEST_CONFIG"), *_leased_kinds()]
+    return "-".join(filter(None, words)) or DEFAULT_CONFIGURATION
 
 
 def _leased_kinds() -> list[str]:

@@ -37,7 +37,7 @@ def _masked_environment(report: bytes, mask: _Mask) -> bytes:
 
 
 def _masked_sizes(report: bytes, mask: _Mask) -> bytes:
-    from hotlap.checks.gates.size_history import masked
+    from hotlap.checks.gates.size import masked
 
     return masked(report, mask)
 
@@ -61,7 +61,7 @@ def _freeze_tests(database: Database, identity: str, run: int) -> bytes | None:
 
 
 def _masked_benchmarks(report: bytes, mask: _Mask) -> bytes:
-    from hotlap.bench.masking import masked
+    from hotlap.bench.results import masked
 
     return masked(report, mask)
 

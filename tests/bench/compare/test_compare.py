@@ -4,10 +4,10 @@ from markdown_it import MarkdownIt
 
 from benchmarks.alarms import failure_rate
 from hotlap.bench.compare.alignment import Pair
+from hotlap.bench.compare.checkouts import PairedRun
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.gate import CompareRequest, compare
 from hotlap.bench.compare.metrics import GateRules
-from hotlap.bench.compare.paired_run import PairedRun
 from hotlap.bench.compare.remeasure import confirm
 from hotlap.bench.compare.significance import holm
 from hotlap.bench.formats.sweep_folder import save_sweep

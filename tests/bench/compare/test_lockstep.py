@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hotlap.bench.compare.alignment import Pair
-from hotlap.bench.compare.checkouts import CheckoutSetup, open_checkout
+from hotlap.bench.compare.checkouts import CheckoutSetup, PairedRun, open_checkout
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.metrics import GateRules
-from hotlap.bench.compare.paired_run import PairedRun
 from hotlap.bench.compare.remeasure import confirm, suspects
-from hotlap.bench.inside.lockstep import Lockstep
+from hotlap.bench.inside.sampling import Lockstep
 from hotlap.bench.results import LATENCY, Cell, CellResult, metric
 from hotlap.bench.suite.matrix import load_matrix
 from hotlap.source.working_tree import WorkingTree

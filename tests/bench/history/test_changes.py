@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.changes import NOISES, f1, false_alarms, power
-from hotlap.bench.history.change_points import find_steps
-from hotlap.bench.history.changes import steps_in
+from hotlap.bench.history.changes import find_steps, steps_in
 from tests.shared import SHARED, needs_shared
 
 SEED = 500  # not one that the finder was tuned on

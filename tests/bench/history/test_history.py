@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from hotlap.bench.history import records as history
-from hotlap.bench.masking import masked
-from hotlap.bench.results import Cell, CellResult, Sweep, metric
+from hotlap.bench.results import Cell, CellResult, Sweep, masked, metric
 from hotlap.store import benchmarks
 from hotlap.store.database import Database
 

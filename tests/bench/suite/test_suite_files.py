@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hotlap.bench.run.preflight import check_references
-from hotlap.bench.run.selection import select_tasks
+from hotlap.bench.run.selection import check_references, select_tasks
 from hotlap.bench.suite.matrix import load_matrix
 from hotlap.common.errors import HotlapError
 

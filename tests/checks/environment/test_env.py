@@ -11,7 +11,7 @@ import textwrap
 
 import pytest
 
-from hotlap.checks.environment.mismatches import find_mismatches
+from hotlap.checks.environment.inspection import find_mismatches
 from hotlap.checks.environment.report import Accelerator, Component
 from tests.project import processes_with, wait_for
 from tests.shared import ROOT

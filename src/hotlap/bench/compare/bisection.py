@@ -8,10 +8,14 @@ from typing import Literal
 from msgspec import Struct
 
 from hotlap.bench.compare.alignment import Pair
-from hotlap.bench.compare.checkouts import BenchCheckout, CheckoutSetup, Untestable, open_checkout
+from hotlap.bench.compare.checkouts import (
+    BenchCheckout,
+    CheckoutSetup,
+    Untestable,
+    open_checkout,
+)
 from hotlap.bench.compare.comparison import judge
 from hotlap.bench.compare.metrics import GateRules
-from hotlap.bench.compare.paired_run import PairedRun
 from hotlap.bench.compare.remeasure import FEWEST_ROUNDS, confirm, suspects, worse_by_range
 from hotlap.bench.compare.verdicts import CellFinding
 from hotlap.bench.history.records import commit_facts
@@ -88,7 +92,7 @@ class _Search:
         """A certain failure if there is one, and otherwise the largest slowdown."""
         self.reference.move_to(good)
         self.candidate.move_to(bad)
-        (paired := self._paired_run()).run_round(cells)
+        (paired := self.reference.paired_with(self.candidate)).run_round(cells)
         pairs = [pair for pair in paired.pairs if any(one.passed for one in pair.base)]
         if not pairs:
             reason = next((one.reason or one.status for p in paired.pairs for one in p.base), "")
@@ -101,16 +105,13 @@ class _Search:
         timings = [one for one in findings if one.worse_by is not None]
         first = suspects(findings, self.rules)
         for suspected in (first, [one for one in timings if one not in first]):
-            paired = self._paired_run()
+            paired = self.reference.paired_with(self.candidate)
             settled = confirm(suspected, pairs, paired, self.rules, self.rounds, self.setup.tell)
             for one in (one for one in settled if one.verdict == "unsure"):
                 self.setup.tell(f"unsure of {one.cell}: {_evidence(one)}, {one.detail}")
             if slower := [one for one in settled if one.fails]:
                 return max(slower, key=lambda one: (one.metric == LATENCY, one.worse_by or 0))
         return None
-
-    def _paired_run(self) -> PairedRun:
-        return self.reference.paired_with(self.candidate)
 
     def _remaining(self) -> list[str]:
         """The commits that may be the first bad one; those that halve them best come first."""
@@ -144,15 +145,14 @@ class _Search:
         self, regression: CellFinding, slowdown: float, fewest: int
     ) -> tuple[Mark, str]:
         """`fewest` is the number of rounds that can decide, if they are in lockstep."""
-        paired = self._paired_run()
+        paired = self.reference.paired_with(self.candidate)
         while True:
             paired.run_round([regression.cell])
-            own = self._finding(paired.pairs[0], regression.metric)
+            pair = paired.pairs[0]
+            own = self._finding(pair, regression.metric)
             if own is None or own.worse_by is None:
-                return "untestable", _why_untestable(
-                    paired.pairs[0]
-                ) or "its timings cannot be compared"
-            enough = fewest if paired.pairs[0].in_lockstep else FEWEST_ROUNDS
+                return "untestable", _why_untestable(pair) or "its timings cannot be compared"
+            enough = fewest if pair.in_lockstep else FEWEST_ROUNDS
             if mark := self._nearer_end(own, slowdown, paired.rounds, enough):
                 return mark, f"{_evidence(own)} in {paired.rounds} rounds"
 

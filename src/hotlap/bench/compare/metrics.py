@@ -48,14 +48,12 @@ class GateRules(Struct, frozen=True):
 
 
 class _Test(Struct, frozen=True):
-    cell: Cell
+    pair: Pair
     hardware: str
     name: str
     better: Better
     base: list[Metric]
     new: list[Metric]
-    in_turns: bool
-    in_lockstep: bool
 
     @property
     def is_positive(self) -> bool:
@@ -80,12 +78,12 @@ def judge_metrics(pairs: Sequence[Pair], rules: GateRules) -> list[CellFinding]:
 
 
 def _estimate(test: _Test, rules: GateRules, noise: float) -> Estimate:
-    if test.in_lockstep and all(one.samples for one in (*test.base, *test.new)):
+    if test.pair.in_lockstep and all(one.samples for one in (*test.base, *test.new)):
         # The noise that history or the user knows of includes drift, which has cancelled here.
         return estimate_in_lockstep(test.base, test.new, noise)
     noise = noise if rules.noise is None else rules.noise
-    usual = rules.usual_noise.get((test.cell, test.name, test.hardware), noise)
-    return estimate(test.base, test.new, usual, test.in_turns)
+    usual = rules.usual_noise.get((test.pair.cell, test.name, test.hardware), noise)
+    return estimate(test.base, test.new, usual, test.pair.in_turns)
 
 
 def _tests(pair: Pair, rules: GateRules) -> Iterator[_Test]:
@@ -96,8 +94,7 @@ def _tests(pair: Pair, rules: GateRules) -> Iterator[_Test]:
         is_trivial = name == "speedup" and all(one.value == 1 for one in before + after)  # eager's
         if before and not is_trivial and (name not in COUNTERS or asked):
             better = rules.direction(name, after[0].better)
-            order = pair.in_turns, pair.in_lockstep
-            yield _Test(pair.cell, new[0].hardware, name, better, before, after, *order)
+            yield _Test(pair, new[0].hardware, name, better, before, after)
 
 
 def _processes(results: Sequence[CellResult], name: str) -> list[Metric]:
@@ -120,7 +117,7 @@ def _speedups(result: CellResult) -> tuple[float, ...]:
 def _noise(tests: Sequence[_Test]) -> float:
     """One metric of each cell, as the others move with it."""
     gated = [test for test in tests if test.better != "neither"]
-    chosen = {test.cell: test for test in sorted(gated, key=lambda test: test.name == LATENCY)}
+    chosen = {one.pair.cell: one for one in sorted(gated, key=lambda one: one.name == LATENCY)}
     return noise_among([math.log(t.new[0].value / t.base[0].value) for t in chosen.values()])
 
 
@@ -132,7 +129,7 @@ def _finding(test: _Test, moved: Estimate, chance: float | None, rules: GateRule
     before, after = (float(f"{math.exp(level):.12g}") for level in (moved.before, moved.after))
     low, high = (_ratio(moved.shift + side * moved.margin) for side in (-1, 1))
     return CellFinding(
-        test.cell,
+        test.pair.cell,
         verdict,
         test.name,
         before,
@@ -155,8 +152,8 @@ def _without_ratio(test: _Test, rules: GateRules) -> CellFinding:
     before, after = (median(one.value for one in side) for side in (test.base, test.new))
     worse = before - after if test.better == "higher" else after - before
     verdict = _verdict(test.better, worse, rules.threshold * abs(before))
-    unit = test.new[0].unit
-    return CellFinding(test.cell, verdict, test.name, before, after, unit, hardware=test.hardware)
+    cell, unit = test.pair.cell, test.new[0].unit
+    return CellFinding(cell, verdict, test.name, before, after, unit, hardware=test.hardware)
 
 
 def _verdict(better: Better, worse: float, limit: float) -> Verdict:

@@ -12,12 +12,12 @@ from hotlap.bench.compare.alignment import Pair
 from hotlap.bench.compare.checkouts import (
     BenchCheckout,
     CheckoutSetup,
+    PairedRun,
     Untestable,
     open_checkout,
     open_working_tree,
 )
 from hotlap.bench.compare.metrics import GateRules, judge_metrics
-from hotlap.bench.compare.paired_run import PairedRun
 from hotlap.bench.compare.verdicts import CellFinding, judge_outcome
 from hotlap.bench.results import Cell, CellResult, Sweep, name_cells
 from hotlap.common.errors import HotlapError

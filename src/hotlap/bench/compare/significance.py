@@ -18,9 +18,8 @@ _NOISE_LIMITS = (0.01, 0.05)
 _ENOUGH_HISTORY = 10
 _BLOCKS = 8
 _TRIMMED = 0.2
-_EXPECTED_WEIGHT = (
-    4  # The scatter that is expected of rounds counts as much as this many that are seen.
-)
+# The scatter that is expected of rounds counts as much as this many that are seen.
+_EXPECTED_WEIGHT = 4
 _KNOWN = 1e6  # the degrees of freedom of a variance that is assumed, not estimated
 
 

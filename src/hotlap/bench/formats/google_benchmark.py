@@ -6,14 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from hotlap.bench.results import (
-    LATENCY,
-    SKIPPED,
-    Cell,
-    CellResult,
-    Sweep,
-    measured,
-)
+from hotlap.bench.results import LATENCY, SKIPPED, Cell, CellResult, Sweep, measured
 
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 _BOOKKEEPING = frozenset(

@@ -40,9 +40,8 @@ def load_sweep(folder: Path) -> Sweep | None:
     try:
         return msgspec.json.decode(read_text(file, any_size=True), type=Sweep)
     except msgspec.DecodeError as error:
-        raise HotlapError(
-            f"cannot read {file}: {error}; remove it, or use another folder"
-        ) from None
+        fix = "remove it, or use another folder"
+        raise HotlapError(f"cannot read {file}: {error}; {fix}") from None
 
 
 def read(records: list[Any]) -> Sweep | None:

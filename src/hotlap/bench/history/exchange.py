@@ -32,7 +32,7 @@ def freeze(database: Database, identity: str, run: int) -> bytes | None:
 
 
 def _pack(database: Database, identity: str, ref: str) -> bytes:
-    from hotlap.bench.history.snapshot import pack_ref_history
+    from hotlap.bench.history.records import pack_ref_history
 
     return pack_ref_history(database, identity, ref)
 

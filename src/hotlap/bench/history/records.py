@@ -25,6 +25,8 @@ from hotlap.store.database import Database
 
 KIND = "benchmarks"
 
+_COMMITS_FOR_JOBS = 100
+
 
 class Series(Struct, frozen=True):
     id: int
@@ -41,6 +43,16 @@ class Point(Struct, frozen=True):
     commit: str
     run: int | None
     time: float
+
+
+History = list[tuple[Series, list[Point]]]
+
+
+class RefHistory(Struct, frozen=True):
+    """What the jobs of a run know of a ref."""
+
+    newest: list[bytes]  # sweeps, as the store packs them
+    series: History
 
 
 def new_sweep(
@@ -137,3 +149,20 @@ def list_series(database: Database, identity: str, ref: str | None = None) -> li
 def read_points(database: Database, identity: str, series: int, limit: int = 1000) -> list[Point]:
     """The oldest first. Another repository's series has none."""
     return [Point(*row) for row in benchmarks.point_rows(database, identity, series, limit)]
+
+
+def read_history(database: Database, identity: str, ref: str, commits: int) -> History:
+    listed = list_series(database, identity, ref)
+    return [(one, read_points(database, identity, one.id, commits)) for one in listed]
+
+
+def pack_ref_history(database: Database, identity: str, ref: str) -> bytes:
+    series = read_history(database, identity, ref, _COMMITS_FOR_JOBS)
+    history = RefHistory(benchmarks.newest_of_ref(database, identity, ref), series)
+    return zstandard.compress(msgspec.msgpack.encode(history))
+
+
+def unpack_ref_history(packed: bytes | None) -> RefHistory:
+    if packed is None:
+        return RefHistory([], [])
+    return msgspec.msgpack.decode(zstandard.decompress(packed), type=RefHistory)

@@ -5,17 +5,9 @@ from __future__ import annotations
 import os
 import traceback
 
-from . import backends, device
-from .closeness import (
-    NOT_FINITE,
-    TOLERANCES,
-    Faults,
-    Tolerance,
-    differences,
-    fingerprint,
-    gradient_fingerprint,
-)
-from .framework import torch
+from . import backends, closeness, device
+from .closeness import TOLERANCES, Faults, Tolerance, differences
+from .device import torch
 from .request import CellRequest, EarlyExit, ResultFile
 from .workload import Tensors, Workload, is_gradient
 
@@ -41,7 +33,7 @@ def check(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
     exact = _in_float64(loaded, request)
     # Even in float64 it needs some room, as many models drop to float32 for a softmax or a norm.
     rounding = (TOLERANCES["float32"] if exact else tolerance).loosened().outputs
-    prints = fingerprint(exact or eager) | gradient_fingerprint(exact or {})
+    prints = closeness.fingerprint(exact or eager) | closeness.gradient_fingerprint(exact or {})
     result.update(outputs=prints, tolerance=rounding)
     if request.backend == "eager":
         found = lasting = _judge_eager(eager, exact, loaded, request, tolerance.loosened())
@@ -75,7 +67,7 @@ def _without_bad_luck(
 
     Slightly other weights move such places, whereas a backend's mistake stays in its tensor.
     """
-    if NOT_FINITE in found.values() or not all(map(is_gradient, found)):
+    if closeness.NOT_FINITE in found.values() or not all(map(is_gradient, found)):
         return found
     for look in range(1, _SECOND_LOOKS + 1):
         if found:

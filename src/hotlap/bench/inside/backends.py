@@ -7,7 +7,7 @@ import os
 import tempfile
 from typing import Any
 
-from .framework import torch
+from .device import torch
 from .workload import Forward, Workload
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .framework import torch
+from .device import torch
 from .workload import Tensors, is_gradient
 
 _TIMES_EAGER = 3

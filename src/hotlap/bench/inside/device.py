@@ -1,9 +1,10 @@
-"""What differs between cpu, cuda and mps: availability, waiting, random state and memory."""
+"""The job's PyTorch on cpu, cuda or mps: availability, waiting, random state and memory."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import random
 import re
 import resource
@@ -12,8 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .framework import torch
 from .request import CellRequest, EarlyExit
+
+# Hotlap does not depend on PyTorch, and has no types for it.
+torch: Any = importlib.import_module("torch")
 
 
 def require(request: CellRequest) -> None:

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from . import device
-from .framework import torch
+from .device import torch
 from .request import CellRequest, EarlyExit
 from .workload import Workload
 

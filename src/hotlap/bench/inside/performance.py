@@ -7,10 +7,9 @@ import statistics
 import time
 
 from . import backends, device
-from .framework import torch
-from .lockstep import Lockstep
+from .device import torch
 from .request import CellRequest, ResultFile
-from .sampling import Step, sample
+from .sampling import Lockstep, Step, sample
 from .workload import Forward, Workload
 
 _LONGEST_EXTENSION = 10  # seconds

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import math
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from .lockstep import Lockstep
-
+_GO_ON, _DONE = b"+", b"."
 Step = Callable[[], object]
 Clock = Callable[[], float]
 
@@ -18,6 +19,53 @@ _FEWEST, _ENOUGH, _MOST = 6, 20, 1000
 _SHORTEST_SAMPLE = 0.002
 # A turn begins with cold caches, and with the other process's threads still spinning.
 _SETTLING = 0.01
+
+
+class Lockstep:
+    """A token goes back and forth over `channel`. Once that ends, a process goes on alone."""
+
+    def __init__(self, channel: int | None = None, leads: bool = True) -> None:
+        self._channel, self._leads = channel, leads
+        self._leader_is_done = True
+
+    @property
+    def is_shared(self) -> bool:
+        return self._channel is not None
+
+    def begin(self) -> None:
+        """Returns when both are ready, and it is this one's turn."""
+        if self._leads:
+            self._receive()
+        else:
+            self._leader_is_done = self._hand_over(False) != _GO_ON
+
+    def end_turn(self, is_done: bool) -> bool:
+        """Waits for the next turn, or gives True if both have enough. Both get as many turns."""
+        if self._leads:
+            return self._hand_over(is_done) != _GO_ON and is_done
+        if is_done and self._leader_is_done:
+            self._send(True)
+            return True
+        self._leader_is_done = self._hand_over(False) != _GO_ON
+        return False
+
+    def _hand_over(self, is_done: bool) -> bytes:
+        self._send(is_done)
+        return self._receive()
+
+    def _send(self, is_done: bool) -> None:
+        if self._channel is not None:
+            with contextlib.suppress(OSError):
+                os.write(self._channel, _DONE if is_done else _GO_ON)
+
+    def _receive(self) -> bytes:
+        """Nothing, if the other is gone."""
+        if self._channel is not None:
+            with contextlib.suppress(OSError):
+                return os.read(self._channel, 1)
+        return b""
+
+
 _ALONE = Lockstep()
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .framework import pytree, torch
+from .device import torch
 from .request import CellRequest
 
 Tensors = dict[str, Any]
 Forward = Callable[..., Tensors]
 
 _GRADIENT = "gradient of "
+_pytree: Any = importlib.import_module("torch.utils._pytree")
 
 
 class _Named(torch.nn.Module):  # type: ignore[misc]
@@ -59,7 +61,7 @@ class Workload:
         return cls(module, given, next(sizes, request.batch_size), request.is_training)
 
     def copy(self) -> Workload:
-        inputs = pytree.tree_map_only(torch.Tensor, torch.clone, self.inputs)
+        inputs = _pytree.tree_map_only(torch.Tensor, torch.clone, self.inputs)
         return dataclasses.replace(self, module=copy.deepcopy(self.module), inputs=inputs)
 
     def to(self, device: str, dtype: str) -> Workload:
@@ -70,7 +72,7 @@ class Workload:
             return tensor.detach().to(device, floats if tensor.is_floating_point() else None)
 
         module = self.module.to(device).to(floats)
-        inputs = pytree.tree_map_only(torch.Tensor, convert, self.inputs)
+        inputs = _pytree.tree_map_only(torch.Tensor, convert, self.inputs)
         return Workload(module, inputs, self.batch_size, self.is_training, device, dtype == "amp")
 
     def autocast(self) -> Any:

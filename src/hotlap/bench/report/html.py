@@ -79,12 +79,9 @@ def _findings(
 def _samples(finding: CellFinding, pair: Pair | None) -> str:
     if finding.change is None or pair is None:
         return ""
+    name = finding.metric
     base, new = (
-        [
-            one.metrics[finding.metric]
-            for one in side
-            if one.passed and finding.metric in one.metrics
-        ]
+        [one.metrics[name] for one in side if one.passed and name in one.metrics]
         for side in (pair.base, pair.new)
     )
     return _samples_plot(base, new, (float(finding.base or 0), float(finding.new or 0)))

@@ -18,9 +18,8 @@ from msgspec.structs import asdict, replace
 
 from hotlap.bench.formats.command_output import read_cell_output
 from hotlap.bench.results import LATENCY, CellResult, metric
-from hotlap.bench.suite.model import Task
-from hotlap.bench.suite.tables import PLACEHOLDER
-from hotlap.checks.processes import last_line, one_line
+from hotlap.bench.suite.schema import PLACEHOLDER, Task
+from hotlap.checks.processes import describe_exit, last_line, one_line
 from hotlap.common.errors import HotlapError
 from hotlap.sandbox.inside.processes import kill_group, kill_trees
 
@@ -185,15 +184,8 @@ def _failure(task: Task, exit_status: int | None, status: str, log: Path) -> Cel
         return CellResult(task.cell, "OOM", reason="killed with SIGKILL, as when memory runs out")
     # After a fatal signal, the log ends with Python's stack and not with the cause.
     said = _end_of(log).partition("Fatal Python error")[0][-2000:]
-    reason = ": ".join(filter(None, [_describe_exit(exit_status), last_line(said)]))
+    reason = ": ".join(filter(None, [describe_exit(exit_status), last_line(said)]))
     return CellResult(task.cell, "OOM" if _NO_MEMORY.search(said) else status, reason=reason)
-
-
-def _describe_exit(status: int) -> str:
-    if status < 0:
-        names = {one.value: one.name for one in signal.Signals}
-        return f"crashed with {names.get(-status, f'signal {-status}')}"
-    return f"exited with status {status}"
 
 
 def _end_of(file: Path) -> str:

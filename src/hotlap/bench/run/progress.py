@@ -17,9 +17,9 @@ from hotlap.bench.formats import pytorch_csv
 from hotlap.bench.formats.sweep_folder import load_sweep, save_sweep, write_file
 from hotlap.bench.history.records import new_sweep
 from hotlap.bench.results import SKIPPED, CellResult, Sweep
-from hotlap.bench.run.preflight import git_output, python_for
-from hotlap.bench.run.selection import CellSelection
-from hotlap.bench.suite.model import Task
+from hotlap.bench.run.cell_runner import python_for
+from hotlap.bench.run.selection import CellSelection, git_output
+from hotlap.bench.suite.schema import Task
 from hotlap.common.errors import HotlapError
 
 _STATE_FILE = ".hotlap-sweep.json"
@@ -59,8 +59,7 @@ class SweepProgress:
             tell("not resuming: the suite, the code or the Python has changed")
         for name in {pytorch_csv.file_name(one.cell) for one in earlier.results} if earlier else ():
             (self._folder / name).unlink(missing_ok=True)
-        save_sweep(self._everything(), self._folder)
-        self._set_state(is_unfinished=True)
+        self._save(is_unfinished=True)
         return list(self._not_done(tasks))
 
     def add(self, result: CellResult) -> None:
@@ -69,8 +68,7 @@ class SweepProgress:
             save_sweep(self._everything(), self._folder, only=result.cell)
 
     def finish(self) -> None:
-        save_sweep(self._everything(), self._folder)
-        self._set_state(is_unfinished=False)
+        self._save(is_unfinished=False)
 
     def _not_done(self, tasks: Sequence[Task]) -> Iterator[Task]:
         done = Counter(result.cell for result in self.results)
@@ -90,7 +88,8 @@ class SweepProgress:
         except (OSError, msgspec.DecodeError):
             return _State()
 
-    def _set_state(self, is_unfinished: bool) -> None:
+    def _save(self, is_unfinished: bool) -> None:
+        save_sweep(self._everything(), self._folder)
         state = _State(self._inputs, is_unfinished)
         write_file(self._folder / _STATE_FILE, msgspec.json.encode(state))
 
@@ -101,12 +100,6 @@ def open_progress(
 ) -> Iterator[SweepProgress]:
     environment = {"hotlap": version, "system": platform.platform()}
     fresh = replace(new_sweep((), selection.file, environment), left_out=selection.left_out)
-    with _locked(folder):
-        yield SweepProgress(folder, fresh, _inputs_digest(selection, python, folder))
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
     try:
         (folder / _LOGS).mkdir(parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
@@ -119,7 +112,7 @@ def _locked(folder: Path) -> Iterator[None]:
             raise HotlapError(f"another sweep is writing to {folder}; see --output") from None
         except OSError:
             pass  # Some network file systems cannot lock a folder.
-        yield
+        yield SweepProgress(folder, fresh, _inputs_digest(selection, python, folder))
     finally:
         os.close(lock)
 

@@ -9,12 +9,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from hotlap.bench.results import Cell
-from hotlap.bench.suite.model import AXIS_VALUES, CellOptions, ModelSource, Task
 from hotlap.bench.suite.patterns import AXES, has, names
-from hotlap.bench.suite.tables import (
+from hotlap.bench.suite.schema import (
+    AXIS_VALUES,
     OPTIONS,
     SOURCE,
+    CellOptions,
+    ModelSource,
     SuiteTable,
+    Task,
     read_models,
     read_names,
     read_source,

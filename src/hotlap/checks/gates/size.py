@@ -1,4 +1,4 @@
-"""Measures what a build made, and judges it against limits on its size and on its growth."""
+"""Measures what a build made, and judges its size and its growth since the default branch."""
 
 import glob
 import lzma
@@ -8,14 +8,17 @@ import tarfile
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import job_folder, leave_report, read_input
 from hotlap.config import parse_size
 
+_MAX_MEMBERS = 10
 _ZIPS = (".whl", ".zip", ".egg", ".jar", ".aar", ".apk", ".conda")
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _DAMAGED = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError)
@@ -25,6 +28,7 @@ _VERSION = re.compile(
     r"(?:(?P<variant>\+(?:cpu|xpu|cu\d+|rocm\d+(?:\.\d+)*))?"
     r"(?:(?(variant)\.|\+)[\w.]+?(?=-|/|\.(?:tar|zip|dist-info|data|egg-info)|$))?)"
 )
+_KIND = "sizes"
 
 
 class Measurement(Struct, frozen=True):
@@ -35,6 +39,36 @@ class Measurement(Struct, frozen=True):
     @property
     def name(self) -> str:
         return unversioned_name(os.path.basename(self.path))
+
+
+class Growth(Struct, frozen=True):
+    """The most that a file may grow by."""
+
+    bytes: int = 0
+    percent: float = 0.0
+
+
+class MemberSize(Struct, frozen=True):
+    name: str
+    size: int
+    before: int | None = None  # None if it is new, or there is no baseline
+
+
+class SizeVerdict(Struct, frozen=True):
+    path: str
+    size: int
+    baseline: int | None  # None if there is nothing to compare with
+    too_large: bool
+    grew_too_much: bool
+    grew: list[MemberSize]  # the members that grew most
+    largest: list[MemberSize]
+
+    @property
+    def holds(self) -> bool:
+        return not (self.too_large or self.grew_too_much)
+
+
+_Sizes = dict[str, Measurement]
 
 
 def unversioned_name(name: str) -> str:
@@ -81,36 +115,6 @@ def _text(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-_MAX_MEMBERS = 10
-
-
-class Growth(Struct, frozen=True):
-    """The most that a file may grow by."""
-
-    bytes: int = 0
-    percent: float = 0.0
-
-
-class MemberSize(Struct, frozen=True):
-    name: str
-    size: int
-    before: int | None = None  # None if it is new, or there is no baseline
-
-
-class SizeVerdict(Struct, frozen=True):
-    path: str
-    size: int
-    baseline: int | None  # None if there is nothing to compare with
-    too_large: bool
-    grew_too_much: bool
-    grew: list[MemberSize]  # the members that grew most
-    largest: list[MemberSize]
-
-    @property
-    def holds(self) -> bool:
-        return not (self.too_large or self.grew_too_much)
-
-
 def parse_growth(text: str) -> Growth:
     """A bare number is refused, since it might be meant as either."""
     if percent := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", text):
@@ -153,3 +157,47 @@ def judge_size(
 
 def _most(before: int, growth: Growth) -> float:
     return before + growth.bytes + before * growth.percent / 100
+
+
+def baseline_sizes(
+    measured: Sequence[Measurement], configuration: str, env: Mapping[str, str]
+) -> tuple[list[Measurement | None], str]:
+    """The default branch's counterpart of each, and a warning if history could not be used."""
+    names = [f"{configuration}/{name}" for name in _names(measured)]
+    report = msgspec.json.encode(dict(zip(names, measured, strict=True)))
+    try:
+        if folder := job_folder(env):
+            known, warning = read_input(folder, _KIND), leave_report(folder, _KIND, report)
+        else:
+            known, warning = _read_and_add_locally(report, env), ""
+        earlier = msgspec.json.decode(known or b"{}", type=_Sizes)
+    except (HotlapError, OSError, msgspec.DecodeError) as error:
+        earlier, warning = {}, f"cannot use the default branch's sizes: {error}"
+    return [earlier.get(name) for name in names], warning
+
+
+def masked(report: bytes, mask: Callable[[str], str]) -> bytes:
+    def hidden(one: Measurement) -> Measurement:
+        members = {mask(name): size for name, size in one.members.items()}
+        return Measurement(mask(one.path), one.size, members)
+
+    sizes = msgspec.json.decode(report, type=_Sizes)
+    return msgspec.json.encode({mask(name): hidden(one) for name, one in sizes.items()})
+
+
+def _names(measured: Sequence[Measurement]) -> list[str]:
+    """Files that only their folders or versions tell apart keep their whole paths."""
+    names = [one.name for one in measured]
+    return [one.name if names.count(one.name) == 1 else one.path for one in measured]
+
+
+def _read_and_add_locally(report: bytes, env: Mapping[str, str]) -> bytes | None:
+    from hotlap.checks.local_reports import local_origin
+    from hotlap.store.reports import local_history
+    from hotlap.store.sizes import add_sizes, earlier_sizes
+
+    origin = local_origin(env)
+    with local_history() as database:
+        known = earlier_sizes(database, origin)
+        add_sizes(database, origin, msgspec.json.decode(report, type=dict[str, msgspec.Raw]))
+    return known

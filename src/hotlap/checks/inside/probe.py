@@ -45,7 +45,8 @@ def _torch(torch: Any) -> dict[str, Any]:
 
 def _jax(jax: Any) -> dict[str, Any]:
     names = " ".join(sorted(str(one.metadata["Name"]) for one in metadata.distributions()))
-    plugin = re.search(r"jax[-_](cuda|rocm)(\d+)", f"{names} jax-{_local_version('jaxlib')}")
+    jaxlib = _installed("jaxlib")
+    plugin = re.search(r"jax[-_](cuda|rocm)(\d+)", f"{names} jax-{jaxlib.partition('+')[2]}")
     try:
         backend = jax.default_backend()
     except RuntimeError:  # A plugin that finds no usable device raises.
@@ -55,7 +56,7 @@ def _jax(jax: Any) -> dict[str, Any]:
         "cuda": plugin[2] if plugin and plugin[1] == "cuda" else None,
         "gpus": (jax.local_device_count() if backend == "gpu" else 0) if plugin else None,
         "backend": backend,
-        "jaxlib": _installed("jaxlib"),
+        "jaxlib": jaxlib,
     }
 
 
@@ -106,10 +107,6 @@ def _installed(distribution: str) -> str:
         with contextlib.suppress(metadata.PackageNotFoundError):
             return metadata.version(spelling) or ""
     return ""
-
-
-def _local_version(distribution: str) -> str:
-    return _installed(distribution).partition("+")[2]
 
 
 def _write(file: str, status: str, version: str, remark: str = "", **facts: Any) -> None:

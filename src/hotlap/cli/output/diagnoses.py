@@ -12,8 +12,9 @@ from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted
 from hotlap.config import load_settings
-from hotlap.diagnosis.failed_jobs import diagnose
-from hotlap.diagnosis.model import Cause, Changes, Diagnosis, SourceChange
+from hotlap.diagnosis.causes import Cause
+from hotlap.diagnosis.changes import Changes, SourceChange
+from hotlap.diagnosis.failed_jobs import Diagnosis, diagnose
 from hotlap.local.saved_run import started_in
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.database import Database

@@ -50,10 +50,8 @@ def read_durations(path: Path) -> dict[str, float]:
             name = json.dumps(test, ensure_ascii=False)
             offset = max(text.find(name), text.find(json.dumps(test)), 0)
             found = f"{name} has {json.dumps(seconds)[:40]} for its time"
-            raise invalid(
-                position_of(offset, text, str(path)),
-                f"{found}; give a number of seconds, 0 or more",
-            )
+            at = position_of(offset, text, str(path))
+            raise invalid(at, f"{found}; give a number of seconds, 0 or more")
     return times
 
 

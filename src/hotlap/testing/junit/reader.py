@@ -1,6 +1,8 @@
 """Reads a JUnit XML file, from Hotlap or from any other tool, into a report."""
 
 import hashlib
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +15,29 @@ from defusedxml.ElementTree import fromstring
 from msgspec.structs import replace
 
 from hotlap.common.errors import Position, invalid
-from hotlap.store.tests.records import OF_CONTENT
-from hotlap.testing.junit.cases import attempts_of, read_case, seconds
-from hotlap.testing.junit.extras import FAULT_CASE, PROPERTY, ReportExtras, join_id
+from hotlap.store.tests.records import OF_CONTENT, Ending
+from hotlap.testing.junit.writer import FAULT_CASE, PROPERTY, ReportExtras, join_id
 from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
 
 _SUITES = ("testsuites", "testsuite")
 _MAX_BYTES = 256 << 20
 _UNMARKED = "x-user-defined"  # the encoding that accepts every byte
+_RETRIES: dict[str, Ending] = {
+    "flakyFailure": "failed",
+    "flakyError": "error",
+    "rerunFailure": "failed",
+    "rerunError": "error",
+}
+_STATUSES: dict[str, Ending] = {
+    **dict.fromkeys(("disabled", "notrun", "skipped", "ignored", "pending"), "skipped"),
+    **dict.fromkeys(("fail", "failed", "failure"), "failed"),
+    **dict.fromkeys(("error", "errored"), "error"),
+}
+# CTest counts these as failures, yet writes them as skips.
+_CTEST_COULD_NOT_RUN = re.compile(
+    "Unable to find executable|Required Files Missing|Fixture dependency failed"
+    "|Missing Configuration"
+)
 
 
 def read_junit(path: Path) -> SuiteReport:
@@ -33,7 +50,7 @@ def read_junit(path: Path) -> SuiteReport:
     if own := _own_report(root, at):
         return own
     results = _results(root)
-    if not results and any(seconds(one.get("tests", "")) for one in root.iter()):
+    if not results and any(_seconds(one.get("tests", "")) for one in root.iter()):
         fix = "have the tool write its test cases"
         raise invalid(at, f"this report counts tests but has no <testcase> for any; {fix}")
     took = sum(one.duration for result in results for one in result.attempts)
@@ -47,9 +64,8 @@ def _content(path: Path, at: Position) -> bytes:
     except OSError as error:
         raise invalid(at, f"cannot read this file: {error.strerror}") from None
     if len(content) > _MAX_BYTES:
-        raise invalid(
-            at, f"this is larger than {_MAX_BYTES >> 20} MiB; leave out the tests' output"
-        )
+        fix = "leave out the tests' output"
+        raise invalid(at, f"this is larger than {_MAX_BYTES >> 20} MiB; {fix}")
     if not content.strip():
         raise invalid(at, "this file is empty; the tests may have crashed before they wrote it")
     return content
@@ -62,9 +78,8 @@ def _parse(content: bytes, at: Position) -> Element:
         text, encoding = webencodings.decode(content, _UNMARKED, "strict")
         root: Element = fromstring((content if encoding.name == _UNMARKED else text).lstrip())
     except DefusedXmlException:
-        raise invalid(
-            at, "this declares XML entities, which are never expanded; remove them"
-        ) from None
+        cause = "this declares XML entities, which are never expanded"
+        raise invalid(at, f"{cause}; remove them") from None
     except ParseError as error:
         cause, (line, column) = str(error).partition(":")[0], error.position
         cut_off = cause.startswith(("no element found", "unclosed"))
@@ -82,7 +97,7 @@ def _results(root: Element) -> list[CaseResult]:
     """Cases of one name in one suite and file are the attempts of one test."""
     repeats: dict[tuple[str, str, str], list[CaseResult]] = defaultdict(list)
     for number, (suite, case) in enumerate(_cases(root), 1):
-        result = read_case(case, suite)
+        result = _read_case(case, suite)
         repeats[result.id or f"unnamed test {number}", suite, case.get("file", "")].append(result)
     results: dict[str, CaseResult] = {}
     for (test, suite, file), same in repeats.items():
@@ -127,7 +142,7 @@ def _own_report(root: Element, at: Position) -> SuiteReport | None:
         raise invalid(at, f'the property "{PROPERTY}" is damaged ({error}); {fix}') from None
     results = (_own_result(case, extras) for case in root.iter("testcase"))
     tests = [one for one in results if not (extras.fault and one.id == FAULT_CASE)]
-    took = seconds(root.get("time", ""))
+    took = _seconds(root.get("time", ""))
     return SuiteReport(
         tests, extras.configuration, extras.shard, extras.fault, took, extras.started, extras.id
     )
@@ -135,19 +150,102 @@ def _own_report(root: Element, at: Position) -> SuiteReport | None:
 
 def _own_result(element: Element, extras: ReportExtras) -> CaseResult:
     group, classname, name = (element.get(key, "") for key in ("group", "classname", "name"))
-    test, written = join_id(group, classname, name), attempts_of(element)
+    test, written = join_id(group, classname, name), _attempts_of(element)
     if not extras.cases.get(test):
         return CaseResult(test, written, group)
     case = extras.cases[test].pop(0)
     failures = (one for one in written if one.outcome in FAILING)
     other = next((one for one in written if one.outcome not in FAILING), CaseAttempt("passed"))
+    texts = (next(failures, other) if end in FAILING else other for end, _, _ in case.attempts)
     attempts = tuple(
-        replace(
-            next(failures, other) if end in FAILING else other,
-            outcome=end,
-            duration=took,
-            crash=how,
-        )
-        for end, took, how in case.attempts
+        replace(text, outcome=end, duration=took, crash=how)
+        for text, (end, took, how) in zip(texts, case.attempts, strict=True)
     )
     return CaseResult(case.id, attempts, case.file, case.line, case.quarantined, case.mark)
+
+
+def _read_case(case: Element, suite: str) -> CaseResult:
+    """Its id is empty if it has no name."""
+    located = next((one for one in (*case, case) if one.get("file")), case)
+    line = int(text) if re.fullmatch("[0-9]{1,9}", text := located.get("line", "")) else None
+    from_pytest = suite == "pytest"
+    return CaseResult(
+        id=_pytest_id(case) if from_pytest else _dotted_id(case, suite),
+        attempts=_attempts_of(case),
+        file=located.get("file", ""),
+        line=0 if line is None else line + from_pytest,  # pytest counts from 0
+    )
+
+
+def _attempts_of(case: Element) -> tuple[CaseAttempt, ...]:
+    """As in Surefire, flaky attempts came before the case's own, and reruns after it."""
+    retries = [(one.tag, _retry(one)) for one in case if one.tag in _RETRIES]
+    return (
+        *(attempt for tag, attempt in retries if tag.startswith("flaky")),
+        _own_attempt(case),
+        *(attempt for tag, attempt in retries if tag.startswith("rerun")),
+    )
+
+
+def _seconds(text: str) -> float:
+    """Java tools write both "1,234.5" and "0,5". What is no time at all counts as none."""
+    try:
+        value = float(text.replace(",", "" if "." in text else "."))
+    except ValueError:
+        return 0.0
+    return value if math.isfinite(value) and value > 0 else 0.0
+
+
+def _own_attempt(case: Element) -> CaseAttempt:
+    outcome, evidence = _verdict(case)
+    details = "\n\n".join(filter(None, (one.text for one in evidence)))
+    output = _output(case)
+    message = evidence[0].get("message", "") if evidence else ""
+    if not message and outcome != "passed":  # CTest has only the output, which ends in the cause.
+        message = details.strip().partition("\n")[0] or output.strip().rpartition("\n")[2]
+    return CaseAttempt(outcome, _seconds(case.get("time", "")), message, details, output)
+
+
+def _verdict(case: Element) -> tuple[Ending, list[Element]]:
+    """The worst that the case says of itself, and the elements that say so."""
+    if errors := case.findall("error"):
+        return "error", errors + case.findall("failure")
+    if failures := case.findall("failure"):
+        return "failed", failures
+    status = case.get("status", "").lower()
+    if not (skips := case.findall("skipped")):
+        says_skipped = case.get("result") in ("skipped", "suppressed")
+        return _STATUSES.get(status, "skipped" if says_skipped else "passed"), []
+    if status == "notrun" and _CTEST_COULD_NOT_RUN.match(skips[0].get("message", "")):
+        return "error", skips
+    return "xfailed" if skips[0].get("type") == "pytest.xfail" else "skipped", skips
+
+
+def _retry(element: Element) -> CaseAttempt:
+    details = element.findtext("stackTrace", element.text or "")
+    message = element.get("message") or details.strip().partition("\n")[0]
+    took = _seconds(element.get("time", ""))
+    return CaseAttempt(_RETRIES[element.tag], took, message, details, _output(element))
+
+
+def _output(element: Element) -> str:
+    return "".join(one.text or "" for one in element if one.tag in ("system-out", "system-err"))
+
+
+def _dotted_id(case: Element, suite: str) -> str:
+    """`Suite.Name`, as GoogleTest's filter takes it."""
+    name, classname = case.get("name", ""), case.get("classname") or suite
+    return f"{classname}.{name}" if name and classname and classname != name else name
+
+
+def _pytest_id(case: Element) -> str:
+    """The id that `hotlap test` has for it. Without its file, capitals tell where classes start."""
+    name, file = case.get("name", ""), case.get("file", "")
+    if not (classname := case.get("classname")):
+        return name
+    parts, in_file = classname.split("."), file.removesuffix(".py").split("/")
+    if parts[: len(in_file)] == in_file:
+        depth = len(in_file)
+    else:
+        depth = max((at + 1 for at, part in enumerate(parts) if not part[:1].isupper()), default=1)
+    return "::".join(["/".join(parts[:depth]) + ".py", *parts[depth:], name])

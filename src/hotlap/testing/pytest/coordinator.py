@@ -6,10 +6,9 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.testing.processes import describe_loss
 from hotlap.testing.pytest import messages
-from hotlap.testing.pytest.launch import Launch
+from hotlap.testing.pytest.launch import Launch, PytestProcess
 from hotlap.testing.pytest.messages import Instructions
 from hotlap.testing.pytest.plan import ShardPlan, make_plan
-from hotlap.testing.pytest.process import PytestProcess
 from hotlap.testing.pytest.queue import CaseQueue
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import FAILING, CaseAttempt
@@ -58,16 +57,13 @@ class Coordinator:
         launch.batch = [retrying.popleft()] if retrying else []
         if launch.batch:
             self._request.say(f"hotlap: trying {launch.batch[0]} again, in a new process")
-        if not (launch.batch and self._uses_xdist):  # The rest are for a process with xdist.
+        uses_xdist = self.plan and self.plan.suite.has_xdist and not self._is_serial
+        if not (launch.batch and uses_xdist):  # The rest are for a process with xdist.
             launch.batch += self.queue.take_batch(self.workers)
         launch.assign(launch.batch)
 
     def stop(self, fault: str) -> None:
         self.fault, self.is_over = self.fault or fault, True
-
-    @property
-    def _uses_xdist(self) -> bool:
-        return bool(self.plan and self.plan.suite.has_xdist and not self._is_serial)
 
     def handle(self, launch: Launch, process: PytestProcess, event: messages.Event) -> None:
         match event:

@@ -1,16 +1,47 @@
-"""From what pytest collected to the tests of this shard, in the order in which they run."""
+"""Chooses a shard's tests, and puts first those likeliest to fail: last failures, then changes."""
 
-from collections.abc import Collection, Sequence
+import contextlib
+import json
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from hotlap.common.errors import HotlapError
+from hotlap.common.text import read_json_object
+from hotlap.source.git import git, null_separated
+from hotlap.source.working_tree import WorkingTree
 from hotlap.testing.history.durations import estimate, file_of
 from hotlap.testing.pytest.messages import SuiteCollected
-from hotlap.testing.pytest.ordering import LastFailed, longest_files_first, ordered, touched_files
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import Shard, digest_of
 from hotlap.testing.sharding import split
+
+_IMPORT = re.compile(rb"^[ \t]*(?:from +[\w.]+ +import +\([^)]*|(?:from|import) .*)", re.MULTILINE)
+
+
+class LastFailed:
+    """pytest's own list. A process that crashes cannot write it, and workers overwrite it."""
+
+    def __init__(self, cache: str) -> None:
+        self._path = Path(cache, "v/cache/lastfailed") if cache else Path(os.devnull)
+        self.tests: set[str] = set()
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            self.tests = set(json.loads(self._path.read_bytes()))
+
+    def update(self, failed: Iterable[str], ran: Iterable[str]) -> None:
+        tests = self.tests.difference(ran).union(failed)
+        if not tests and not self.tests:
+            return
+        with contextlib.suppress(OSError):
+            if not self._path.parent.exists():
+                self._path.parent.mkdir(parents=True)
+                (self._path.parents[2] / ".gitignore").write_text("*\n")
+            self._path.write_text(json.dumps(dict.fromkeys(sorted(tests), True), indent=2))
 
 
 class ShardPlan(Struct, frozen=True):
@@ -36,12 +67,96 @@ def make_plan(
         tests = [test for test in tests if test in own]
     times = estimate(tests, {**request.known.durations, **request.durations})
     if not request.keep_order:
-        tests = longest_files_first(tests, times) if request.workers > 1 else tests
-        touched = touched_files(set(map(file_of, tests)), Path(suite.root), changed)
-        tests = ordered(tests, request.known.failed_last | last_failed.tests, touched)
+        tests = _longest_files_first(tests, times) if request.workers > 1 else tests
+        touched = _touched_files(set(map(file_of, tests)), Path(suite.root), changed)
+        tests = _ordered(tests, request.known.failed_last | last_failed.tests, touched)
     return ShardPlan(suite, tests, times, shard, last_failed)
 
 
 def _none_is_timed(tests: Sequence[str], timed: Collection[str]) -> str:
     evidence = f"the times are for ids like {min(timed)}, and these are like {tests[0]}"
     return f"hotlap: no test here has a time, so the shards are split by count: {evidence}"
+
+
+def _ordered(tests: Sequence[str], failed: Container[str], touched: Container[str]) -> list[str]:
+    """Otherwise the order stays. `touched` holds files."""
+    return sorted(tests, key=lambda test: (test not in failed, file_of(test) not in touched))
+
+
+def _longest_files_first(tests: Sequence[str], times: Mapping[str, float]) -> list[str]:
+    """So that no worker starts on a long file when the others are nearly done."""
+    totals: dict[str, float] = defaultdict(float)
+    for test in tests:
+        totals[file_of(test)] += times[test]
+    return sorted(tests, key=lambda test: (-totals[file_of(test)], file_of(test)))
+
+
+def _touched_files(files: Iterable[str], root: Path, changed: Collection[Path]) -> set[str]:
+    """The test files that changed, are under a changed conftest, or name or import what changed."""
+    folders = {path.parent for path in changed if path.name == "conftest.py"}
+    names = set(map(_module_name, changed))
+    modules = {_module_name(path) for path in changed if path.suffix in (".py", ".pyx")}
+
+    def is_touched(path: Path) -> bool:
+        return (
+            path in changed
+            or not folders.isdisjoint(path.parents)
+            or path.stem.removeprefix("test_").removesuffix("_test") in names
+            or bool(modules and not modules.isdisjoint(_imported_names(path)))
+        )
+
+    return {file for file in files if is_touched(root.resolve() / file)} if changed else set()
+
+
+def _module_name(path: Path) -> str:
+    return path.parent.name if path.stem == "__init__" else path.stem
+
+
+def _imported_names(path: Path) -> set[str]:
+    try:
+        statements = b" ".join(_IMPORT.findall(path.read_bytes()))
+    except OSError:
+        return set()
+    return set(re.findall(r"\w+", statements.decode(errors="replace")))
+
+
+def changed_files(env: Mapping[str, str]) -> set[Path]:
+    """Since the base of the CI event, or of the branch. They only set an order, so none may do."""
+    with contextlib.suppress(HotlapError):
+        tree = WorkingTree.find(Path.cwd())
+        if tree.git_dir:
+            return {tree.root / name for name in _names(tree, _base_of_event(env))}
+    return set()
+
+
+def _base_of_event(env: Mapping[str, str]) -> str:
+    if not env.get("GITHUB_EVENT_PATH"):
+        return ""
+    match read_json_object(Path(env["GITHUB_EVENT_PATH"])):
+        case {"pull_request": {"base": {"sha": str(sha)}}} | {"before": str(sha)} if sha.strip("0"):
+            return sha if sha.isalnum() else ""
+        case {"repository": {"default_branch": str(branch)}}:
+            return f"refs/remotes/origin/{branch}"
+    return ""
+
+
+def _names(tree: WorkingTree, base: str) -> list[str]:
+    if base and not tree.git("rev-parse", "-q", "--verify", f"{base}^0", check=False):
+        return _since_absent(tree, base)
+    fork = tree.merge_base(base or tree.tip_of(tree.default_branch))
+    return tree.changed_since(fork or base or "HEAD")
+
+
+def _since_absent(tree: WorkingTree, base: str) -> list[str]:
+    """A shallow checkout lacks the base. In a job of Hotlap's, its origin is on this machine."""
+    origin = tree.git("ls-remote", "--get-url", "origin")
+    if not origin.startswith(("/", "file://")):
+        return []
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        git(scratch, "init", "-q", "--bare", "--template=")
+        wanted = base.replace("refs/remotes/origin/", "refs/heads/")
+        git(scratch, "fetch", "-q", "--depth=1", "--filter=blob:none", "--", origin, wanted)
+        (scratch / "objects/info/alternates").write_text(f"{tree.common_dir}/objects\n")
+        trees = ("FETCH_HEAD", tree.git("rev-parse", "HEAD^{tree}"))
+        return null_separated(git(scratch, "diff-tree", "-r", "-z", "--name-only", *trees))

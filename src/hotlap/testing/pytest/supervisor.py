@@ -1,24 +1,70 @@
-"""Keeps pytest processes going until every test has run, and enforces their timeouts."""
+"""Runs a pytest suite: keeps processes going until every test has run, and enforces timeouts."""
 
 import os
 import random
 import selectors
+import shutil
 import signal
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from hotlap.common.errors import HotlapError
 from hotlap.testing.processes import INTERRUPTED, OutputRelay, interrupts_to
 from hotlap.testing.pytest.coordinator import Coordinator
-from hotlap.testing.pytest.launch import Launch
-from hotlap.testing.pytest.ordering import changed_files
-from hotlap.testing.pytest.process import PytestProcess
+from hotlap.testing.pytest.launch import Launch, PytestProcess
+from hotlap.testing.pytest.plan import changed_files
 from hotlap.testing.request import SuiteRequest
+from hotlap.testing.results import FAILING, CaseResult, SuiteReport
 
 # Importing a framework, or writing a coverage report, may take longer than any one test.
 _EXTRA_SECONDS_BETWEEN_TESTS = 60
+
+
+class SuiteOutcome(NamedTuple):
+    report: SuiteReport | None  # None if pytest was only asked something, as with --collect-only
+    junitxml: Path | None = None  # pytest's own report, if it holds only its last process's tests
+
+
+def run_pytest(request: SuiteRequest) -> SuiteOutcome:
+    python = shutil.which("python") or shutil.which("python3")
+    if not python:
+        raise HotlapError("there is no python on PATH; activate the project's environment")
+    started = time.time()
+    supervisor = PytestSupervisor(request, python)
+    supervisor.run()
+    coordinator = supervisor.coordinator
+    plan, fault = coordinator.plan, coordinator.fault or coordinator.plugin_fault
+    if not fault and (not plan or plan.suite.only_lists):
+        return SuiteOutcome(None)
+    results = _results(coordinator, plan.suite.root if plan else ".")
+    shard = plan.shard if plan else None
+    report = SuiteReport(
+        results, request.configuration, shard, fault, time.time() - started, started
+    )
+    if not plan:
+        return SuiteOutcome(report)
+    ran = {result.id for result in results}
+    plan.last_failed.update((one.id for one in results if one.outcome in FAILING), ran)
+    if not plan.suite.only_lists and (left := sum(test not in ran for test in plan.tests)):
+        request.say(f"hotlap: {left} of {len(plan.tests)} tests did not run")
+    has_crashed = any(attempt.crash for one in results for attempt in one.attempts)
+    is_partial = plan.suite.junitxml and (supervisor.launches > 1 or has_crashed)
+    junitxml = Path(os.path.expandvars(plan.suite.junitxml)).expanduser()  # as pytest reads it
+    return SuiteOutcome(report, junitxml if is_partial else None)
+
+
+def _results(coordinator: Coordinator, root: str) -> list[CaseResult]:
+    files = {file for file, _ in coordinator.locations.values()}
+    from_here = {file: os.path.relpath(os.path.join(root, file)) for file in files}
+    results = []
+    for test, attempts in coordinator.queue.attempts.items():
+        file, line = coordinator.locations.get(test, ("", 0))
+        results.append(CaseResult(test, tuple(attempts), from_here.get(file, ""), line))
+    return results
 
 
 class PytestSupervisor:
@@ -71,14 +117,13 @@ class PytestSupervisor:
         target = sys.stderr if request.keeps_stdout_clear else sys.stdout
         output = target.fileno() if request.keeps_stdout_clear else None
         append_coverage = ["--cov-append"] if plan and plan.suite.has_coverage else []
+        role = {"is_repeat": bool(plan), "is_shard": bool(request.shard)}
         self._running[worker] = launch = Launch(
             self._python,
             [*append_coverage, *request.arguments],
             self._env | (self._worker_variables[worker] if is_one_of_many else {}),
             OutputRelay(f"[{worker + 1}] ", target.buffer) if is_one_of_many else output,
-            allows_xdist=self.coordinator.wants_xdist,
-            is_repeat=bool(plan),
-            is_shard=bool(request.shard),
+            {"xdist": self.coordinator.wants_xdist, **role},
         )
         self.launches += 1
         self._watch(launch.listener.fileno(), partial(self._accept, launch))

@@ -11,9 +11,9 @@ from hotlap.cli.output.diagnoses import cause_lines, change_lines, diagnose_with
 from hotlap.cli.output.text import dim, mark, print_json
 from hotlap.common.ansi import plain
 from hotlap.config import load_settings
-from hotlap.diagnosis.causes import find_cause
-from hotlap.diagnosis.log_file import read_log
-from hotlap.diagnosis.model import Cause, Diagnosis
+from hotlap.diagnosis.causes import Cause, find_cause
+from hotlap.diagnosis.failed_jobs import Diagnosis
+from hotlap.diagnosis.logs import read_log
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.history import read_run
 from hotlap.worker.state import open_state, resolve_run

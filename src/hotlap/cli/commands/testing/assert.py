@@ -15,12 +15,12 @@ from hotlap.checks.gates.size import (
     Growth,
     Measurement,
     SizeVerdict,
+    baseline_sizes,
     counterpart,
     judge_size,
     measure_all,
     parse_growth,
 )
-from hotlap.checks.gates.size_history import baseline_sizes
 from hotlap.cli.commands.accelerators.env import python_option, timeout_option
 from hotlap.cli.options import json_option, size_option
 from hotlap.cli.output.text import dim, mark, print_json, tell

@@ -16,7 +16,7 @@ from hotlap.testing.history import durations
 from hotlap.testing.history.client import past_results
 from hotlap.testing.processes import INTERRUPTED
 from hotlap.testing.publish import publish, with_marks
-from hotlap.testing.pytest.run import SuiteOutcome, run_pytest
+from hotlap.testing.pytest.supervisor import SuiteOutcome, run_pytest
 from hotlap.testing.quarantine import read_quarantine
 from hotlap.testing.request import SuiteRequest, configuration_here, shared_durations
 from hotlap.testing.results import SuiteReport

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
-from hotlap.diagnosis.model import Diagnosis
+from hotlap.diagnosis.failed_jobs import Diagnosis
 from hotlap.events import Artifact
 from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import (

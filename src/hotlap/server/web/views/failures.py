@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from hotlap.diagnosis.failed_jobs import diagnose
-from hotlap.diagnosis.model import Diagnosis
+from hotlap.diagnosis.failed_jobs import Diagnosis, diagnose
 from hotlap.events import Annotation
 from hotlap.server.web.dependencies import AppState
 from hotlap.store.files.logs import JobLog

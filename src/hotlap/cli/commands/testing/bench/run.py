@@ -12,10 +12,9 @@ from hotlap import __version__
 from hotlap.bench.history.records import record_sweep
 from hotlap.bench.results import GRAPH_BREAKS, LATENCY, SKIPPED, CellResult
 from hotlap.bench.run.cell_runner import log_file, open_cell_runner
-from hotlap.bench.run.preflight import check_references
 from hotlap.bench.run.progress import SweepProgress, open_progress
-from hotlap.bench.run.selection import select_tasks
-from hotlap.bench.suite.model import Task
+from hotlap.bench.run.selection import check_references, select_tasks
+from hotlap.bench.suite.schema import Task
 from hotlap.cli.options import json_option
 from hotlap.cli.output.text import dim, mark, print_json, tell
 from hotlap.common.ansi import plain

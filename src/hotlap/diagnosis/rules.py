@@ -15,7 +15,6 @@ class Rank(IntEnum):
     VERDICT = 7  # `hotlap test` knows which failures counted, and which it got past
     CANCELLED = 8
     STOPPED = 9  # the runner ended the step, whatever it was printing
-    PROJECT = 10
 
 
 class Rule(NamedTuple):

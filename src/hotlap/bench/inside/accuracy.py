@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import traceback
 
-from . import backends, closeness, device
+from . import closeness, device
 from .closeness import TOLERANCES, Faults, Tolerance, differences
 from .device import torch
 from .request import CellRequest, EarlyExit, ResultFile
-from .workload import Tensors, Workload, is_gradient
+from .workload import Tensors, Workload, draw_as_eager_does, graph_counts, is_gradient, prepare
 
 _SECOND_LOOKS = 2
 
@@ -25,7 +25,7 @@ def check(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
     if not eager:
         raise EarlyExit("fail_accuracy", "the model returns no tensor, so nothing can be checked")
     if _has_drawn(request):
-        backends.draw_as_eager_does()
+        draw_as_eager_does()
     result.if_it_fails("eager_2nd_run_fail")
     if found := differences(_as_asked(loaded, "eager", request), eager, eager, tolerance):
         raise EarlyExit("eager_two_runs_differ", _summary(found))
@@ -39,7 +39,7 @@ def check(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
         found = lasting = _judge_eager(eager, exact, loaded, request, tolerance.loosened())
     else:
         found = _judge_backend(eager, exact, loaded, request, tolerance)
-        result.update(metrics=backends.graph_counts(request.backend))
+        result.update(metrics=graph_counts(request.backend))
         lasting = _without_bad_luck(found, loaded, request, tolerance)
     if lasting:
         raise EarlyExit("fail_accuracy", _summary(lasting))
@@ -105,7 +105,7 @@ def _as_asked(loaded: Workload, backend: str, request: CellRequest) -> Tensors:
 
 
 def _run(workload: Workload, backend: str, seed: int) -> Tensors:
-    forward = backends.prepare(workload, backend)
+    forward = prepare(workload, backend)
     device.seed(seed)
     tensors = {**workload.step(forward), **workload.gradients()}
     return {name: tensor.detach().cpu().to_dense() for name, tensor in tensors.items()}

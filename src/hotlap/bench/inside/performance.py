@@ -6,11 +6,11 @@ import functools
 import statistics
 import time
 
-from . import backends, device
+from . import device
 from .device import torch
 from .request import CellRequest, ResultFile
 from .sampling import Lockstep, Step, sample
-from .workload import Forward, Workload
+from .workload import Forward, Workload, graph_counts, prepare
 
 _LONGEST_EXTENSION = 10  # seconds
 
@@ -25,7 +25,7 @@ def measure(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
     result.if_it_fails("fail_to_run")
     if request.backend != "eager":
         start = time.perf_counter()
-        steps.append(_whole_step(workload, backends.prepare(workload, request.backend)))
+        steps.append(_whole_step(workload, prepare(workload, request.backend)))
         steps[1]()
         wait()
         metrics["compilation_latency"] = time.perf_counter() - start
@@ -41,7 +41,7 @@ def measure(loaded: Workload, request: CellRequest, result: ResultFile) -> None:
         eager_peak_mem=peaks[0] / 1e9,
         dynamo_peak_mem=peaks[-1] / 1e9,
         compression_ratio=peaks[0] / max(peaks[-1], 1),
-        **backends.graph_counts(request.backend),
+        **graph_counts(request.backend),
     )
     result.update(metrics=metrics, latencies=own, baseline=eager if len(steps) > 1 else [])
 

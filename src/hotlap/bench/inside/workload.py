@@ -1,10 +1,12 @@
-"""A model with its inputs, and one step of inference or training on them."""
+"""A model with its inputs, its compilation by a backend, and one step of inference or training."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import importlib
+import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -94,6 +96,42 @@ class Workload:
             for name, one in named
             if one.grad is not None
         }
+
+
+def prepare(workload: Workload, backend: str) -> Forward:
+    """`torch.compile` does its work later, in the first call."""
+    forward: Forward = workload.module
+    if backend == "aot_inductor":
+        forward = _ahead_of_time(workload)
+    elif backend != "eager":
+        forward = torch.compile(workload.module, backend=backend)
+    return forward
+
+
+def _ahead_of_time(workload: Workload) -> Any:
+    inductor = importlib.import_module("torch._inductor")
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad(), workload.autocast():
+        exported = torch.export.export(workload.module, workload.inputs, strict=False)
+        path = os.path.join(folder, "model.pt2")
+        return inductor.aoti_load_package(
+            inductor.aoti_compile_and_package(exported, package_path=path)
+        )
+
+
+def draw_as_eager_does() -> None:
+    importlib.import_module("torch._inductor.config").fallback_random = True  # type: ignore[attr-defined]
+
+
+def graph_counts(backend: str) -> dict[str, float]:
+    if backend in ("eager", "aot_inductor"):
+        return {}
+    counters = importlib.import_module("torch._dynamo.utils").counters
+    return {
+        "calls_captured": counters["stats"]["calls_captured"],
+        "unique_graphs": counters["stats"]["unique_graphs"],
+        "graph_breaks": sum(counters["graph_break"].values()),
+        "unique_graph_breaks": len(+counters["graph_break"]),
+    }
 
 
 def is_gradient(name: str) -> bool:

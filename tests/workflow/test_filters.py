@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hotlap.workflow.filters import selects
+from hotlap.workflow.filters import Occurrence, objection, selects
 from hotlap.workflow.model import Trigger
-from hotlap.workflow.selection import Occurrence, objection
 
 AS_REGEX = {
     "a": "a", "b": "b", "/": "/", ".": r"\.", "a?": "a?", "b+": "b+", "[ab]": "[ab]",

@@ -3,12 +3,15 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
 from hotlap.config import parse_size
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+F = TypeVar("F", bound=Callable[..., Any])
+
 server_option = click.option(
     "--server", metavar="URL", help="The team server; also HOTLAP_SERVER. HOTLAP_TOKEN signs in."
 )
@@ -22,6 +25,11 @@ def _read_size(_: click.Context, __: click.Parameter, text: str | None) -> int |
 
 
 size_option = functools.partial(click.option, metavar="SIZE", callback=_read_size)
+
+
+def count_option(name: str, least: int, most: int | None = None, **more: Any) -> Callable[[F], F]:
+    more.setdefault("metavar", "N")
+    return click.option(name, type=click.IntRange(least, most), **more)
 
 
 def read_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -44,10 +44,6 @@ class Problems:
     def __init__(self) -> None:
         self.found: list[Problem] = []
 
-    @property
-    def has_errors(self) -> bool:
-        return any(problem.severity == "error" for problem in self.found)
-
     def error(self, at: Position, message: str) -> None:
         self.found.append(Problem(at, message))
 
@@ -55,7 +51,7 @@ class Problems:
         self.found.append(Problem(at, message, "warning"))
 
     def raise_errors(self) -> None:
-        if self.has_errors:
+        if any(problem.severity == "error" for problem in self.found):
             raise InvalidInput(self.found)
 
     def __enter__(self) -> None:

@@ -6,23 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hotlap.common.errors import HotlapError
-from hotlap.engine import legs, status
-from hotlap.engine.messages import (
-    AnnounceJob,
-    Begin,
-    CancelJob,
-    CancelRun,
-    Command,
-    ConcludeJob,
-    ConcludeRun,
-    Event,
-    GroupGranted,
-    GroupRevoked,
-    JobEnded,
-    ReleaseGroup,
-    RequestGroup,
-    StartJob,
-)
+from hotlap.engine import legs, messages, status
 from hotlap.engine.selection import Selection
 from hotlap.engine.state import JobState, Leg, WorkflowState, callers
 from hotlap.events import Conclusion
@@ -50,20 +34,20 @@ class Engine:
         self._holders: dict[int, tuple[Leg | WorkflowState, str]] = {}
         # Jobs that may be able to move. A queue, because a chain of needs can be very long.
         self._ready: deque[JobState] = deque()
-        self._commands: list[Command] = []
+        self._commands: list[messages.Command] = []
         self._output_bytes = 0
 
-    def handle(self, event: Event) -> list[Command]:
+    def handle(self, event: messages.Event) -> list[messages.Command]:
         match event:
-            case Begin():
+            case messages.Begin():
                 self._open(self._root)
-            case JobEnded() if event.job in self._running:
+            case messages.JobEnded() if event.job in self._running:
                 self._job_ended(event)
-            case GroupGranted() if event.ticket in self._holders:
+            case messages.GroupGranted() if event.ticket in self._holders:
                 self._granted(self._holders[event.ticket][0])
-            case GroupRevoked() if event.ticket in self._holders:
+            case messages.GroupRevoked() if event.ticket in self._holders:
                 self._cancel(self._holders[event.ticket][0], _SUPERSEDED)
-            case CancelRun():
+            case messages.CancelRun():
                 self._cancel(self._root, event.reason)
         while self._ready:
             self._advance(self._ready.popleft())
@@ -118,7 +102,7 @@ class Engine:
         if state.caller:
             self._finish(state.caller, conclusion, reason, outputs)
         else:
-            self._commands.append(ConcludeRun(conclusion, reason))
+            self._commands.append(messages.ConcludeRun(conclusion, reason))
 
     # Jobs
 
@@ -190,7 +174,7 @@ class Engine:
             needs = tuple(path + need for need in job.needs) or needs
             path += f"{job.id}/"
         matrix = leg.scope.contexts.get("matrix")
-        self._commands.append(AnnounceJob(leg.number, path[:-1], leg.name, matrix, needs))
+        self._commands.append(messages.AnnounceJob(leg.number, path[:-1], leg.name, matrix, needs))
 
     def _admit(self, leg: Leg) -> None:
         job = leg.parent.job
@@ -212,12 +196,12 @@ class Engine:
                 leg.called = legs.called_state(call, leg)
                 self._open(leg.called)
             else:
-                self._commands.append(StartJob(legs.job_spec(leg)))
+                self._commands.append(messages.StartJob(legs.job_spec(leg)))
                 self._running[leg.number] = leg
         except HotlapError as error:
             self._finish(leg, "failure", str(error))
 
-    def _job_ended(self, event: JobEnded) -> None:
+    def _job_ended(self, event: messages.JobEnded) -> None:
         leg = self._running.pop(event.job)
         for one in (*callers(leg.parent.parent), leg):
             one.parent.did_new_work |= not event.is_kept and event.conclusion != "unavailable"
@@ -239,7 +223,9 @@ class Engine:
         if not silent:
             if state.job.call:
                 self._announce(leg)
-            self._commands.append(ConcludeJob(leg.number, conclusion, reason, outputs, tolerated))
+            self._commands.append(
+                messages.ConcludeJob(leg.number, conclusion, reason, outputs, tolerated)
+            )
         self._release(leg)
         state.active -= leg.phase != "queued"
         leg.phase, leg.conclusion = "done", "success" if tolerated else conclusion
@@ -266,7 +252,7 @@ class Engine:
         elif target.called:
             self._cancel(target.called, reason)
         elif target.phase == "running":
-            self._commands.append(CancelJob(target.number))
+            self._commands.append(messages.CancelJob(target.number))
 
     def _cancel_workflow(self, state: WorkflowState, reason: str) -> None:
         if not state.jobs and not state.done:
@@ -290,7 +276,7 @@ class Engine:
             )
         holder.ticket = next(self._tickets)
         self._holders[holder.ticket] = (holder, concurrency.group)
-        self._commands.append(RequestGroup(holder.ticket, concurrency))
+        self._commands.append(messages.RequestGroup(holder.ticket, concurrency))
 
     def _granted(self, holder: Leg | WorkflowState) -> None:
         if isinstance(holder, WorkflowState):
@@ -302,7 +288,7 @@ class Engine:
     def _release(self, holder: Leg | WorkflowState) -> None:
         if holder.ticket:
             del self._holders[holder.ticket]
-            self._commands.append(ReleaseGroup(holder.ticket))
+            self._commands.append(messages.ReleaseGroup(holder.ticket))
             holder.ticket = None
 
 

@@ -59,7 +59,9 @@ def _workflow(
             _require(job.strategy, "its matrix", within)
             strategy = render_strategy(job.strategy, scope)
         except HotlapError as error:
-            yield from _unknown_matrix(whole, scope, within, str(error))
+            blind = _Within(unknown=within.unknown | {"matrix", "strategy"})
+            for leg in _leg(whole, scope, Selection(), blind):
+                yield structs.replace(leg, unknown=str(error))
             continue
         if not any(selection.admits(one.values) for one in strategy.combinations):
             yield structs.replace(whole, left_out=selection.why_none_admitted(strategy))
@@ -69,14 +71,6 @@ def _workflow(
                 name = within.name + _name(job, combination.label, own, within)
                 leg = structs.replace(whole, name=name, matrix=combination.values)
                 yield from _leg(leg, own, Selection(matrix=selection.matrix), within)
-
-
-def _unknown_matrix(
-    whole: JobPreview, scope: Scope, within: _Within, why: str
-) -> Iterator[JobPreview]:
-    blind = _Within(unknown=within.unknown | {"matrix", "strategy"})
-    for leg in _leg(whole, scope, Selection(), blind):
-        yield structs.replace(leg, unknown=why)
 
 
 def _leg(

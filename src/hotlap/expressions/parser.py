@@ -1,20 +1,33 @@
 """Parses an expression, and checks the names in it."""
 
 import math
+import re
+import typing
+from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import Struct
 
 from hotlap.common.errors import suggest
-from hotlap.expressions.lexer import ExpressionToken, tokenize
 from hotlap.expressions.syntax import Context, Index, Literal, Operation, Tree, children
-from hotlap.expressions.values import ExpressionError
+from hotlap.expressions.values import ExpressionError, parse_number
 
 MAX_LENGTH = 21_000
 MAX_DEPTH = 50
 # Brackets add no depth to the tree, but they do to this parser's stack.
 _MAX_NESTING = 150
 
+_NOT_BOUNDARY = r"[^\s()\[\],.!<>=&|]"
+_TOKEN = re.compile(
+    rf"""(?P<string>'(?:[^']++|'')*+')
+       | (?P<unclosed>'.*)
+       | (?P<symbol>[!<>=]=|&&|\|\||[!<>()\[\],*])
+       | (?P<number>[-+0-9.](?:{_NOT_BOUNDARY}|\.)*)
+       | (?P<word>\S{_NOT_BOUNDARY}*)""",
+    re.VERBOSE | re.DOTALL,
+)
+_DOT = re.compile(r"\s*\.")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _KEYWORDS = {"null": None, "true": True, "false": False, "NaN": math.nan, "Infinity": math.inf}
 _PRECEDENCE = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">": 4, ">=": 4}
 _UNARY = 5
@@ -58,11 +71,40 @@ def _too_deep() -> ExpressionError:
     return ExpressionError(f"Exceeded max expression depth {MAX_DEPTH}; split it into parts")
 
 
+class _Token(Struct, frozen=True, gc=False):
+    kind: typing.Literal["literal", "name", "symbol", "bad", "end"]
+    text: str
+    offset: int
+    value: int | float | str | None = None
+
+
+def _tokenize(source: str) -> Iterator[_Token]:
+    offset, after_operand = 0, False
+    # A dot starts a number only where an operand can start.
+    while match := (after_operand and _DOT.match(source, offset)) or _TOKEN.search(source, offset):
+        token = _classify(match) if match.re is _TOKEN else _Token("symbol", ".", match.end() - 1)
+        yield token
+        offset = token.offset + len(token.text)
+        after_operand = token.kind != "symbol" or token.text in (")", "]", "*", ".")
+    yield _Token("end", "", len(source))
+
+
+def _classify(match: re.Match[str]) -> _Token:
+    text, offset = match[0], match.start()
+    if match.lastgroup == "string":
+        return _Token("literal", text, offset, text[1:-1].replace("''", "'"))
+    if match.lastgroup == "symbol":
+        return _Token("symbol", text, offset)
+    if match.lastgroup == "number" and not math.isnan(number := parse_number(text)):
+        return _Token("literal", text, offset, number)
+    return _Token("name" if _NAME.fullmatch(text) else "bad", text, offset)
+
+
 class _Parser:
     def __init__(self, source: str, vocabulary: Vocabulary | None) -> None:
         self._source = source
         self._vocabulary = vocabulary
-        self._tokens = tokenize(source)
+        self._tokens = _tokenize(source)
         self._last = self._next = next(self._tokens)
         self._nesting = 0
 
@@ -108,14 +150,14 @@ class _Parser:
             else:
                 return tree
 
-    def _context(self, token: ExpressionToken) -> Context:
+    def _context(self, token: _Token) -> Context:
         name = token.text.lower()
         if self._vocabulary and name not in self._vocabulary.contexts:
             hint = suggest(name, sorted(self._vocabulary.contexts)) or "; quote text as 'text'"
             raise self._error("Unrecognized named-value", token, hint)
         return Context(name)
 
-    def _call(self, token: ExpressionToken) -> Operation:
+    def _call(self, token: _Token) -> Operation:
         fewest, most = self._arity(token)
         arguments: list[Tree] = []
         while not self._take(")"):
@@ -131,7 +173,7 @@ class _Parser:
             raise self._error(what, token, "; end with a default value")
         return Operation(token.text.lower(), tuple(arguments))
 
-    def _arity(self, token: ExpressionToken) -> tuple[int, int]:
+    def _arity(self, token: _Token) -> tuple[int, int]:
         name = token.text.lower()
         if name in _ARITIES or self._vocabulary is None:
             return _ARITIES.get(name, (0, 255))
@@ -141,12 +183,12 @@ class _Parser:
             raise self._error("Unrecognized function", token, hint)
         return extra[name]
 
-    def _name(self) -> ExpressionToken:
+    def _name(self) -> _Token:
         if self._next.kind != "name":
             raise self._unexpected()
         return self._advance()
 
-    def _advance(self) -> ExpressionToken:
+    def _advance(self) -> _Token:
         self._last, self._next = self._next, next(self._tokens)
         return self._last
 
@@ -166,7 +208,7 @@ class _Parser:
         hints = {'"': "; text takes single quotes", "'": "; check the quotes", "=": "; use =="}
         return self._error("Unexpected symbol", self._next, hints.get(self._next.text[0], ""))
 
-    def _error(self, what: str, token: ExpressionToken, hint: str) -> ExpressionError:
+    def _error(self, what: str, token: _Token, hint: str) -> ExpressionError:
         place = f"Located at position {token.offset + 1} within expression: {self._source}"
         return ExpressionError(f"{what}: '{token.text}'. {place}{hint}")
 

@@ -21,10 +21,10 @@ from hotlap.source.remotes import Unfetched
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
 from hotlap.workflow.calls import Loader
+from hotlap.workflow.filters import activity_types, objection
 from hotlap.workflow.model import Origin, Reference, Trigger, Workflow
 from hotlap.workflow.nodes import entries, field, scalars
-from hotlap.workflow.selection import activity_types, objection
-from hotlap.workflow.trigger_schema import EVENTS
+from hotlap.workflow.schema import EVENTS
 from hotlap.workflow.yaml_reader import read_yaml
 
 # Other events run on the default branch, whichever is checked out.

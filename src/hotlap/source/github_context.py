@@ -6,8 +6,8 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope, to_text
 from hotlap.source.change import PULL_REQUEST_EVENTS, CodeChange, qualified, short_name
 from hotlap.source.payloads import Payload, api_url
+from hotlap.workflow.filters import Occurrence
 from hotlap.workflow.model import Workflow
-from hotlap.workflow.selection import Occurrence
 from hotlap.workflow.templates import render_text
 
 

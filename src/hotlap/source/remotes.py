@@ -124,18 +124,8 @@ class Remotes:
             shutil.rmtree(scratch, ignore_errors=True)  # A killed fetch may have left it.
             try:
                 git(folder, "init", "-q", "--bare", "--template=", str(scratch))
-                env = {"GIT_DIR": str(scratch)}
-                git(
-                    folder,
-                    *GIVE_UP_WHEN_STALLED,
-                    "fetch",
-                    "-q",
-                    "--depth=1",
-                    "--",
-                    url,
-                    ref,
-                    env=env,
-                )
+                fetch = ("fetch", "-q", "--depth=1", "--", url, ref)
+                git(folder, *GIVE_UP_WHEN_STALLED, *fetch, env={"GIT_DIR": str(scratch)})
                 export_commit(scratch, "FETCH_HEAD", scratch / "files")
                 (scratch / "files").rename(folder / sha)
             finally:

@@ -22,9 +22,8 @@ from hotlap.planning.plan import JobOptions, RunSource, Trust
 from hotlap.runner.resources import RunResources
 from hotlap.runner.storage import Storage
 from hotlap.sandbox.removal import remove_tree
-from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
-from hotlap.source.snapshot import publish, take_snapshot
+from hotlap.source.snapshot import publish, take_snapshot, write_redirects
 from hotlap.store.files.layout import mirror_folder
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
 from hotlap.worker.outbox import Outbox, SendBatch

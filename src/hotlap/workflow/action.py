@@ -5,6 +5,7 @@ from msgspec import Struct
 from hotlap.common.errors import Problems, invalid
 from hotlap.workflow.model import Step
 from hotlap.workflow.nodes import Expression, Node, entries, field, text_of
+from hotlap.workflow.schema import HASH_FILES, STATUS, contexts
 from hotlap.workflow.shapes import (
     ANY,
     FLAG,
@@ -18,7 +19,6 @@ from hotlap.workflow.shapes import (
     mapping_of,
 )
 from hotlap.workflow.steps import build_steps
-from hotlap.workflow.vocabularies import HASH_FILES, STATUS, contexts
 from hotlap.workflow.yaml_reader import read_yaml
 
 MANIFEST_NAMES = ("action.yml", "action.yaml")

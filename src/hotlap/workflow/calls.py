@@ -9,13 +9,13 @@ from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.expressions import lookup
 from hotlap.workflow.inputs import shape_of
 from hotlap.workflow.model import Call, Job, Origin, Reference, Trigger, Workflow
-from hotlap.workflow.nodes import Node, entries
-from hotlap.workflow.permissions import excess
+from hotlap.workflow.nodes import entries
 from hotlap.workflow.shapes import Checker
 
 MAX_LEVELS = 10
 MAX_FILES = 50
 MAX_JOBS = 10_000
+_RANK = {"read": 1, "write": 2}
 
 # Given a reference and the origin of the file that holds it. None leaves the call unresolved.
 Loader = Callable[[Reference, Origin | None], Workflow | None]
@@ -78,22 +78,16 @@ def _check_call(job: Job, call: Call, called: Workflow, problems: Problems) -> N
         fix = 'add "workflow_call" to its "on"'
         raise invalid(call.reference.at, f'"{call.reference.text}" cannot be called; {fix}')
     required = {name: declared.required for name, declared in trigger.inputs.items()}
-    _check_passed("input", "with", call, call.inputs, required, problems)
+    _check_passed("input", call, required, problems)
     _check_types(call, trigger, problems)
     if not call.inherits_secrets:
-        _check_passed("secret", "secrets", call, call.secrets, trigger.secrets, problems)
+        _check_passed("secret", call, trigger.secrets, problems)
     if job.permissions is not None:
         _check_permissions(job, job.permissions, called, problems)
 
 
-def _check_passed(
-    kind: str,
-    key: str,
-    call: Call,
-    passed: Node | None,
-    required: dict[str, bool],
-    problems: Problems,
-) -> None:
+def _check_passed(kind: str, call: Call, required: dict[str, bool], problems: Problems) -> None:
+    key, passed = ("with", call.inputs) if kind == "input" else ("secrets", call.secrets)
     given = {name.text: value for name, value in entries(passed)}
     for name, needed in required.items():
         if needed and lookup(given, name) is None:
@@ -118,8 +112,16 @@ def _check_permissions(
     caller: Job, granted: dict[str, str], called: Workflow, problems: Problems
 ) -> None:
     for job in called.jobs.values():
-        if asked := excess(job.permissions or {}, granted):
+        if asked := _excess(job.permissions or {}, granted):
             more = f'the called job "{job.id}" asks for "{", ".join(asked)}"'
             problems.error(caller.at, f'{more}; add that to the permissions of "{caller.id}"')
         elif job.permissions is None and job.call and job.call.workflow:
             _check_permissions(job, granted, job.call.workflow, problems)
+
+
+def _excess(requested: dict[str, str], granted: dict[str, str]) -> list[str]:
+    return [
+        f"{scope}: {level}"
+        for scope, level in requested.items()
+        if _RANK.get(level, 0) > _RANK.get(granted.get(scope, "none"), 0)
+    ]

@@ -1,10 +1,11 @@
-"""Builds the steps of a job or of a composite action from checked nodes."""
+"""Builds the steps of a job or composite action, and reads `id` and `uses`, which jobs share."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 from hotlap.common.errors import Problems, invalid, suggest
-from hotlap.workflow.identifiers import Identifiers
-from hotlap.workflow.model import Cancel, Script, Step, Use, Wait
+from hotlap.workflow.model import Cancel, Reference, Script, Step, Use, Wait
 from hotlap.workflow.nodes import (
     Expression,
     Mapping,
@@ -15,15 +16,17 @@ from hotlap.workflow.nodes import (
     is_true,
     scalars,
 )
-from hotlap.workflow.references import read_reference
+
+_VALID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,98}")
+_REMOTE = re.compile(r"([^/@]+/[^/@]+)((?:/[^@]*)?)@([^@]+)")
 
 
 def build_steps(node: Node | None, problems: Problems) -> tuple[Step, ...]:
     return tuple(_StepBuilder(problems).steps(node))
 
 
-def condition_of(node: Node, default: str = "success()", key: str = "if") -> Expression:
-    written = field(node, key)
+def condition_of(node: Node, default: str = "success()") -> Expression:
+    written = field(node, "if")
     return written if isinstance(written, Expression) else Expression(node.at, default, default)
 
 
@@ -90,3 +93,45 @@ def _stem(work: Script | Use | Wait | Cancel) -> str:
         return "run" if isinstance(work, Script) else type(work).__name__.lower()
     action = work.action
     return action.path if action.kind == "docker" else action.repository or "self"
+
+
+def read_reference(node: Scalar) -> Reference:
+    text = node.text
+    slashed = text.replace("\\", "/")
+    if text.startswith("docker://"):
+        return Reference(node.at, text, "docker", text.removeprefix("docker://"))
+    if slashed.startswith("./"):
+        return Reference(node.at, text, "local", slashed[2:].strip("/"))
+    if slashed.startswith("$/") and "@" not in text:
+        return Reference(node.at, text, "self", slashed[2:].strip("/"))
+    if not slashed.startswith("$/") and (match := _REMOTE.fullmatch(slashed)):
+        return Reference(node.at, text, "remote", match[2].strip("/"), match[1], match[3])
+    forms = "owner/repo[/path]@ref, ./path, $/path or docker://image"
+    raise invalid(node.at, f'cannot use "{text}"; write {forms}')
+
+
+class Identifiers:
+    """The ids of one scope. Missing ones are made up as GitHub does."""
+
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self.written: dict[str, str] = {}  # by their lower-case form
+        self._made_up: Counter[str] = Counter()
+
+    def claim(self, node: Scalar) -> str:
+        name = node.text
+        if not _VALID.fullmatch(name):
+            rule = 'start with a letter or "_", and use fewer than 100 letters, digits, "_" and "-"'
+            self._problems.error(node.at, f'the id "{name}" is invalid; {rule}')
+        elif name.startswith("__"):
+            self._problems.error(node.at, f'the id "{name}" is reserved; drop the leading "__"')
+        elif name.lower() in self.written:
+            self._problems.error(node.at, f'the id "{name}" is used twice; rename one')
+        self.written[name.lower()] = name
+        return name
+
+    def make_up(self, stem: str) -> str:
+        name = "__" + re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:94]
+        self._made_up[name.lower()] += 1
+        count = self._made_up[name.lower()]
+        return name if count == 1 else f"{name}_{count}"

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
 
@@ -10,10 +11,11 @@ import click
 from msgspec.structs import replace
 
 from hotlap import events
-from hotlap.cli.output.plain_view import PlainView
 from hotlap.cli.output.spool import Spool
 from hotlap.cli.output.summary import last_output
+from hotlap.cli.output.text import MARKS, prefixed, readable
 from hotlap.common.ansi import plain
+from hotlap.common.formatting import time_between
 from hotlap.config import state_home
 from hotlap.local.user import User
 from hotlap.store.files.logs import JobLog
@@ -93,3 +95,51 @@ def shell_hint() -> str:
     if sys.stdin.isatty():
         return "In this shell, $HOTLAP_STEP runs the step's script again."
     return "With no terminal, the shell reads its commands from standard input."
+
+
+class PlainView:
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._write = write
+        self._workflows: dict[int, str] = {}
+        self._prefixes: dict[tuple[int, int], bytes] = {}
+        self._started: dict[tuple[int, ...], float] = {}
+
+    def __call__(self, event: events.RunEvent) -> None:
+        match event:
+            case events.Output():
+                self._write(prefixed(self._prefixes[event.run, event.job], readable(event.data)))
+            case events.JobQueued():
+                workflow = f"{self._workflows[event.run]}/" if len(self._workflows) > 1 else ""
+                self._prefixes[event.run, event.job] = plain(f"[{workflow}{event.name}] ").encode()
+            case events.JobEvent() if text := self._describe(event):
+                self._write(
+                    prefixed(self._prefixes[event.run, event.job], f"{plain(text)}\n".encode())
+                )
+            case events.RunStarted():
+                self._workflows[event.run] = event.workflow
+                self._write(plain(f"Run {event.run}: {event.workflow}\n").encode())
+            case events.RunWaiting():
+                self._write(plain(f"Run {event.run}: {event.reason}\n").encode())
+
+    def _describe(self, event: events.JobEvent) -> str:
+        key = (event.run, event.job, getattr(event, "step", 0))
+        match event:
+            case events.StepStarted():
+                self._started[key] = time.monotonic()
+                return f"▶ {event.name}"
+            case events.StepFinished() if event.outcome != "success":
+                took = time_between(self._started.pop(key, None), time.monotonic())
+                return f"{MARKS[event.outcome][0]} {event.name}: {event.outcome} {took}".rstrip()
+            case events.JobWaiting():
+                return event.reason
+            case events.JobResumed():
+                return f"Resuming at {event.step_name}"
+            case events.JobStarted():
+                self._started[key] = time.monotonic()
+            case events.JobFinished():
+                took = time_between(self._started.pop(key, None), time.monotonic())
+                facts = (MARKS[event.conclusion][0], "Job:", event.conclusion, took)
+                return " ".join(filter(None, facts)) + (
+                    f" ({event.reason})" if event.reason else ""
+                )
+        return ""

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -21,31 +22,34 @@ _TAIL_LINES = 20
 _MAX_TESTS_A_JOB = 20
 
 
-def print_run(run: RunRecord, home: Path, *, every_step: bool = False, server: str = "") -> None:
+def run_lines(
+    run: RunRecord, home: Path, *, every_step: bool = False, server: str = ""
+) -> Iterator[str]:
     """For a run on a `server`, `home` holds only a copy of its logs."""
     verdict = (run.conclusion or "in progress") + (", partial" if run.partial else "")
     verdict += ", resumed" if run.resumed else ""
     facts = f"run {run.id}, {run.event} on {run.ref} at {run.sha[:7]}"
     facts += f", attempt {run.attempt} (repeats run {run.repeats})" if run.repeats else ""
-    _line(0, f"{mark(run.conclusion)} {_bold(run.workflow)}: {verdict}", facts, _took(run))
+    name = click.style(plain(run.workflow), bold=True)
+    yield _line(0, f"{mark(run.conclusion)} {name}: {verdict}", facts, _took(run))
     if run.reason:
-        _line(1, plain(run.reason))
+        yield _line(1, plain(run.reason))
     causes = {} if server else _causes(run, home)
     for job in run.jobs:
-        _print_job(job, JobLog(home, run.id, job.number), every_step)
+        yield from _job_lines(job, JobLog(home, run.id, job.number), every_step)
         for line in causes.get(job.number, ()):
-            _line(2, line)
+            yield _line(2, line)
     if not server:
-        _print_failed_tests(home, run)
+        yield from _failed_tests(home, run)
     if len(run.jobs) > 5:
         counts = Counter(job.conclusion or "unfinished" for job in run.jobs)
         listed = ", ".join(f"{count} {conclusion}" for conclusion, count in counts.items())
-        _line(1, dim(f"{counted(len(run.jobs), 'job')}: {listed}"))
+        yield _line(1, dim(f"{counted(len(run.jobs), 'job')}: {listed}"))
     if server:
-        _line(1, dim(f"{server}/runs/{run.id}"))
+        yield _line(1, dim(f"{server}/runs/{run.id}"))
     elif run.conclusion not in ("success", "skipped") and any(job.steps for job in run.jobs):
         more = f"; what changed: hotlap why {run.id}" if causes else ""
-        _line(1, dim(f"Whole logs: hotlap logs {run.id}{more}"))
+        yield _line(1, dim(f"Whole logs: hotlap logs {run.id}{more}"))
 
 
 def _causes(run: RunRecord, home: Path) -> dict[int, list[str]]:
@@ -56,25 +60,25 @@ def _causes(run: RunRecord, home: Path) -> dict[int, list[str]]:
     return brief_diagnoses(run, home)
 
 
-def _print_job(job: JobRecord, log: JobLog, every_step: bool) -> None:
+def _job_lines(job: JobRecord, log: JobLog, every_step: bool) -> Iterator[str]:
     verdict: str = "" if job.conclusion == "success" else job.conclusion or "in progress"
     verdict += " (allowed by continue-on-error)" if job.tolerated else ""
     verdict = ": ".join(filter(None, [verdict, job.reason]))
-    _line(1, f"{mark(job.conclusion)} {plain(job.name)}", _took(job), verdict)
+    yield _line(1, f"{mark(job.conclusion)} {plain(job.name)}", _took(job), verdict)
     if job.resumed_at:
-        _line(2, dim(plain(f'resumed at "{job.resumed_at}"')))
+        yield _line(2, dim(plain(f'resumed at "{job.resumed_at}"')))
     for use in job.devices:
-        _line(2, dim(plain(_device_use(use))))
+        yield _line(2, dim(plain(_device_use(use))))
     for step in job.steps:
         if every_step or step.outcome not in ("success", "skipped"):
             allowed = "allowed by continue-on-error" if step.outcome != step.conclusion else ""
-            _line(2, f"{mark(step.outcome)} {plain(step.name)}", _took(step), allowed)
-        _print_details(job, step, log, every_step)
+            yield _line(2, f"{mark(step.outcome)} {plain(step.name)}", _took(step), allowed)
+        yield from _step_details(job, step, log, every_step)
     skipped = [step.name for step in job.steps if step.outcome == "skipped"]
     if skipped and not every_step:
-        _line(2, dim(plain(f"- skipped: {'; '.join(skipped)}")))
+        yield _line(2, dim(plain(f"- skipped: {'; '.join(skipped)}")))
     for note in job.notes:
-        _line(2, click.style(plain(f"! {note}"), fg="yellow"))
+        yield _line(2, click.style(plain(f"! {note}"), fg="yellow"))
 
 
 def _device_use(use: DeviceUse) -> str:
@@ -90,31 +94,27 @@ def last_output(log: JobLog, step: int) -> str:
     return readable(log.tail(step, _TAIL_LINES)).decode(errors="replace")
 
 
-def _print_details(job: JobRecord, step: StepRecord, log: JobLog, every_step: bool) -> None:
+def _step_details(job: JobRecord, step: StepRecord, log: JobLog, every_step: bool) -> Iterator[str]:
     text = last_output(log, step.number) if step.outcome == "failure" else ""
     for line in text.splitlines():
-        _line(3, f"{dim('│')} {plain(line)[:MAX_WIDTH]}")
+        yield _line(3, f"{dim('│')} {plain(line)[:MAX_WIDTH]}")
     for annotation in step.annotations:
         if annotation.message not in job.notes and annotation.message not in text:
-            _line(3 if every_step else 2, plain(f"{annotation.level}: {annotation}")[:MAX_WIDTH])
+            line = plain(f"{annotation.level}: {annotation}")
+            yield _line(3 if every_step else 2, line[:MAX_WIDTH])
     for line in step.summary.splitlines() if every_step else ():
-        _line(3, plain(line))
+        yield _line(3, plain(line))
 
 
-def _line(depth: int, text: str, *facts: str) -> None:
-    details = [dim(plain(fact)) for fact in facts if fact]
-    click.echo("  " * depth + "  ".join([text, *details]))
-
-
-def _bold(text: str) -> str:
-    return click.style(plain(text), bold=True)
+def _line(depth: int, text: str, *facts: str) -> str:
+    return "  " * depth + "  ".join([text, *(dim(plain(fact)) for fact in facts if fact)])
 
 
 def _took(record: RunRecord | JobRecord | StepRecord) -> str:
     return time_between(record.started, record.finished)
 
 
-def _print_failed_tests(home: Path, run: RunRecord) -> None:
+def _failed_tests(home: Path, run: RunRecord) -> Iterator[str]:
     """With which of them are new, flaky or in quarantine."""
     with closing(Database(home)) as database:
         if not has_reports(database, run.id):
@@ -126,11 +126,13 @@ def _print_failed_tests(home: Path, run: RunRecord) -> None:
     names = {job.number: job.name for job in run.jobs}
     for job, group in itertools.groupby(failures, lambda failure: failure.job):
         listed = list(group)
-        _line(1, f"Tests that failed in {plain(names[job])}:")
+        yield _line(1, f"Tests that failed in {plain(names[job])}:")
         for one in listed[:_MAX_TESTS_A_JOB]:
             counts = one.outcome != "flaky" and not one.quarantined
             sign = mark("failure") if counts else click.style("!", fg="yellow")
             marks = describe_marks(one.outcome, one.mark, one.quarantined)
-            _line(2, f"{sign} {printable(one.test)}  {click.style(marks, bold=marks == 'new')}")
+            yield _line(
+                2, f"{sign} {printable(one.test)}  {click.style(marks, bold=marks == 'new')}"
+            )
         if len(listed) > _MAX_TESTS_A_JOB:
-            _line(2, dim(f"and {len(listed) - _MAX_TESTS_A_JOB} more"))
+            yield _line(2, dim(f"and {len(listed) - _MAX_TESTS_A_JOB} more"))

@@ -1,6 +1,6 @@
-"""Small pieces of text that several commands print."""
+"""Small pieces of text that several commands print, and the JSON that can replace them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -27,6 +27,17 @@ _LOG_MARKERS = {
     b"##[notice]": b"Notice: ",
     b"##[debug]": b"Debug: ",
 }
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def print_output(as_json: bool, document: Any, text: str | Iterable[str]) -> None:
+    """The document with --json, and otherwise the text, whole or line by line."""
+    if as_json:
+        print_json(document)
+    else:
+        for line in [text] if isinstance(text, str) else text:
+            click.echo(line)
 
 
 def print_json(value: Any) -> None:
@@ -59,9 +70,8 @@ def prefixed(prefix: bytes, block: bytes) -> bytes:
     return block and prefix + block[:-1].replace(b"\n", b"\n" + prefix) + b"\n"
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [list(header), *([plain(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for index, row in enumerate(cells):
-        line = "  ".join(map(str.ljust, row, widths)).rstrip()
-        click.echo(line if index else dim(line))
+    first, *rest = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join([dim(first), *rest])

@@ -22,8 +22,8 @@ from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
 from hotlap.runner.resources import RunResources, SavedJob
 from hotlap.sandbox.launcher import Launcher, SandboxProbe
-from hotlap.source.redirects import write_redirects
 from hotlap.source.remotes import Remotes
+from hotlap.source.snapshot import write_redirects
 from hotlap.store.database import Database
 from hotlap.store.files.saved_jobs import add_saved_job
 from hotlap.store.history import read_run

@@ -27,9 +27,9 @@ from hotlap.source.remotes import Remotes
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.deliveries import Delivery
 from hotlap.workflow.calls import Loader, resolve_calls
+from hotlap.workflow.filters import objection
 from hotlap.workflow.model import Origin, Reference, Trigger, Workflow
 from hotlap.workflow.parser import parse_workflow
-from hotlap.workflow.selection import objection
 
 # These run dependencies that nobody has reviewed, so GitHub keeps the secrets from them.
 _DEPENDABOT_EVENTS = {"push", "create", "deployment", "deployment_status", "pull_request"} | {

@@ -20,7 +20,7 @@ from hotlap.server.web.access import BodyLimit, public
 from hotlap.source.github_context import text_at
 from hotlap.source.payloads import Payload
 from hotlap.store.server.deliveries import Delivery
-from hotlap.workflow.trigger_schema import EVENTS
+from hotlap.workflow.schema import EVENTS
 
 _log = logging.getLogger(__name__)
 _MAX_BYTES = 25 << 20  # GitHub sends no more.

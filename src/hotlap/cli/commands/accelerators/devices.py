@@ -1,11 +1,11 @@
 """`hotlap devices`."""
 
 import time
+from collections.abc import Iterator
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table, tell
+from hotlap.cli.output.text import json_option, print_output, table, tell
 from hotlap.common.formatting import size, time_between
 from hotlap.devices.hardware import hardware_here
 from hotlap.devices.leases.folder import LeaseFolder
@@ -17,24 +17,21 @@ from hotlap.devices.leases.status import DeviceStatus, LeaseSummary, PoolStatus,
 def command(as_json: bool) -> None:
     """Show this machine's accelerators, who holds them, and who waits."""
     status = read_status(hardware_here(), LeaseFolder())
-    if as_json:
-        print_json(status)
-    else:
-        _print_status(status)
+    print_output(as_json, status, _status_lines(status))
     for warning in status.warnings:
         tell(f"warning: {warning}")
 
 
-def _print_status(status: PoolStatus) -> None:
+def _status_lines(status: PoolStatus) -> Iterator[str]:
     if status.devices:
         header = ("Kind", "Id", "Model", "Memory", "Health", "Holder")
-        print_table(header, [_device_row(device) for device in status.devices])
+        yield table(header, [_device_row(device) for device in status.devices])
     else:
-        click.echo("No accelerator was found. Declare any that has no probe under [[devices]].")
+        yield "No accelerator was found. Declare any that has no probe under [[devices]]."
     if status.queue:
-        click.echo()
+        yield ""
         rows = [(one.name, one.user, one.devices, one.priority, _age(one)) for one in status.queue]
-        print_table(("Waiting", "User", "Devices", "Priority", "For"), rows)
+        yield table(("Waiting", "User", "Devices", "Priority", "For"), rows)
 
 
 def _device_row(device: DeviceStatus) -> tuple[str, ...]:

@@ -1,14 +1,14 @@
 """`hotlap env`."""
 
 import os
+from collections.abc import Iterator
 
 import click
 
 from hotlap.checks.environment.files import add_to_job_report
 from hotlap.checks.environment.inspection import EVERYTHING, Inspection
 from hotlap.checks.environment.report import Component, EnvironmentDiff, EnvironmentReport, compare
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, mark, print_json, print_table, tell
+from hotlap.cli.output.text import dim, json_option, mark, print_output, table, tell
 from hotlap.common.ansi import plain
 
 _MARKS = {"ok": mark("success"), "missing": mark("skipped"), "broken": mark("failure")}
@@ -54,26 +54,25 @@ def command(
     report = inspection.report()
     tell(add_to_job_report(report, os.environ))
     comparisons = [compare(name, before, report) for name, before in earlier]
-    if as_json:
-        print_json({"comparisons": comparisons} if comparisons else report)
-        return
-    if comparisons:
-        _print_comparisons(comparisons)
-    else:
-        _print_components(report)
+    document = {"comparisons": comparisons} if comparisons else report
+    print_output(as_json, document, _lines(report, comparisons))
+
+
+def _lines(report: EnvironmentReport, comparisons: list[EnvironmentDiff]) -> Iterator[str]:
+    yield from _comparison_lines(comparisons) if comparisons else _component_lines(report)
     for warning in report.warnings:
-        click.echo(f"\n{click.style('Warning:', fg='yellow')} {plain(warning)}")
+        yield f"\n{click.style('Warning:', fg='yellow')} {plain(warning)}"
 
 
-def _print_components(report: EnvironmentReport) -> None:
+def _component_lines(report: EnvironmentReport) -> Iterator[str]:
     name_width = max(map(len, report.components))
     state_width = max(len(_state(finding)) for finding in report.components.values())
     for name, finding in report.components.items():
         facts = ", ".join(f"{fact}: {value}" for fact, value in finding.facts.items())
         line = plain(f"{name:{name_width}}  {_state(finding):{state_width}}  {facts}").rstrip()
-        click.echo(f"{_MARKS[finding.status]} {dim(line) if finding.status == 'missing' else line}")
+        yield f"{_MARKS[finding.status]} {dim(line) if finding.status == 'missing' else line}"
         if finding.remark:
-            click.echo(f"  {'':{name_width}}  {plain(finding.remark)}")
+            yield f"  {'':{name_width}}  {plain(finding.remark)}"
 
 
 def _state(finding: Component) -> str:
@@ -81,11 +80,11 @@ def _state(finding: Component) -> str:
     return f"{finding.version} {words[finding.status]}".strip()
 
 
-def _print_comparisons(comparisons: list[EnvironmentDiff]) -> None:
+def _comparison_lines(comparisons: list[EnvironmentDiff]) -> Iterator[str]:
     for index, one in enumerate(comparisons):
         heading = "Differs from {}:" if one.differences else "Nothing differs from {}."
-        click.echo(("\n" if index else "") + heading.format(plain(one.against)))
+        yield ("\n" if index else "") + heading.format(plain(one.against))
         if rows := [(row.name, row.before or "-", row.now or "-") for row in one.differences]:
-            print_table(("", "Then", "Now"), rows)
+            yield table(("", "Then", "Now"), rows)
         if one.not_compared:
-            click.echo(dim(f"That report does not cover: {', '.join(one.not_compared)}."))
+            yield dim(f"That report does not cover: {', '.join(one.not_compared)}.")

@@ -4,18 +4,18 @@ from typing import Any
 
 import click
 
-from hotlap.cli.options import size_option
+from hotlap.cli.options import count_option, size_option
 from hotlap.cli.output.text import tell
 from hotlap.config import Runner, parse_kind
 from hotlap.local.lease import run_leased
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--devices", type=click.IntRange(0), default=1, metavar="N", help="How many; 1.")
+@count_option("--devices", 0, default=1, help="How many; 1.")
 @click.option("--kind", type=parse_kind, metavar="KIND", help="Such as cuda, rocm or tpu.")
 @click.option("--model", metavar="MODEL", help="Such as A100.")
 @size_option("--device-memory", help="The least that each device must have.")
-@click.option("--cpus", type=click.IntRange(1), metavar="N", help="Cores to set aside.")
+@count_option("--cpus", 1, help="Cores to set aside.")
 @size_option("--memory", help="Host memory to set aside.")
 @click.option("--exclusive", is_flag=True, help="Wait for sole use of the machine.")
 @click.option("--priority", type=int, metavar="N", help="The higher goes first; 0.")

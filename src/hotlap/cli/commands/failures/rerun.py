@@ -3,8 +3,9 @@
 import click
 
 from hotlap.cli.commands.workflows.run import report
-from hotlap.cli.options import json_option, pause_option, secret_option, verbose_option
+from hotlap.cli.options import pause_option, secret_option, verbose_option
 from hotlap.cli.output.progress import on_screen
+from hotlap.cli.output.text import json_option
 from hotlap.local.driver.session import Extent
 from hotlap.local.rerun import rerun
 

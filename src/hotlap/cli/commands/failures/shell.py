@@ -24,20 +24,14 @@ def command(run: str, job: str | None, script: str | None, secrets: dict[str, st
     """
 
     def show(event: events.RunEvent) -> None:
-        if isinstance(event, events.JobResumed):
-            if script is None:
+        match event:
+            case events.JobResumed() if script is None:
                 click.echo(plain(f'At "{event.step_name}". {shell_hint()}'), err=True)
-        else:
-            _tell(event)
+            case events.Output():
+                sys.stderr.write(readable(event.data).decode(errors="replace"))
+            case events.JobWaiting():
+                click.echo(plain(event.reason), err=True)
+            case events.Noted():
+                click.echo(plain(f"Note: {event.text}"), err=True)
 
     return open_debug_shell(run, job, script, secrets, at_keyboard(show))
-
-
-def _tell(event: events.RunEvent) -> None:
-    match event:
-        case events.Output():
-            sys.stderr.write(readable(event.data).decode(errors="replace"))
-        case events.JobWaiting():
-            click.echo(plain(event.reason), err=True)
-        case events.Noted():
-            click.echo(plain(f"Note: {event.text}"), err=True)

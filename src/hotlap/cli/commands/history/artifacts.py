@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table
+from hotlap.cli.output.text import json_option, print_output, table
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.formatting import size
 from hotlap.events import Artifact
@@ -34,13 +33,9 @@ def command(run: str, name: str | None, output: Path | None, as_json: bool) -> N
             assert output
             file = artifact_file(database, number, artifact.id)
             _unpack(artifact, file, output if name else output / artifact.name)
-    if as_json:
-        print_json(chosen)
-    elif chosen:
-        print_table(("Artifact", "Size"), [(one.name, size(one.size)) for one in chosen])
-        click.echo(f"Unpacked into {output}." if output else "Unpack them with -o DIR.")
-    else:
-        click.echo(f"Run {number} has no artifacts.")
+    listed = table(("Artifact", "Size"), [(one.name, size(one.size)) for one in chosen])
+    advice = f"Unpacked into {output}." if output else "Unpack them with -o DIR."
+    print_output(as_json, chosen, [listed, advice] if chosen else f"Run {number} has no artifacts.")
 
 
 def _unpack(artifact: Artifact, file: Path, folder: Path) -> None:

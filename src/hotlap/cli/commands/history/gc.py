@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.options import json_option, size_option
-from hotlap.cli.output.text import print_json
+from hotlap.cli.options import size_option
+from hotlap.cli.output.text import json_option, print_output
 from hotlap.common.formatting import counted, size
 from hotlap.config import load_settings
 from hotlap.sandbox.folder import clear_abandoned
@@ -24,10 +24,8 @@ def command(max_size: int | None, everything: bool, as_json: bool) -> None:
     with open_state() as database:
         clear_abandoned(database.home)
         done = tidy(database, 0 if everything else max_size)
-    if as_json:
-        print_json(done)
-    else:
-        removed = f"{counted(done.runs, 'run')} and {counted(done.caches + done.folders, 'cache')}"
-        if done.saved_jobs:
-            removed += f", and the folders of {counted(done.saved_jobs, 'failed job')}"
-        click.echo(f"Removed {removed}, {size(done.freed_bytes)}. {size(done.kept_bytes)} is kept.")
+    removed = f"{counted(done.runs, 'run')} and {counted(done.caches + done.folders, 'cache')}"
+    if done.saved_jobs:
+        removed += f", and the folders of {counted(done.saved_jobs, 'failed job')}"
+    text = f"Removed {removed}, {size(done.freed_bytes)}. {size(done.kept_bytes)} is kept."
+    print_output(as_json, done, text)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import prefixed, print_json, readable
+from hotlap.cli.output.text import json_option, prefixed, print_json, readable
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.store.files.logs import JobLog
@@ -29,16 +28,8 @@ def command(run: str, job: str | None, job_option: str | None, failed: bool, as_
     jobs = _chosen(record, job or job_option)
     logs = _logs(database.home, record.id, jobs, failed)
     if as_json:
-        print_json(
-            [
-                {
-                    "job": one.name,
-                    "step": step.name,
-                    "log": b"".join(blocks).decode(errors="replace"),
-                }
-                for one, step, blocks in logs
-            ]
-        )
+        texts = ((one, step, b"".join(log).decode(errors="replace")) for one, step, log in logs)
+        print_json([{"job": one.name, "step": step.name, "log": log} for one, step, log in texts])
         return
     for one, step, blocks in logs:
         prefix = plain(f"[{one.name}] ").encode() if len(jobs) > 1 else b""

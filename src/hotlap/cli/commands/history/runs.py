@@ -2,8 +2,7 @@
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table
+from hotlap.cli.output.text import json_option, print_output, table
 from hotlap.common.formatting import local_time, time_between
 from hotlap.source.change import short_name
 from hotlap.store.history import list_runs
@@ -21,21 +20,18 @@ def command(limit: int | None, here: bool, as_json: bool) -> None:
     with open_state() as database:
         most = limit or (10**9 if as_json else 20)
         runs = list_runs(database, most, current_identity() if here else None)
-    if as_json:
-        print_json(runs)
-    elif not runs:
-        click.echo("There are no runs yet. Start one with `hotlap run`.")
-    else:
-        rows = [
-            (
-                run.id,
-                (run.conclusion or "in progress") + (", partial" if run.partial else ""),
-                run.workflow,
-                f"{run.event} on {short_name(run.ref)}",
-                run.repository,
-                local_time(run.started),
-                time_between(run.started, run.finished),
-            )
-            for run in runs
-        ]
-        print_table(("Run", "Result", "Workflow", "Event", "Repository", "Started", "Took"), rows)
+    header = ("Run", "Result", "Workflow", "Event", "Repository", "Started", "Took")
+    rows = (
+        (
+            run.id,
+            (run.conclusion or "in progress") + (", partial" if run.partial else ""),
+            run.workflow,
+            f"{run.event} on {short_name(run.ref)}",
+            run.repository,
+            local_time(run.started),
+            time_between(run.started, run.finished),
+        )
+        for run in runs
+    )
+    empty = "There are no runs yet. Start one with `hotlap run`."
+    print_output(as_json, runs, table(header, rows) if runs else empty)

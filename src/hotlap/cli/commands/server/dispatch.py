@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.options import json_option, server_option
-from hotlap.cli.output.text import print_json
+from hotlap.cli.options import server_option
+from hotlap.cli.output.text import json_option, print_output
 from hotlap.client.api import ApiClient
 from hotlap.source.working_tree import WorkingTree
 
@@ -33,7 +33,5 @@ def command(
     wanted = {"repository": repository, "workflow": workflow, "ref": ref}
     values = dict(one.split("=", 1) for one in inputs)
     run = client.call("POST", "dispatches", wanted | {"inputs": values})["id"]
-    if as_json:
-        print_json({"id": run, "url": f"{client.url}/runs/{run}"})
-    else:
-        click.echo(f"Started run {run}: {client.url}/runs/{run}")
+    url = f"{client.url}/runs/{run}"
+    print_output(as_json, {"id": run, "url": url}, f"Started run {run}: {url}")

@@ -9,8 +9,7 @@ import click
 
 from hotlap.cli.commands.server.serve import config_option
 from hotlap.cli.lazy import needs_extra
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table
+from hotlap.cli.output.text import json_option, print_output, table
 from hotlap.common.formatting import local_time
 from hotlap.common.text import decode
 from hotlap.server.settings import load_server_settings
@@ -53,13 +52,9 @@ def _list(repository: str, as_json: bool) -> None:
     """List the names of a repository's secrets."""
     with _vault(repository) as vault:
         names = vault.names(repository)
-    if as_json:
-        print_json(names)
-    elif names:
-        rows = [(one.name, one.environment, local_time(one.changed)) for one in names]
-        print_table(("Name", "Environment", "Changed"), rows)
-    else:
-        click.echo(f"{repository} has no secrets.")
+    rows = [(one.name, one.environment, local_time(one.changed)) for one in names]
+    listed = table(("Name", "Environment", "Changed"), rows)
+    print_output(as_json, names, listed if names else f"{repository} has no secrets.")
 
 
 @command.command("delete")

@@ -2,8 +2,7 @@
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table
+from hotlap.cli.output.text import json_option, print_output, table
 from hotlap.common.formatting import local_time
 from hotlap.store.access import ROLES, Role, create_token, list_tokens, revoke_token
 from hotlap.worker.state import open_state
@@ -22,10 +21,7 @@ def create(name: str, role: Role, as_json: bool) -> None:
     """Make a token, and print it. It cannot be shown again."""
     with open_state() as database:
         secret = create_token(database, name, role)
-    if as_json:
-        print_json({"name": name, "role": role, "token": secret})
-    else:
-        click.echo(secret)
+    print_output(as_json, {"name": name, "role": role, "token": secret}, secret)
 
 
 @command.command("list")
@@ -34,13 +30,10 @@ def list_(as_json: bool) -> None:
     """List the tokens that are valid."""
     with open_state() as database:
         tokens = list_tokens(database)
-    if as_json:
-        print_json(tokens)
-    elif tokens:
-        rows = [(one.name, one.role, _date(one.created), _date(one.used)) for one in tokens]
-        print_table(("Name", "Role", "Made", "Last used"), rows)
-    else:
-        click.echo("There are no tokens. Make one with `hotlap token create NAME`.")
+    rows = [(one.name, one.role, _date(one.created), _date(one.used)) for one in tokens]
+    empty = "There are no tokens. Make one with `hotlap token create NAME`."
+    listed = table(("Name", "Role", "Made", "Last used"), rows)
+    print_output(as_json, tokens, listed if tokens else empty)
 
 
 @command.command()

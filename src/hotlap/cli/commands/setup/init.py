@@ -27,14 +27,11 @@ def command(directory: str, force: bool, only_print: bool) -> None:
         click.echo(text, nl=False)
         return
     file = Path(os.path.relpath(tree.root / "hotlap.toml"))
-    if os.path.lexists(file) and not force and not _may_replace(file):
+    is_free = force or not os.path.lexists(file)
+    if not (is_free or (sys.stdin.isatty() and click.confirm(f"Replace {file}?", err=True))):
         raise HotlapError(f"{file} exists; replace it with --force, or see a draft with --print")
     _write(file, text)
     click.echo(f"Wrote {file}. `hotlap plan` shows what each job would get.")
-
-
-def _may_replace(file: Path) -> bool:
-    return sys.stdin.isatty() and click.confirm(f"Replace {file}?", err=True)
 
 
 def _write(file: Path, text: str) -> None:

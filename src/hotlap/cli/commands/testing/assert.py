@@ -22,8 +22,8 @@ from hotlap.checks.gates.size import (
     parse_growth,
 )
 from hotlap.cli.commands.accelerators.env import python_option, timeout_option
-from hotlap.cli.options import json_option, size_option
-from hotlap.cli.output.text import dim, mark, print_json, tell
+from hotlap.cli.options import size_option
+from hotlap.cli.output.text import dim, json_option, mark, print_json, print_output, tell
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import counted, size
 from hotlap.events import Annotation, Level
@@ -52,13 +52,12 @@ def _env(assertions: tuple[str, ...], python: str | None, timeout: float, as_jso
     verdicts = judge(parsed, inspection)
     tell(add_to_job_report(inspection.report(), os.environ))
     holds = all(verdict.holds for verdict in verdicts)
-    if as_json:
-        print_json({"holds": holds, "assertions": verdicts})
-    else:
-        width = max(map(len, assertions))
-        for one in verdicts:
-            sign = mark("success" if one.holds else "failure")
-            click.echo(f"{sign} {one.assertion:{width}}  {plain(one.found)}")
+    width = max(map(len, assertions))
+    lines = (
+        f"{mark('success' if one.holds else 'failure')} {one.assertion:{width}}  {plain(one.found)}"
+        for one in verdicts
+    )
+    print_output(as_json, {"holds": holds, "assertions": verdicts}, lines)
     return 0 if holds else 1
 
 

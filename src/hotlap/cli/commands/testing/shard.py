@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, print_table
+from hotlap.cli.options import count_option
+from hotlap.cli.output.text import json_option, print_json, table
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import duration
 from hotlap.testing.history.durations import FILE, estimate, file_of, read_durations
@@ -20,9 +20,7 @@ from hotlap.testing.sharding import MAX_SHARDS, split
     metavar="FILE",
     help=f"The tests and their times, as pytest-split keeps them (default {FILE}).",
 )
-@click.option(
-    "--shards", type=click.IntRange(1, MAX_SHARDS), required=True, metavar="N", help="How many."
-)
+@count_option("--shards", 1, MAX_SHARDS, required=True, help="How many.")
 @json_option
 def command(durations: Path, shards: int, as_json: bool) -> None:
     """Show how `hotlap test --shard` would split the tests of a durations file."""
@@ -36,7 +34,7 @@ def command(durations: Path, shards: int, as_json: bool) -> None:
         (f"{number}/{shards}", len(tests), len(set(map(file_of, tests))), duration(total))
         for number, (tests, total) in enumerate(zip(plan, totals, strict=True), 1)
     ]
-    print_table(("Shard", "Tests", "Files", "Time"), rows)
+    click.echo(table(("Shard", "Tests", "Files", "Time"), rows))
     if share := sum(totals) / shards:
         click.echo(f"The slowest is {max(totals) / share - 1:.1%} over an equal share.")
         longest = max(measured, key=measured.__getitem__)

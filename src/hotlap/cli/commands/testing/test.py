@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json
+from hotlap.cli.options import count_option
+from hotlap.cli.output.text import json_option, print_json
 from hotlap.common.ansi import plain
 from hotlap.testing.command_run import CommandRun
 from hotlap.testing.history import durations
@@ -27,6 +27,7 @@ _file_option = partial(
     click.option, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE"
 )
 _ONLY_FOR_PYTEST = ("shard", "workers", "durations", "store_durations", "keep_order")
+_TEST_KEYS = ("id", "outcome", "quarantined", "mark", "attempts")
 
 
 class _Command(click.Command):
@@ -45,12 +46,8 @@ class _Command(click.Command):
 )
 @click.option("--store-durations", is_flag=True, help="Write the measured times to that file.")
 @click.option("--config", metavar="NAME", help="Keep times and history apart under this name.")
-@click.option(
-    "--retries",
-    type=click.IntRange(0),
-    default=0,
-    metavar="R",
-    help="Try a failed test so many more times (default 0).",
+@count_option(
+    "--retries", 0, default=0, metavar="R", help="Try a failed test so many more times (default 0)."
 )
 @click.option(
     "--timeout",
@@ -58,12 +55,7 @@ class _Command(click.Command):
     metavar="SECONDS",
     help="Stop a test that takes longer, with its fixtures.",
 )
-@click.option(
-    "--workers",
-    type=click.IntRange(1, 1024),
-    metavar="N",
-    help="Run so many processes at once (default 1).",
-)
+@count_option("--workers", 1, 1024, help="Run so many processes at once (default 1).")
 @click.option("--keep-order", is_flag=True, help="Do not run failed and touched tests first.")
 @_file_option("--junitxml", help="Write a JUnit report.")
 @_file_option(
@@ -136,14 +128,5 @@ def _document(report: SuiteReport, status: int) -> dict[str, object]:
         "fault": report.fault,
         "duration": report.duration,
         "counts": counts_of(report.results),
-        "tests": [
-            {
-                "id": one.id,
-                "outcome": one.outcome,
-                "quarantined": one.quarantined,
-                "mark": one.mark,
-                "attempts": one.attempts,
-            }
-            for one in report.results
-        ],
+        "tests": [{name: getattr(one, name) for name in _TEST_KEYS} for one in report.results],
     }

@@ -9,8 +9,7 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import mark, print_json, print_table
+from hotlap.cli.output.text import json_option, mark, print_json, print_output, table
 from hotlap.common.errors import HotlapError, Problems
 from hotlap.common.formatting import counted, local_time
 from hotlap.common.job_dir import job_folder
@@ -48,14 +47,8 @@ def _flaky(config: str | None, days: int, limit: int, as_json: bool) -> None:
     with _history() as (database, identity):
         found = queries.flaky_tests(database, identity, config, days=days, limit=limit)
     rows = [
-        (
-            f"{one.flakes} of {one.runs}",
-            local_time(one.last),
-            one.configuration,
-            one.test,
-            one.message,
-        )
-        for one in found
+        (f"{it.flakes} of {it.runs}", local_time(it.last), it.configuration, it.test, it.message)
+        for it in found
     ]
     header = ("Flaked", "Last", "Configuration", "Test", "Message")
     _show(found, as_json, header, rows, f"No test was flaky in the last {days} days.")
@@ -122,19 +115,9 @@ def _only(names: Sequence[str], wanted: str) -> str:
 def _show(
     found: object, as_json: bool, header: Sequence[str], rows: Sequence[Sequence[str]], empty: str
 ) -> None:
-    if as_json:
-        print_json(found)
-    elif not rows:
-        click.echo(empty)
-    else:
-        forms = [_message if name == "Message" else printable for name in header]
-        print_table(
-            header, [[form(cell) for form, cell in zip(forms, row, strict=True)] for row in rows]
-        )
-
-
-def _message(text: str) -> str:
-    return headline(text, 60)
+    forms = [(lambda text: headline(text, 60)) if n == "Message" else printable for n in header]
+    cells = ([form(cell) for form, cell in zip(forms, row, strict=True)] for row in rows)
+    print_output(as_json, found, table(header, cells) if rows else empty)
 
 
 @command.command("import")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hotlap.cli.options import json_option
+from hotlap.cli.output.text import json_option
 from hotlap.common.text import read_json_object
 from hotlap.expressions import Scope, evaluate, to_text
 from hotlap.local.eval_contexts import current_contexts, hash_files

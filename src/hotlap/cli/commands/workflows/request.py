@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from hotlap.cli.options import read_secrets
+from hotlap.cli.options import F, count_option, read_secrets
 from hotlap.config import ISOLATIONS
 from hotlap.config.actrc import actrc_files
 from hotlap.planning.request import RunRequest
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _read_assignments(
@@ -81,7 +79,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     _assignments(
         "--action", "replace_actions", metavar="OWNER/REPO=DIR", help="Replace an action."
     ),
-    click.option("--concurrent-jobs", type=click.IntRange(1), metavar="N", help="Jobs at once."),
+    count_option("--concurrent-jobs", 1, help="Jobs at once."),
     click.option("--require-all", is_flag=True, help="Fail if a job cannot run on this machine."),
     click.option("--offline", is_flag=True, help="Use kept actions, and fetch none."),
     click.option("--isolation", type=click.Choice(ISOLATIONS), help="Whether jobs get a sandbox."),

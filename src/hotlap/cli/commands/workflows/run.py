@@ -1,20 +1,16 @@
 """`hotlap run`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from hotlap.cli.commands.workflows.request import make_request, request_options
-from hotlap.cli.options import (
-    json_option,
-    pause_option,
-    server_option,
-    verbose_option,
-)
+from hotlap.cli.options import pause_option, server_option, verbose_option
 from hotlap.cli.output.progress import on_screen
-from hotlap.cli.output.summary import print_run
-from hotlap.cli.output.text import dim, mark, print_json
+from hotlap.cli.output.summary import run_lines
+from hotlap.cli.output.text import dim, json_option, mark, print_output
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
@@ -67,10 +63,7 @@ def command(
 
 def report(result: Result, *, as_json: bool, home: Path | None = None, server: str = "") -> int:
     """Prints the result, and gives its exit status."""
-    if as_json:
-        print_json(result)
-    else:
-        _print_result(result, home or state_home(), server)
+    print_output(as_json, result, _result_lines(result, home or state_home(), server))
     if result.interrupted:
         return 130
     return {"success": 0, "skipped": 0, "unavailable": 2}.get(result.conclusion, 1)
@@ -106,42 +99,36 @@ def _watch(request: RunRequest, *, verbose: bool) -> int:
             click.echo(plain(f"Changed: {first}") + (f" and {len(others)} more" if others else ""))
 
 
-def _print_next_steps(run: RunRecord, home: Path) -> None:
+def _next_steps(run: RunRecord, home: Path) -> Iterator[str]:
     ended_early = (job for job in run.jobs if job.conclusion in ("failure", "cancelled"))
     if any(has_saved_job(home, run.id, job.number) for job in ended_early if not job.tolerated):
-        click.echo(dim(f"  Look around: hotlap shell {run.id}"))
-        click.echo(dim(f"  After a fix: hotlap rerun {run.id} --from-step"))
+        yield dim(f"  Look around: hotlap shell {run.id}")
+        yield dim(f"  After a fix: hotlap rerun {run.id} --from-step")
 
 
-def _print_result(result: Result, home: Path, server: str) -> None:
+def _result_lines(result: Result, home: Path, server: str) -> Iterator[str]:
     for run in result.runs:
-        click.echo()
-        print_run(run, home, server=server)
-        _print_next_steps(run, home)
+        yield ""
+        yield from run_lines(run, home, server=server)
+        yield from _next_steps(run, home)
     for note in result.notes:
-        click.echo(f"Note: {note}")
+        yield f"Note: {note}"
     if not result.runs:
-        click.echo(f"{result.event} starts nothing:")
+        yield f"{result.event} starts nothing:"
     for workflow in result.not_started:
         if workflow.problems or not result.runs or result.event in workflow.events:
-            click.echo(f"{mark('skipped')} {workflow.path} did not start: {workflow.reason}")
+            yield f"{mark('skipped')} {workflow.path} did not start: {workflow.reason}"
         for problem in workflow.problems:
-            click.echo(f"    {problem}")
-    if not result.runs:
-        _print_what_would_start(result)
-    if result.conclusion == "unavailable":
-        _print_why_nothing_ran(result)
-
-
-def _print_why_nothing_ran(result: Result) -> None:
-    if any(job.reason.startswith(NONE_ADMITTED) for run in result.runs for job in run.jobs):
-        click.echo("No job ran. Give --matrix one of the values above.")
-    else:
-        click.echo("No job can run here. -P LABEL=-self-hosted ignores the system that it names.")
-
-
-def _print_what_would_start(result: Result) -> None:
+            yield f"    {problem}"
     events = dict.fromkeys(event for workflow in result.not_started for event in workflow.events)
-    ways = [f"{event} --all" if event == result.event else event for event in events]
-    if ways:
-        click.echo("Try: " + ", or ".join(f"hotlap run {way}" for way in ways[:4]))
+    if events and not result.runs:
+        ways = [f"{event} --all" if event == result.event else event for event in events]
+        yield "Try: " + ", or ".join(f"hotlap run {way}" for way in ways[:4])
+    if result.conclusion == "unavailable":
+        yield _why_nothing_ran(result)
+
+
+def _why_nothing_ran(result: Result) -> str:
+    if any(job.reason.startswith(NONE_ADMITTED) for run in result.runs for job in run.jobs):
+        return "No job ran. Give --matrix one of the values above."
+    return "No job can run here. -P LABEL=-self-hosted ignores the system that it names."

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hotlap.cli.commands.testing.bench import options as shared
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, tell
+from hotlap.cli.output.text import json_option, print_output, tell
 from hotlap.common.ansi import plain
 from hotlap.source.working_tree import WorkingTree
 
@@ -49,10 +48,7 @@ def command(
         good, _, bad = good.partition("..")
     setup = CheckoutSetup(WorkingTree.find(Path()), suite.resolve(), python, build, tell)
     found = bisect(setup, (good, bad or "HEAD"), only, GateRules(threshold), rounds)
-    if as_json:
-        print_json(found)
-    else:
-        click.echo(plain(_outcome(found)))
+    print_output(as_json, found, plain(_outcome(found)))
     return 0 if found.confirmed else 1
 
 
@@ -63,9 +59,8 @@ def _outcome(found: "Bisection") -> str:
             "If the code must be built or installed, give --build."
         )
     if not found.commit:
-        return "\n".join(
-            ["The first bad commit is one of these, as some cannot be measured:", *found.candidates]
-        )
+        heading = "The first bad commit is one of these, as some cannot be measured:"
+        return "\n".join([heading, *found.candidates])
     commit = f"{found.commit} {found.subject}"
     if found.confirmed:
         return f"The first bad commit for {found.regression.cell}:\n{commit}"

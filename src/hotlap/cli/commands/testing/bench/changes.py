@@ -1,14 +1,13 @@
 """`hotlap bench changes`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from hotlap.bench.suite.patterns import select
 from hotlap.cli.commands.testing.bench.options import only_option, percent_option
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, print_json, print_table
+from hotlap.cli.output.text import dim, json_option, print_output, table
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted
 
@@ -39,15 +38,13 @@ def _in_file(file: Path, threshold: float, as_json: bool) -> None:
     from hotlap.bench.report.wording import percent, value
 
     found = {name: steps_in(values, threshold) for name, values in read_series(file).items()}
-    if as_json:
-        print_json({name: [step.index for step in steps] for name, steps in found.items()})
-        return
     rows = [
         (name, step.index, value(step.before), value(step.after), percent(step.change))
         for name, steps in found.items()
         for step in steps
     ]
-    _print(("Series", "Index", "Before", "After", "Change"), rows, f"{len(found)} series")
+    lines = _lines(("Series", "Index", "Before", "After", "Change"), rows, f"{len(found)} series")
+    print_output(as_json, {name: [s.index for s in steps] for name, steps in found.items()}, lines)
 
 
 def _in_history(branch: str | None, only: Sequence[str], threshold: float, as_json: bool) -> None:
@@ -62,9 +59,6 @@ def _in_history(branch: str | None, only: Sequence[str], threshold: float, as_js
     history = [(series, points) for series, points in history if series.cell in cells]
     changes = [one for series, points in history for one in changes_in(series, points, threshold)]
     changes.sort(key=lambda one: -one.first_after.time)
-    if as_json:
-        print_json(changes)
-        return
     is_mixed = len({series.hardware for series, _ in history}) > 1
     rows = [
         (
@@ -78,12 +72,13 @@ def _in_history(branch: str | None, only: Sequence[str], threshold: float, as_js
         )
         for one in changes
     ]
-    longest = counted(max(len(points) for _, points in history), "commit")
+    longest = max((len(points) for _, points in history), default=0)
+    scope = f"{len(history)} series of up to {counted(longest, 'commit')}"
     header = ("Commits", "Verdict", "Cell", "Metric", "Before", "After", "Change")
-    _print(header, rows, f"{len(history)} series of up to {longest}")
+    print_output(as_json, changes, _lines(header, rows, scope))
 
 
-def _print(header: Sequence[str], rows: Sequence[Sequence[object]], scope: str) -> None:
+def _lines(header: Sequence[str], rows: Sequence[Sequence[object]], scope: str) -> Iterator[str]:
     if rows:
-        print_table(header, rows)
-    click.echo(dim(f"{counted(len(rows), 'step')} in {scope}."))
+        yield table(header, rows)
+    yield dim(f"{counted(len(rows), 'step')} in {scope}.")

@@ -1,7 +1,7 @@
 """`hotlap bench compare`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +10,7 @@ import click
 from hotlap.bench.compare.alignment import SETTINGS
 from hotlap.bench.results import Better
 from hotlap.cli.commands.testing.bench import options as shared
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, print_json, print_table, tell
+from hotlap.cli.output.text import dim, json_option, print_output, table, tell
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 
@@ -67,12 +66,8 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     from hotlap.bench.report.markdown import as_markdown
     from hotlap.bench.report.wording import unsettled_warning
 
-    rules = GateRules(
-        options["threshold"],
-        noise=options["noise"],
-        gated=options["gate"],
-        strict=options["strict"],
-    )
+    gates = {"noise": options["noise"], "gated": options["gate"], "strict": options["strict"]}
+    rules = GateRules(options["threshold"], **gates)
     remeasure = RemeasureOptions(
         *(options[name] for name in ("rounds", "python", "build", "keep_base"))
     )
@@ -83,10 +78,7 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
         base, new, rules, *choice, remeasure=remeasure if options["confirm"] else None
     )
     comparison, pairs = compare(request, tell)
-    if as_json:
-        print_json(comparison)
-    else:
-        _print(comparison, everything)
+    print_output(as_json, comparison, _lines(comparison, everything))
     _warn(unsettled_warning(comparison))
     if options["markdown"]:
         _write(options["markdown"], as_markdown(comparison, everything))
@@ -95,27 +87,27 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     return 0 if comparison.passed else 1
 
 
-def _print(comparison: "SweepComparison", everything: bool) -> None:
+def _lines(comparison: "SweepComparison", everything: bool) -> Iterator[str]:
     from hotlap.bench.report import wording
 
     same = wording.shared_settings(comparison.findings)
-    click.echo(f"{dim('Base')}   {plain(wording.side_text(comparison.base))}")
-    click.echo(f"{dim('New')}    {plain(wording.side_text(comparison.new))}")
+    yield f"{dim('Base')}   {plain(wording.side_text(comparison.base))}"
+    yield f"{dim('New')}    {plain(wording.side_text(comparison.new))}"
     if same:
-        click.echo(f"{dim('Cells')}  {plain('/'.join(same.values()))}")
+        yield f"{dim('Cells')}  {plain('/'.join(same.values()))}"
     shown = wording.worth_showing(comparison.findings, everything)
     for header, rows in (
         (wording.FINDING_COLUMNS, [wording.finding_row(one, same) for one in shown]),
         (wording.MEAN_COLUMNS, [wording.mean_row(one) for one in comparison.geometric_means]),
     ):
         if rows:
-            click.echo()
-            print_table(*wording.without_empty_columns(header, rows))
-    click.echo()
+            yield ""
+            yield table(*wording.without_empty_columns(header, rows))
+    yield ""
     for note in comparison.notes:
-        click.echo(dim(plain(note)))
+        yield dim(plain(note))
     outcome, scope = wording.headline(comparison)
-    click.secho(f"{outcome} ({scope})", fg=_COLOURS[wording.tone_of(comparison)], bold=True)
+    yield click.style(f"{outcome} ({scope})", fg=_COLOURS[wording.tone_of(comparison)], bold=True)
 
 
 def _warn(text: str) -> None:

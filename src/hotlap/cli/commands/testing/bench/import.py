@@ -12,8 +12,7 @@ from hotlap.bench.formats.reader import read_path
 from hotlap.bench.formats.sweep_folder import OWN_FILE, save_sweep
 from hotlap.bench.history.records import merge_imported, record_sweep
 from hotlap.bench.results import Sweep
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import print_json, tell
+from hotlap.cli.output.text import json_option, print_json, tell
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted

@@ -4,6 +4,8 @@ import functools
 
 import click
 
+from hotlap.cli.options import count_option
+
 
 def _read_percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     """Without its sign, 0.05 could be either 5% or a twentieth of 1%."""
@@ -27,11 +29,11 @@ threshold_option = percent_option(
 only_option = click.option(
     "--only", multiple=True, metavar="PATTERN", help="Only these cells, as in `bench run`."
 )
-rounds_option = click.option(
+rounds_option = count_option(
     "--rounds",
-    type=click.IntRange(3, 1000),
+    3,
+    1000,
     default=12,
-    metavar="N",
     help="The most processes that a cell gets on each side (default 12).",
 )
 python_option = click.option(

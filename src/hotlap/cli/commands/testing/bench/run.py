@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -15,8 +15,8 @@ from hotlap.bench.run.cell_runner import log_file, open_cell_runner
 from hotlap.bench.run.progress import SweepProgress, open_progress
 from hotlap.bench.run.selection import check_references, select_tasks
 from hotlap.bench.suite.schema import Task
-from hotlap.cli.options import json_option
-from hotlap.cli.output.text import dim, mark, print_json, tell
+from hotlap.cli.options import count_option
+from hotlap.cli.output.text import dim, json_option, mark, print_output, tell
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted, duration
@@ -53,12 +53,8 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
     help="Write the results here (default bench-results).",
 )
 @click.option("--python", metavar="PATH", help="Use this Python or environment, not PATH's first.")
-@click.option(
-    "--processes",
-    type=click.IntRange(1, 1000),
-    default=1,
-    metavar="N",
-    help="Measure each performance cell in so many processes.",
+@count_option(
+    "--processes", 1, 1000, default=1, help="Measure each performance cell in so many processes."
 )
 @click.option("--restart", is_flag=True, help="Do not resume an interrupted sweep.")
 @click.option("--no-history", is_flag=True, help="Keep the results in the folder alone.")
@@ -79,7 +75,8 @@ def command(
     """Run a matrix of models, backends, dtypes, modes and devices."""
     choice = select_tasks(suite, only, shard, processes)
     if only_list:
-        _list(choice.tasks, as_json)
+        cells = [{"cell": task.cell, "skipped": task.skip or None} for task in choice.tasks]
+        print_output(as_json, cells, map(_listed, choice.tasks))
         return 0
     check_references(choice.tasks, choice.matrix.places, choice.folder, python)
     with open_progress(output, choice, python, __version__) as journal:
@@ -89,10 +86,7 @@ def command(
         journal.finish()
     if journal.results and not no_history:
         _tell(record_sweep(journal.sweep))
-    if as_json:
-        print_json(journal.sweep)
-    else:
-        _summarize(journal, output)
+    print_output(as_json, journal.sweep, _summary(journal, output))
     if shard == (1, 1) and all(one.status == SKIPPED for one in journal.results):
         raise HotlapError("every cell was skipped, so nothing was measured")
     return int(any(map(_has_failed, journal.results)))
@@ -113,12 +107,8 @@ def _work_through(
         click.echo(f"{count} {_line(result)}", err=to_stderr)
 
 
-def _list(tasks: Sequence[Task], as_json: bool) -> None:
-    if as_json:
-        print_json([{"cell": task.cell, "skipped": task.skip or None} for task in tasks])
-        return
-    for task in tasks:
-        click.echo(f"{task.cell}{dim(f'  skipped: {plain(task.skip)}') if task.skip else ''}")
+def _listed(task: Task) -> str:
+    return f"{task.cell}{dim(f'  skipped: {plain(task.skip)}') if task.skip else ''}"
 
 
 def _tell(text: str) -> None:
@@ -152,14 +142,14 @@ def _line(result: CellResult) -> str:
     return "  ".join(filter(None, [f"{sign} {result.cell}", said, took]))
 
 
-def _summarize(journal: SweepProgress, output: Path) -> None:
+def _summary(journal: SweepProgress, output: Path) -> Iterator[str]:
     results = journal.results
     for result in filter(_has_failed, results):
-        click.echo(f"\n{_line(result)}\n  {dim(str(log_file(journal.logs, result.cell)))}")
+        yield f"\n{_line(result)}\n  {dim(str(log_file(journal.logs, result.cell)))}"
     skips = Counter(one.reason for one in results if one.status == SKIPPED)
-    click.echo()
+    yield ""
     for reason, count in skips.items():
-        click.echo(f"{mark('skipped')} {counted(count, 'cell')} skipped: {plain(reason)}")
+        yield f"{mark('skipped')} {counted(count, 'cell')} skipped: {plain(reason)}"
     statuses = Counter(result.status for result in results)
     counts = ", ".join(f"{count} {plain(status)}" for status, count in statuses.most_common())
-    click.echo(f"{counts or 'This shard has no cells'}. The results are in {output}.")
+    yield f"{counts or 'This shard has no cells'}. The results are in {output}."

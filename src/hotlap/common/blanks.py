@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.masking import each_text
 from hotlap.common.versioned import StoredFormat
 
 T = TypeVar("T")
@@ -33,14 +34,6 @@ def blanked(value: Any, secrets: Mapping[str, str]) -> Any:
 
 def filled(plain: Any, secrets: Mapping[str, str]) -> Any:
     return each_text(plain, lambda text: _BLANK.sub(lambda m: secrets.get(m[1], m[0]), text))
-
-
-def each_text(plain: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(plain, dict):
-        return {key: each_text(item, change) for key, item in plain.items()}
-    if isinstance(plain, list | tuple):
-        return [each_text(item, change) for item in plain]
-    return change(plain) if isinstance(plain, str) else plain
 
 
 def read_back(file: Path, form: StoredFormat[T], secrets: Mapping[str, str]) -> T:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -35,14 +35,6 @@ class Masker:
 
     def text(self, text: str) -> str:
         return self.mask(encode(text)).decode(errors="replace")
-
-    def value(self, value: Any) -> Any:
-        """Plain data with the text in it masked."""
-        if isinstance(value, dict):
-            return {key: self.value(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.value(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
 
     def finds(self, text: str) -> bool:
         data = encode(text)
@@ -79,6 +71,14 @@ class Masker:
             else:
                 merged.append((start, stop))
         return merged
+
+
+def each_text(plain: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(plain, dict):
+        return {key: each_text(item, change) for key, item in plain.items()}
+    if isinstance(plain, list | tuple):
+        return [each_text(item, change) for item in plain]
+    return change(plain) if isinstance(plain, str) else plain
 
 
 def encode(text: str) -> bytes:

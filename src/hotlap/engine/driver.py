@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from hotlap import events
-from hotlap.common.masking import Masker
+from hotlap.common.masking import Masker, each_text
 from hotlap.engine import messages
 from hotlap.engine.spec import JobSpec
 from hotlap.workflow.concurrency import Concurrency
@@ -18,7 +18,7 @@ class RunDriver(ABC):
         run, mask = self.run, self.masker.text
         match command:
             case messages.AnnounceJob(job, job_id, name, matrix, needs):
-                matrix = self.masker.value(matrix)
+                matrix = each_text(matrix, mask)
                 self.emit(events.JobQueued(run, job, job_id, mask(name), matrix, needs))
             case messages.StartJob(spec):
                 if kept := self.earlier_result(spec):

@@ -1,8 +1,7 @@
 """GitHub's `${{ }}` language. Pure."""
 
 from hotlap.expressions.evaluator import Scope, evaluate
-from hotlap.expressions.parser import Vocabulary, parse
-from hotlap.expressions.syntax import Context, Index, Literal, Operation, walk
+from hotlap.expressions.parser import Context, Index, Literal, Operation, Vocabulary, parse, walk
 from hotlap.expressions.values import (
     CaseSensitive,
     ExpressionError,

@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from hotlap.expressions.functions import FUNCTIONS, TEXT_BUILDERS, bounded_text, members
-from hotlap.expressions.parser import Vocabulary, parse
-from hotlap.expressions.syntax import Context, Index, Literal, Operation, Tree
+from hotlap.expressions.parser import Context, Index, Literal, Operation, Tree, Vocabulary, parse
 from hotlap.expressions.values import (
     ExpressionError,
     Value,

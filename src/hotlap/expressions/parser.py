@@ -1,4 +1,6 @@
-"""Parses an expression, and checks the names in it."""
+"""Parses an expression into a tree, and checks the names in it."""
+
+from __future__ import annotations
 
 import math
 import re
@@ -9,7 +11,6 @@ from functools import lru_cache
 from msgspec import Struct
 
 from hotlap.common.errors import suggest
-from hotlap.expressions.syntax import Context, Index, Literal, Operation, Tree, children
 from hotlap.expressions.values import ExpressionError, parse_number
 
 MAX_LENGTH = 21_000
@@ -43,13 +44,50 @@ _ARITIES = {
 }
 
 
+class Literal(Struct, frozen=True):
+    value: bool | int | float | str | None
+
+
+class Context(Struct, frozen=True):
+    name: str  # in lower case
+
+
+class Index(Struct, frozen=True):
+    """`target.key` or `target[key]`. No key means `*`."""
+
+    target: Tree
+    key: Tree | None
+
+
+class Operation(Struct, frozen=True):
+    """A function, named in lower case, or an operator."""
+
+    name: str
+    arguments: tuple[Tree, ...]
+
+
+Tree = Literal | Context | Index | Operation
+
+
+def children(tree: Tree) -> tuple[Tree, ...]:
+    if isinstance(tree, Index):
+        return (tree.target,) if tree.key is None else (tree.target, tree.key)
+    return tree.arguments if isinstance(tree, Operation) else ()
+
+
+def walk(tree: Tree) -> Iterator[Tree]:
+    yield tree
+    for child in children(tree):
+        yield from walk(child)
+
+
 class Vocabulary(Struct, frozen=True):
     """The contexts, and the functions beyond the standard ones, that an expression may use."""
 
     contexts: frozenset[str] = frozenset()
     functions: frozenset[tuple[str, int, int]] = frozenset()  # name, fewest and most arguments
 
-    def __or__(self, other: "Vocabulary") -> "Vocabulary":
+    def __or__(self, other: Vocabulary) -> Vocabulary:
         return Vocabulary(self.contexts | other.contexts, self.functions | other.functions)
 
 

@@ -7,8 +7,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import Context, Value, parse, to_text, walk
 from hotlap.sandbox.inside.tasks import globs
 from hotlap.source.change import NO_COMMIT, CodeChange
-from hotlap.source.github_context import github_context
-from hotlap.source.payloads import make_payload
+from hotlap.source.payloads import github_context, make_payload
 from hotlap.source.working_tree import WorkingTree
 from hotlap.workflow.model import Workflow
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hotlap.common.blanks import each_text
 from hotlap.common.errors import HotlapError
+from hotlap.common.masking import each_text
 from hotlap.expressions import Scope
 from hotlap.local.driver.session import Extent, Repeat, Session
 from hotlap.local.run import Result, open_runtime, result_of

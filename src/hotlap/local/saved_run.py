@@ -16,7 +16,7 @@ from hotlap.common.versioned import StoredFormat
 from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
-from hotlap.source.github_context import text_at
+from hotlap.source.payloads import text_at
 from hotlap.source.snapshot import Snapshot, link_snapshot
 from hotlap.store.files.layout import local_plan_file, snapshot_folder
 

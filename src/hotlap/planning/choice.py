@@ -15,8 +15,14 @@ from hotlap.planning.plan import EVENTS_WITH_INPUTS, run_contexts
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.source.change import CodeChange, qualified
-from hotlap.source.github_context import github_context, occurrence, text_at
-from hotlap.source.payloads import Payload, make_payload, overlay
+from hotlap.source.payloads import (
+    Payload,
+    github_context,
+    make_payload,
+    occurrence,
+    overlay,
+    text_at,
+)
 from hotlap.source.remotes import Unfetched
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS

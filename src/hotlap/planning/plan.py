@@ -12,7 +12,7 @@ from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
 from hotlap.events import RunStarted
 from hotlap.expressions import Scope, to_text
-from hotlap.source.github_context import run_title
+from hotlap.source.payloads import run_title
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger, Workflow
 

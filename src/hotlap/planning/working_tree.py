@@ -12,7 +12,7 @@ from hotlap.expressions import lookup
 from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
 from hotlap.planning.plan import JobOptions, RunPlan, RunSource
 from hotlap.source.change import CodeChange
-from hotlap.source.github_context import text_at
+from hotlap.source.payloads import text_at
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, publish
 from hotlap.workflow.model import Workflow

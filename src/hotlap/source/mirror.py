@@ -96,9 +96,8 @@ class Mirror:
                 self._ask(token, "fetch", "-q", "--no-tags", "--", self._url, wanted)
         if found := self.commit(sha):
             return found
-        self._ask(
-            token, "ls-remote", "--", self._url, "HEAD"
-        )  # Is it only that the remote is down?
+        # Is it only that the remote is down?
+        self._ask(token, "ls-remote", "--", self._url, "HEAD")
         raise HotlapError(f'the repository has no commit "{sha}"')
 
     def merge(self, base: str, head: str) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import structs
 
-from hotlap.common.blanks import LEAST_LENGTH, blanked, each_text
-from hotlap.common.masking import Masker
+from hotlap.common.blanks import LEAST_LENGTH, blanked
+from hotlap.common.masking import Masker, each_text
 from hotlap.runner.checkpoints.checkpoint import (
     Checkpoint,
     DoneStep,

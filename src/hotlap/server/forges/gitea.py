@@ -1,7 +1,6 @@
 """Translates the webhooks in which Gitea differs from GitHub."""
 
-from hotlap.source.github_context import text_at
-from hotlap.source.payloads import Payload
+from hotlap.source.payloads import Payload, text_at
 
 _REVIEWS = {
     "pull_request_approved": "approved",

@@ -20,9 +20,15 @@ from hotlap.server.triggers.trigger_events import (
     runs_on_default_branch,
 )
 from hotlap.source.change import CodeChange
-from hotlap.source.github_context import github_context, occurrence, text_at
 from hotlap.source.mirror import Mirror, clear_locks
-from hotlap.source.payloads import Payload, make_payload, overlay
+from hotlap.source.payloads import (
+    Payload,
+    github_context,
+    make_payload,
+    occurrence,
+    overlay,
+    text_at,
+)
 from hotlap.source.remotes import Remotes
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.deliveries import Delivery

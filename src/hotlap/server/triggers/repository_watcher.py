@@ -13,9 +13,8 @@ from hotlap.server.triggers.planner import PlannedRuns, Planner
 from hotlap.server.triggers.schedules import fire_due
 from hotlap.server.vault import FORGE_TOKEN
 from hotlap.source.change import NO_COMMIT, short_name
-from hotlap.source.github_context import text_at
 from hotlap.source.mirror import Unreachable
-from hotlap.source.payloads import Payload
+from hotlap.source.payloads import Payload, text_at
 from hotlap.store.server.deliveries import Cursors, Delivery, Inbox
 from hotlap.workflow.model import Workflow
 

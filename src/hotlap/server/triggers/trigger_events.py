@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, is_valid_ref
-from hotlap.source.github_context import text_at
 from hotlap.source.mirror import Mirror
-from hotlap.source.payloads import Payload
+from hotlap.source.payloads import Payload, text_at
 from hotlap.store.server.deliveries import Delivery
 
 _SKIP = re.compile(

@@ -3,8 +3,7 @@
 from hotlap import events
 from hotlap.planning.plan import RunPlan
 from hotlap.source.change import PULL_REQUEST_EVENTS
-from hotlap.source.github_context import text_at
-from hotlap.source.payloads import Payload
+from hotlap.source.payloads import Payload, text_at
 from hotlap.store.server.deliveries import Delivery, Inbox
 from hotlap.store.server.journal import Journal
 

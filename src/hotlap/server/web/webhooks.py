@@ -17,8 +17,7 @@ from hotlap.server.forges.statuses import CONTEXT_PREFIX
 from hotlap.server.service import Service
 from hotlap.server.vault import WEBHOOK_SECRET
 from hotlap.server.web.access import BodyLimit, public
-from hotlap.source.github_context import text_at
-from hotlap.source.payloads import Payload
+from hotlap.source.payloads import Payload, text_at
 from hotlap.store.server.deliveries import Delivery
 from hotlap.workflow.schema import EVENTS
 

@@ -30,7 +30,7 @@ SAMPLES_A_SECOND = 2000
 # By the start of the name that the kernel has for a process.
 OWNERS = {
     "hotlap": "Hotlap",
-    "python": "Keepers",
+    "python": "Supervisors",
     "bash": "bash",
     "rm": "Removing folders",
     "swapper": "Idle",

@@ -79,7 +79,7 @@ def open_box(project):
         machine = Machine(
             home=home,
             launcher=launcher,
-            bin=remover,
+            remover=remover,
             env=env,
             remotes=Remotes(home, "https://github.com", offline=True),
             sandbox=plan_sandbox(env, {}, home, downloads, visible=[], writable=[]),

@@ -51,12 +51,11 @@ def _attempt(vendor: str, probe: Callable[[], VendorReport]) -> VendorReport:
 
 
 def _probe_nvidia(env: Mapping[str, str]) -> VendorReport:
-    first = (
-        _attempt("NVIDIA", nvidia_library.probe) if nvidia_library.has_driver() else VendorReport()
-    )
+    has_driver = nvidia_library.has_driver()
+    first = _attempt("NVIDIA", nvidia_library.probe) if has_driver else VendorReport()
     if first.found or not (tool := drivers.find("nvidia-smi", env)):
         return first
-    from hotlap.devices.probes import nvidia_smi
+    from hotlap.devices.probes import nvidia_smi  # Most machines never need its XML parser.
 
     second = _attempt("NVIDIA", lambda: nvidia_smi.probe(tool, env))
     if second.found:

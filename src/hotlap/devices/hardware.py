@@ -65,10 +65,8 @@ class Hardware:
         async with self._looking:
             if self.has_probes and self._latest[0] < oldest:
                 began = time.monotonic()
-                self._latest = (
-                    began,
-                    await asyncio.to_thread(find_devices, self._declared, os.environ),
-                )
+                inventory = await asyncio.to_thread(find_devices, self._declared, os.environ)
+                self._latest = (began, inventory)
         latest = self._latest[1] if self.has_probes else self.found
         # A declared device is always listed, but loses its reading when its card is gone.
         probed = {device.key for device in self.found.devices if device.reading}

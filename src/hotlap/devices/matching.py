@@ -48,17 +48,15 @@ def match(
         return Match(unavailable=lack)
     devices = inventory.devices
     # A probe that failed is no proof that there are none. A Mac's one GPU is not for every job.
-    request = _request(
-        names, runner, bool(inventory.warnings) or any(d.kind != "mps" for d in devices)
-    )
+    has_devices = bool(inventory.warnings) or any(one.kind != "mps" for one in devices)
+    request = _request(names, runner, has_devices)
     if not request.count:
         return Match(need)
     asked = _described(request.count, request.kind, rule)
     if cpu:
         return Match(need, note=f"--cpu took the place of {asked}")
-    fitting = _of_one_kind(
-        [one for one in devices if _fits(one, request.kind, rule)], request.count
-    )
+    kinds = _by_kind([one for one in devices if _fits(one, request.kind, rule)])
+    fitting = next((alike for alike in kinds if len(alike) >= request.count), [])
     if not fitting:
         reason = f"it needs {asked}, and this machine has {_summary(devices)}"
         reason += "".join(f" ({warning})" for warning in inventory.warnings[:1])
@@ -99,10 +97,6 @@ def _fits(device: Device, kind: str, rule: Runner) -> bool:
         and (not rule.model or is_model(rule.model, device.model))
         and device.memory >= rule.device_memory
     )
-
-
-def _of_one_kind(devices: Sequence[Device], count: int) -> list[Device]:
-    return next((alike for alike in _by_kind(devices) if len(alike) >= count), [])
 
 
 def _by_kind(devices: Sequence[Device]) -> list[list[Device]]:

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
+from msgspec import Struct
+
 from hotlap.devices.hardware import Hardware
 from hotlap.devices.model import Device, Reading
 from hotlap.events import DeviceUse
@@ -17,7 +19,11 @@ async def measured(
     hardware: Hardware, devices: Sequence[Device], report: Callable[[list[DeviceUse]], None]
 ) -> AsyncIterator[None]:
     """Reports the devices when the block begins, and with their figures when it ends."""
-    tallies = [_Tally(device, _driver(hardware, device)) for device in devices]
+    if not devices:
+        yield
+        return
+    versions = hardware.found.versions
+    tallies = [_Tally(one, versions.get(_DRIVERS.get(one.kind, ""), "")) for one in devices]
 
     async def sample() -> None:
         while any(device.reading for device in devices):
@@ -27,9 +33,6 @@ async def measured(
                 if (seen := now.get(tally.device.key)) and seen.reading:
                     tally.add(seen.reading)
 
-    if not devices:
-        yield
-        return
     report([tally.use() for tally in tallies])
     sampler = asyncio.create_task(sample())
     try:
@@ -39,16 +42,11 @@ async def measured(
         report([tally.use() for tally in tallies])
 
 
-def _driver(hardware: Hardware, device: Device) -> str:
-    return hardware.found.versions.get(_DRIVERS.get(device.kind, ""), "")
-
-
-class _Tally:
-    def __init__(self, device: Device, driver: str) -> None:
-        self.device = device
-        self._driver = driver
-        self._peak_memory: int | None = None
-        self._utilisations: list[int] = []
+class _Tally(Struct):
+    device: Device
+    _driver: str
+    _peak_memory: int | None = None
+    _utilisations: list[int] = []
 
     def add(self, reading: Reading) -> None:
         if reading.used_memory is not None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from hotlap.common.files import write_file
 from hotlap.common.masking import Masker
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
+from hotlap.runner.actions.dispatch import PreStep, do_post, do_work
 from hotlap.runner.checkpoints.progress import ProgressTracker
 from hotlap.runner.checkpoints.saver import JobSaver
 from hotlap.runner.environment import (
@@ -22,14 +23,15 @@ from hotlap.runner.environment import (
     OpenEnvironment,
 )
 from hotlap.runner.job_set_up import set_up
-from hotlap.runner.logs.job_logger import JobLogger
-from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.logs.job_logger import JobLogger, StepLog
 from hotlap.runner.resources import RunResources, SavedJob
-from hotlap.runner.step_sequence import StepSequence
 from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps.background import BackgroundSteps
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.runner.steps.running_step import Work
+from hotlap.runner.steps.state import Frame, StepResult
 from hotlap.sandbox.folder import JobFolder
-from hotlap.workflow.model import Step
+from hotlap.workflow.model import Cancel, Step, Wait
 from hotlap.workflow.templates import render_texts
 
 if TYPE_CHECKING:
@@ -159,7 +161,7 @@ class JobRunner:
             if resumer:
                 resumer.restore(job)
             progress = ProgressTracker(job, resumer.exported if resumer else [])
-            await StepSequence(progress, partial(self._pause, job)).run(pres, resumer)
+            await _StepSequence(progress, partial(self._pause, job)).run(pres, resumer)
             with _own_step(job, "Complete job") as log:
                 outputs = _outputs(job, log)
         ended = JobEnded(job.spec.number, job.status, outputs, self._reason)
@@ -179,6 +181,58 @@ class JobRunner:
             if not self._interrupts.cancelled.done():
                 await open_shell(job, step, None)
         self._limit(seconds_left / 60)
+
+
+class _StepSequence:
+    """Takes a job through its steps in order: pre steps, its own, and post steps."""
+
+    def __init__(
+        self, progress: ProgressTracker, on_failure: Callable[[Step], Awaitable[None]]
+    ) -> None:
+        """`on_failure` is called for the step that fails the job, before any other runs."""
+        self._job = progress.job
+        self._progress = progress
+        self._on_failure = on_failure
+        self._background = BackgroundSteps(progress.job)
+
+    async def run(self, pres: Sequence[PreStep], resumer: "JobResumer | None") -> None:
+        own, unsettled = self._job.spec.job.steps, self._background.unsettled
+        for pre in pres:
+            await self._run_extra("Pre ", pre.frame, pre.step, pre.work)
+        for count, step in enumerate(own):
+            if resumer and step.id in resumer.done:
+                resumer.pass_over(self._job, step)
+            else:
+                self._progress.before(step, count, unsettled())
+                await self._run_step(step)
+        self._progress.before(None, len(own), unsettled())
+        if failed := await self._background.finish():
+            first = next(step for step in own if step.id in failed)
+            await self._ended(first, StepResult("failure", "failure"))
+        self._progress.before(None, len(own), unsettled())
+        while self._job.posts.pending:
+            _, post = self._job.posts.pending.popitem()
+            await self._run_extra("Post ", post.frame, post.step, partial(do_post, post.work))
+
+    async def _run_step(self, step: Step) -> None:
+        work = self._background.control if isinstance(step.work, Wait | Cancel) else do_work
+        if step.background:
+            result = self._background.start(step, work)
+        else:
+            result = await lifecycle.run_step(self._job, self._job.frame, step, work)
+        if result:
+            lifecycle.record(self._job.frame, step, result)
+            await self._ended(step, result)
+
+    async def _run_extra(self, prefix: str, frame: Frame, step: Step, work: Work) -> None:
+        await self._ended(step, await lifecycle.run_step(self._job, frame, step, work, prefix))
+
+    async def _ended(self, step: Step, result: StepResult) -> None:
+        self._progress.went_on |= self._progress.has_failed and result.outcome != "skipped"
+        was_passing = self._job.status == "success"
+        lifecycle.merge_status(self._job.frame, result.conclusion)
+        if was_passing and self._job.status == "failure":
+            await self._on_failure(step)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hotlap.expressions import Scope
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.actions.dispatch import PreStep, pre_steps
-from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.workflow.model import Step

@@ -23,7 +23,7 @@ from hotlap.source.snapshot import Snapshot
 class Machine(Struct, frozen=True):
     home: Path
     launcher: Launcher
-    bin: BackgroundRemover
+    remover: BackgroundRemover
     env: Mapping[str, str]
     remotes: Remotes
     sandbox: Sandbox | None

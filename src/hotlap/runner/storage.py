@@ -1,15 +1,17 @@
 """Where a run's caches, artifacts and reports are kept, and how one job reaches them."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from hotlap.common.masking import Masker
 from hotlap.events import Artifact, Uploaded
 from hotlap.runner.logs.job_logger import JobLogger
 
 MAX_RETENTION_DAYS = 90
+
+T = TypeVar("T")
 
 
 class Storage(Protocol):
@@ -87,3 +89,13 @@ class JobArtifacts:
             self.uploaded.setdefault(step_id, []).append(artifact.id)
             self._log.emit(Uploaded(*self._log.key, artifact.id))
         return artifact
+
+
+class EventLoopBridge:
+    """Lets the services' threads call the job's storage, which lives on the event loop."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+
+    def wait(self, call: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(call, self._loop).result()

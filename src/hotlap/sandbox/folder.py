@@ -4,14 +4,19 @@ import asyncio
 import contextlib
 import fcntl
 import itertools
+import json
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import IO
 
+from hotlap.common.files import write_file
 from hotlap.common.tasks import in_daemon_thread
-from hotlap.sandbox.docker import cleanup
+from hotlap.sandbox.docker.daemon import Daemon
+from hotlap.sandbox.inside.docker.objects import remove_own
+from hotlap.sandbox.inside.docker.root_files import run_as_root
 from hotlap.sandbox.inside.processes import kill_trees
 from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 
@@ -48,52 +53,44 @@ class JobFolder:
         for path in (*above, *own):
             path.mkdir(exist_ok=True)
 
+    def remember_daemon(self, daemon: Daemon) -> None:
+        """Leaves what the next command needs to clean up, should this one be killed."""
+        write_file(self.docker_record, json.dumps([daemon.command, daemon.host, self.id]).encode())
+
 
 @contextlib.asynccontextmanager
 async def claim_folder(
-    home: Path, repository_name: str, remover: BackgroundRemover
-) -> AsyncIterator[JobFolder]:
-    """The lowest free slot, so that paths in caches mostly stay the same from run to run."""
-    (slots := home / "work").mkdir(exist_ok=True)
-    for number in itertools.count():
-        with _locked(f"{slots}/{number}") as is_free:
-            if is_free:
-                folder = JobFolder(slots / str(number), repository_name)
-                async with _occupied(folder, remover):
-                    yield folder
-                return
-
-
-@contextlib.asynccontextmanager
-async def claim_slot(
     home: Path,
     repository_name: str,
     remover: BackgroundRemover,
-    number: int,
-    waiting: Callable[[], None],
+    number: int | None = None,
+    waiting: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[JobFolder]:
-    """One certain slot, as soon as it is free."""
-    slot = home / "work" / str(number)
-    slot.parent.mkdir(exist_ok=True)
-    with slot.with_suffix(".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            waiting()
-            await in_daemon_thread(fcntl.flock, lock, fcntl.LOCK_EX)
-        folder = JobFolder(slot, repository_name)
-        async with _occupied(folder, remover):
-            yield folder
+    """The slot of that number, as soon as it is free.
+
+    By default the lowest free one, so that paths in caches mostly stay the same from run to run.
+    """
+    (slots := home / "work").mkdir(exist_ok=True)
+    for candidate in itertools.count() if number is None else [number]:
+        with _lock_file(slot := slots / str(candidate)) as lock:
+            if not _try_lock(lock):
+                if number is None:
+                    continue
+                waiting()
+                await in_daemon_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+            async with _occupied(JobFolder(slot, repository_name), remover) as folder:
+                yield folder
+            return
 
 
 @contextlib.asynccontextmanager
-async def _occupied(folder: JobFolder, remover: BackgroundRemover) -> AsyncIterator[None]:
+async def _occupied(folder: JobFolder, remover: BackgroundRemover) -> AsyncIterator[JobFolder]:
     if folder.slot.exists():
         await asyncio.to_thread(_clear_after_kill, folder)
     began = time.monotonic()
     try:
         folder.make()
-        yield
+        yield folder
     finally:
         if dropped := _set_aside(folder):
             remover.add(dropped, is_small=time.monotonic() - began < _BRIEF_SECONDS)
@@ -105,24 +102,28 @@ def clear_abandoned(home: Path) -> None:
     """Removes the processes, containers and folders of jobs whose Hotlap was killed."""
     for slot in sorted((home / "work").glob("*")):
         if slot.is_dir():
-            with _locked(str(slot)) as is_free:
-                if is_free:
+            with _lock_file(slot) as lock:
+                if _try_lock(lock):
                     _clear_after_kill(JobFolder(slot))
 
 
 def remove_folder(folder: JobFolder) -> None:
     """With Docker's help, if a container has left files that belong to root."""
-    docker = cleanup.read_record(folder.docker_record)
+    docker = _remembered_daemon(folder)
     remove_tree(folder.slot)
     if docker and folder.slot.exists():
-        cleanup.empty_as_root(docker, folder.slot)
+        daemon, job = docker
+        rm = os.path.realpath(shutil.which("rm") or "/bin/rm")
+        left = (f"/job/{name}" for name in os.listdir(folder.slot))
+        run_as_root(daemon.ask, job, str(folder.slot), [rm, "-rf", "--one-file-system", *left])
         remove_tree(folder.slot)
 
 
 def remove_containers(folder: JobFolder) -> None:
-    docker = cleanup.read_record(folder.docker_record)
-    if docker and _has_used_docker(folder):
-        cleanup.remove_objects(docker, folder.root)
+    if (docker := _remembered_daemon(folder)) and _has_used_docker(folder):
+        daemon, job = docker
+        for kind in ("container", "network", "volume"):
+            remove_own(daemon.argv, kind, job, str(folder.root))
 
 
 def kill_processes(job_dir: Path) -> None:
@@ -156,6 +157,15 @@ def _set_aside(folder: JobFolder) -> Path | None:
     return None
 
 
+def _remembered_daemon(folder: JobFolder) -> tuple[Daemon, str] | None:
+    """With the id of the job that used it."""
+    try:
+        command, host, job = json.loads(folder.docker_record.read_text())
+    except (OSError, ValueError):
+        return None
+    return Daemon(command, host), job
+
+
 def _has_used_docker(folder: JobFolder) -> bool:
     """A job that has removed the evidence may have."""
     return folder.docker_marker.exists() or not folder.job_dir.exists()
@@ -168,13 +178,13 @@ def _clear(folder: JobFolder) -> None:
         folder.slot.rename(folder.slot.with_name(f"left-{folder.id}"))
 
 
-@contextlib.contextmanager
-def _locked(slot: str) -> Iterator[bool]:
-    with open(f"{slot}.lock", "ab", buffering=0) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            is_free = False
-        else:
-            is_free = True
-        yield is_free
+def _lock_file(slot: Path) -> IO[bytes]:
+    return open(f"{slot}.lock", "ab", buffering=0)
+
+
+def _try_lock(lock: IO[bytes]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from hotlap.common.errors import HotlapError
 from hotlap.sandbox.inside.supervisor import messages
 from hotlap.sandbox.launcher import Launcher
@@ -15,31 +17,16 @@ from hotlap.sandbox.target import Command, inside_arguments, own_python
 
 _KILLED = 137
 
-
-class _Answer:
-    """What the supervisor will say to a request. Unlike a future, it outlasts a cancelled wait."""
-
-    def __init__(self) -> None:
-        self._value: int | str = _KILLED
-        self._given = asyncio.Event()
-
-    def give(self, value: int | str) -> None:
-        self._value = value
-        self._given.set()
-
-    async def get(self) -> int | str:
-        await self._given.wait()
-        return self._value
+_Answer = asyncio.Future[int | str]  # Each wait is shielded, so that it outlasts a cancelled one.
 
 
-class _Process:
-    def __init__(self, target: "HostTarget", number: int, status: _Answer) -> None:
-        self._target = target
-        self._number = number
-        self._status = status
+class _Process(Struct):
+    _target: "HostTarget"
+    _number: int
+    _status: _Answer
 
     async def wait(self) -> int:
-        status = await self._status.get()
+        status = await asyncio.shield(self._status)
         if isinstance(status, str):
             raise HotlapError(status)
         return status
@@ -85,7 +72,7 @@ class HostTarget:
         if self._closing or self.lost:
             raise HotlapError("the job's processes have been killed")
         number = next(self._numbers)
-        self._statuses[number] = status = _Answer()
+        self._statuses[number] = status = self._loop.create_future()
         before = [own_python(), *inside_arguments("terminal")] if command.on_terminal else []
         argv = [*before, *command.argv]
         self.send(("start", number, argv, command.folder, dict(command.env)), output)
@@ -96,9 +83,9 @@ class HostTarget:
         if self._closing or self.lost:
             return False
         number = next(self._numbers)
-        self._statuses[number] = count = _Answer()
+        self._statuses[number] = count = self._loop.create_future()
         self.send(("count", number))
-        return bool(await count.get()) and not self.lost
+        return bool(await asyncio.shield(count)) and not self.lost
 
     def path(self, on_host: Path) -> str:
         return str(on_host)
@@ -115,9 +102,7 @@ class HostTarget:
 
     def send(self, message: tuple[Any, ...], file: int | None = None) -> None:
         if not self._closing:  # By now the channel may be another job's.
-            with contextlib.suppress(
-                OSError
-            ):  # If the supervisor has gone, _receive will find out.
+            with contextlib.suppress(OSError):  # _receive finds out if the supervisor has gone.
                 messages.send(self._channel, message, file)
 
     def _receive(self) -> None:
@@ -126,7 +111,7 @@ class HostTarget:
                 if not self._ready.done():
                     self._ready.set_result("".join(refusal))
             case ("exited" | "failed" | "counted", number, status):
-                self._statuses.pop(number).give(status)
+                self._statuses.pop(number).set_result(status)
             case ("broke", bug):
                 self._last_answer = bug
             case ("free",):
@@ -140,7 +125,7 @@ class HostTarget:
         self._loop.remove_reader(self._channel.fileno())
         self.lost = not self._closing
         if not self._ready.done():
-            self._ready.set_result("the job's keeper process could not start")
+            self._ready.set_result("the job's supervisor process could not start")
         while self._statuses:
-            self._statuses.popitem()[1].give(self._last_answer)
+            self._statuses.popitem()[1].set_result(self._last_answer)
         self._closed.set()

@@ -42,7 +42,7 @@ class ExecutionTarget(Protocol):
         """Starts the command, with both its output streams going to that file descriptor."""
 
     def path(self, on_host: Path) -> str:
-        """A path in the job's folder, or RUNNER_PACKAGE, as commands here see it."""
+        """A path in the job's folder, or SANDBOX_PACKAGE, as commands here see it."""
 
     def host_path(self, path: str) -> Path:
         """The reverse of `path`."""

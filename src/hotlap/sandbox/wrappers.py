@@ -39,9 +39,8 @@ def write_wrappers(
 
 def write_lease_wrapper(devices: JobDevices, docker: str | None) -> Path | None:
     """The same for `hotlap lease`, which only narrows what containers get."""
-    script = _write_wrapper(
-        devices, {"id": os.urandom(4).hex(), "docker": docker, "only_lease": True}
-    )
+    facts = {"id": os.urandom(4).hex(), "docker": docker, "only_lease": True}
+    script = _write_wrapper(devices, facts)
     if docker is None:
         return None
     _link(script, devices.job_dir / "bin", ["docker"])

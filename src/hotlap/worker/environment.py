@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from msgspec import Struct, field
+
 from hotlap import events
 from hotlap.common.job_dir import INPUTS
 from hotlap.config import Runner
@@ -17,8 +19,11 @@ from hotlap.runner.environment import CancelledBeforeStart, EnvironmentRequest, 
 from hotlap.runner.resources import Machine
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.discarded_writes import discarded_writes
-from hotlap.sandbox.docker.cleanup import remember_daemon
-from hotlap.sandbox.folder import JobFolder, claim_folder, claim_slot, kill_processes
+from hotlap.sandbox.folder import (
+    JobFolder,
+    claim_folder,
+    kill_processes,
+)
 from hotlap.sandbox.host import HostTarget
 from hotlap.sandbox.host_environment import passwords_in
 from hotlap.sandbox.wrappers import reported_notes, write_wrappers
@@ -77,11 +82,11 @@ async def open_environment(
 async def _claim_folder(
     machine: Machine, request: EnvironmentRequest, cleanup: AsyncExitStack
 ) -> JobFolder:
-    where, log = (machine.home, request.repository_name, machine.bin), request.log
+    where, log = (machine.home, request.repository_name, machine.remover), request.log
     if request.slot is None:
         return await cleanup.enter_async_context(claim_folder(*where))
     waiting = events.JobWaiting(*log.key, "waiting for its earlier path, which a job or shell has")
-    slot = claim_slot(*where, request.slot, lambda: log.emit(waiting))
+    slot = claim_folder(*where, request.slot, lambda: log.emit(waiting))
     folder = await request.interrupts.unless_cancelled(cleanup.enter_async_context(slot))
     if folder is None:
         raise CancelledBeforeStart
@@ -93,22 +98,15 @@ def _runner_env(machine: Machine, lease: Lease, request: EnvironmentRequest) -> 
     return {name: text.replace("{slot}", str(lease.slot)) for name, text in runner.env.items()}
 
 
-class _Hosts:
+class _Hosts(Struct):
     """A job's two ways to run commands: in its sandbox, and on the machine itself."""
 
-    def __init__(
-        self,
-        machine: Machine,
-        folder: JobFolder,
-        killed: asyncio.Future[None],
-        cleanup: AsyncExitStack,
-    ) -> None:
-        self._machine = machine
-        self._folder = folder
-        self._killed = killed
-        self._cleanup = cleanup
-        self._outside: HostTarget | None = None
-        self._opening = asyncio.Lock()
+    _machine: Machine
+    _folder: JobFolder
+    _killed: asyncio.Future[None]
+    _cleanup: AsyncExitStack
+    _outside: HostTarget | None = None
+    _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def open(
         self, job_env: Mapping[str, str], devices: JobDevices, lease: Lease, label: str
@@ -116,7 +114,7 @@ class _Hosts:
         machine, folder, sandbox = self._machine, self._folder, self._machine.sandbox
         env = {**(sandbox.env if sandbox else machine.env), **job_env, **devices.env()}
         if machine.docker:
-            remember_daemon(folder.docker_record, machine.docker, folder.id)
+            folder.remember_daemon(machine.docker)
             env |= {"DOCKER_HOST": machine.docker.host} if machine.docker.host else {}
             env.pop("DOCKER_CONTEXT", None)
         hidden = devices.hidden_nodes()

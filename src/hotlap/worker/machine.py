@@ -53,17 +53,14 @@ class MachineSetup:
         """As the jobs of one snapshot see it. That has its git objects in `borrowed` folders."""
         options, sandbox = self.options, None
         if options.is_sandboxed:
-            common, origin = (
-                self._sandbox(downloads_owner, borrowed),
-                os.path.realpath(snapshot.origin),
-            )
-            sandbox = structs.replace(
-                common, mounts=(*common.mounts, Mount("share", origin, origin))
-            )
+            common = self._sandbox(downloads_owner, borrowed)
+            origin = os.path.realpath(snapshot.origin)
+            mounts = (*common.mounts, Mount("share", origin, origin))
+            sandbox = structs.replace(common, mounts=mounts)
         return Machine(
             home=options.settings.home,
             launcher=self._launcher,
-            bin=self._remover,
+            remover=self._remover,
             env=self._env,
             remotes=remotes,
             sandbox=sandbox,

@@ -53,7 +53,8 @@ class Outbox:
         while True:
             await self._has_news.wait()
             if self._batch_seconds and self._written - self._read < _BATCH_BYTES:
-                await self._gather()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._closed.wait(), self._batch_seconds)
             if batch := self._take():
                 await self._send(next(numbers), batch)
             if self._read == self._written:
@@ -62,10 +63,6 @@ class Outbox:
                 self._has_news.clear()
                 self._read = self._written = 0
                 os.ftruncate(self._spool, 0)
-
-    async def _gather(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._closed.wait(), self._batch_seconds)
 
     def _take(self) -> list[msgspec.Raw]:
         batch, end = [], min(self._written, self._read + _BATCH_BYTES)

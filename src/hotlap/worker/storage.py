@@ -41,9 +41,8 @@ class LocalStorage:
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
         scope = self._scopes[0]
-        return bool(
-            await self._call(caches.add_cache, self._identity, scope, version, key, archive)
-        )
+        added = await self._call(caches.add_cache, self._identity, scope, version, key, archive)
+        return bool(added)
 
     async def artifacts(self, run: int | None = None) -> list[Artifact]:
         if run and await self._call(identity_of, run) != self._identity:
@@ -51,9 +50,8 @@ class LocalStorage:
         return await self._call(artifacts.list_artifacts, run or self._run)
 
     async def fetch_artifact(self, artifact: Artifact, into: Path, run: int | None = None) -> None:
-        await _link_or_copy(
-            artifacts.artifact_file(self._database, run or self._run, artifact.id), into
-        )
+        stored = artifacts.artifact_file(self._database, run or self._run, artifact.id)
+        await _link_or_copy(stored, into)
 
     async def add_artifact(
         self, name: str, file: Path, *, zipped: bool, days: float

@@ -29,14 +29,12 @@ class _Agent(Struct, frozen=True):
 
 
 def probe(env: Mapping[str, str]) -> VendorReport:
-    tool = drivers.find("rocm-smi", env)
-    if tool:
+    if tool := drivers.find("rocm-smi", env):
         report = drivers.run(tool, *_QUESTIONS, env=env, parse=_parse)
         return drivers.call("amdgpu", lambda: _vendor_report(report))
     if drivers.exists("/dev/kfd") and drivers.exists(_USUAL_TOOL):
-        return VendorReport(
-            warnings=("AMD GPUs are left out; add /opt/rocm/bin to PATH to use them",)
-        )
+        warning = "AMD GPUs are left out; add /opt/rocm/bin to PATH to use them"
+        return VendorReport(warnings=(warning,))
     return VendorReport()
 
 
@@ -52,15 +50,15 @@ def _parse(text: str) -> dict[str, _Fields]:
 
 
 def _vendor_report(report: dict[str, _Fields]) -> VendorReport:
-    names = sorted((name for name in report if re.fullmatch(r"card\d+", name)), key=_card_number)
+    names = [name for name in report if re.fullmatch(r"card\d+", name)]
+    names.sort(key=lambda name: int(name.removeprefix("card")))
     warnings = [
         f"AMD {name} is left out: it shows no PCI address; check dmesg"
         for name in names
         if ":" not in _address(report[name])
     ]
     cards = [report[name] for name in names if ":" in _address(report[name])]
-    agents = _agents()
-    if agents:
+    if agents := _agents():
         # ROCm counts in the compute driver's order, and only the GPUs that it can open.
         # rocm-smi shows the others too, even in a container.
         usable = {address for address, agent in agents.items() if drivers.exists(agent.render_node)}
@@ -84,10 +82,6 @@ def _vendor_report(report: dict[str, _Fields]) -> VendorReport:
         found.append(ProbedDevice(device, index, (address,)))
     driver = report.get("system", {}).get("driver version")
     return VendorReport(tuple(found), {"amdgpu": driver} if driver else {}, tuple(warnings))
-
-
-def _card_number(name: str) -> int:
-    return int(name.removeprefix("card"))
 
 
 def _address(card: _Fields) -> str:

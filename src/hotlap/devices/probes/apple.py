@@ -18,6 +18,5 @@ def probe(env: Mapping[str, str]) -> VendorReport:
         with contextlib.suppress(ProbeError):  # The GPU is there whatever its name.
             model = drivers.run(tool, "-n", "machdep.cpu.brand_string", env=env, parse=str.strip)
     unified_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return VendorReport(
-        (ProbedDevice(Device("mps", "0", 0, model or "Apple silicon", unified_memory), 0),)
-    )
+    device = Device("mps", "0", 0, model or "Apple silicon", unified_memory)
+    return VendorReport((ProbedDevice(device, 0),))

@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import IO, TypeVar
 
 from msgspec import Struct
@@ -90,24 +91,21 @@ def call(name: str, function: Callable[[], _T]) -> _T:
     """Calls into a driver from a thread that can be left behind."""
     if (earlier := _stuck_calls.get(name)) and earlier.is_alive():
         raise _no_answer(name)
-    results: list[_T] = []
-    errors: list[Exception] = []
+    answer: Future[_T] = Future()
 
     def work() -> None:
         try:
-            results.append(function())
+            answer.set_result(function())
         except Exception as error:
-            errors.append(error)
+            answer.set_exception(error)
 
     thread = threading.Thread(target=work, name=name, daemon=True)
     thread.start()
     thread.join(TIMEOUT)
-    if errors:
-        raise errors[0]
-    if not results:
+    if not answer.done():
         _stuck_calls[name] = thread
         raise _no_answer(name)
-    return results[0]
+    return answer.result()
 
 
 def run(tool: str, *arguments: str, env: Mapping[str, str], parse: Callable[[str], _T]) -> _T:

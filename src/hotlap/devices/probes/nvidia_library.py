@@ -32,9 +32,8 @@ class _Library:
             finally:
                 self._nvml.nvmlShutdown()
         except self._nvml.NVMLError as error:
-            if error.value == self._nvml.NVML_ERROR_LIBRARY_NOT_FOUND and drivers.exists(
-                "/dev/dxg"
-            ):
+            lacks_library = error.value == self._nvml.NVML_ERROR_LIBRARY_NOT_FOUND
+            if lacks_library and drivers.exists("/dev/dxg"):
                 return VendorReport()  # WSL has that node for any vendor's GPU.
             raise ProbeError(f"NVML failed: {error}; check the NVIDIA driver") from None
 
@@ -51,9 +50,8 @@ class _Library:
                     warnings.append(f"NVIDIA GPU {position} is left out: {error}; check dmesg")
         cuda = self._ask("SystemGetCudaDriverVersion")
         cuda_version = f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else ""
-        return nvidia.vendor_report(
-            cards, self._ask("SystemGetDriverVersion"), cuda_version, warnings
-        )
+        driver_version = self._ask("SystemGetDriverVersion")
+        return nvidia.vendor_report(cards, driver_version, cuda_version, warnings)
 
     def _ask(self, question: str, *arguments: object) -> Any:
         """None if this device, driver or user cannot tell. A lost device is still an error."""
@@ -67,7 +65,7 @@ class _Library:
             return None
 
     def _card(self, handle: object, number: int) -> Card:
-        whole = self._part(handle, self._nvml.nvmlDeviceGetUUID(handle))
+        whole = self._part(handle)
         is_sliced, _ = self._ask("DeviceGetMigMode", handle) or (0, 0)
         *_, remap_pending, remap_failed = self._ask("DeviceGetRemappedRows", handle) or (0, 0)
         fields = self._ask("DeviceGetFieldValues", handle, [_RECOVERY_ACTION_FIELD]) or ()
@@ -96,11 +94,11 @@ class _Library:
                     self._nvml.nvmlDeviceGetGpuInstanceId(handle),
                     self._nvml.nvmlDeviceGetComputeInstanceId(handle),
                 )
-                slices.append(self._part(handle, self._nvml.nvmlDeviceGetUUID(handle), old_id))
+                slices.append(self._part(handle, old_id))
         return slices
 
-    def _part(self, handle: object, uuid: str, *aliases: str) -> Part:
-        nvml = self._nvml
+    def _part(self, handle: object, *aliases: str) -> Part:
+        nvml, uuid = self._nvml, self._nvml.nvmlDeviceGetUUID(handle)
         # The first version counts what the driver reserves as used.
         memory = self._ask("DeviceGetMemoryInfo", handle, nvml.nvmlMemory_v2)
         memory = memory or self._ask("DeviceGetMemoryInfo", handle)

@@ -40,12 +40,10 @@ def probe() -> VendorReport:
 
 
 def _chip(address: str) -> tuple[str, int] | None:
-    if drivers.read(f"{_PCI}/{address}/vendor") != _GOOGLE:
+    folder = f"{_PCI}/{address}"
+    if drivers.read(f"{folder}/vendor") != _GOOGLE:
         return None
-    ids = (
-        drivers.read(f"{_PCI}/{address}/device"),
-        drivers.read(f"{_PCI}/{address}/subsystem_device"),
-    )
+    ids = (drivers.read(f"{folder}/device"), drivers.read(f"{folder}/subsystem_device"))
     return _V2 if ids == _V2_IDS else _CHIPS.get(ids[0])
 
 

@@ -4,7 +4,6 @@ from msgspec import structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.action_loader import LoadedAction
-from hotlap.runner.actions.inputs import action_inputs
 from hotlap.runner.steps import contexts, lifecycle
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
@@ -34,7 +33,7 @@ def inner_frame(job: RunningJob, outer: Frame, step_id: str, loaded: LoadedActio
 
 async def run_composite(step: RunningStep, loaded: LoadedAction, do_work: Work) -> None:
     frame = inner_frame(step.job, step.frame, step.step.id, loaded)
-    frame.inputs = action_inputs(step, loaded.action)
+    frame.inputs = step.action_inputs(loaded.action)
     frame.env = step.frame.env | step.own_env
     frame.log = step.log
     step.has_steps = True

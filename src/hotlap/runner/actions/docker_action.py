@@ -9,9 +9,9 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.runner.action_loader import LoadedAction
-from hotlap.runner.actions.inputs import action_inputs, input_variables
 from hotlap.runner.actions.script import split_words
 from hotlap.runner.containers.client import WORK, DockerClient
+from hotlap.runner.steps.contexts import input_variables
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.workflow_commands import execute
 from hotlap.sandbox.docker import host_programs
@@ -26,7 +26,7 @@ async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint:
     job, action = step.job, loaded.action
     docker = await DockerClient.connect(job.environment, job.run.snapshot)
     image = await _image(step, docker, loaded)
-    inputs = action_inputs(step, action)
+    inputs = step.action_inputs(action)
     scope = Scope({"inputs": inputs})
     if action.args:
         arguments = [item.text for item in scalars(render(action.args, list_of(TEXT), scope))]
@@ -36,15 +36,13 @@ async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint:
     services = job.services()
     if host_programs.IS_POSSIBLE:
         python = host_programs.with_host_libraries(own_python())
-        forwarder = inside_arguments(
-            "service_forwarder", f"{host_programs.EXTERNALS}{SANDBOX_PACKAGE}"
-        )
+        package = f"{host_programs.EXTERNALS}{SANDBOX_PACKAGE}"
+        forwarder = inside_arguments("service_forwarder", package)
         socket = f"{WORK}/{services.socket.relative_to(job.folder.work)}"
         command = [*python, *forwarder, socket, str(services.port), *command]
     paths = _paths(step)
-    env = render_texts(action.env, scope) | services.variables(
-        step.address[0], job.target.env, step.env
-    )
+    env = render_texts(action.env, scope)
+    env |= services.variables(step.address[0], job.target.env, step.env)
     env |= step.own_variables() | input_variables(inputs)
     translated = {name: _translated(step, value, paths) for name, value in env.items()}
     translated.pop("PATH", None)  # It is the host's, and the image has its own.
@@ -92,10 +90,8 @@ async def _command(
     if entrypoint:
         return [entrypoint, *arguments]
     config = json.loads(await docker.output("image", "inspect", image))[0]["Config"] or {}
-    command: list[str] = [
-        *(config.get("Entrypoint") or []),
-        *(arguments or config.get("Cmd") or []),
-    ]
+    arguments = arguments or config.get("Cmd") or []
+    command: list[str] = [*(config.get("Entrypoint") or []), *arguments]
     if not command:
         raise HotlapError(f"the image {image} has no command; give the step args or an entrypoint")
     return command

@@ -5,8 +5,8 @@ from functools import cache
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.action_loader import LoadedAction
-from hotlap.runner.actions.inputs import action_inputs, input_variables
 from hotlap.runner.programs import find_node
+from hotlap.runner.steps.contexts import input_variables
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.workflow_commands import execute
 
@@ -19,7 +19,7 @@ async def run_javascript(step: RunningStep, loaded: LoadedAction, entry: str) ->
     if not script.is_file():
         raise HotlapError(f"the action names {entry}, which it does not have; was it built?")
     node = await step.target.program(_node(step, int(loaded.action.using.removeprefix("node"))))
-    env = await _service_variables(step) | input_variables(action_inputs(step, loaded.action))
+    env = await _service_variables(step) | input_variables(step.action_inputs(loaded.action))
     if status := await execute(step, step.command([*node, step.target.path(script)], env=env)):
         raise HotlapError(f"The action failed with exit code {status}.")
 

@@ -16,7 +16,7 @@ from hotlap.runner.checkpoints.checkpoint import (
 )
 from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, StepExports
 from hotlap.runner.steps.running_job import RunningJob
-from hotlap.runner.steps.state import PostStep
+from hotlap.runner.steps.state import CheckoutRecord, PostStep
 from hotlap.workflow.model import Step, Use
 
 
@@ -33,6 +33,7 @@ async def take_checkpoint(
     steps = job.spec.job.steps[: boundary.count]
     done = [_done(job, step, boundary, public) for step in steps]
     posts = [_post(post, state) for post, state in progress.posts]
+    other_losses = _other_losses(progress, has_processes)
     return Checkpoint(
         spec=job.spec,
         slot=int(job.folder.slot.name),
@@ -44,15 +45,8 @@ async def take_checkpoint(
             SavedMatcher(owner, [(p.regexp.pattern, p.loop, p.groups) for p in patterns], defaults)
             for owner, patterns, defaults in job.log.matchers.values()
         ],
-        checkouts=[
-            one
-            if public.passes(one.token, "a checkout's token")
-            else structs.replace(one, token="")
-            for one in job.checkouts.values()
-        ],
-        lost=[
-            *dict.fromkeys([*lost_before, *public.lost, *_other_losses(progress, has_processes)])
-        ],
+        checkouts=[public.checkout(one) for one in job.checkouts.values()],
+        lost=[*dict.fromkeys([*lost_before, *public.lost, *other_losses])],
     )
 
 
@@ -77,6 +71,10 @@ class _SecretFilter:
     def exported(self, one: StepExports) -> StepExports:
         path = [folder for folder in one.path if self.passes(folder, "a folder on PATH")]
         return StepExports(one.step, self.entries(one.env, "the variable"), path)
+
+    def checkout(self, one: CheckoutRecord) -> CheckoutRecord:
+        is_public = self.passes(one.token, "a checkout's token")
+        return one if is_public else structs.replace(one, token="")
 
     def _unless_masked(self, text: str) -> str:
         return "" if self._masker.finds(text) else text

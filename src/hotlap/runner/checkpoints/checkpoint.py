@@ -54,9 +54,7 @@ class Checkpoint(Struct, frozen=True):
     slot: int  # Virtual environments and build folders hold their own absolute paths.
     done: list[DoneStep]
     failed: Step | None  # None if the job failed after its last step
-    exported: list[
-        StepExports
-    ]  # only what steps added, so that edits to the workflow's `env` apply
+    exported: list[StepExports]  # only what steps added, so edits to the workflow's `env` apply
     posts: list[SavedPost]
     matchers: list[SavedMatcher]
     checkouts: list[CheckoutRecord]

@@ -12,8 +12,8 @@ from hotlap.runner.checkpoints.checkpoint import DoneStep, SavedPost, fingerprin
 from hotlap.runner.checkpoints.edits import bring_edits, name_own_changes
 from hotlap.runner.checkpoints.progress import StepExports
 from hotlap.runner.job_set_up import set_up
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.logs.matchers import Matcher, pattern
-from hotlap.runner.logs.step_log import StepLog
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps import contexts, lifecycle
 from hotlap.runner.steps.running_job import RunningJob

@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.runner.command_runner import Sink
 from hotlap.runner.environment import JobEnvironment
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.logs.line_buffer import LineBuffer
-from hotlap.runner.logs.step_log import StepLog
 from hotlap.runner.programs import find_node, interpreter_folders, own_uv
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.docker.daemon import Daemon
@@ -38,10 +39,6 @@ _STEERING = re.compile(
 )
 _LONGEST_LINE = 60_000  # Docker reads up to 64 KiB.
 _PORTABLE = re.compile(r"\w*_PROXY|(PIP|UV|HF|NPM_CONFIG)_\w+|GOPROXY", re.IGNORECASE)
-
-
-def _fits_a_line(value: str) -> bool:
-    return value.isprintable() and len(value.encode()) < _LONGEST_LINE
 
 
 class DockerClient:
@@ -86,16 +83,15 @@ class DockerClient:
         return Command([*self.daemon.argv, *arguments], "/", {**os.environ, **(env or {})})
 
     async def output(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        return await self.environment.commands.output_of(
-            self.target, self.command(*arguments, env=env)
-        )
+        command = self.command(*arguments, env=env)
+        return await self.environment.commands.output_of(self.target, command)
+
+    async def execute(self, sink: Sink, *arguments: str) -> int:
+        return await self.environment.commands.execute(self.target, self.command(*arguments), sink)
 
     async def logged(self, log: StepLog, *arguments: str) -> int:
         lines = LineBuffer(self._log.masker)
-        command = self.command(*arguments)
-        return await self.environment.commands.execute(
-            self.target, command, lambda d: log.write(lines.feed(d))
-        )
+        return await self.execute(lambda data: log.write(lines.feed(data)), *arguments)
 
     def env_options(self, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """Options that pass the variables and show no secret, and what the client then needs."""
@@ -123,9 +119,8 @@ class DockerClient:
         except ValueError as error:
             raise HotlapError(f"cannot read the container's options ({error}): {text}") from None
         arguments = docker_options.read_run_arguments([*(f"--volume={v}" for v in volumes), *words])
-        narrow_devices(
-            arguments, self.environment.devices.for_containers(), self._log.note, by_default=is_job
-        )
+        lease = self.environment.devices.for_containers()
+        narrow_devices(arguments, lease, self._log.note, by_default=is_job)
         docker_options.place_mounts(arguments, self.real_paths(), self._log.note)
         return arguments
 
@@ -168,9 +163,8 @@ class DockerClient:
         sources = [snapshot.origin, *([f"{snapshot.git_dir}/objects"] if snapshot.git_dir else [])]
         pythons = interpreter_folders(self._machine) if host_programs.IS_POSSIBLE else []
         mounts += [f"{path}:{path}:ro" for path in (*sources, *pythons) if os.path.isdir(path)]
-        mounts += host_programs.mounts(
-            filter(None, (find_node(self._machine.env["PATH"]), own_uv()))
-        )
+        programs = (find_node(self._machine.env["PATH"]), own_uv())
+        mounts += host_programs.mounts(filter(None, programs))
         return [f"--volume={mount}" for mount in mounts]
 
     def base_env(self) -> dict[str, str]:
@@ -218,3 +212,7 @@ class DockerClient:
         folder.mkdir(mode=0o700)
         (folder / "config.json").write_text(json.dumps({"auths": {registry: {"auth": auth}}}))
         return folder
+
+
+def _fits_a_line(value: str) -> bool:
+    return value.isprintable() and len(value.encode()) < _LONGEST_LINE

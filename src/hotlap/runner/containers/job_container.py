@@ -7,6 +7,7 @@ import signal
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
@@ -38,17 +39,14 @@ echo $sessions
 """
 
 
-class _Process:
+class _Process(Struct):
     """Docker passes no signal on to what `docker exec` started, so another exec sends it."""
 
-    def __init__(
-        self, docker: DockerClient, container: str, mark: str, client: RunningCommand
-    ) -> None:
-        self._docker = docker
-        self._container = container
-        self._mark = mark
-        self._client = client
-        self._sessions = ""
+    _docker: DockerClient
+    _container: str
+    _mark: str
+    _client: RunningCommand
+    _sessions: str = ""
 
     async def wait(self) -> int:
         return await self._client.wait()
@@ -132,7 +130,7 @@ class JobContainer:
         if self._wrapper_link.exists():  # A background step came first.
             return
         folder, devices = self._docker.folder, self._docker.environment.devices
-        start = inside_arguments("docker.container_wrapper", self.path(SANDBOX_PACKAGE))
+        start = inside_arguments("docker.wrapper", self.path(SANDBOX_PACKAGE))
         command = [*self._python, *start, self.path(folder.job_dir)]
         facts = {"real_paths": self._docker.real_paths(), "host_paths": self._docker.host_paths()}
         os.link(write_container_wrapper(folder, command, facts, devices), self._wrapper_link)
@@ -161,11 +159,10 @@ class JobContainer:
     async def program(self, executable: str) -> list[str]:
         """The image's own libraries are tried first: under a loader, Node cannot start itself."""
         if executable not in self._programs:
+            mounted = host_programs.EXTERNALS + executable
             try:
-                await self._docker.output(
-                    "exec", self.id, host_programs.EXTERNALS + executable, "--version"
-                )
-                self._programs[executable] = [host_programs.EXTERNALS + executable]
+                await self._docker.output("exec", self.id, mounted, "--version")
+                self._programs[executable] = [mounted]
             except HotlapError:
                 self._programs[executable] = host_programs.with_host_libraries(executable)
         return self._programs[executable]

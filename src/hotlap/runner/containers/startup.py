@@ -12,7 +12,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.runner.containers.client import WORK, DockerClient
 from hotlap.runner.containers.job_container import JobContainer
-from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.sandbox.inside.docker.devices import NVIDIA_LIST
 from hotlap.sandbox.inside.docker.options import make_name_unique, read_run_arguments
 from hotlap.workflow.nodes import Node, Scalar, entries, to_value
@@ -118,14 +118,10 @@ async def _start(
     await docker.ensure_image(definition.image, log, definition.credentials)
     # This one hands GPUs out, so it must be narrowed with the options that do.
     asked = dict(definition.env)
-    listed = (
-        f" --env={NVIDIA_LIST}={shlex.quote(asked.pop(NVIDIA_LIST))}"
-        if NVIDIA_LIST in asked
-        else ""
-    )
-    options = docker.user_options(
-        definition.options + listed, definition.volumes, is_job=definition.is_job
-    )
+    text = definition.options
+    if NVIDIA_LIST in asked:
+        text += f" --env={NVIDIA_LIST}={shlex.quote(asked.pop(NVIDIA_LIST))}"
+    options = docker.user_options(text, definition.volumes, is_job=definition.is_job)
     if not options.values("--network", "--net"):
         options.options[:0] = read_run_arguments(joining).options
     make_name_unique(options, f"-{docker.folder.id}")
@@ -141,14 +137,10 @@ async def _start(
         created = (await docker.output("create", *arguments, *command, env=values)).split()[-1]
         await docker.output("start", created)
     except HotlapError as error:
-        hint = (
-            "\nTo try the job without GPUs, use --cpu."
-            if options.values("--gpus", "--runtime")
-            else ""
-        )
-        raise HotlapError(
-            f"cannot start a container of {definition.image}: {error}{hint}"
-        ) from None
+        message = f"cannot start a container of {definition.image}: {error}"
+        if options.values("--gpus", "--runtime"):
+            message += "\nTo try the job without GPUs, use --cpu."
+        raise HotlapError(message) from None
     return created
 
 
@@ -196,15 +188,10 @@ def _health(facts: dict[str, Any]) -> str:
 
 async def _next_verdict(docker: DockerClient, container_id: str, since: str) -> None:
     """Waits for the daemon to say that the container is healthy, unhealthy or dead."""
-    filters = (
-        f"--filter={one}"
-        for one in (f"container={container_id}", "event=health_status", "event=die")
-    )
-    command = docker.command("events", f"--since={since}", *filters)
+    filters = (f"container={container_id}", "event=health_status", "event=die")
+    arguments = ("events", f"--since={since}", *(f"--filter={one}" for one in filters))
     heard = asyncio.Event()
-    listening = asyncio.create_task(
-        docker.environment.commands.execute(docker.target, command, lambda _: heard.set())
-    )
+    listening = asyncio.create_task(docker.execute(lambda _: heard.set(), *arguments))
     try:
         await heard.wait()
     finally:

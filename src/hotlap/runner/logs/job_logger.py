@@ -1,15 +1,68 @@
 """One job's log: its secrets, its problem matchers, its notes and the logs of its steps."""
 
 import itertools
+from collections import Counter
+
+from msgspec import structs
 
 from hotlap import events
-from hotlap.common.masking import Masker
+from hotlap.common.masking import Masker, encode
+from hotlap.events import Annotation, Conclusion, Emit, Level
 from hotlap.runner.logs.matchers import Matcher
-from hotlap.runner.logs.step_log import StepLog
+
+_MAX_ANNOTATIONS = 10  # of each level, as on GitHub; the log shows them all
+_MAX_MESSAGE = 4096
+
+
+class StepLog:
+    """Everything that a step shows passes through here, and is masked here."""
+
+    def __init__(self, emit: Emit, masker: Masker, key: tuple[int, int, int], name: str) -> None:
+        self.name = masker.text(name)
+        self.started = False
+        self._emit = emit
+        self._masker = masker
+        self._key = key
+        self._annotations: Counter[Level] = Counter()
+
+    def start(self) -> None:
+        if not self.started:
+            self.started = True
+            self._emit(events.StepStarted(*self._key, self.name))
+
+    def write(self, block: bytes) -> None:
+        if block:
+            self.start()
+            self._emit(events.Output(*self._key, self._masker.mask(block)))
+
+    def line(self, text: str) -> None:
+        self.write(encode(text) + b"\n")
+
+    def error(self, message: str) -> None:
+        self.annotate(Annotation("error", message))
+
+    def warning(self, message: str) -> None:
+        self.annotate(Annotation("warning", message))
+
+    def annotate(self, annotation: Annotation, shown: str | None = None) -> None:
+        self.line(f"##[{annotation.level}]{shown or annotation}")
+        self._annotations[annotation.level] += 1
+        if self._annotations[annotation.level] <= _MAX_ANNOTATIONS:
+            masked = {
+                field: self._masker.text(getattr(annotation, field))[:_MAX_MESSAGE]
+                for field in ("message", "title", "file")
+            }
+            self._emit(events.Annotated(*self._key, structs.replace(annotation, **masked)))
+
+    def summarise(self, markdown: str) -> None:
+        self._emit(events.Summarised(*self._key, self._masker.text(markdown)))
+
+    def finish(self, outcome: Conclusion, conclusion: Conclusion) -> None:
+        self._emit(events.StepFinished(*self._key, self.name, outcome, conclusion))
 
 
 class JobLogger:
-    def __init__(self, emit: events.Emit, masker: Masker, run: int, job: int) -> None:
+    def __init__(self, emit: Emit, masker: Masker, run: int, job: int) -> None:
         self.emit = emit
         self.masker = masker
         self.job = job

@@ -86,22 +86,15 @@ def _matcher(entry: _Entry) -> Matcher:
     return Matcher(entry.owner, patterns, {"severity": entry.severity, "fromPath": entry.from_path})
 
 
-class MatcherScan:
+class MatcherScan(Struct):
     """How far the patterns of a job's matchers have come in one command's output."""
 
-    def __init__(
-        self,
-        matchers: dict[str, Matcher],
-        workspace: Path,
-        seen_as: str,
-        warn: Callable[[str], None],
-    ) -> None:
-        self._matchers = matchers
-        self._workspace = workspace
-        self._seen_as = seen_as
-        self._warn = warn
-        # By owner, then by the index of the pattern that the next line must match.
-        self._progress: dict[str, dict[int, dict[str, str]]] = {}
+    _matchers: dict[str, Matcher]
+    _workspace: Path
+    _seen_as: str
+    _warn: Callable[[str], None]
+    # By owner, then by the index of the pattern that the next line must match.
+    _progress: dict[str, dict[int, dict[str, str]]] = {}
 
     def may_match(self, block: bytes) -> bool:
         """One search of a whole block is far quicker than one for each line."""
@@ -109,10 +102,9 @@ class MatcherScan:
             return False
         text = MATCHER_COLOURS.sub("", block.decode(errors="replace"))
         firsts = (matcher.patterns[0].regexp for matcher in self._matchers.values())
+        found = (regexp.search(text, timeout=_SECONDS) for regexp in firsts)
         try:
-            return any(self._progress.values()) or any(
-                r.search(text, timeout=_SECONDS) for r in firsts
-            )
+            return any(self._progress.values()) or any(found)
         except TimeoutError:
             return True
 
@@ -135,9 +127,8 @@ class MatcherScan:
         for index in sorted(before.keys() & range(len(matcher.patterns)), reverse=True):
             regexp, groups, loop = matcher.patterns[index]
             if found := regexp.search(line, timeout=_SECONDS):
-                fields = {name: found[group] or "" for name, group in groups.items()} | before[
-                    index
-                ]
+                fields = {name: found[group] or "" for name, group in groups.items()}
+                fields |= before[index]
                 if index + 1 == len(matcher.patterns):
                     after.update({index: before[index]} if loop else {})
                     return fields

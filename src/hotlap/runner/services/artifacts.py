@@ -8,14 +8,8 @@ from urllib.parse import quote
 
 from hotlap.events import Artifact
 from hotlap.runner.services.blobs import Blobs
-from hotlap.runner.services.http import (
-    EventLoopBridge,
-    HttpError,
-    HttpRequest,
-    HttpResponse,
-    HttpRoute,
-)
-from hotlap.runner.storage import MAX_RETENTION_DAYS, JobArtifacts
+from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
+from hotlap.runner.storage import MAX_RETENTION_DAYS, EventLoopBridge, JobArtifacts
 from hotlap.sandbox.inside.tasks.artifact_archives import is_valid_name
 
 _SERVICE = "/twirp/github.actions.results.api.v1.ArtifactService"
@@ -77,10 +71,8 @@ class ArtifactService:
     def _list(self, request: HttpRequest) -> HttpResponse:
         fields = request.fields()
         listed = [self._describe(one) for one in self._bridge.wait(self._artifacts.all())]
-        for key, wanted in (
-            ("name", fields.get("name_filter")),
-            ("database_id", fields.get("id_filter")),
-        ):
+        filters = {"name": fields.get("name_filter"), "database_id": fields.get("id_filter")}
+        for key, wanted in filters.items():
             listed = [one for one in listed if wanted is None or one[key] == str(wanted)]
         return HttpResponse({"artifacts": listed})
 

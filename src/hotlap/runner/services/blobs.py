@@ -60,11 +60,9 @@ class Blobs:
         return HttpResponse(status=201, headers={"x-ms-request-id": secrets.token_hex(8)})
 
     def _get(self, request: HttpRequest) -> HttpResponse:
-        if request.parts[0] not in self._downloads:
+        if (name := request.parts[0]) not in self._downloads:
             raise HttpError(404, "there is no such download")
-        return HttpResponse(
-            self._folder / request.parts[0], headers=self._downloads[request.parts[0]]
-        )
+        return HttpResponse(self._folder / name, headers=self._downloads[name])
 
 
 def _block(file: Path, block_id: str) -> Path:

@@ -7,14 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hotlap.runner.services.blobs import Blobs
-from hotlap.runner.services.http import (
-    EventLoopBridge,
-    HttpError,
-    HttpRequest,
-    HttpResponse,
-    HttpRoute,
-)
-from hotlap.runner.storage import JobCaches
+from hotlap.runner.services.http import HttpError, HttpRequest, HttpResponse, HttpRoute
+from hotlap.runner.storage import EventLoopBridge, JobCaches
 
 _V1 = "/_apis/artifactcache"
 _V2 = "/twirp/github.actions.results.api.v1.CacheService"

@@ -1,6 +1,5 @@
 """A small HTTP server for one job. Each connection has a thread, and bodies stream to disk."""
 
-import asyncio
 import contextlib
 import hmac
 import io
@@ -8,18 +7,16 @@ import json
 import re
 import socket
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import h11
 
 from hotlap.common.errors import HotlapError
-
-T = TypeVar("T")
 
 _BLOCK = 1 << 20
 _MAX_DOCUMENT = 8 << 20
@@ -68,16 +65,6 @@ class HttpRoute:
     path: str  # a regular expression
     answer: Callable[[HttpRequest], HttpResponse]
     needs_token: bool = True
-
-
-class EventLoopBridge:
-    """Lets the server's threads call the job's storage, which lives on the event loop."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-
-    def wait(self, call: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(call, self._loop).result()
 
 
 class HttpServer:

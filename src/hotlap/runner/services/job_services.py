@@ -13,8 +13,8 @@ from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.services.artifacts import ArtifactService
 from hotlap.runner.services.blobs import Blobs
 from hotlap.runner.services.cache import CacheService
-from hotlap.runner.services.http import EventLoopBridge, HttpServer
-from hotlap.runner.storage import JobArtifacts, JobCaches
+from hotlap.runner.services.http import HttpServer
+from hotlap.runner.storage import EventLoopBridge, JobArtifacts, JobCaches
 
 _CACHE_MODES = {("read", "write"): "write", ("read",): "read", ("write",): "write-only", (): "none"}
 

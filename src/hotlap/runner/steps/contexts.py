@@ -103,6 +103,10 @@ def runner_variables(job: RunningJob, scope: Scope) -> dict[str, str]:
     }
 
 
+def input_variables(inputs: dict[str, str]) -> dict[str, str]:
+    return {f"INPUT_{name.replace(' ', '_').upper()}": value for name, value in inputs.items()}
+
+
 def _hasher(job: RunningJob) -> Callable[..., str]:
     def hash_files(*arguments: Value) -> str:
         from hotlap.sandbox.inside.tasks import globs

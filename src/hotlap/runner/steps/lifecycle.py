@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from hotlap.common.errors import HotlapError
 from hotlap.events import Conclusion
 from hotlap.expressions import CaseSensitive, Scope
-from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles
 from hotlap.runner.steps.running_job import RunningJob

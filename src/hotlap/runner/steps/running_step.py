@@ -1,4 +1,4 @@
-"""A step while it runs: its variables, its commands, and what it leaves for later steps."""
+"""A step while it runs: its inputs, variables and commands, and what it leaves for later steps."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -7,15 +7,17 @@ from msgspec import structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive, Scope
-from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles, assignments
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import ActionPost, Exports, Frame, PostStep, SaveCache
 from hotlap.sandbox.devices import narrow_device_lists
 from hotlap.sandbox.target import SANDBOX_PACKAGE, Command, inside_arguments, own_python
-from hotlap.workflow.model import Step
+from hotlap.workflow.action import Action
+from hotlap.workflow.model import Step, Use
 from hotlap.workflow.nodes import Expression
+from hotlap.workflow.templates import render_text, render_texts
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -70,15 +72,31 @@ class RunningStep:
         frame = structs.replace(self.frame, log=None, layers=layers)
         self.job.posts.pending.setdefault(self.address, PostStep(step, frame, work))
 
+    def passed_inputs(self) -> dict[str, str]:
+        assert isinstance(self.step.work, Use)
+        passed = render_texts(self.step.work.inputs, self.scope)
+        return {name.lower(): value for name, value in passed.items()}
+
+    def action_inputs(self, action: Action) -> dict[str, str]:
+        """What the step passes, over the action's defaults."""
+        given = self.passed_inputs()
+        declared = {name.lower(): one for name, one in action.inputs.items()}
+        known = declared.keys() | ({"args", "entrypoint"} if action.using == "docker" else set())
+        is_bare_image = action.using == "docker" and not declared
+        if not is_bare_image and (unexpected := [name for name in given if name not in known]):
+            valid = list(action.inputs)
+            self.log.warning(f"Unexpected input(s) {unexpected}, valid inputs are {valid}")
+        for name in given.keys() & declared.keys():
+            if message := declared[name].deprecation:
+                self.log.warning(f"Input '{name}' has been deprecated with message: {message}")
+        missing = {name: one for name, one in declared.items() if name not in given}
+        return given | {name: render_text(one.default, self.scope) for name, one in missing.items()}
+
     def own_variables(self) -> dict[str, str]:
         """What the workflow and the runner set, on any target."""
         state = {f"STATE_{name}": value for name, value in self.state.items()}
-        return {
-            "CI": "true",
-            **self.env,
-            **state,
-            **contexts.runner_variables(self.job, self.scope),
-        }
+        runner = contexts.runner_variables(self.job, self.scope)
+        return {"CI": "true", **self.env, **state, **runner}
 
     def added_path(self) -> list[str]:
         wrappers = [str(self.target.wrappers)] if self.target.wrappers else []
@@ -103,9 +121,8 @@ class RunningStep:
 
     async def run_inside(self, module: str, *arguments: str) -> None:
         python = await self.target.program(own_python())
-        await self.capture(
-            [*python, *inside_arguments(module, self.target.path(SANDBOX_PACKAGE)), *arguments]
-        )
+        start = inside_arguments(module, self.target.path(SANDBOX_PACKAGE))
+        await self.capture([*python, *start, *arguments])
 
     def read_files(self, files: CommandFiles) -> None:
         readers: dict[str, Callable[[str], None]] = {

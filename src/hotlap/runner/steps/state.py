@@ -3,10 +3,10 @@
 import base64
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from hotlap import events
-from hotlap.runner.logs.step_log import StepLog
+from hotlap.runner.logs.job_logger import StepLog
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Origin, Step
 
@@ -17,8 +17,8 @@ Address = tuple[str, ...]  # a step's id, after those of the steps that led to i
 class Exports(Struct):
     """What steps have put in GITHUB_ENV and GITHUB_PATH."""
 
-    env: dict[str, str] = field(default_factory=dict)
-    path: list[str] = field(default_factory=list)  # the newest first
+    env: dict[str, str] = {}
+    path: list[str] = []  # the newest first
 
     def add(self, newer: "Exports") -> None:
         self.env |= newer.env
@@ -28,7 +28,7 @@ class Exports(Struct):
 class StepResult(Struct, frozen=True):
     outcome: events.Conclusion
     conclusion: events.Conclusion
-    outputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = {}
 
 
 class CheckoutRecord(Struct, frozen=True):
@@ -57,12 +57,12 @@ class Frame(Struct):
     layers: tuple[Exports, ...]
     origin: Origin | None  # the repository that `$/` means here
     status: Status = "success"
-    steps: dict[str, Any] = field(default_factory=dict)  # the context
-    results: dict[str, StepResult] = field(default_factory=dict)  # of steps with no id too
-    env: dict[str, str] = field(default_factory=dict)  # from the steps that use this action
-    github: dict[str, str] = field(default_factory=dict)
+    steps: dict[str, Any] = {}  # the context
+    results: dict[str, StepResult] = {}  # of steps with no id too
+    env: dict[str, str] = {}  # from the steps that use this action
+    github: dict[str, str] = {}
     inputs: dict[str, str] | None = None
-    defaults: dict[str, str] = field(default_factory=dict)  # of `run` steps; an action has none
+    defaults: dict[str, str] = {}  # of `run` steps; an action has none
     log: StepLog | None = None  # An action's steps write to the log of the step that uses it.
     address: Address = ()  # of the step that uses this action
 
@@ -91,5 +91,5 @@ class PostStep(Struct, frozen=True):
 
 
 class PostSteps(Struct, frozen=True):
-    pending: dict[Address, PostStep] = field(default_factory=dict)
-    states: dict[Address, dict[str, str]] = field(default_factory=dict)  # from GITHUB_STATE
+    pending: dict[Address, PostStep] = {}
+    states: dict[Address, dict[str, str]] = {}  # from GITHUB_STATE

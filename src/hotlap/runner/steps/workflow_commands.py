@@ -41,9 +41,8 @@ def _command(
 ) -> WorkflowCommand:
     pairs = (pair.partition("=") for pair in (match["properties"] or "").strip().split(separator))
     properties = {key.lower(): _unescape(text, property_escapes) for key, _, text in pairs if text}
-    return WorkflowCommand(
-        match["name"].lower(), properties, _unescape(match["data"], data_escapes)
-    )
+    data = _unescape(match["data"], data_escapes)
+    return WorkflowCommand(match["name"].lower(), properties, data)
 
 
 def _unescape(text: str, codes: str) -> str:

@@ -47,15 +47,13 @@ def find_daemon(env: Mapping[str, str]) -> Daemon | None:
     if daemon.host or not (env.get("DOCKER_CONTEXT") or _has_context(env)):
         return daemon
     # The sandbox hides the file that names the context, since it also holds passwords.
-    return Daemon(
-        command, daemon.ask("context", "inspect", "-f", "{{.Endpoints.docker.Host}}") or ""
-    )
+    host = daemon.ask("context", "inspect", "-f", "{{.Endpoints.docker.Host}}")
+    return Daemon(command, host or "")
 
 
 def _has_context(env: Mapping[str, str]) -> bool:
     try:
-        return bool(
-            json.loads(Path(env["HOME"], ".docker/config.json").read_text())["currentContext"]
-        )
+        config = json.loads(Path(env["HOME"], ".docker/config.json").read_text())
+        return bool(config["currentContext"])
     except (OSError, ValueError, KeyError, TypeError):
         return False

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Optional
+
+Option = tuple[str, Optional[str]]  # its name and value
 
 
 class Arguments:
@@ -10,7 +13,7 @@ class Arguments:
         self, words: list[str], *, valued: str = "", plain: str = "", interspersed: bool = True
     ) -> None:
         """Name either the options that take a value, or the `plain` ones that take none."""
-        self.options: list[tuple[str, str | None]] = []
+        self.options: list[Option] = []
         self.operands: list[str] = []
         self._named = set((plain or valued).split())
         self._named_are_valued = not plain

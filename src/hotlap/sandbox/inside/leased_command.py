@@ -14,6 +14,7 @@ import sys
 import time
 
 from . import linux
+from .docker.client import output_of
 from .docker.options import LEASE_LABEL
 from .wrapped_job import WrappedJob
 
@@ -65,8 +66,7 @@ def _tell(report: int, number: int) -> None:
 def _wait_for_containers(job: WrappedJob) -> None:
     def listed(*options: str) -> list[str]:
         own = f"--filter=label={LEASE_LABEL}={job.facts['id']}"
-        command = [job.facts["docker"], "ps", "--quiet", own, *options]
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+        return output_of([job.facts["docker"], "ps", "--quiet", own, *options]).split()
 
     if not job.recorded("docker-used"):
         return

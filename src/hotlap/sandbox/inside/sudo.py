@@ -74,15 +74,12 @@ def _run_on_files(job: WrappedJob, command: list[str]) -> int:
 
 def run_package_manager(job: WrappedJob, name: str, words: list[str]) -> None:
     """For a plain user the system is read-only, so only questions are passed on."""
-    folders = os.environ["PATH"].split(":")
-    real = shutil.which(
-        name, path=":".join(f for f in folders if f != job.facts["package_managers"])
-    )
+    folders = (one for one in os.environ["PATH"].split(":") if one != job.facts["package_managers"])
+    real = shutil.which(name, path=":".join(folders))
     if real and _only_reads(name, words):
         exec_program([real, *words])
-    fix = (
-        f"to install system packages, run the job in a container with -P {job.facts['label']}=IMAGE"
-    )
+    label = job.facts["label"]
+    fix = f"to install system packages, run the job in a container with -P {label}=IMAGE"
     job.note(f"skipped `{shlex.join([name, *words])}`, which needs root; {fix}")
     if "-" in words:  # as in `curl ... | sudo apt-key add -`, whose writer must not be cut off
         while os.read(0, 1 << 16):

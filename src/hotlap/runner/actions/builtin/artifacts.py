@@ -26,9 +26,7 @@ async def upload(step: ActionStep) -> None:
     names = await _pack(step, inputs, inputs.required("path"), file, zipped)
     if not names:
         message = f"No files were found with the provided path: {inputs.text('path')}."
-        if when_empty == "error":
-            raise HotlapError(message)
-        (step.log.warning if when_empty == "warn" else step.log.line)(message)
+        _report(step, when_empty, message)
         return
     if not zipped and len(names) > 1:
         raise HotlapError(f"With archive: false only one file can be uploaded, not {len(names)}.")
@@ -46,12 +44,10 @@ async def merge(step: ActionStep) -> None:
         raise HotlapError(f"No artifacts found matching pattern '{pattern}'")
     folder, file = step.scratch_file(".merged"), step.scratch_file(".artifact")
     for artifact in artifacts:
-        part = await _fetched(step, artifact)
         target = folder / artifact.name if inputs.flag("separate-directories") else folder
+        paths = map(step.target.path, (await _fetched(step, artifact), target))
         single_name = None if artifact.zipped else artifact.name
-        await step.call_inside(
-            artifact_archives.unpack, *map(step.target.path, (part, target)), single_name
-        )
+        await step.call_inside(artifact_archives.unpack, *paths, single_name)
     await _pack(step, inputs, step.target.path(folder), file, True)
     await _store(step, inputs, inputs.text("name", "merged-artifacts"), file, True)
     for artifact in artifacts if inputs.flag("delete-merged") else ():
@@ -65,13 +61,8 @@ async def _pack(
     if not 0 <= level <= 9:
         raise HotlapError("Invalid compression-level. Valid values are 0-9")
     hidden = inputs.flag("include-hidden-files", inputs.major_version < 3)
-    arguments = (
-        patterns,
-        step.workspace,
-        hidden,
-        level if zipped else None,
-        step.target.path(file),
-    )
+    archive = step.target.path(file)
+    arguments = (patterns, step.workspace, hidden, level if zipped else None, archive)
     names: list[str] = await step.call_inside(artifact_archives.pack, *arguments)
     return names
 
@@ -88,9 +79,9 @@ async def _make_way(step: ActionStep, inputs: ActionInputs, name: str, file: Pat
         await step.artifacts.delete(earlier)
 
 
-async def _fetched(step: ActionStep, artifact: Artifact) -> Path:
+async def _fetched(step: ActionStep, artifact: Artifact, run: int | None = None) -> Path:
     file = step.scratch_file(".artifact")
-    await step.artifacts.fetch(artifact, file)
+    await step.artifacts.fetch(artifact, file, run)
     return file
 
 
@@ -174,19 +165,20 @@ def _chosen(step: ActionStep, inputs: ActionInputs, artifacts: list[Artifact]) -
 async def _download(
     step: ActionStep, inputs: ActionInputs, artifact: Artifact, run: int, folder: str
 ) -> None:
-    file = step.scratch_file(".artifact")
-    await step.artifacts.fetch(artifact, file, run)
+    file = await _fetched(step, artifact, run)
     on_mismatch = inputs.choice("digest-mismatch", "error", "warn", "info", "ignore")
-    if (
-        on_mismatch != "ignore"
-        and (await asyncio.to_thread(digest_of, str(file))).hex() != artifact.digest
-    ):
-        message = f"The artifact {artifact.name} does not match its digest."
-        if on_mismatch == "error":
-            raise HotlapError(message)
-        (step.log.warning if on_mismatch == "warn" else step.log.line)(message)
+    if on_mismatch != "ignore":
+        digest = await asyncio.to_thread(digest_of, str(file))
+        if digest.hex() != artifact.digest:
+            _report(step, on_mismatch, f"The artifact {artifact.name} does not match its digest.")
     as_file = f"{artifact.name}.zip" if artifact.zipped else artifact.name
     unzip = artifact.zipped and not inputs.flag("skip-decompress")
     path = step.target.path(file)
     await step.call_inside(artifact_archives.unpack, path, folder, None if unzip else as_file)
     file.unlink()
+
+
+def _report(step: ActionStep, level: str, message: str) -> None:
+    if level == "error":
+        raise HotlapError(message)
+    (step.log.warning if level == "warn" else step.log.line)(message)

@@ -22,19 +22,16 @@ _RESTORE_INPUTS = f"{_SAVE_INPUTS} restore-keys fail-on-cache-miss lookup-only"
 
 async def restore_and_save(step: ActionStep) -> None:
     inputs = step.inputs(_RESTORE_INPUTS, {"save-always": "it does not work on GitHub either"})
-    matched = await restore_now_and_save_later(
-        step, _paths(inputs), _keys(inputs), lookup_only=inputs.is_true("lookup-only")
-    )
+    paths, keys, lookup_only = _paths(inputs), _keys(inputs), inputs.is_true("lookup-only")
+    matched = await restore_now_and_save_later(step, paths, keys, lookup_only=lookup_only)
     _report(step, inputs, matched)
 
 
 async def restore_only(step: ActionStep) -> None:
     inputs = step.inputs(_RESTORE_INPUTS)
     step.outputs["cache-primary-key"] = inputs.required("key")
-    matched = await restore(
-        step, _paths(inputs), _keys(inputs), lookup_only=inputs.is_true("lookup-only")
-    )
-    if matched:
+    paths, keys, lookup_only = _paths(inputs), _keys(inputs), inputs.is_true("lookup-only")
+    if matched := await restore(step, paths, keys, lookup_only=lookup_only):
         step.outputs["cache-matched-key"] = matched
     _report(step, inputs, matched)
 

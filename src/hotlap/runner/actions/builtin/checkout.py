@@ -59,7 +59,7 @@ async def checkout(step: ActionStep) -> None:
         await clone.update_submodules(snapshot if is_own else None, mode == "recursive")
     commit, _, subject = (await clone.git("log", "-1", "--format=%H %s")).partition(" ")
     if persists := inputs.is_true("persist-credentials", True):
-        clone.persist_settings()
+        clone.add_config(clone.settings)
     step.checkouts[made.path] = structs.replace(
         made, commit=commit if commit == snapshot.sha else "", token=token if persists else ""
     )
@@ -101,9 +101,8 @@ async def _fetch_and_switch(
 ) -> None:
     sparse = inputs.lines("sparse-checkout")
     # The snapshot is on this machine, so leaving objects out would only lose them.
-    options = (
-        [f"--filter={inputs.text('filter')}"] if inputs.text("filter") and not snapshot else []
-    )
+    object_filter = "" if snapshot else inputs.text("filter")
+    options = [f"--filter={object_filter}"] if object_filter else []
     whole = ref if _COMMIT.fullmatch(ref) else await clone.qualify(source, ref)
     local = re.sub(r"^refs/(heads|(?=pull/))", lambda m: f"refs/remotes/{m[1] and 'origin'}", whole)
     refspecs = [whole if _COMMIT.fullmatch(ref) else f"+{whole}:{local}"]
@@ -121,6 +120,5 @@ async def _fetch_and_switch(
     elif os.path.exists(clone.folder / ".git/info/sparse-checkout"):
         await clone.git("sparse-checkout", "disable")
     branch = whole.removeprefix("refs/heads/")
-    await clone.git(
-        "checkout", "-qf", *(["-B", branch] if branch != whole else ["--detach"]), local
-    )
+    head = ["-B", branch] if branch != whole else ["--detach"]
+    await clone.git("checkout", "-qf", *head, local)

@@ -77,9 +77,6 @@ class Clone:
         sections = (config_section(key, value) for key, value in settings.items())
         path.write_text(text + "".join(section for section in sections if section not in text))
 
-    def persist_settings(self) -> None:
-        self.add_config(self.settings)
-
     async def default_branch(self, source: str) -> str:
         for line in (await self.git("ls-remote", "--symref", "--", source, "HEAD")).split("\n"):
             if line.startswith("ref: "):
@@ -123,12 +120,8 @@ class Clone:
         update = ("submodule", "-q", "update", "--force", *depth, "--", path)
         await self.git("submodule", "-q", "init", "--", path)
         if own:
-            local = (
-                "-c",
-                "protocol.file.allow=always",
-                "-c",
-                f"{section}.url={Path(own.origin).as_uri()}",
-            )
+            url = f"{section}.url={Path(own.origin).as_uri()}"
+            local = ("-c", "protocol.file.allow=always", "-c", url)
             is_done = await self.try_git(*local, *update) is not None
             await self.git("submodule", "-q", "sync", "--", path)
             if is_done:

@@ -1,6 +1,6 @@
 """All that a built-in action can use. It is an `async def action(step: ActionStep) -> None`.
 
-It fails by raising HotlapError. `dispatch.BUILT_INS` gives it its name.
+It fails by raising HotlapError. `dispatch.py` gives it its name.
 """
 
 import json
@@ -11,7 +11,6 @@ from typing import Any
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import parse_number
-from hotlap.runner.actions.inputs import passed_inputs
 from hotlap.runner.actions.script import write_script
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.state import SaveCache
@@ -90,7 +89,7 @@ class ActionInputs:
         assert isinstance(step.step.work, Use)
         self._step = step
         self._action = step.step.work.action
-        self._given = {name: value.strip() for name, value in passed_inputs(step).items()}
+        self._given = {name: value.strip() for name, value in step.passed_inputs().items()}
         for name, value in self._given.items():
             if "\0" in value:
                 raise HotlapError(f'the input "{name}" holds a NUL character; remove it')
@@ -130,9 +129,8 @@ class ActionInputs:
         """The first option is the default."""
         value = self.text(name, options[0]).lower()
         if value not in options:
-            raise HotlapError(
-                f'the input "{name}" cannot be "{self.text(name)}"; use {" or ".join(options)}'
-            )
+            fix = f"use {' or '.join(options)}"
+            raise HotlapError(f'the input "{name}" cannot be "{self.text(name)}"; {fix}')
         return value
 
     def number(self, name: str, default: float = 0) -> float:

@@ -71,13 +71,9 @@ def _wanted(step: ActionStep, inputs: ActionInputs) -> list[str]:
 
 
 async def _find(step: ActionStep, request: PythonRequest, wanted: str) -> Interpreter:
-    machine = step.machine
-    on_path = [
-        f
-        for f in step.target.env.get("PATH", os.defpath).split(os.pathsep)
-        if not f.endswith("/shims")
-    ]
-    folders = [f"{glob.escape(folder)}/*/bin" for folder in interpreter_folders(machine)]
+    search_path = step.target.env.get("PATH", os.defpath).split(os.pathsep)
+    on_path = [folder for folder in search_path if not folder.endswith("/shims")]
+    folders = [f"{glob.escape(folder)}/*/bin" for folder in interpreter_folders(step.machine)]
     folders += map(glob.escape, [*on_path, os.path.dirname(own_python())])
     found: list[Interpreter] = await step.call_inside(pythons.find, folders)
     if not any(map(request.accepts, found)):
@@ -148,13 +144,10 @@ async def _cache_packages(step: ActionStep, inputs: ActionInputs) -> None:
     """The cache starts empty, as on GitHub: the user's own may hold gigabytes."""
     manager = inputs.choice("cache", *_PACKAGE_CACHES)
     variable, defaults = _PACKAGE_CACHES[manager]
-    patterns = (
-        [inputs.text("cache-dependency-path")] if inputs.text("cache-dependency-path") else []
-    )
-    digests = map(step.hash_files, patterns or defaults)
-    digest = next(filter(None, digests), None)
+    patterns = [given] if (given := inputs.text("cache-dependency-path")) else defaults
+    digest = next(filter(None, map(step.hash_files, patterns)), None)
     if digest is None:
-        listed = " or ".join(patterns or defaults)
+        listed = " or ".join(patterns)
         raise HotlapError(f"No file matches {listed}; check out the repository before this step")
     folder = step.target.path(step.folder.temp / f"setup-python-{manager}")
     step.export(variable, folder)

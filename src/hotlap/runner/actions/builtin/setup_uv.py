@@ -68,11 +68,8 @@ def _wanted(step: ActionStep, inputs: ActionInputs, folder: Path) -> str:
     """A range; empty if any version will do."""
     if version := inputs.text("version"):
         return "" if version.startswith("latest") else version
-    if (
-        named := inputs.text("version-file")
-        or inputs.text("uv-file")
-        or inputs.text("pyproject-file")
-    ):
+    files_named = map(inputs.text, ("version-file", "uv-file", "pyproject-file"))
+    if named := next(filter(None, files_named), ""):
         if not (version := _version_in(step.readable(folder / step.target.host_path(named)))):
             raise HotlapError(f"Could not determine the version of uv from {named}")
         return version

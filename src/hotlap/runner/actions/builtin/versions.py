@@ -23,6 +23,12 @@ _ORDER: dict[str, Callable[[Version, Version], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_TOML_KEYS = (
+    "project.requires-python",
+    "tool.poetry.dependencies.python",
+    "requires.python_full_version",
+    "requires.python_version",
+)
 
 
 def numbers(version: str) -> Version:
@@ -55,14 +61,6 @@ def _holds(version: Version, comparison: str, bound: Version) -> bool:
     return version >= bound and version[:fixed] == bound[:fixed]
 
 
-_TOML_KEYS = (
-    "project.requires-python",
-    "tool.poetry.dependencies.python",
-    "requires.python_full_version",
-    "requires.python_version",
-)
-
-
 class PythonRequest(NamedTuple):
     implementation: str
     versions: str
@@ -81,9 +79,8 @@ class PythonRequest(NamedTuple):
         version = interpreter["version"]
         if is_prerelease(version) and not self.prereleases:
             return False
-        return kind == (self.implementation, self.freethreaded) and satisfies(
-            version, self.versions
-        )
+        is_right_kind = kind == (self.implementation, self.freethreaded)
+        return is_right_kind and satisfies(version, self.versions)
 
     def for_uv(self) -> str:
         versions = re.sub(r"(\.[xX*])+$", "", self.versions)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import TypedDict
 
-from ..arguments import Arguments
+from ..arguments import Arguments, Option
 from .options import LEASE_LABEL, Note
 
 _ACCELERATOR = re.compile(r"/dev/(nvidia|dri\b|kfd$|accel|vfio\b)|(nvidia|amd)\.com/gpu=")
@@ -82,7 +82,7 @@ def _is_request(name: str, value: str | None, lease: ContainerLease) -> bool:
     return name == "--gpus" or (name == "--runtime" and text.startswith("nvidia"))
 
 
-def _passed_on(name: str, value: str | None, lease: ContainerLease) -> tuple[str, str | None]:
+def _passed_on(name: str, value: str | None, lease: ContainerLease) -> Option:
     """A container numbers its devices afresh, so the job's own list may be wrong there."""
     variable, sign, text = (value or "").partition("=")
     if name in ("-e", "--env") and variable in lease["inside"]:
@@ -92,9 +92,7 @@ def _passed_on(name: str, value: str | None, lease: ContainerLease) -> tuple[str
     return name, value
 
 
-def _granted(
-    asks: list[tuple[str, str | None]], lease: ContainerLease
-) -> list[tuple[str, str | None]]:
+def _granted(asks: list[Option], lease: ContainerLease) -> list[Option]:
     if lease["kind"] == "cuda":
         return _nvidia_options(asks, lease)
     control = _CONTROL_NODES.get(lease["kind"], "")
@@ -102,9 +100,7 @@ def _granted(
     return [("--device", node) for node in dict.fromkeys(wanted) if lease["nodes"]]
 
 
-def _nvidia_options(
-    asks: list[tuple[str, str | None]], lease: ContainerLease
-) -> list[tuple[str, str | None]]:
+def _nvidia_options(asks: list[Option], lease: ContainerLease) -> list[Option]:
     ids = lease["ids"]
     fields: list[str] = []
     for name, value in ((name, value or "") for name, value in asks):
@@ -142,6 +138,6 @@ def _read_gpus(value: str, lease: list[str]) -> tuple[list[str], list[str]]:
     return ids, others
 
 
-def _control_nodes(asks: list[tuple[str, str | None]]) -> list[str]:
+def _control_nodes(asks: list[Option]) -> list[str]:
     paths = ((value or "").partition(":")[0] for name, value in asks if name == "--device")
     return [path for path in paths if _CONTROL_NODE.fullmatch(path)]

@@ -30,13 +30,9 @@ def list_objects(docker: list[str], kind: str, job: str, job_folder: str) -> lis
     """Compose makes its containers without the wrapper, but marks them with their folder."""
     command, fields = _LISTINGS[kind]
     labels = "".join(f'\t{{{{.Label "{label}"}}}}' for label in (LABEL, _COMPOSE_FOLDER))
-    listed = subprocess.run(
-        [*docker, *command, "--format", fields + labels],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    rows = (line.split("\t") for line in listed.stdout.splitlines())
+    argv = [*docker, *command, "--format", fields + labels]
+    listed = subprocess.run(argv, capture_output=True, text=True, check=False).stdout
+    rows = (line.split("\t") for line in listed.splitlines())
     return [
         DockerObject(id_, name.split(",")[0], owner == job or is_within(folder, job_folder))
         for id_, name, owner, folder in rows

@@ -5,10 +5,13 @@ Containers and networks get the job's id after their names, so that two jobs can
 
 from __future__ import annotations
 
+import os
+import shutil
 import subprocess
+import sys
 
 from ..arguments import Arguments
-from ..wrapped_job import WrappedJob, exec_program
+from ..wrapped_job import CONTAINER_FACTS, WrappedJob, exec_program
 from . import options
 from .client import call
 from .devices import narrow_devices
@@ -37,6 +40,26 @@ _PRINTING_NAMES = ("kill", "pause", "restart", "rm", "start", "stats", "stop", "
 _PRUNING = ("system", "container", "network", "volume", "image", "builder", "buildx")
 _LISTING = "-f --filter --format -n --last"
 _NETWORK_CREATE_PLAIN = "--attachable --config-only --ingress --internal --ipv4 --ipv6 --help"
+
+
+def main() -> None:
+    """`docker` in a job's container: the image's own command, behind this same wrapper."""
+    folder, program, *arguments = sys.argv[1:]
+    job = WrappedJob(folder, CONTAINER_FACTS)
+    others = [one for one in os.get_exec_path() if one != os.path.dirname(program)]
+    docker = shutil.which("docker", path=os.pathsep.join(others))
+    if docker is None:
+        print("docker: not found", file=sys.stderr)
+        sys.exit(127)
+    job.facts["docker"] = os.path.abspath(docker)
+    if not (os.environ.get("DOCKER_HOST") or "unix:").startswith("unix:"):
+        job.facts.update(host_paths={}, real_paths={})  # A service's daemon has its own files.
+    # Compose reads mounts from its folder, and marks its containers with it.
+    on_host = options.translate(os.getcwd(), job.facts["host_paths"])
+    if on_host and os.path.isdir(on_host):
+        os.chdir(on_host)
+        os.environ["PWD"] = on_host
+    sys.exit(run_docker(job, arguments))
 
 
 def run_docker(job: WrappedJob, words: list[str]) -> int:
@@ -82,9 +105,8 @@ class _Wrapper:
             return self._make_image([], command, words)
         if (changed := self._existing_containers(command, words)) is None:
             return self._exec(*original)
-        attaches = command == "start" and Arguments(words).values(
-            "-a", "--attach", "-i", "--interactive"
-        )
+        attaching = ("-a", "--attach", "-i", "--interactive")
+        attaches = command == "start" and Arguments(words).values(*attaching)
         if command in _PRINTING_NAMES and not attaches:
             return self._with_plain_names(command, *changed)
         return self._exec(command, *changed)
@@ -205,9 +227,8 @@ class _Wrapper:
         own = ["--force", "--filter", f"label={self._names.label}"]
         pruned = (kind for kind in kinds if kind in ("container", "network", "volume"))
         extra = [] if group == "system" else words
-        return max(
-            [subprocess.call([*self._docker, k, "prune", *own, *extra]) for k in pruned] or [0]
-        )
+        commands = ([*self._docker, kind, "prune", *own, *extra] for kind in pruned)
+        return max(map(subprocess.call, commands), default=0)
 
     def _exec(self, *words: str) -> int:
         exec_program([*self._docker, *words])

@@ -46,32 +46,22 @@ def _supervise(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> No
         refusal = f"cannot make the sandbox ({error.filename}: {error.strerror})"
         messages.send(channel, ("ready", refusal))
     except Exception as error:  # Its text may quote a secret.
-        bug = f"the job's keeper failed, which is a bug in Hotlap ({type(error).__name__})"
+        bug = f"the job's supervisor failed, which is a bug in Hotlap ({type(error).__name__})"
         messages.send(channel, ("broke", bug))
 
 
 def _supervise_in_sandboxes(channel: socket.socket, arguments: tuple[Any, ...]) -> None:
     """One job after another, each in a new sandbox, which costs half what a new supervisor does."""
-    outer = _isolate()
+    _isolate()
+    outer_mounts, settings = os.open("/proc/self/ns/mnt", os.O_RDONLY), _inherited_settings()
     supervisor = ProcessSupervisor(channel)
     while arguments:
         filesystem.enter(*arguments)
-        if not supervisor.serve() or not outer.restore():
+        has_left_sandbox = supervisor.serve() and linux.join_mounts(outer_mounts)
+        if not has_left_sandbox or _inherited_settings() != settings:
             return
         messages.send(channel, ("free",))
         arguments = messages.receive(channel)[0][1:]
-
-
-class _OuterState:
-    """A supervisor's mounts and settings between its sandboxes."""
-
-    def __init__(self) -> None:
-        self._mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-        self._inherited = _inherited_settings()
-
-    def restore(self) -> bool:
-        """Drops the sandbox, and says whether all is as it was before."""
-        return linux.join_mounts(self._mounts) and _inherited_settings() == self._inherited
 
 
 def _inherited_settings() -> list[object]:
@@ -81,12 +71,8 @@ def _inherited_settings() -> list[object]:
     """
     root = os.stat("/")
     scheduling = (os.nice(0), os.sched_getaffinity(0), os.sched_getscheduler(0))
-    return [
-        root.st_dev,
-        root.st_ino,
-        scheduling,
-        *map(_read, ("limits", "oom_score_adj", "cgroup")),
-    ]
+    files = map(_read, ("limits", "oom_score_adj", "cgroup"))
+    return [root.st_dev, root.st_ino, scheduling, *files]
 
 
 def _read(name: str) -> bytes:
@@ -97,7 +83,7 @@ def _read(name: str) -> bytes:
         return b""
 
 
-def _isolate() -> _OuterState:
+def _isolate() -> None:
     """Returns in a new process, the first of its namespace."""
     user, group = os.geteuid(), os.getegid()
     # A plain user can come back only to mounts that belong to the new user namespace.
@@ -109,4 +95,3 @@ def _isolate() -> _OuterState:
                 file.write(text.encode())
     if os.fork():
         os._exit(0)
-    return _OuterState()

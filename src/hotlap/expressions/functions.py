@@ -4,17 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from hotlap.expressions.values import (
-    ExpressionError,
-    Value,
-    equal,
-    fold,
-    is_primitive,
-    less,
-    parse_number,
-    to_text,
-    truthy,
-)
+from hotlap.expressions import values
 
 _PLACEHOLDER = re.compile(
     r"\{\{|\}\}|\{([0-9]{1,3})(?::([^}]*))?\}(?=(?>(?:\}\})*)(?!\}))|[{}]|[^{}]+"
@@ -36,38 +26,38 @@ def bounded_text(pieces: Iterable[str], max_bytes: int) -> str:
     for piece in pieces:
         size += 2 * len(piece)
         if size > max_bytes:
-            raise ExpressionError("The maximum allowed memory size was exceeded; use a file")
+            raise values.ExpressionError("The maximum allowed memory size was exceeded; use a file")
         kept.append(piece)
     return "".join(kept)
 
 
-def _format(pattern: Value, *arguments: Value) -> Iterator[str]:
-    text = to_text(pattern)
+def _format(pattern: values.Value, *arguments: values.Value) -> Iterator[str]:
+    text = values.to_text(pattern)
     for match in _PLACEHOLDER.finditer(text):
         if match[0] in ("{", "}") or match[2]:
-            raise ExpressionError(
+            raise values.ExpressionError(
                 f"The following format string is invalid: {text}; write a brace as {{{{ or }}}}"
             )
         if match[1] is None:
             yield match[0][0] if match[0] in ("{{", "}}") else match[0]
         elif int(match[1]) < len(arguments):
-            yield to_text(arguments[int(match[1])])
+            yield values.to_text(arguments[int(match[1])])
         else:
-            raise ExpressionError(
+            raise values.ExpressionError(
                 f"The following format string references more arguments than were supplied: {text}"
             )
 
 
-def _join(items: Value, separator: Value = ",") -> Iterator[str]:
+def _join(items: values.Value, separator: values.Value = ",") -> Iterator[str]:
     if isinstance(items, list):
-        between = to_text(separator) if is_primitive(separator) else ","
+        between = values.to_text(separator) if values.is_primitive(separator) else ","
         for position, item in enumerate(items):
-            yield between + to_text(item) if position else to_text(item)
-    elif is_primitive(items):
-        yield to_text(items)
+            yield between + values.to_text(item) if position else values.to_text(item)
+    elif values.is_primitive(items):
+        yield values.to_text(items)
 
 
-def _to_json(value: Value, indent: str = "\n") -> Iterator[str]:
+def _to_json(value: values.Value, indent: str = "\n") -> Iterator[str]:
     if isinstance(value, list | dict):
         opening, closing = "[]" if isinstance(value, list) else "{}"
         yield opening
@@ -80,27 +70,29 @@ def _to_json(value: Value, indent: str = "\n") -> Iterator[str]:
     elif value is None or isinstance(value, str):
         yield json.dumps(value, ensure_ascii=False)
     else:
-        yield to_text(value)
+        yield values.to_text(value)
 
 
-def _from_json(source: Value) -> Value:
+def _from_json(source: values.Value) -> values.Value:
     # GitHub's reader also takes single quotes, bare keys, comments and trailing commas, and
     # workflows that print a Python list as their matrix rely on that.
-    text = _LOOSE_JSON.sub(_strict_json, to_text(source))
+    text = _LOOSE_JSON.sub(_strict_json, values.to_text(source))
     # Half of a surrogate pair is no character, and could not be stored or printed.
     text = _ESCAPE.sub(lambda escape: "\ufffd" if escape["half"] else escape[0], text)
     try:
-        value: Value = json.loads(
-            text, parse_int=parse_number, parse_float=parse_number, strict=False
+        value: values.Value = json.loads(
+            text, parse_int=values.parse_number, parse_float=values.parse_number, strict=False
         )
     except (ValueError, RecursionError) as error:
         cause = error if text.strip() else "the text is empty; give it a default with ||"
-        raise ExpressionError(f"Error parsing fromJson: {cause}") from None
+        raise values.ExpressionError(f"Error parsing fromJson: {cause}") from None
     level = [value]
     for _ in range(_MAX_JSON_DEPTH + 1):
         level = [child for item in level for child in members(item)]
     if level:
-        raise ExpressionError(f"Error parsing fromJson: deeper than {_MAX_JSON_DEPTH} levels")
+        raise values.ExpressionError(
+            f"Error parsing fromJson: deeper than {_MAX_JSON_DEPTH} levels"
+        )
     return value
 
 
@@ -114,23 +106,25 @@ def _strict_json(match: re.Match[str]) -> str:
     return match["keep"] or match["word"] or ""
 
 
-def members(value: Value) -> list[Value]:
+def members(value: values.Value) -> list[values.Value]:
     if isinstance(value, dict):
         return list(value.values())
     return value if isinstance(value, list) else []
 
 
-def _on_text(test: Callable[[str, str], bool]) -> Callable[[Value, Value], bool]:
-    def apply(left: Value, right: Value) -> bool:
-        comparable = is_primitive(left) and is_primitive(right)
-        return comparable and test(fold(to_text(left)), fold(to_text(right)))
+def _on_text(test: Callable[[str, str], bool]) -> Callable[[values.Value, values.Value], bool]:
+    def apply(left: values.Value, right: values.Value) -> bool:
+        comparable = values.is_primitive(left) and values.is_primitive(right)
+        return comparable and test(
+            values.fold(values.to_text(left)), values.fold(values.to_text(right))
+        )
 
     return apply
 
 
-def _contains(haystack: Value, needle: Value) -> bool:
+def _contains(haystack: values.Value, needle: values.Value) -> bool:
     if isinstance(haystack, list):
-        return any(equal(item, needle) for item in haystack)
+        return any(values.equal(item, needle) for item in haystack)
     return _on_text(str.__contains__)(haystack, needle)
 
 
@@ -140,14 +134,14 @@ TEXT_BUILDERS: dict[str, Callable[..., Iterator[str]]] = {
     "join": _join,
     "tojson": _to_json,
 }
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "!": lambda value: not truthy(value),
-    "==": equal,
-    "!=": lambda left, right: not equal(left, right),
-    "<": less,
-    "<=": lambda left, right: less(left, right) or equal(left, right),
-    ">": lambda left, right: less(right, left),
-    ">=": lambda left, right: less(right, left) or equal(left, right),
+FUNCTIONS: dict[str, Callable[..., values.Value]] = {
+    "!": lambda value: not values.truthy(value),
+    "==": values.equal,
+    "!=": lambda left, right: not values.equal(left, right),
+    "<": values.less,
+    "<=": lambda left, right: values.less(left, right) or values.equal(left, right),
+    ">": lambda left, right: values.less(right, left),
+    ">=": lambda left, right: values.less(right, left) or values.equal(left, right),
     "contains": _contains,
     "endswith": _on_text(str.endswith),
     "fromjson": _from_json,

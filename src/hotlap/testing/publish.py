@@ -16,6 +16,7 @@ from hotlap.checks.annotations import (
 )
 from hotlap.events import Annotation
 from hotlap.store.tests.records import Mark
+from hotlap.testing import wording
 from hotlap.testing.history.client import save_report
 from hotlap.testing.quarantine import Quarantine
 from hotlap.testing.results import (
@@ -24,14 +25,6 @@ from hotlap.testing.results import (
     CaseResult,
     PastResults,
     SuiteReport,
-)
-from hotlap.testing.wording import (
-    cause_of,
-    describe_marks,
-    failed_results,
-    headline,
-    last_lines,
-    tally,
 )
 
 _MAX_LINES = 100
@@ -100,28 +93,28 @@ def _ready_to_leave(report: SuiteReport, known: PastResults, quarantine: Quarant
 
 
 def closing_lines(report: SuiteReport, advice: Sequence[str] = ()) -> Iterator[str]:
-    failed = failed_results(report.results)
+    failed = wording.failed_results(report.results)
     for one in failed[:_MAX_LINES]:
         assert one.failure
-        marks = describe_marks(one.outcome, one.mark, one.quarantined)
+        marks = wording.describe_marks(one.outcome, one.mark, one.quarantined)
         line = f"{one.outcome.upper()} {printable(one.id)}" + (f" ({marks})" if marks else "")
-        yield f"{line}: {cause}" if (cause := cause_of(one.failure)) else line
+        yield f"{line}: {cause}" if (cause := wording.cause_of(one.failure)) else line
     if len(failed) > _MAX_LINES:
         yield f"And {len(failed) - _MAX_LINES} more."
     yield from advice
-    for number, line in enumerate(last_lines(report.fault, _MAX_LINES)):
+    for number, line in enumerate(wording.last_lines(report.fault, _MAX_LINES)):
         yield f"| {line}" if number else f"hotlap: {line}"
     shard = f"Shard {report.shard.number}/{report.shard.count}: " if report.shard else ""
-    yield f"{shard}{tally(report.results)} in {report.duration:.2f}s"
+    yield f"{shard}{wording.tally(report.results)} in {report.duration:.2f}s"
 
 
 def _annotations_of(
     report: SuiteReport, advice: Sequence[str], env: Mapping[str, str]
 ) -> Iterator[Annotation]:
-    failed = failed_results(report.results)
+    failed = wording.failed_results(report.results)
     errors = [one for one in failed if one.fails]
     if report.fault and not errors:
-        yield Annotation("error", headline(report.fault, 1000), "The tests could not run")
+        yield Annotation("error", wording.headline(report.fault, 1000), "The tests could not run")
     for result in errors[:_MAX_ANNOTATIONS]:
         yield _annotation(result, env)
     for result in [one for one in failed if not one.fails][:_MAX_ANNOTATIONS]:
@@ -132,12 +125,12 @@ def _annotations_of(
 
 def _summary_of(report: SuiteReport, advice: Sequence[str]) -> list[str]:
     """Blocks of Markdown."""
-    blocks = [f"### {_title(report)}: {tally(report.results)}"]
+    blocks = [f"### {_title(report)}: {wording.tally(report.results)}"]
     if report.fault:
-        blocks.append(code_block(last_lines(report.fault, _TRACE_LINES)))
+        blocks.append(code_block(wording.last_lines(report.fault, _TRACE_LINES)))
     if advice:
         blocks.append(code_block(advice))
-    failed = failed_results(report.results)
+    failed = wording.failed_results(report.results)
     blocks += [_detailed(result) for result in failed[:_MAX_DETAILED]]
     if listed := failed[_MAX_DETAILED:_MAX_LISTED]:
         blocks.append("\n".join(f"- {_entry(result)}" for result in listed))
@@ -151,7 +144,7 @@ def _annotation(result: CaseResult, env: Mapping[str, str]) -> Annotation:
     file = in_repository(result.file, env)
     return Annotation(
         level="error" if result.fails else "warning",
-        message=cause_of(result.failure) or result.outcome,
+        message=wording.cause_of(result.failure) or result.outcome,
         title=f"{printable(result.id)} ({_marks(result)})",
         file=file,
         line=result.line if file else None,
@@ -169,7 +162,7 @@ def _title(report: SuiteReport) -> str:
 
 def _detailed(result: CaseResult) -> str:
     assert result.failure
-    trace = last_lines(result.failure.details or result.failure.output, _TRACE_LINES)
+    trace = wording.last_lines(result.failure.details or result.failure.output, _TRACE_LINES)
     folded = f"<details><summary>Details</summary>\n\n{code_block(trace)}\n\n</details>"
     return f"{_entry(result)}\n\n{folded}" if trace else _entry(result)
 
@@ -177,8 +170,8 @@ def _detailed(result: CaseResult) -> str:
 def _entry(result: CaseResult) -> str:
     assert result.failure
     entry = f"**{result.outcome.title()}** {code_span(printable(result.id))} ({_marks(result)})"
-    return f"{entry}: {code_span(cause)}" if (cause := cause_of(result.failure)) else entry
+    return f"{entry}: {code_span(cause)}" if (cause := wording.cause_of(result.failure)) else entry
 
 
 def _marks(result: CaseResult) -> str:
-    return describe_marks(result.outcome, result.mark, result.quarantined)
+    return wording.describe_marks(result.outcome, result.mark, result.quarantined)

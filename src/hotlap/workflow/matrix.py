@@ -9,16 +9,7 @@ from msgspec import Struct
 
 from hotlap.common.errors import Problems, invalid, suggest
 from hotlap.expressions import Scope, Value, equal, lookup, to_text
-from hotlap.workflow.nodes import (
-    Mapping,
-    Node,
-    Sequence,
-    entries,
-    field,
-    is_literal,
-    is_true,
-    to_value,
-)
+from hotlap.workflow import nodes
 from hotlap.workflow.schema import STRATEGY
 from hotlap.workflow.templates import render, render_number
 
@@ -47,58 +38,58 @@ class Strategy(Struct, frozen=True):
         }
 
 
-def check_strategy(node: Node | None, problems: Problems) -> None:
+def check_strategy(node: nodes.Node | None, problems: Problems) -> None:
     """Reports what is wrong already, before any expression has a value."""
-    matrix = field(node, "matrix")
-    if isinstance(matrix, Mapping):
+    matrix = nodes.field(node, "matrix")
+    if isinstance(matrix, nodes.Mapping):
         with problems:
             _check_matrix(matrix)
-            if is_literal(matrix):
+            if nodes.is_literal(matrix):
                 _combinations(matrix)
 
 
-def render_strategy(node: Node | None, scope: Scope) -> Strategy:
+def render_strategy(node: nodes.Node | None, scope: Scope) -> Strategy:
     if node is None:
         return Strategy()
     rendered = render(node, STRATEGY, scope)
     combinations = Strategy().combinations
-    if isinstance(matrix := field(rendered, "matrix"), Mapping):
+    if isinstance(matrix := nodes.field(rendered, "matrix"), nodes.Mapping):
         _check_matrix(matrix)
         combinations = _combinations(matrix) or combinations
-    fail_fast = field(rendered, "fail-fast")
-    limit = render_number(field(rendered, "max-parallel"), scope) or 0
+    fail_fast = nodes.field(rendered, "fail-fast")
+    limit = render_number(nodes.field(rendered, "max-parallel"), scope) or 0
     max_parallel = int(limit) if 1 <= limit < math.inf else len(combinations)
-    return Strategy(combinations, fail_fast is None or is_true(fail_fast), max_parallel)
+    return Strategy(combinations, fail_fast is None or nodes.is_true(fail_fast), max_parallel)
 
 
-def _check_matrix(matrix: Mapping) -> None:
+def _check_matrix(matrix: nodes.Mapping) -> None:
     problems = Problems()
     vectors = {key.text: value for key, value in matrix.pairs}
     include, exclude = vectors.pop("include", None), vectors.pop("exclude", None)
     for name, vector in vectors.items():
-        if isinstance(vector, Sequence) and not vector.items:
+        if isinstance(vector, nodes.Sequence) and not vector.items:
             problems.error(vector.at, f'the matrix key "{name}" has no values; give it one')
-    if not vectors and (include is None or to_value(include) == []):
+    if not vectors and (include is None or nodes.to_value(include) == []):
         problems.error(matrix.at, 'the matrix is empty; give it a key with values, or "include"')
     for entry in (*_filters(include), *_filters(exclude)):
         if not entry.pairs:
             problems.error(entry.at, "this entry of the matrix is empty; remove it")
     names = {name.lower() for name in vectors}
-    excluded = [key for entry in _filters(exclude) for key, _ in entries(entry)]
+    excluded = [key for entry in _filters(exclude) for key, _ in nodes.entries(entry)]
     unknown = [key for key in excluded if key.text.lower() not in names]
-    for key in unknown[:20] if is_literal(matrix) else ():
+    for key in unknown[:20] if nodes.is_literal(matrix) else ():
         hint = suggest(key.text, vectors)
         problems.error(key.at, f'"{key.text}" is excluded but is not a matrix key{hint}')
     problems.raise_errors()
 
 
-def _filters(node: Node | None) -> list[Mapping]:
-    items = node.items if isinstance(node, Sequence) else ()
-    return [item for item in items if isinstance(item, Mapping)]
+def _filters(node: nodes.Node | None) -> list[nodes.Mapping]:
+    items = node.items if isinstance(node, nodes.Sequence) else ()
+    return [item for item in items if isinstance(item, nodes.Mapping)]
 
 
-def _combinations(matrix: Mapping) -> tuple[Combination, ...]:
-    lists = {k.text: to_value(v) for k, v in entries(matrix)}
+def _combinations(matrix: nodes.Mapping) -> tuple[Combination, ...]:
+    lists = {k.text: nodes.to_value(v) for k, v in nodes.entries(matrix)}
     vectors = {name: values for name, values in lists.items() if isinstance(values, list)}
     includes = [entry for entry in vectors.pop("include", []) if isinstance(entry, dict)]
     excludes = [entry for entry in vectors.pop("exclude", []) if isinstance(entry, dict)]

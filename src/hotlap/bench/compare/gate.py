@@ -6,15 +6,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from hotlap.bench.compare import comparison
 from hotlap.bench.compare.alignment import Pair, align
-from hotlap.bench.compare.comparison import (
-    SweepComparison,
-    changed_environment,
-    conclude,
-    describe,
-    judge,
-    refuse_other_hardware,
-)
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.remeasure import Remeasurement, RemeasureOptions
 from hotlap.bench.compare.significance import noise_in
@@ -37,7 +30,7 @@ class CompareRequest:
     remeasure: RemeasureOptions | None = None
 
 
-def compare(request: CompareRequest, tell: Tell) -> tuple[SweepComparison, list[Pair]]:
+def compare(request: CompareRequest, tell: Tell) -> tuple[comparison.SweepComparison, list[Pair]]:
     """Also gives the results behind the findings, for plots."""
     new = find_sweeps(request.new, tell)
     base = _find_base(request, new, tell)
@@ -47,17 +40,17 @@ def compare(request: CompareRequest, tell: Tell) -> tuple[SweepComparison, list[
     wanted = set(select((one.cell for one in results), request.only))
     alignment = align(base, new, request.ignored, wanted.__contains__)
     if not request.any_hardware:
-        refuse_other_hardware(alignment.pairs)
-    sides = describe(request.base, base), describe(request.new, new)
+        comparison.refuse_other_hardware(alignment.pairs)
+    sides = comparison.describe(request.base, base), comparison.describe(request.new, new)
     pairs = list(alignment.pairs)
-    findings = judge(pairs, rules)
+    findings = comparison.judge(pairs, rules)
     if options := request.remeasure:
         # A checkout of BASE would run in today's environment, and so hide what that has cost.
-        is_reproducible = not options.keep_base and not changed_environment(*sides)
+        is_reproducible = not options.keep_base and not comparison.changed_environment(*sides)
         remeasurement = Remeasurement(base if is_reproducible else [], new, options, tell)
         findings = remeasurement.settle(findings, pairs, rules)
         pairs += remeasurement.fresh
-    return conclude(*sides, alignment, findings, rules), pairs
+    return comparison.conclude(*sides, alignment, findings, rules), pairs
 
 
 def _find_base(request: CompareRequest, new: Sequence[Sweep], tell: Tell) -> list[Sweep]:

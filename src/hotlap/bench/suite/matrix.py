@@ -9,55 +9,42 @@ from typing import Any
 from msgspec.structs import replace
 
 from hotlap.bench.results import Cell
+from hotlap.bench.suite import schema
 from hotlap.bench.suite.patterns import AXES, has, names
-from hotlap.bench.suite.schema import (
-    AXIS_VALUES,
-    OPTIONS,
-    SOURCE,
-    CellOptions,
-    ModelSource,
-    SuiteTable,
-    Task,
-    read_models,
-    read_names,
-    read_source,
-    read_table,
-    text,
-)
 from hotlap.common.errors import Position, Problems, invalid, suggest
 from hotlap.common.toml import TomlNode, read_toml
 
-_LISTS = [f"{axis}s" for axis in AXIS_VALUES]
-_DEFAULTS = {axis: [values[0]] for axis, values in AXIS_VALUES.items()}
+_LISTS = [f"{axis}s" for axis in schema.AXIS_VALUES]
+_DEFAULTS = {axis: [values[0]] for axis, values in schema.AXIS_VALUES.items()}
 
 
 @dataclass(frozen=True)
 class Matrix:
-    tasks: list[Task]
+    tasks: list[schema.Task]
     places: dict[str, Position]  # where each suite is declared
 
 
 @dataclass(frozen=True)
 class _Suite:
     name: str
-    source: ModelSource
+    source: schema.ModelSource
     axes: dict[str, list[str]]
-    options: CellOptions
+    options: schema.CellOptions
     models: dict[str, Mapping[str, Any]]
 
-    def tasks(self, axes: Mapping[str, list[str]]) -> Iterator[Task]:
+    def tasks(self, axes: Mapping[str, list[str]]) -> Iterator[schema.Task]:
         chosen = {"model": list(self.models), **self.axes, **axes}
         for values in itertools.product(*chosen.values()):
             fields: dict[str, Any] = dict(zip(chosen, values, strict=True))
             cell = Cell(suite=self.name, **fields)
             options = _overridden(self.options, self.models.get(cell.model, {}))
-            yield Task(cell, self.source, options, _unsupported(cell, self.source))
+            yield schema.Task(cell, self.source, options, _unsupported(cell, self.source))
 
 
 def load_matrix(path: Path) -> Matrix:
     problems = Problems()
-    top = read_table(
-        read_toml(path), problems, [*_LISTS, "suites", "exclude", "include"], {}, OPTIONS
+    top = schema.read_table(
+        read_toml(path), problems, [*_LISTS, "suites", "exclude", "include"], {}, schema.OPTIONS
     )
     nodes = _suite_nodes(top, problems)
     suites = [_read_suite(name, node, top, problems) for name, node in nodes.items()]
@@ -73,48 +60,50 @@ def load_matrix(path: Path) -> Matrix:
     return Matrix(list(tasks.values()), {name: node.at for name, node in nodes.items()})
 
 
-def _suite_nodes(top: SuiteTable, problems: Problems) -> dict[str, TomlNode]:
+def _suite_nodes(top: schema.SuiteTable, problems: Problems) -> dict[str, TomlNode]:
     node = top.node["suites"] if "suites" in top.node.value else top.node
     if node is top.node or not (isinstance(node.value, dict) and node.value):
         problems.error(node.at, "no suite is declared; add a table such as [suites.huggingface]")
         return {}
     for name in node.value:
-        read_names([TomlNode(name, node[name].keys, node.file)], "suite", problems, is_free=True)
+        schema.read_names(
+            [TomlNode(name, node[name].keys, node.file)], "suite", problems, is_free=True
+        )
         if not isinstance(node.value[name], dict):
             problems.error(node[name].at, f'"{name}" is not a suite; put it under [suites.NAME]')
     return {name: node[name] for name, value in node.value.items() if isinstance(value, dict)}
 
 
-def _read_suite(name: str, node: TomlNode, top: SuiteTable, problems: Problems) -> _Suite:
-    table = read_table(node, problems, ["models", *_LISTS], SOURCE, OPTIONS)
-    source = read_source(name, table, problems)
+def _read_suite(name: str, node: TomlNode, top: schema.SuiteTable, problems: Problems) -> _Suite:
+    table = schema.read_table(node, problems, ["models", *_LISTS], schema.SOURCE, schema.OPTIONS)
+    source = schema.read_source(name, table, problems)
     is_command = source.kind == "command"
     axes = _DEFAULTS | (
-        {"backend": ["default"]} if is_command else {"kind": [*AXIS_VALUES["kind"]]}
+        {"backend": ["default"]} if is_command else {"kind": [*schema.AXIS_VALUES["kind"]]}
     )
-    for axis in AXIS_VALUES:
+    for axis in schema.AXIS_VALUES:
         if nodes := (top.lists | table.lists).get(f"{axis}s"):
-            axes[axis] = read_names(nodes, axis, problems, is_command)
-    models = read_models(table.lists.get("models", []), problems)
+            axes[axis] = schema.read_names(nodes, axis, problems, is_command)
+    models = schema.read_models(table.lists.get("models", []), problems)
     if "models" not in node.value:
         models = {name: {}}
         if source.kind in ("huggingface", "timm", "torchbench"):
             problems.error(node.at, f'the suite "{name}" has no models; add models = ["..."]')
-    options = _overridden(_overridden(CellOptions(), top.options), table.options)
+    options = _overridden(_overridden(schema.CellOptions(), top.options), table.options)
     return _Suite(name, source, axes, options, models)
 
 
 def _exclude(
-    node: TomlNode, tasks: dict[Cell, Task], cells: list[Cell], problems: Problems
+    node: TomlNode, tasks: dict[Cell, schema.Task], cells: list[Cell], problems: Problems
 ) -> None:
-    rule = read_table(node, problems, AXES, {"reason": text}, {})
+    rule = schema.read_table(node, problems, AXES, {"reason": schema.text}, {})
     if not rule.lists and isinstance(node.value, dict) and node.value.keys() <= {"reason"}:
         problems.error(node.at, 'this would exclude every cell; add a key such as model = "..."')
     globs = {axis: [str(one.value) for one in nodes] for axis, nodes in rule.lists.items()}
     for axis, nodes in rule.lists.items():
         known = [
             *(name for cell in cells for name in names(cell, axis)),
-            *AXIS_VALUES.get(axis, ()),
+            *schema.AXIS_VALUES.get(axis, ()),
         ]
         for one, glob in zip(nodes, globs[axis], strict=True):
             if cells and glob not in known and not any(has(cell, axis, glob) for cell in cells):
@@ -129,20 +118,22 @@ def _exclude(
 
 
 def _include(
-    node: TomlNode, tasks: dict[Cell, Task], suites: list[_Suite], problems: Problems
+    node: TomlNode, tasks: dict[Cell, schema.Task], suites: list[_Suite], problems: Problems
 ) -> None:
-    rule = read_table(node, problems, AXES, {}, OPTIONS)
+    rule = schema.read_table(node, problems, AXES, {}, schema.OPTIONS)
     for suite, models in _included(rule, suites, problems):
         is_command = suite.source.kind == "command"
-        listed = ((axis, nodes) for axis, nodes in rule.lists.items() if axis in AXIS_VALUES)
-        axes = {axis: read_names(nodes, axis, problems, is_command) for axis, nodes in listed}
+        listed = ((axis, nodes) for axis, nodes in rule.lists.items() if axis in schema.AXIS_VALUES)
+        axes = {
+            axis: schema.read_names(nodes, axis, problems, is_command) for axis, nodes in listed
+        }
         for task in suite.tasks(axes | {"model": models}):
             options = _overridden(tasks.get(task.cell, task).options, rule.options)
             tasks[task.cell] = replace(task, options=options)
 
 
 def _included(
-    rule: SuiteTable, suites: list[_Suite], problems: Problems
+    rule: schema.SuiteTable, suites: list[_Suite], problems: Problems
 ) -> Iterator[tuple[_Suite, list[str]]]:
     """The suites that a rule adds to, each with the models that it means there."""
     by_name = {suite.name: suite for suite in suites}
@@ -157,17 +148,19 @@ def _included(
         if found := [(suite, [model]) for suite, model, name in known if name == one.value]:
             yield from found
         elif named:
-            yield from ((s, read_names([one], "model", problems, is_free=True)) for s in chosen)
+            yield from (
+                (s, schema.read_names([one], "model", problems, is_free=True)) for s in chosen
+            )
         else:
             hint = suggest(str(one.value), dict.fromkeys(name for *_, name in known))
             problems.error(one.at, f'unknown model "{one.value}" (a new one needs a suite){hint}')
 
 
-def _overridden(options: CellOptions, own: Mapping[str, Any]) -> CellOptions:
+def _overridden(options: schema.CellOptions, own: Mapping[str, Any]) -> schema.CellOptions:
     return replace(options, **{**own, "env": options.env | own.get("env", {})})
 
 
-def _unsupported(cell: Cell, source: ModelSource) -> str:
+def _unsupported(cell: Cell, source: schema.ModelSource) -> str:
     if source.kind != "command" and (cell.backend, cell.mode) == ("aot_inductor", "training"):
         return "AOTInductor compiles for inference only"
     return ""

@@ -11,17 +11,7 @@ from starlette.requests import ClientDisconnect
 
 import hotlap
 from hotlap.common.errors import HotlapError
-from hotlap.fleet.protocol import (
-    MEDIA_TYPE,
-    OVER,
-    PREFIX,
-    REPLACED,
-    SESSION_HEADER,
-    CheckIn,
-    JoinReply,
-    JoinRequest,
-    decode,
-)
+from hotlap.fleet import protocol
 from hotlap.fleet.registry import Replaced, WorkerRegistry
 from hotlap.server.service import Service
 from hotlap.server.settings import Temporal
@@ -38,34 +28,36 @@ class WorkerAuth:
         self.registry = registry
 
     async def session(self, request: Request) -> WorkerSession:
-        session = request.headers.get(SESSION_HEADER, "")
+        session = request.headers.get(protocol.SESSION_HEADER, "")
         return await self.call(self.registry.session, session, await worker(request))
 
     async def attempt(self, request: Request, attempt: Number) -> Attempt:
-        session = request.headers.get(SESSION_HEADER, "")
+        session = request.headers.get(protocol.SESSION_HEADER, "")
         return await self.call(self.registry.own_attempt, session, await worker(request), attempt)
 
 
 def worker_router(prefix: str, body_limit: int) -> APIRouter:
     dependencies = [Depends(worker), Depends(BodyLimit(body_limit)), Depends(_as_statuses)]
-    return APIRouter(prefix=PREFIX + prefix, dependencies=dependencies, include_in_schema=False)
+    return APIRouter(
+        prefix=protocol.PREFIX + prefix, dependencies=dependencies, include_in_schema=False
+    )
 
 
 async def message(request: Request, kind: Any) -> Any:
-    return decode(await request.body(), kind)
+    return protocol.decode(await request.body(), kind)
 
 
 def reply(value: object) -> Response:
-    return Response(msgspec.msgpack.encode(value), media_type=MEDIA_TYPE)
+    return Response(msgspec.msgpack.encode(value), media_type=protocol.MEDIA_TYPE)
 
 
 async def _as_statuses() -> AsyncIterator[None]:
     try:
         yield
     except Replaced as error:
-        raise HTTPException(REPLACED, str(error)) from None
+        raise HTTPException(protocol.REPLACED, str(error)) from None
     except AttemptOver as error:
-        raise HTTPException(OVER, str(error)) from None
+        raise HTTPException(protocol.OVER, str(error)) from None
     except ClientDisconnect:
         raise HTTPException(400, "the request was cut short") from None
 
@@ -78,19 +70,21 @@ def membership_routes(auth: WorkerAuth, temporal: Temporal) -> APIRouter:
 
     @router.post("/join")
     async def join(request: Request, token: Annotated[str, Depends(worker)]) -> Response:
-        joining: JoinRequest = await message(request, JoinRequest)
+        joining: protocol.JoinRequest = await message(request, protocol.JoinRequest)
         if joining.version != hotlap.__version__:
             versions = f"the server has Hotlap {hotlap.__version__}, not {joining.version[:40]!r}"
             raise HotlapError(f"{versions}; install the same on this worker")
         own = await auth.call(registry.join, joining.name, token)
         queue = await auth.call(registry.task_queue, own.name)
-        return reply(JoinReply(own.session, queue, for_workers))
+        return reply(protocol.JoinReply(own.session, queue, for_workers))
 
     @router.post("/check-in")
     async def check_in(
         request: Request, own: Annotated[WorkerSession, Depends(auth.session)]
     ) -> Response:
-        answer = asyncio.create_task(registry.check_in(own, await message(request, CheckIn)))
+        answer = asyncio.create_task(
+            registry.check_in(own, await message(request, protocol.CheckIn))
+        )
         hang_up = asyncio.ensure_future(request.receive())
         try:
             await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)

@@ -14,15 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from hotlap.testing.processes import (
-    DUMP_SECONDS,
-    MAX_OUTPUT,
-    HungProcess,
-    OutputRelay,
-    ProcessGroup,
-    describe_loss,
-    describe_timeout,
-)
+from hotlap.testing import processes
 from hotlap.testing.pytest import messages
 from hotlap.testing.results import FAILING, CaseAttempt
 
@@ -47,7 +39,7 @@ class PytestProcess:
         self.deadline: float | None = None
         self._timeout = timeout
         self._test_pid, self._since = 0, 0.0
-        self._hang: HungProcess | None = None
+        self._hang: processes.HungProcess | None = None
         self._exceeded_limit = 0.0  # in seconds, if it hung
         self._files: list[int] = []  # for stack dumps, and then any that capture output
         self._stacks_read = 0
@@ -104,9 +96,9 @@ class PytestProcess:
             self._hang.kill()
             self.deadline = None
         else:
-            self._hang = HungProcess(self._test_pid if self.test else self.pid)
+            self._hang = processes.HungProcess(self._test_pid if self.test else self.pid)
             self._hang.ask_for_stacks()
-            self._exceeded_limit, self.deadline = seconds, time.monotonic() + DUMP_SECONDS
+            self._exceeded_limit, self.deadline = seconds, time.monotonic() + processes.DUMP_SECONDS
 
     def finish(self, reported: CaseAttempt) -> CaseAttempt:
         """The test's attempt, with what pytest cannot know of a forked process that it lost."""
@@ -121,11 +113,11 @@ class PytestProcess:
     def loss(self, status: int | None, output: str = "") -> CaseAttempt:
         """How the process was lost, as an attempt at what it was doing."""
         stacks = self._new_stacks()
-        crash, message = describe_loss(status, stacks)
+        crash, message = processes.describe_loss(status, stacks)
         if self._hang:
             self._hang.kill()
             self._hang = None
-            crash, message = describe_timeout(self._exceeded_limit)
+            crash, message = processes.describe_timeout(self._exceeded_limit)
         if self.test and self.fixture:
             message += f' in the {self.fixture.scope} fixture "{self.fixture.name}"'
         return CaseAttempt(
@@ -153,8 +145,8 @@ class PytestProcess:
 
 
 def _text_of(file: int, start: int = 0) -> str:
-    start = max(start, os.fstat(file).st_size - MAX_OUTPUT)
-    return os.pread(file, MAX_OUTPUT, start).decode(errors="replace")
+    start = max(start, os.fstat(file).st_size - processes.MAX_OUTPUT)
+    return os.pread(file, processes.MAX_OUTPUT, start).decode(errors="replace")
 
 
 class Launch:
@@ -163,7 +155,7 @@ class Launch:
         python: str,
         arguments: Sequence[str],
         env: Mapping[str, str],
-        output: OutputRelay | int | None,
+        output: processes.OutputRelay | int | None,
         settings: Mapping[str, object],  # for the plugin
     ) -> None:
         self.processes: list[PytestProcess] = []  # pytest's own process, and then xdist's workers
@@ -174,7 +166,7 @@ class Launch:
         self.is_vetoed = False
         self.failures: dict[str, CaseAttempt] = {}
         self.last_event = time.monotonic()
-        self.relay = output if isinstance(output, OutputRelay) else None
+        self.relay = output if isinstance(output, processes.OutputRelay) else None
         is_short = len(os.fsencode(tempfile.gettempdir())) < _MAX_SOCKET_FOLDER
         self._folder = tempfile.mkdtemp(prefix="hotlap-", dir=None if is_short else "/tmp")
         self.listener = socket.socket(socket.AF_UNIX)
@@ -182,14 +174,14 @@ class Launch:
         self.listener.listen(1024)
         self.listener.setblocking(False)
         path = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(_PLUGIN_FOLDER)]))
-        self.group = ProcessGroup(
+        self.group = processes.ProcessGroup(
             [python, "-m", "pytest", "-p", "hotlap_pytest", *arguments],
             {
                 **env,
                 "PYTHONPATH": path,
                 "HOTLAP_PYTEST": json.dumps({"socket": address, **settings}),
             },
-            output.sink if isinstance(output, OutputRelay) else output,
+            output.sink if isinstance(output, processes.OutputRelay) else output,
         )
 
     def assign(self, tests: list[str]) -> None:

@@ -9,16 +9,7 @@ from hotlap.server.web.access import Fields, admin, public, reader
 from hotlap.server.web.dependencies import AppState, ThisApp
 from hotlap.server.web.middleware import COOKIE
 from hotlap.server.web.rendering import STATIC, go_to, page
-from hotlap.store.access import (
-    ROLES,
-    SESSION_SECONDS,
-    close_session,
-    create_token,
-    find_token,
-    list_tokens,
-    open_session,
-    revoke_token,
-)
+from hotlap.store import access
 
 router = APIRouter(include_in_schema=False)
 _ADMIN = [Depends(admin)]
@@ -31,7 +22,7 @@ def ask_for_token(request: Request, next: str = "/") -> Response:
 
 @router.post("/sign-in", dependencies=[Depends(public)])
 def sign_in(request: Request, app: ThisApp, fields: Fields) -> Response:
-    token = find_token(app.database, fields.get("token", "").strip())
+    token = access.find_token(app.database, fields.get("token", "").strip())
     if token:
         app.token_uses.record(app.database, token)
     wanted = fields.get("next", "")
@@ -41,14 +32,14 @@ def sign_in(request: Request, app: ThisApp, fields: Fields) -> Response:
     is_own_page = re.fullmatch(r"/(?![/\\])[^\x00-\x1f]*", wanted)
     response = go_to(wanted if is_own_page else "/")
     is_secure = request.headers.get("origin", str(request.url)).startswith("https:")
-    session = open_session(app.database, token)
-    response.set_cookie(COOKIE, session, SESSION_SECONDS, secure=is_secure, httponly=True)
+    session = access.open_session(app.database, token)
+    response.set_cookie(COOKIE, session, access.SESSION_SECONDS, secure=is_secure, httponly=True)
     return response
 
 
 @router.post("/sign-out", dependencies=[Depends(reader)])
 def sign_out(request: Request, app: ThisApp, _: Fields) -> Response:
-    close_session(app.database, request.cookies.get(COOKIE, ""))
+    access.close_session(app.database, request.cookies.get(COOKIE, ""))
     response = go_to("/sign-in")
     response.delete_cookie(COOKIE)
     return response
@@ -83,11 +74,11 @@ async def change_secret(app: ThisApp, fields: Fields) -> Response:
 def change_token(request: Request, app: ThisApp, fields: Fields) -> Response:
     name, role = fields.get("name", "").strip(), fields.get("role")
     if "revoke" in fields:
-        revoke_token(app.database, name)
+        access.revoke_token(app.database, name)
         return go_to("/settings")
-    if role not in ROLES:
-        raise HTTPException(422, f"choose one of the roles {', '.join(ROLES)}")
-    return _settings_page(request, app, create_token(app.database, name, role))
+    if role not in access.ROLES:
+        raise HTTPException(422, f"choose one of the roles {', '.join(access.ROLES)}")
+    return _settings_page(request, app, access.create_token(app.database, name, role))
 
 
 def _settings_page(request: Request, app: AppState, new_token: str = "") -> Response:
@@ -95,7 +86,7 @@ def _settings_page(request: Request, app: AppState, new_token: str = "") -> Resp
         request,
         "settings",
         secrets={name: app.service.vault.names(name) for name in app.repositories},
-        tokens=list_tokens(app.database),
-        roles=ROLES,
+        tokens=access.list_tokens(app.database),
+        roles=access.ROLES,
         new_token=new_token,
     )

@@ -14,15 +14,8 @@ from hotlap.expressions import lookup
 from hotlap.planning.plan import EVENTS_WITH_INPUTS, run_contexts
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
+from hotlap.source import payloads
 from hotlap.source.change import CodeChange, qualified
-from hotlap.source.payloads import (
-    Payload,
-    github_context,
-    make_payload,
-    occurrence,
-    overlay,
-    text_at,
-)
 from hotlap.source.remotes import Unfetched
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
@@ -125,9 +118,9 @@ class WorkflowChooser(Project):
     def change(self, sha: str, objects: Path) -> CodeChange:
         request, payload, tree = self.request, self.values.payload, self.tree
         own = self.event in _ON_ANY_REF or self.event.startswith("pull_request")
-        ref = request.ref or text_at(payload, "pull_request", "head", "ref")
+        ref = request.ref or payloads.text_at(payload, "pull_request", "head", "ref")
         ref = qualified(ref or (tree.ref if own else tree.default_branch), tree)
-        base = request.base or text_at(payload, "pull_request", "base", "ref")
+        base = request.base or payloads.text_at(payload, "pull_request", "base", "ref")
         files = request.changed_files
         named = None if files is None else tuple(map(self._in_repository, files))
         return CodeChange(tree, self.event, sha, objects, ref, base, named)
@@ -143,7 +136,7 @@ class WorkflowChooser(Project):
         self, change: CodeChange, fetch: Loader | None, *, unfiltered_files: bool
     ) -> list[WorkflowChoice]:
         """`unfiltered_files` lets a file that -W names start whatever its filters say."""
-        made = make_payload(change)
+        made = payloads.make_payload(change)
         if self.request.ref and "ref" in made:
             self.values.payload.pop("ref", None)
         choices = []
@@ -158,7 +151,7 @@ class WorkflowChooser(Project):
         self,
         candidate: Candidate,
         change: CodeChange,
-        made: Payload,
+        made: payloads.Payload,
         forced: bool,
         fetch: Loader | None,
     ) -> WorkflowChoice:
@@ -170,11 +163,13 @@ class WorkflowChooser(Project):
         # A named workflow that can only be called runs as if the event had started its caller.
         called = workflow.triggers.get("workflow_call") if candidate.is_named else None
         trigger = workflow.triggers.get(self.event, called)
-        payload = overlay(made | _own_fields(self.event, trigger, forced), self.values.payload)
+        payload = payloads.overlay(
+            made | _own_fields(self.event, trigger, forced), self.values.payload
+        )
         if trigger is None:
             refusal: str | None = f"it runs on {', '.join(workflow.triggers) or 'no event'}"
         else:
-            refusal = objection(trigger, occurrence(change, payload))
+            refusal = objection(trigger, payloads.occurrence(change, payload))
         triggered = trigger is not None and (forced or refusal is None)
         selection = self.request.selection
         fetch = only_where_needed(fetch, workflow, selection) if fetch and triggered else None
@@ -182,7 +177,7 @@ class WorkflowChooser(Project):
             workflow = self._files.load(candidate.file, fetch)
         except InvalidInput as error:
             return _invalid(workflow.path, tuple(error.problems), blocks=triggered)
-        github = github_context(change, payload, workflow, self.settings.ref_protected)
+        github = payloads.github_context(change, payload, workflow, self.settings.ref_protected)
         values, problems = self.values, Problems()
         contexts = run_contexts(github, values.vars, trigger or Trigger(), values.inputs, problems)
         mistakes = tuple(problems.found)
@@ -206,7 +201,7 @@ def _invalid(path: str, mistakes: tuple[Problem, ...], *, blocks: bool) -> Workf
     return WorkflowChoice(path, False, "it is invalid", mistakes=mistakes, blocks=blocks)
 
 
-def _own_fields(event: str, trigger: Trigger | None, forced: bool) -> Payload:
+def _own_fields(event: str, trigger: Trigger | None, forced: bool) -> payloads.Payload:
     """The fields of a payload that are chosen to suit each workflow."""
     if trigger and trigger.schedules:
         return {"schedule": trigger.schedules[0].cron}

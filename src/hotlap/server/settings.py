@@ -21,8 +21,7 @@ from hotlap.config.values import (
     read_text,
     read_texts,
 )
-from hotlap.source.address import Address
-from hotlap.source.working_tree import WORKFLOWS
+from hotlap.source.working_tree import WORKFLOWS, Address
 
 
 class Repository(Struct, frozen=True):

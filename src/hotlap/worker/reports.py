@@ -21,90 +21,58 @@ from hotlap.store.reports import ReportTable, add_environment, has_any
 _Mask = Callable[[str], str]
 
 
+class ReportCode(NamedTuple):
+    masked: Callable[[bytes, _Mask], bytes]  # It runs on workers too, which have no database.
+    keep: Callable[[Database, int, int, bytes], None]  # given the run, the job and the report
+    freeze: Callable[[Database, str, int], bytes | None] = lambda *_: None  # for an identity's run
+
+
 class ReportKind(NamedTuple):
     title: str
     max_bytes: int
-    masked: Callable[[bytes, _Mask], bytes]  # It runs on workers too, which have no database.
-    keep: Callable[[Database, int, int, bytes], None]  # given the run, the job and the report
-    freeze: Callable[[Database, str, int], bytes | None] | None = None  # for an identity's run
+    load: Callable[[], ReportCode]
     table: ReportTable | None = None  # While it is empty there is nothing to freeze.
 
 
-def _masked_environment(report: bytes, mask: _Mask) -> bytes:
+def _environment() -> ReportCode:
     from hotlap.checks.environment.files import masked
 
-    return masked(report, mask)
+    return ReportCode(masked, add_environment)
 
 
-def _masked_sizes(report: bytes, mask: _Mask) -> bytes:
+def _tests() -> ReportCode:
+    from hotlap.testing.history import client, stored
+
+    return ReportCode(client.masked, stored.keep, stored.freeze)
+
+
+def _sizes() -> ReportCode:
     from hotlap.checks.gates.size import masked
 
-    return masked(report, mask)
+    return ReportCode(masked, sizes.keep, sizes.freeze)
 
 
-def _masked_tests(report: bytes, mask: _Mask) -> bytes:
-    from hotlap.testing.history.client import masked
-
-    return masked(report, mask)
-
-
-def _keep_tests(database: Database, run: int, job: int, report: bytes) -> None:
-    from hotlap.testing.history.stored import keep
-
-    keep(database, run, job, report)
-
-
-def _freeze_tests(database: Database, identity: str, run: int) -> bytes | None:
-    from hotlap.testing.history.stored import freeze
-
-    return freeze(database, identity, run)
-
-
-def _masked_benchmarks(report: bytes, mask: _Mask) -> bytes:
+def _benchmarks() -> ReportCode:
+    from hotlap.bench.history import exchange
     from hotlap.bench.results import masked
 
-    return masked(report, mask)
-
-
-def _keep_benchmarks(database: Database, run: int, job: int, report: bytes) -> None:
-    from hotlap.bench.history.exchange import keep
-
-    keep(database, run, job, report)
-
-
-def _freeze_benchmarks(database: Database, identity: str, run: int) -> bytes | None:
-    from hotlap.bench.history.exchange import freeze
-
-    return freeze(database, identity, run)
+    return ReportCode(masked, exchange.keep, exchange.freeze)
 
 
 KINDS = {
-    "environment": ReportKind(
-        "environment report", 256 << 10, _masked_environment, add_environment
-    ),
-    "tests": ReportKind(
-        "test results", 64 << 20, _masked_tests, _keep_tests, _freeze_tests, "test_reports"
-    ),
-    "sizes": ReportKind(
-        "sizes of the build", 16 << 20, _masked_sizes, sizes.keep, sizes.freeze, "sizes"
-    ),
-    "benchmarks": ReportKind(
-        "benchmark results",
-        64 << 20,
-        _masked_benchmarks,
-        _keep_benchmarks,
-        _freeze_benchmarks,
-        "sweeps",
-    ),
+    "environment": ReportKind("environment report", 256 << 10, _environment),
+    "tests": ReportKind("test results", 64 << 20, _tests, "test_reports"),
+    "sizes": ReportKind("sizes of the build", 16 << 20, _sizes, "sizes"),
+    "benchmarks": ReportKind("benchmark results", 64 << 20, _benchmarks, "sweeps"),
 }
 
 
 def frozen_history(database: Database, identity: str, run: int) -> dict[str, bytes | None]:
     """What the run's jobs may know of earlier reports, by kind."""
     return {
-        name: kind.freeze(database, identity, run)
+        name: kind.load().freeze(database, identity, run)
         for name, kind in KINDS.items()
-        if kind.freeze and kind.table and has_any(database, kind.table)
+        if kind.table and has_any(database, kind.table)
     }
 
 
@@ -130,6 +98,6 @@ def _read_masked(kind: ReportKind, path: Path, mask: _Mask) -> bytes:
         found = os.fstat(descriptor)
         if not stat.S_ISREG(found.st_mode) or found.st_size > kind.max_bytes:
             raise ValueError(f"it is not a plain file of at most {kind.max_bytes >> 10:,} KiB")
-        return kind.masked(os.read(descriptor, found.st_size), mask)
+        return kind.load().masked(os.read(descriptor, found.st_size), mask)
     finally:
         os.close(descriptor)

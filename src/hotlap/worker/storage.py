@@ -83,7 +83,7 @@ class LocalStorage:
         if kind not in KINDS:
             raise HotlapError(f'"{kind}" is no kind of report that this Hotlap knows; upgrade it')
         with errors_reported_as("cannot write to the history"):
-            await self._call(KINDS[kind].keep, self._run, job, report)
+            await self._call(KINDS[kind].load().keep, self._run, job, report)
 
     async def _call(
         self, query: Callable[Concatenate[Database, P], T], *arguments: P.args, **named: P.kwargs

@@ -20,8 +20,7 @@ from hotlap.bench.compare.remeasure import FEWEST_ROUNDS, confirm, suspects, wor
 from hotlap.bench.compare.verdicts import CellFinding
 from hotlap.bench.history.records import commit_facts
 from hotlap.bench.results import LATENCY, Cell, CellResult
-from hotlap.bench.suite.matrix import load_matrix
-from hotlap.bench.suite.patterns import select
+from hotlap.bench.suite.matrix import load_matrix, select
 from hotlap.common.errors import HotlapError
 
 Mark = Literal["good", "bad", "untestable"]

@@ -14,7 +14,7 @@ from hotlap.bench.compare.significance import noise_in
 from hotlap.bench.history.lookup import NoResults, branch_history, find_sweeps
 from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Sweep
 from hotlap.bench.run.cell_runner import Tell
-from hotlap.bench.suite.patterns import select
+from hotlap.bench.suite.matrix import select
 from hotlap.common.errors import HotlapError, suggest
 
 

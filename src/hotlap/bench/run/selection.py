@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from hotlap.bench.results import Cell
 from hotlap.bench.run.cell_runner import python_for, with_skips
-from hotlap.bench.suite.matrix import Matrix, load_matrix
-from hotlap.bench.suite.patterns import select
+from hotlap.bench.suite.matrix import Matrix, load_matrix, select
 from hotlap.bench.suite.schema import ModelSource, Task
 from hotlap.common.errors import HotlapError, Position, Problems, suggest
 

@@ -1,8 +1,9 @@
-"""Expands a suite file into its cells, with its `exclude` and `include`."""
+"""Expands a suite file into its cells, and chooses among them by the patterns of `--only`."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ from msgspec.structs import replace
 
 from hotlap.bench.results import Cell
 from hotlap.bench.suite import schema
-from hotlap.bench.suite.patterns import AXES, has, names
-from hotlap.common.errors import Position, Problems, invalid, suggest
+from hotlap.common.errors import HotlapError, Position, Problems, invalid, suggest
 from hotlap.common.toml import TomlNode, read_toml
 
+AXES = Cell.__struct_fields__
 _LISTS = [f"{axis}s" for axis in schema.AXIS_VALUES]
 _DEFAULTS = {axis: [values[0]] for axis, values in schema.AXIS_VALUES.items()}
 
@@ -164,3 +165,45 @@ def _unsupported(cell: Cell, source: schema.ModelSource) -> str:
     if source.kind != "command" and (cell.backend, cell.mode) == ("aot_inductor", "training"):
         return "AOTInductor compiles for inference only"
     return ""
+
+
+def select(cells: Iterable[Cell], patterns: Sequence[str]) -> list[Cell]:
+    """Those that match any pattern. A pattern that matches none is a mistake."""
+    cells = list(cells)
+    for pattern in patterns:
+        if not any(matches(cell, pattern) for cell in cells):
+            raise HotlapError(f'--only "{pattern}" matches no cell{_hint(cells, pattern)}')
+    return [cell for cell in cells if not patterns or any(matches(cell, p) for p in patterns)]
+
+
+def matches(cell: Cell, pattern: str) -> bool:
+    terms = (_split(term) for term in pattern.split(","))
+    return pattern in (str(cell), cell.model) or all(has(cell, *term) for term in terms)
+
+
+def has(cell: Cell, axis: str, glob: str) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for name in names(cell, axis))
+
+
+def names(cell: Cell, axis: str) -> list[str]:
+    """What the cell is called on one axis, or with "" on any. A model's owner may be left out."""
+    if not axis:
+        return [name for one in AXES for name in names(cell, one)] + [str(cell)]
+    value: str = getattr(cell, axis)
+    return [value, value.rpartition("/")[2]] if axis == "model" else [value]
+
+
+def _split(term: str) -> tuple[str, str]:
+    axis, _, glob = term.strip().partition("=")
+    return (axis, glob) if axis in AXES else ("", term.strip())
+
+
+def _hint(cells: Sequence[Cell], pattern: str) -> str:
+    for axis, glob in map(_split, pattern.split(",")):
+        if not any(has(cell, axis, glob) for cell in cells):
+            if not axis and "=" in glob:
+                return suggest(glob.partition("=")[0], AXES)
+            axes = [axis] if axis else AXES
+            known = (name for one in axes for cell in cells for name in names(cell, one))
+            return suggest(glob, dict.fromkeys(filter(None, known)))
+    return ": each of its terms does, but no cell has them all"

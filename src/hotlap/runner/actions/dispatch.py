@@ -1,5 +1,6 @@
 """Sends a step to the code that does its kind of work."""
 
+import importlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,10 +19,20 @@ from hotlap.runner.steps.state import ActionPost, Frame, SaveCache
 from hotlap.workflow.model import Reference, Script, Step, Use
 from hotlap.workflow.nodes import text_of
 
-# `_run_built_in` finds the code of each.
-_BUILT_INS = """actions/cache actions/cache/restore actions/cache/save actions/checkout
-    actions/download-artifact actions/setup-python actions/upload-artifact
-    actions/upload-artifact/merge astral-sh/setup-uv nick-fields/retry nick-invision/retry"""
+# The module in `builtin`, which is imported when it is first used, and the function in it.
+BUILT_INS = {
+    "actions/cache": ("cache", "restore_and_save"),
+    "actions/cache/restore": ("cache", "restore_only"),
+    "actions/cache/save": ("cache", "save_only"),
+    "actions/checkout": ("checkout", "checkout"),
+    "actions/download-artifact": ("artifacts", "download"),
+    "actions/setup-python": ("setup_python", "setup_python"),
+    "actions/upload-artifact": ("artifacts", "upload"),
+    "actions/upload-artifact/merge": ("artifacts", "merge"),
+    "astral-sh/setup-uv": ("setup_uv", "setup_uv"),
+    "nick-fields/retry": ("retry", "retry"),
+    "nick-invision/retry": ("retry", "retry"),
+}
 
 
 class PreStep(Struct, frozen=True):
@@ -31,7 +42,7 @@ class PreStep(Struct, frozen=True):
 
 
 def is_built_in(reference: Reference, overrides: Overrides) -> bool:
-    return reference.name in _BUILT_INS.split() and not overrides.replacement(reference)
+    return reference.name in BUILT_INS and not overrides.replacement(reference)
 
 
 async def do_work(step: RunningStep) -> None:
@@ -41,7 +52,7 @@ async def do_work(step: RunningStep) -> None:
         return
     assert isinstance(work, Use)
     if is_built_in(work.action, step.job.run.overrides):
-        await _run_built_in(work.action.name, step)
+        await _run_built_in(*BUILT_INS[work.action.name], step)
     else:
         await _run_action(step, work.action)
 
@@ -91,31 +102,10 @@ async def _pre_steps_of(
     return []
 
 
-async def _run_built_in(name: str, step: RunningStep) -> None:  # noqa: C901 (a table)
-    """Each is imported when it is first used."""
+async def _run_built_in(module: str, function: str, step: RunningStep) -> None:
     from hotlap.runner.actions.builtin.interface import ActionStep
 
-    match name:
-        case "actions/cache":
-            from hotlap.runner.actions.builtin.cache import restore_and_save as action
-        case "actions/cache/restore":
-            from hotlap.runner.actions.builtin.cache import restore_only as action
-        case "actions/cache/save":
-            from hotlap.runner.actions.builtin.cache import save_only as action
-        case "actions/checkout":
-            from hotlap.runner.actions.builtin.checkout import checkout as action
-        case "actions/download-artifact":
-            from hotlap.runner.actions.builtin.artifacts import download as action
-        case "actions/setup-python":
-            from hotlap.runner.actions.builtin.setup_python import setup_python as action
-        case "actions/upload-artifact":
-            from hotlap.runner.actions.builtin.artifacts import upload as action
-        case "actions/upload-artifact/merge":
-            from hotlap.runner.actions.builtin.artifacts import merge as action
-        case "astral-sh/setup-uv":
-            from hotlap.runner.actions.builtin.setup_uv import setup_uv as action
-        case "nick-fields/retry" | "nick-invision/retry":
-            from hotlap.runner.actions.builtin.retry import retry as action
+    action = getattr(importlib.import_module(f".builtin.{module}", __package__), function)
     await action(ActionStep(step))
 
 

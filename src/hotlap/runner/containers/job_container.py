@@ -12,15 +12,9 @@ from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.containers.client import WORK, DockerClient
+from hotlap.sandbox import target
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.inside.paths import is_within
-from hotlap.sandbox.target import (
-    SANDBOX_PACKAGE,
-    Command,
-    RunningCommand,
-    inside_arguments,
-    own_python,
-)
 from hotlap.sandbox.wrappers import write_container_wrapper, write_script
 
 _MARK = "HOTLAP_COMMAND"
@@ -45,7 +39,7 @@ class _Process(Struct):
     _docker: DockerClient
     _container: str
     _mark: str
-    _client: RunningCommand
+    _client: target.RunningCommand
     _sessions: str = ""
 
     async def wait(self) -> int:
@@ -68,13 +62,13 @@ class _Prepared:
     def __init__(
         self,
         prepare: Callable[[], Awaitable[None]],
-        start: Callable[[int], RunningCommand],
+        start: Callable[[int], target.RunningCommand],
         output: int,
     ) -> None:
         self._prepare = prepare
         self._start = start
         self._output = os.fdopen(os.dup(output), "wb")
-        self._process: RunningCommand | None = None
+        self._process: target.RunningCommand | None = None
 
     async def wait(self) -> int:
         if not self._output.closed:
@@ -97,8 +91,10 @@ class JobContainer:
         self._docker = docker
         self._work = docker.folder.work
         self._numbers = itertools.count()
-        self._programs = {own_python(): host_programs.with_host_libraries(own_python())}
-        self._python = self._programs[own_python()]
+        self._programs = {
+            target.own_python(): host_programs.with_host_libraries(target.own_python())
+        }
+        self._python = self._programs[target.own_python()]
         self._wrapper_link = docker.folder.job_dir / "container-bin" / "docker"
         self._wrapper_link.parent.mkdir()
         self._wrapper_link.parent.chmod(0o755)
@@ -108,7 +104,7 @@ class JobContainer:
             write_script(self._wrapper_link.with_name("hotlap"), hotlap, '"$@"')
         self.wrappers = Path(self.path(self._wrapper_link.parent))
 
-    def start(self, command: Command, output: int) -> RunningCommand:
+    def start(self, command: target.Command, output: int) -> target.RunningCommand:
         is_hotlaps = list(command.argv[: len(self._python)]) == self._python
         if is_hotlaps or self._wrapper_link.exists():
             return self._start(command, output)
@@ -130,12 +126,12 @@ class JobContainer:
         if self._wrapper_link.exists():  # A background step came first.
             return
         folder, devices = self._docker.folder, self._docker.environment.devices
-        start = inside_arguments("docker.wrapper", self.path(SANDBOX_PACKAGE))
+        start = target.inside_arguments("docker.wrapper", self.path(target.SANDBOX_PACKAGE))
         command = [*self._python, *start, self.path(folder.job_dir)]
         facts = {"real_paths": self._docker.real_paths(), "host_paths": self._docker.host_paths()}
         os.link(write_container_wrapper(folder, command, facts, devices), self._wrapper_link)
 
-    def _start(self, command: Command, output: int) -> RunningCommand:
+    def _start(self, command: target.Command, output: int) -> target.RunningCommand:
         mark = f"c{next(self._numbers)}e"
         changed = {name: text for name, text in command.env.items() if self.env.get(name) != text}
         for name, text in changed.items():
@@ -149,7 +145,7 @@ class JobContainer:
         return _Process(self._docker, self.id, mark, client)
 
     def path(self, on_host: Path) -> str:
-        if on_host == SANDBOX_PACKAGE:
+        if on_host == target.SANDBOX_PACKAGE:
             return f"{host_programs.EXTERNALS}{on_host}"
         return f"{WORK}/{on_host.relative_to(self._work)}"
 

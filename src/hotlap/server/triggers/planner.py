@@ -19,16 +19,9 @@ from hotlap.server.triggers.trigger_events import (
     TriggerEvent,
     runs_on_default_branch,
 )
+from hotlap.source import payloads
 from hotlap.source.change import CodeChange
 from hotlap.source.mirror import Mirror, clear_locks
-from hotlap.source.payloads import (
-    Payload,
-    github_context,
-    make_payload,
-    occurrence,
-    overlay,
-    text_at,
-)
 from hotlap.source.remotes import Remotes
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.deliveries import Delivery
@@ -68,7 +61,7 @@ class Planner:
         return [one for one in found if isinstance(one, Workflow)]
 
     def plan(self, delivery: Delivery, token: str) -> PlannedRuns:
-        if branch := text_at(delivery.payload, "repository", "default_branch"):
+        if branch := payloads.text_at(delivery.payload, "repository", "default_branch"):
             self.mirror.set_default_branch(branch)
         planned = PlannedRuns()
         if runs_on_default_branch(delivery.event) and not any(
@@ -88,7 +81,7 @@ class Planner:
         change = CodeChange(tree, event.name, event.sha, self.mirror.folder, event.ref)
         payload = _completed(event, change)
         changed_files = cache(event.changed_files)
-        facts = structs.replace(occurrence(change, payload), changed_files=changed_files)
+        facts = structs.replace(payloads.occurrence(change, payload), changed_files=changed_files)
         for path, workflow in self._candidates(event, delivery.only).items():
             stand_in = Workflow(path, path, {}, {})
             plan = RunPlan(
@@ -123,7 +116,7 @@ class Planner:
 
     def _source(self, event: TriggerEvent) -> RunSource:
         repository, mirror = self.repository, self.mirror
-        pull = f"refs/pull/{text_at(event.payload, 'pull_request', 'number')}/head"
+        pull = f"refs/pull/{payloads.text_at(event.payload, 'pull_request', 'number')}/head"
         return RunSource(
             identity=repository.identity,
             name=repository.name,
@@ -142,8 +135,10 @@ class Planner:
             return structs.replace(plan, mistakes=str(error))
         return structs.replace(plan, workflow=whole)
 
-    def _with_contexts(self, plan: RunPlan, change: CodeChange, payload: Payload) -> RunPlan:
-        github = github_context(change, dict(payload), plan.workflow, None)
+    def _with_contexts(
+        self, plan: RunPlan, change: CodeChange, payload: payloads.Payload
+    ) -> RunPlan:
+        github = payloads.github_context(change, dict(payload), plan.workflow, None)
         github["api_url"] = self.repository.api_url or github["api_url"]
         github["secret_source"] = _secret_source(plan, github)
         takes_inputs = change.event == "workflow_dispatch" and not plan.mistakes
@@ -161,7 +156,7 @@ def _secret_source(plan: RunPlan, github: dict[str, Any]) -> str:
     return "Dependabot" if is_update else "Actions"
 
 
-def _completed(event: TriggerEvent, change: CodeChange) -> Payload:
+def _completed(event: TriggerEvent, change: CodeChange) -> payloads.Payload:
     """The server's own deliveries hold only what git cannot tell."""
     payload = event.payload
     if "repository" not in payload:
@@ -169,11 +164,11 @@ def _completed(event: TriggerEvent, change: CodeChange) -> Payload:
             change.base_tip = payload["before"] if payload["before"].strip("0") else ""
             is_forced = change.tree.merge_base(change.base_tip) != change.base_tip
             payload = payload | {"forced": is_forced and change.ref.startswith("refs/heads/")}
-        payload = overlay(make_payload(change), payload)
+        payload = payloads.overlay(payloads.make_payload(change), payload)
     return payload | {"ref": event.ref} if change.event == "workflow_dispatch" else payload
 
 
-def _given_inputs(trigger: Trigger, payload: Payload) -> dict[str, str]:
+def _given_inputs(trigger: Trigger, payload: payloads.Payload) -> dict[str, str]:
     given = payload.get("inputs") or {}
     for name in given:
         if lookup(trigger.inputs, name) is None:

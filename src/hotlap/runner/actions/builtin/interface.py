@@ -1,6 +1,6 @@
 """All that a built-in action can use. It is an `async def action(step: ActionStep) -> None`.
 
-It fails by raising HotlapError. `dispatch.py` gives it its name.
+It fails by raising HotlapError. `dispatch.BUILT_INS` gives it its name.
 """
 
 import json

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hotlap.bench.suite.patterns import select
+from hotlap.bench.suite.matrix import select
 from hotlap.cli.commands.testing.bench.options import only_option, percent_option
 from hotlap.cli.output.text import dim, json_option, print_output, table
 from hotlap.common.errors import HotlapError

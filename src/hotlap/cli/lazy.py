@@ -12,10 +12,10 @@ from hotlap.common.errors import HotlapError, suggest
 
 
 class HelpSection(NamedTuple):
-    """Each name is a module of that package in `commands`, and defines `command`."""
+    """A module in `commands` has them by name, or a package has a module with each `command`."""
 
     title: str
-    package: str
+    module: str  # `{}` stands for the command's name
     names: Sequence[str]
 
 
@@ -23,17 +23,17 @@ class LazyGroup(click.Group):
     def __init__(self, *arguments: Any, sections: Sequence[HelpSection], **more: Any) -> None:
         super().__init__(*arguments, **more)
         self._sections = sections
-        self._packages = {name: one.package for one in sections for name in one.names}
+        self._modules = {name: one.module.format(name) for one in sections for name in one.names}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._packages)
+        return list(self._modules)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if not (package := self._packages.get(cmd_name)):
-            ctx.fail(f'"{cmd_name}" is not a command{suggest(cmd_name, self._packages)}')
+        if not (path := self._modules.get(cmd_name)):
+            ctx.fail(f'"{cmd_name}" is not a command{suggest(cmd_name, self._modules)}')
         with _long_lived():
-            module = importlib.import_module(f"hotlap.cli.commands.{package}.{cmd_name}")
-        command: click.Command = module.command
+            module = importlib.import_module(f"hotlap.cli.commands.{path}")
+        command: click.Command = getattr(module, "command", None) or getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

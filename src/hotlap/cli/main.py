@@ -13,13 +13,15 @@ from hotlap.cli.lazy import HelpSection, LazyGroup
 from hotlap.common.errors import HotlapError, InvalidInput
 
 _SECTIONS = (
-    HelpSection("Workflows", "workflows", ("run", "plan", "check", "eval")),
+    HelpSection("Workflows", "workflows.{}", ("run", "plan", "check", "eval")),
     HelpSection("History", "history", ("runs", "show", "logs", "artifacts", "cancel", "gc")),
-    HelpSection("A failed run", "failures", ("why", "rerun", "shell")),
-    HelpSection("Accelerators", "accelerators", ("devices", "lease", "env")),
-    HelpSection("Tests and benchmarks", "testing", ("test", "shard", "tests", "assert", "bench")),
+    HelpSection("A failed run", "failures.{}", ("why", "rerun", "shell")),
+    HelpSection("Accelerators", "accelerators.{}", ("devices", "lease", "env")),
+    HelpSection(
+        "Tests and benchmarks", "testing.{}", ("test", "shard", "tests", "assert", "bench")
+    ),
     HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),
-    HelpSection("Setting up", "setup", ("init", "completion")),
+    HelpSection("Setting up", "setup.{}", ("init", "completion")),
 )
 
 

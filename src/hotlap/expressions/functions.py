@@ -6,17 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hotlap.expressions import values
 
-_PLACEHOLDER = re.compile(
-    r"\{\{|\}\}|\{([0-9]{1,3})(?::([^}]*))?\}(?=(?>(?:\}\})*)(?!\}))|[{}]|[^{}]+"
-)
-_LOOSE_JSON = re.compile(
-    r"""(?P<keep>"(?:[^"\\]|\\.)*"?)
+# Most runs use none of these, so they are compiled on first use.
+_PLACEHOLDER = r"\{\{|\}\}|\{([0-9]{1,3})(?::([^}]*))?\}(?=(?>(?:\}\})*)(?!\}))|[{}]|[^{}]+"
+_LOOSE_JSON = r"""(?xs)
+        (?P<keep>"(?:[^"\\]|\\.)*"?)
       | '(?P<single>(?:[^'\\]|\\.)*)'?
       | (?P<word>[A-Za-z_$][\w$]*+)(?P<colon>\s*+:)?
-      | /\*.*?(?:\*/|\Z) | //[^\n]* | ,(?=\s*+[\]}])""",
-    re.VERBOSE | re.DOTALL,
-)
-_ESCAPE = re.compile(r"(?i)\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f][0-9a-f]{2})|\\.")
+      | /\*.*?(?:\*/|\Z) | //[^\n]* | ,(?=\s*+[\]}])"""
+_ESCAPE = r"(?i)\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f][0-9a-f]{2})|\\."
 _MAX_JSON_DEPTH = 64
 
 
@@ -33,7 +30,7 @@ def bounded_text(pieces: Iterable[str], max_bytes: int) -> str:
 
 def _format(pattern: values.Value, *arguments: values.Value) -> Iterator[str]:
     text = values.to_text(pattern)
-    for match in _PLACEHOLDER.finditer(text):
+    for match in re.finditer(_PLACEHOLDER, text):
         if match[0] in ("{", "}") or match[2]:
             raise values.ExpressionError(
                 f"The following format string is invalid: {text}; write a brace as {{{{ or }}}}"
@@ -76,9 +73,9 @@ def _to_json(value: values.Value, indent: str = "\n") -> Iterator[str]:
 def _from_json(source: values.Value) -> values.Value:
     # GitHub's reader also takes single quotes, bare keys, comments and trailing commas, and
     # workflows that print a Python list as their matrix rely on that.
-    text = _LOOSE_JSON.sub(_strict_json, values.to_text(source))
+    text = re.sub(_LOOSE_JSON, _strict_json, values.to_text(source))
     # Half of a surrogate pair is no character, and could not be stored or printed.
-    text = _ESCAPE.sub(lambda escape: "\ufffd" if escape["half"] else escape[0], text)
+    text = re.sub(_ESCAPE, lambda escape: "\ufffd" if escape["half"] else escape[0], text)
     try:
         value: values.Value = json.loads(
             text, parse_int=values.parse_number, parse_float=values.parse_number, strict=False

@@ -11,7 +11,7 @@ from hotlap.common.masking import Masker
 from hotlap.local.driver.commands import saved_job_of, why_not_saved
 from hotlap.local.driver.session import Session
 from hotlap.local.rerun import with_own_source
-from hotlap.local.run import open_runtime
+from hotlap.local.runtime import open_runtime
 from hotlap.local.saved_run import load_run
 from hotlap.local.user import User
 from hotlap.runner.checkpoints.checkpoint import read_checkpoint
@@ -28,11 +28,12 @@ def open_debug_shell(
     name: str, wanted: str | None, script: str | None, secrets: Mapping[str, str], user: User
 ) -> int:
     """The shell's exit status. Nothing of it enters the history."""
-    with open_runtime() as (launcher, database, process):
+    with open_runtime() as runtime:
+        database = runtime.database
         record = read_run(database, attempt_with_saved_jobs(database, resolve_run(database, name)))
         job = _chosen_job(database.home, record, wanted)
         local, project = load_run(database.home, record.id, secrets, user.ask_secret)
-        session = Session(project, user, launcher, database, process)
+        session = Session(project, user, runtime)
         local = with_own_source(local, record.id, session.origin)
         saved = saved_job_of(database.home, record.id, job.number)
         with session.open_executor() as executor:

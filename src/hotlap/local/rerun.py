@@ -11,7 +11,8 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import each_text
 from hotlap.expressions import Scope
 from hotlap.local.driver.session import Extent, Repeat, Session
-from hotlap.local.run import Result, open_runtime, result_of
+from hotlap.local.run import Result, result_of
+from hotlap.local.runtime import open_runtime
 from hotlap.local.saved_run import LocalRun, load_run
 from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed
@@ -27,13 +28,14 @@ from hotlap.workflow.model import Trigger
 
 
 def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> Result:
-    with open_runtime() as (launcher, database, process):
+    with open_runtime() as runtime:
+        database = runtime.database
         named = resolve_run(database, name)
         newest = attempt_with_saved_jobs(database, named) if extent == "from-step" else named
         run = read_run(database, newest)
         _check(run, extent)
         local, project = load_run(database.home, run.id, secrets, user.ask_secret)
-        session = Session(project, user, launcher, database, process)
+        session = Session(project, user, runtime)
         if extent == "from-step":
             local = _with_edits(local, project, session)
         else:

@@ -42,6 +42,15 @@ class JobOptions(Struct, frozen=True):
     skip_actions: tuple[str, ...] = ()
 
 
+class NotStarted(Struct, frozen=True):
+    """A workflow that gets no plan."""
+
+    path: str
+    reason: str
+    events: list[str]  # those that it runs on
+    problems: list[str]
+
+
 class RunPlan(Struct, frozen=True):
     """It holds no secret in the clear."""
 

@@ -27,7 +27,7 @@ class RequestValues(Struct, frozen=True):
     vars: dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)  # It holds secrets.
 class RunRequest:
     """As in act, relative paths are taken from `directory`."""
 

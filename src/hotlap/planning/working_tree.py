@@ -3,27 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from msgspec import Struct
-
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.engine.preview import preview
 from hotlap.engine.selection import Selection
 from hotlap.expressions import lookup
 from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
-from hotlap.planning.plan import JobOptions, RunPlan, RunSource
+from hotlap.planning.plan import JobOptions, NotStarted, RunPlan, RunSource
 from hotlap.source.change import CodeChange
 from hotlap.source.payloads import text_at
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, publish
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.nodes import Expression, Mapping, Node, Sequence, entries, field
-
-
-class NotStarted(Struct, frozen=True):
-    path: str
-    reason: str
-    events: list[str]  # those that it runs on
-    problems: list[str]
 
 
 def plan_runs(

@@ -15,8 +15,6 @@ from typing import IO
 from hotlap.common.files import write_file
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.sandbox.docker.daemon import Daemon
-from hotlap.sandbox.inside.docker.objects import remove_own
-from hotlap.sandbox.inside.docker.root_files import run_as_root
 from hotlap.sandbox.inside.processes import kill_trees
 from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 
@@ -112,6 +110,8 @@ def remove_folder(folder: JobFolder) -> None:
     docker = _remembered_daemon(folder)
     remove_tree(folder.slot)
     if docker and folder.slot.exists():
+        from hotlap.sandbox.inside.docker.root_files import run_as_root
+
         daemon, job = docker
         rm = os.path.realpath(shutil.which("rm") or "/bin/rm")
         left = (f"/job/{name}" for name in os.listdir(folder.slot))
@@ -121,6 +121,8 @@ def remove_folder(folder: JobFolder) -> None:
 
 def remove_containers(folder: JobFolder) -> None:
     if (docker := _remembered_daemon(folder)) and _has_used_docker(folder):
+        from hotlap.sandbox.inside.docker.objects import remove_own
+
         daemon, job = docker
         for kind in ("container", "network", "volume"):
             remove_own(daemon.argv, kind, job, str(folder.root))

@@ -11,9 +11,8 @@ from hotlap.common.tasks import Wakeup
 from hotlap.engine.messages import JobEnded
 from hotlap.server.service import Service
 from hotlap.store.server.attempts import KILL, Attempt
-from hotlap.worker.attempts import AttemptRunner, failure_from
+from hotlap.worker.attempts import AttemptRunner, ReportedEvent, failure_from
 from hotlap.worker.executor import JobControl
-from hotlap.worker.outbox import ReportedEvent
 
 _CAPACITY_SECONDS = 1
 

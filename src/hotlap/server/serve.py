@@ -43,7 +43,7 @@ def open_embedded(
         yield EmbeddedBackend(service, AttemptRunner(executor, scratch)), []
 
 
-def serve(
+def run_server(
     settings: ServerSettings, host: str, port: int, open_backend: OpenBackend, tell: Tell
 ) -> None:
     first_token = os.environ.pop("HOTLAP_TOKEN", None)  # No child process may inherit it.

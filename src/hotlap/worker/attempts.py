@@ -2,12 +2,19 @@
 
 import asyncio
 import contextlib
+import functools
+import itertools
 import logging
+import operator
+import os
+import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, BinaryIO
 
+import msgspec
 from msgspec import Struct, structs
 
 from hotlap import events
@@ -26,9 +33,16 @@ from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import publish, take_snapshot, write_redirects
 from hotlap.store.files.layout import mirror_folder
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
-from hotlap.worker.outbox import Outbox, SendBatch
 
 _log = logging.getLogger(__name__)
+_LENGTH = struct.Struct("<I")
+_BATCH_BYTES = 1 << 20
+
+ReportedEvent: Any = functools.reduce(
+    operator.or_,
+    (one for one in vars(events).values() if events.JobEvent in getattr(one, "__mro__", ())),
+)
+SendBatch = Callable[[int, list[msgspec.Raw]], Awaitable[None]]  # its number, and its events
 
 
 class JobRequest(Struct, frozen=True):
@@ -115,3 +129,54 @@ def failure_from(error: Exception, title: str) -> JobEnded:
         return JobEnded(0, "failure", reason=str(error))
     _log.error("%s cannot go on", title, exc_info=error)
     return JobEnded(0, "failure", reason="it met a bug in Hotlap")
+
+
+class Outbox:
+    """Sends a job's events in numbered batches. Those that wait are on disk, however many."""
+
+    def __init__(self, send: SendBatch, spool: BinaryIO, batch_seconds: float) -> None:
+        """An event waits for up to `batch_seconds`, so that others can go with it."""
+        self._send = send
+        self._batch_seconds = batch_seconds
+        self._spool = spool.fileno()
+        self._read = self._written = 0
+        self._has_news = asyncio.Event()
+        self._closed = asyncio.Event()
+
+    def emit(self, event: events.RunEvent) -> None:
+        data = msgspec.msgpack.encode(event)
+        record, at = memoryview(_LENGTH.pack(len(data)) + data), self._written
+        while record:  # A full disk first shortens a write, and refuses only the next.
+            size = os.pwrite(self._spool, record, at)
+            record, at = record[size:], at + size
+        self._written = at
+        self._has_news.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._has_news.set()
+
+    async def send(self) -> None:
+        """Returns once it is closed and the server has everything."""
+        numbers = itertools.count(1)
+        while True:
+            await self._has_news.wait()
+            if self._batch_seconds and self._written - self._read < _BATCH_BYTES:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._closed.wait(), self._batch_seconds)
+            if batch := self._take():
+                await self._send(next(numbers), batch)
+            if self._read == self._written:
+                if self._closed.is_set():
+                    return
+                self._has_news.clear()
+                self._read = self._written = 0
+                os.ftruncate(self._spool, 0)
+
+    def _take(self) -> list[msgspec.Raw]:
+        batch, end = [], min(self._written, self._read + _BATCH_BYTES)
+        while self._read < end:
+            (size,) = _LENGTH.unpack(os.pread(self._spool, _LENGTH.size, self._read))
+            batch.append(msgspec.Raw(os.pread(self._spool, size, self._read + _LENGTH.size)))
+            self._read += _LENGTH.size + size
+        return batch

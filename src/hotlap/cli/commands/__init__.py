@@ -1,1 +1,1 @@
-"""One file for each command, in the groups of `hotlap --help`."""
+"""The commands, in the groups of `hotlap --help`."""

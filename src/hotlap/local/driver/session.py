@@ -16,18 +16,18 @@ from hotlap.common.masking import Masker
 from hotlap.local.driver.commands import EarlierRun, LocalDriver, saved_job_of
 from hotlap.local.driver.group_watcher import GroupWatcher
 from hotlap.local.driver.machine_options import machine_options
+from hotlap.local.runtime import Runtime
 from hotlap.local.saved_run import LocalRun, save_run
 from hotlap.local.user import User
 from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
 from hotlap.runner.resources import RunResources, SavedJob
-from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import write_redirects
 from hotlap.store.database import Database
 from hotlap.store.files.saved_jobs import add_saved_job
 from hotlap.store.history import read_run
-from hotlap.store.processes import ProcessLock, cancellation_requests
+from hotlap.store.processes import cancellation_requests
 from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import create_attempt
@@ -47,15 +47,9 @@ class Repeat(Struct, frozen=True):
 
 
 class Session:
-    def __init__(
-        self,
-        project: Project,
-        user: User,
-        launcher: Launcher,
-        database: Database,
-        process: ProcessLock,
-    ) -> None:
-        tree = project.tree
+    def __init__(self, project: Project, user: User, runtime: Runtime) -> None:
+        tree, database, process = project.tree, runtime.database, runtime.process
+        runtime.try_sandbox(project.isolation)
         self.interrupted = False
         self.notes: list[str] = []
         self.remotes = Remotes(database.home, tree.server_url, offline=project.request.offline)
@@ -63,16 +57,13 @@ class Session:
         self.origin = process.folder / tree.server_url.split("/")[2].split(":")[0] / tree.name
         self._project = project
         self._user = user
-        self._launcher = launcher
+        self._runtime = runtime
         self._database = database
         self._process = process
         self._drivers: dict[int, LocalDriver] = {}
         self._groups = GroupWatcher(database, process.token, tree.identity)
         self._record = DeferredRecorder(database)
         self._overrides = project.overrides()
-        # It goes on beside the planning.
-        wants_sandbox = project.isolation != "none"
-        self._probe = SandboxProbe(launcher, process.folder) if wants_sandbox else None
 
     def run(self, runs: Sequence[LocalRun], repeat: Repeat | None = None) -> list[RunRecord]:
         """The runs have one snapshot, which is at `origin`."""
@@ -87,8 +78,8 @@ class Session:
 
     @contextmanager
     def open_executor(self) -> Iterator[JobExecutor]:
-        options, notes = machine_options(self._project, self._probe, self._user.ask)
-        with open_executor(options, self._launcher) as executor:
+        options, notes = machine_options(self._project, self._runtime.probe, self._user.ask)
+        with open_executor(options, self._runtime.launcher) as executor:
             self.notes += [*notes, *executor.capacity.survey.warnings]
             yield executor
 

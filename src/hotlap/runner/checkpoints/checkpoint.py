@@ -1,21 +1,23 @@
-"""What a job knew when its step failed: all that is not in its folder."""
+"""Takes a checkpoint: what a job knew when its step failed, and is not in its folder."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from hotlap.common.blanks import blanked, read_back
+from hotlap.common.blanks import LEAST_LENGTH, blanked, read_back
+from hotlap.common.masking import Masker, each_text
 from hotlap.common.versioned import StoredFormat
 from hotlap.engine.spec import JobSpec
 from hotlap.events import Conclusion
-from hotlap.runner.checkpoints.progress import StepExports
+from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, StepExports
 from hotlap.runner.resources import SavedJob
-from hotlap.runner.steps.state import ActionPost, Address, CheckoutRecord, SaveCache
-from hotlap.workflow.model import Origin, Step
+from hotlap.runner.steps.running_job import RunningJob
+from hotlap.runner.steps.state import ActionPost, Address, CheckoutRecord, PostStep, SaveCache
+from hotlap.workflow.model import Origin, Step, Use
 
 
 class DoneStep(Struct, frozen=True):
@@ -85,3 +87,105 @@ def _without_positions(plain: Any) -> Any:
     if isinstance(plain, list | tuple):
         return [_without_positions(item) for item in plain]
     return plain
+
+
+async def take_checkpoint(
+    progress: ProgressTracker,
+    boundary: StepBoundary,
+    passed_over: Mapping[str, DoneStep],
+    lost_before: list[str],
+) -> Checkpoint:
+    job = progress.job
+    environment = job.environment
+    has_processes = environment.interrupts.killed.done() or await environment.host.has_processes()
+    public = _SecretFilter(job)
+    steps = job.spec.job.steps[: boundary.count]
+    done = [_done(job, step, boundary, public) for step in steps]
+    posts = [_post(post, state) for post, state in progress.posts]
+    other_losses = _other_losses(progress, has_processes)
+    return Checkpoint(
+        spec=job.spec,
+        slot=int(job.folder.slot.name),
+        done=[structs.replace(one, run=passed_over.get(one.id, one).run) for one in done],
+        failed=boundary.step,
+        exported=[public.exported(one) for one in progress.exported],
+        posts=[one for one in posts if public.passes(one, f"the post step of {_action(one)}")],
+        matchers=[
+            SavedMatcher(owner, [(p.regexp.pattern, p.loop, p.groups) for p in patterns], defaults)
+            for owner, patterns, defaults in job.log.matchers.values()
+        ],
+        checkouts=[public.checkout(one) for one in job.checkouts.values()],
+        lost=[*dict.fromkeys([*lost_before, *public.lost, *other_losses])],
+    )
+
+
+class _SecretFilter:
+    """A secret that was given can be given again. A value that was only masked cannot be kept."""
+
+    def __init__(self, job: RunningJob) -> None:
+        self.lost: list[str] = []
+        self._secrets = job.run.secrets
+        self._masker = Masker(one for one in job.log.masker.secrets if len(one) >= LEAST_LENGTH)
+
+    def passes(self, value: Any, what: str) -> bool:
+        plain = each_text(blanked(value, self._secrets), str)
+        is_public = each_text(plain, self._unless_masked) == plain
+        if not is_public:
+            self.lost.append(f"{what}, which holds a masked value")
+        return bool(is_public)
+
+    def entries(self, values: Mapping[str, str], what: str) -> dict[str, str]:
+        return {name: text for name, text in values.items() if self.passes(text, f"{what} {name}")}
+
+    def exported(self, one: StepExports) -> StepExports:
+        path = [folder for folder in one.path if self.passes(folder, "a folder on PATH")]
+        return StepExports(one.step, self.entries(one.env, "the variable"), path)
+
+    def checkout(self, one: CheckoutRecord) -> CheckoutRecord:
+        is_public = self.passes(one.token, "a checkout's token")
+        return one if is_public else structs.replace(one, token="")
+
+    def _unless_masked(self, text: str) -> str:
+        return "" if self._masker.finds(text) else text
+
+
+def _done(job: RunningJob, step: Step, boundary: StepBoundary, public: _SecretFilter) -> DoneStep:
+    result = job.frame.results.get(step.id)
+    if result is None or step.id in boundary.pending:
+        return DoneStep(step.id, fingerprint(step), "skipped", "skipped", {}, [], is_pending=True)
+    outputs = {} if step.id.startswith("__") else public.entries(result.outputs, "the output")
+    artifacts = job.artifacts.uploaded.get(step.id, [])
+    return DoneStep(
+        step.id, fingerprint(step), result.outcome, result.conclusion, outputs, artifacts, False
+    )
+
+
+def _post(post: PostStep, state: dict[str, str]) -> SavedPost:
+    frame = post.frame
+    steps = frame.steps if frame.address else {}
+    scope = (frame.address, frame.origin, steps, frame.env, frame.github, frame.inputs)
+    return SavedPost(post.step, post.work, state, *scope)
+
+
+def _action(post: SavedPost) -> str:
+    return post.step.work.action.text if isinstance(post.step.work, Use) else post.step.id
+
+
+def _other_losses(progress: ProgressTracker, has_processes: bool) -> Iterator[str]:
+    job, layer = progress.job, progress.job.folder.layer
+    if has_processes:
+        yield "the processes that steps left running in the background"
+    if job.has_container:
+        yield "what steps changed in the job's container, outside its workspace and home"
+    if services := job.context.get("services"):
+        yield f"the data of the services ({', '.join(services)}), which start afresh"
+    elif job.folder.docker_marker.exists() and not job.has_container:
+        yield "the containers, networks and volumes that steps made"
+    if any(layer.glob("memory-*")):
+        yield "what steps changed outside the workspace, which the sandbox held in memory"
+    elif any(layer.glob("entries-*")):
+        yield "files that steps put directly in a folder that has mounts beneath it"
+    if job.log.has_added_masks:
+        yield "the masks of add-mask, so files that hold such values can now be printed"
+    if progress.went_on:
+        yield "files that steps changed after the failure, which keep those changes"

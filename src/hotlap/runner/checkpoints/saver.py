@@ -36,7 +36,7 @@ class JobSaver:
         if job.status == "success":
             self.checkpoint = None
         elif self._run.keep and progress and progress.boundary:
-            from hotlap.runner.checkpoints.capture import take_checkpoint
+            from hotlap.runner.checkpoints.checkpoint import take_checkpoint
 
             lost = self.checkpoint.lost if self.checkpoint else []
             self.checkpoint = await take_checkpoint(progress, progress.boundary, passed_over, lost)

@@ -16,7 +16,7 @@ class _Commands(LazyGroup):
 _NAMES = ("run", "import", "compare", "changes", "bisect")
 
 
-@click.group(cls=_Commands, sections=[HelpSection("Commands", "testing.bench", _NAMES)])
+@click.group(cls=_Commands, sections=[HelpSection("Commands", "testing.bench.{}", _NAMES)])
 def command() -> None:
     """Run benchmark matrices, and judge their results."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove checkouts and scratch

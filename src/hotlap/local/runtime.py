@@ -1,0 +1,34 @@
+"""Opens what every command that runs jobs needs. It loads little, so it can start early."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from msgspec import Struct
+
+from hotlap.sandbox.launcher import Launcher, SandboxProbe
+from hotlap.store.database import Database
+from hotlap.store.processes import ProcessLock, hold_process_lock
+from hotlap.worker.state import open_state
+
+
+class Runtime(Struct):
+    launcher: Launcher
+    database: Database
+    process: ProcessLock
+    probe: SandboxProbe | None = None
+
+    def try_sandbox(self, isolation: str) -> None:
+        """The trial goes on beside other work."""
+        if isolation != "none" and not self.probe:
+            self.probe = SandboxProbe(self.launcher, self.process.folder)
+
+
+@contextmanager
+def open_runtime() -> Iterator[Runtime]:
+    # The launcher comes first, so that it starts up beside all that follows.
+    with (
+        closing(Launcher(reuses=True)) as launcher,
+        open_state() as database,
+        hold_process_lock(database) as process,
+    ):
+        yield Runtime(launcher, database, process)

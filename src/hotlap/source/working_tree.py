@@ -91,6 +91,8 @@ class WorkingTree:
 
     @classmethod
     def at(cls, root: Path) -> "WorkingTree":
+        if (usual := (root / ".git").resolve()).joinpath("objects").is_dir():
+            return cls(root, usual, usual)  # Asking git would add 2% to a short run.
         folders = git(root, "rev-parse", "--git-dir", "--git-common-dir").split("\n")
         return cls(root, *((root / folder).resolve() for folder in folders))
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hotlap.engine import messages as m
-from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
+from hotlap.engine.state_machine import Engine
 from hotlap.workflow.calls import resolve_calls
 from hotlap.workflow.parser import parse_workflow
 

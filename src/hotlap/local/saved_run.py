@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from hotlap.common.blanks import blanked, read_back
 from hotlap.common.errors import HotlapError, Problems
+from hotlap.common.secret_placeholders import blanked, read_back
 from hotlap.common.versioned import StoredFormat
 from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project

@@ -8,8 +8,8 @@ from msgspec import Struct, structs
 from hotlap.common.errors import Problems
 from hotlap.common.masking import Masker
 from hotlap.common.versioned import StoredFormat
-from hotlap.engine.machine import Engine
 from hotlap.engine.selection import Selection
+from hotlap.engine.state_machine import Engine
 from hotlap.events import RunStarted
 from hotlap.expressions import Scope, to_text
 from hotlap.source.payloads import run_title

@@ -6,8 +6,8 @@ from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.engine import messages
 from hotlap.engine.driver import RunDriver
-from hotlap.engine.machine import Engine
 from hotlap.engine.spec import JobSpec
+from hotlap.engine.state_machine import Engine
 from hotlap.expressions import Scope
 from hotlap.server.runs import Runs
 from hotlap.store.reruns import EarlierResults

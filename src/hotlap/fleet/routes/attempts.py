@@ -14,7 +14,7 @@ from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.engine.messages import JobEnded
-from hotlap.fleet.packs import pack
+from hotlap.fleet.git_packs import pack
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery, PackRequest, chunks_of
 from hotlap.fleet.routes.membership import Number, WorkerAuth, message, reply, worker_router
 from hotlap.runner.storage import MAX_RETENTION_DAYS

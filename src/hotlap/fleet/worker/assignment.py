@@ -13,7 +13,7 @@ import msgspec
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
 from hotlap.engine.messages import JobEnded
-from hotlap.fleet.packs import pack_request, take_pack
+from hotlap.fleet.git_packs import pack_request, take_pack
 from hotlap.fleet.worker.link import Dismissed, ServerConnection, ServerLink
 from hotlap.fleet.worker.storage import RemoteStorage
 from hotlap.source.mirror import Mirror, clear_locks

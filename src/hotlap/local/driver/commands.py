@@ -9,8 +9,8 @@ from hotlap import events
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
 from hotlap.engine.driver import RunDriver
-from hotlap.engine.machine import Engine
 from hotlap.engine.spec import JobSpec
+from hotlap.engine.state_machine import Engine
 from hotlap.local.driver.group_watcher import GroupWatcher, TicketState
 from hotlap.runner.resources import RunResources, SavedJob
 from hotlap.store.database import Database

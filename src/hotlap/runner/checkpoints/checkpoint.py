@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from hotlap.common.blanks import LEAST_LENGTH, blanked, read_back
 from hotlap.common.masking import Masker, each_text
+from hotlap.common.secret_placeholders import LEAST_LENGTH, blanked, read_back
 from hotlap.common.versioned import StoredFormat
 from hotlap.engine.spec import JobSpec
 from hotlap.events import Conclusion

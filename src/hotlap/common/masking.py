@@ -5,16 +5,31 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 MASK = b"***"
 _XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"})
 _LEAST_FRAGMENT = 6  # A shorter piece of an encoded secret would hide innocent text.
+_HTML = _XML | {ord("'"): "&#x27;"}
+_GO_JSON = {ord(one): f"\\u{ord(one):04x}" for one in "<>&"}
+_DOLLAR_QUOTED = {"\\": "\\\\", "'": "\\'", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\x1b": "\\E"}
+_ESCAPE_SIGNS = (b"\\", b"%", b"&", b"=")
+_NESTING = 3  # JSON in JSON, as Python prints it
+_LEAST_WIDTH = 48  # of wrapped base64; tools use 60 to 76
+# Text that is translated with one of these has ones for the characters of one base64 alphabet.
+_ALPHABETS = [
+    bytes(bytes([one]).isalnum() or one in signs for one in range(256)) for signs in (b"+/", b"-_")
+]
+_FULL_LINE = b"\1" * _LEAST_WIDTH
+
+Span = tuple[int, int]
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._forms: set[bytes] = set()
+        self._forms: dict[bytes, set[bytes]] = {}  # by the sign of their escapes, if they have any
+        self._anchors: set[tuple[bytes, int, bytes]] = set()  # each with its offset in its core
+        self._longest = 0
         self.secrets: set[str] = set()
         for secret in secrets:
             self.add(secret)
@@ -22,9 +37,9 @@ class Masker:
     def add(self, secret: str) -> None:
         """Output is masked line by line, so each line of a secret is one too."""
         for part in {secret, *map(str.strip, secret.replace("\r", "\n").split("\n"))}:
-            if part.strip():
+            if part.strip() and part not in self.secrets:
                 self.secrets.add(part)
-                self._forms.update(form for form in _forms(part) if b"\n" not in form)
+                self._add_forms(part)
 
     def mask(self, data: bytes) -> bytes:
         pieces, end = [], 0
@@ -37,12 +52,11 @@ class Masker:
         return self.mask(encode(text)).decode(errors="replace")
 
     def finds(self, text: str) -> bool:
-        data = encode(text)
-        return any(form in data for form in self._forms)
+        return any(self._matches(encode(text)))
 
     def safe_cut(self, data: bytes) -> int:
         """How much of an unfinished line can go out without splitting a secret."""
-        cut = max(0, len(data) - max(map(len, self._forms), default=0))
+        cut = max(0, len(data) - self._longest)
         return next((start for start, stop in self._spans(data) if start < cut < stop), cut)
 
     def disguise(self, name: str) -> str:
@@ -56,16 +70,29 @@ class Masker:
             name = name.replace(_digest(secret), secret)
         return name
 
-    def _spans(self, data: bytes) -> list[tuple[int, int]]:
+    def _add_forms(self, secret: str) -> None:
+        for form in {form for form in _forms(secret) if b"\n" not in form}:
+            sign = next((one for one in _ESCAPE_SIGNS if one in form), b"")
+            self._forms.setdefault(sign, set()).add(form)
+            self._longest = max(self._longest, len(form))
+        for _, core in _in_base64(encode(secret)):
+            self._anchors.update((anchor, offset, core) for anchor, offset in _anchors(core))
+
+    def _matches(self, data: bytes) -> Iterator[Span]:
+        """Each search is a pass over the data, so those that cannot succeed are left out."""
+        for sign, forms in self._forms.items():
+            for form in forms if sign in data else ():
+                yield from ((start, start + len(form)) for start in _places(data, form))
+        likely = _near_base64(data) if self._anchors else b""
+        for anchor, offset, core in self._anchors:
+            for start in _places(data, anchor) if anchor in likely else ():
+                if piece := _wrapped_piece(data, start - offset, core, offset):
+                    yield piece
+
+    def _spans(self, data: bytes) -> list[Span]:
         """Where secrets stand. Those that overlap or touch make one span."""
-        found = []
-        for form in self._forms:
-            start = data.find(form)
-            while start >= 0:
-                found.append((start, start + len(form)))
-                start = data.find(form, start + 1)
-        merged: list[tuple[int, int]] = []
-        for start, stop in sorted(found):
+        merged: list[Span] = []
+        for start, stop in sorted(self._matches(data)):
             if merged and start <= merged[-1][1]:
                 merged[-1] = (merged[-1][0], max(stop, merged[-1][1]))
             else:
@@ -94,17 +121,101 @@ def _digest(secret: str) -> str:
 
 def _forms(secret: str) -> Iterator[bytes]:
     data = encode(secret)
-    yield from (data, base64.b64encode(data), quote(data, safe="").encode())
-    for ascii_only in (True, False):
-        yield encode(json.dumps(secret, ensure_ascii=ascii_only)[1:-1])
-    for escaped in (secret.replace('"', '\\"'), secret.replace("'", "''"), secret.translate(_XML)):
-        yield encode(escaped)
+    yield from (base64.b64encode(data), base64.urlsafe_b64encode(data))
+    yield from (whole for whole, _ in _in_base64(data) if len(whole) >= _LEAST_FRAGMENT)
+    yield from (core for _, core in _in_base64(data) if len(core) >= _LEAST_FRAGMENT)
+    yield from map(encode, (*_in_urls(data), *_in_shells(secret)))
+    yield from (encode(secret.translate(table)) for table in (_XML, _HTML))
+    yield from (encode(secret.replace('"', '\\"')), encode(secret.replace("'", "''")))
     if len(secret) > 8 and secret[0] == secret[-1] == '"':
         yield data[1:-1]
-    # Inside a longer base64 text, a secret starts at any of three offsets and has no padding.
+    nested = {secret}
+    for _ in range(_NESTING):
+        nested |= {escaped for text in nested for escaped in _in_literals(text)}
+    yield from map(encode, nested)
+
+
+def _in_base64(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """At each of its three offsets in a longer text: at the end of that, and anywhere in it."""
     for shifted in (data, data[1:], data[2:]):
-        whole = base64.b64encode(shifted)
-        core = whole[: len(shifted) * 4 // 3]
-        wrapped = (core[start : start + 76] for start in range(0, len(core), 76))  # by `base64`
-        fragments = (whole, *wrapped)
-        yield from (fragment for fragment in fragments if len(fragment) >= _LEAST_FRAGMENT)
+        for whole in (base64.b64encode(shifted), base64.urlsafe_b64encode(shifted)):
+            yield whole, whole[: len(shifted) * 4 // 3]
+
+
+def _in_urls(data: bytes) -> Iterator[str]:
+    for safe in ("", "/", "!'()*"):  # The last is what JavaScript's encodeURIComponent keeps.
+        yield from (quote(data, safe), quote_plus(data, safe))
+    yield quote(quote(data, ""), "")  # in a URL that is a parameter of another
+
+
+def _in_literals(text: str) -> Iterator[str]:
+    """Between the quotes of JSON, and of what Python prints."""
+    as_json = json.dumps(text, ensure_ascii=False)[1:-1]
+    yield from (as_json, as_json.translate(_GO_JSON), json.dumps(text)[1:-1])
+    for literal in (repr(f'{text}"')[1:-2], repr(encode(f'{text}"'))[2:-2]):
+        yield from (literal, literal.replace("\\'", "'"))  # That depends on the text around it.
+
+
+def _in_shells(secret: str) -> Iterator[str]:
+    """As `set -x`, `export -p`, `printf %q` and `shlex.quote` print it."""
+    yield from (secret.replace("'", "'\\''"), secret.replace("'", "'\"'\"'"))
+    for text in (secret, encode(secret).decode("ascii", "surrogateescape")):  # by the locale
+        yield "".join(_DOLLAR_QUOTED.get(one) or _printable(one) for one in text)
+        for special in ('"$`\\', " !\"$&'()*,;<>?[\\]^`{|}", text):  # All, in a pattern of [[ ]].
+            yield "".join(f"\\{one}" if one in special else one for one in text)
+
+
+def _printable(character: str) -> str:
+    return (
+        character if character.isprintable() else "".join(map("\\{:03o}".format, encode(character)))
+    )
+
+
+def _anchors(core: bytes) -> Iterator[tuple[bytes, int]]:
+    """Parts of it, with their offsets. Wherever it is wrapped, each line has one of them whole."""
+    last, half = len(core) - _LEAST_FRAGMENT, _LEAST_WIDTH // 2
+    if last > 0:
+        yield from ((core[:_LEAST_FRAGMENT], 0), (core[last:], last))
+        yield from ((core[at : at + half], at) for at in range(half, len(core) - half, half))
+
+
+def _wrapped_piece(data: bytes, origin: int, core: bytes, offset: int) -> Span | None:
+    """What `data` has of `core` around `offset`, if both its ends are the core's or a line's."""
+
+    def agrees(at: int) -> bool:
+        return (
+            0 <= at < len(core) and 0 <= origin + at < len(data) and data[origin + at] == core[at]
+        )
+
+    first = last = offset
+    while agrees(first - 1):
+        first -= 1
+    while agrees(last):
+        last += 1
+    start, stop = origin + first, origin + last
+    before, after = data[max(0, start - 2) : start], data[stop : stop + 1]
+    starts = first == 0 or before == b"\\n" or not before[-1:].isalnum()
+    return (start, stop) if starts and (last == len(core) or not after.isalnum()) else None
+
+
+def _near_base64(data: bytes) -> bytes:
+    """The lines that may hold a full line of base64, and those that may follow one."""
+    lines = [data[: _line_end(data, 0)]]
+    for shapes in map(data.translate, _ALPHABETS):
+        run = shapes.find(_FULL_LINE)
+        while run >= 0:
+            end = _line_end(data, run)
+            lines.append(data[data.rfind(b"\n", 0, run) + 1 : _line_end(data, end)])
+            run = shapes.find(_FULL_LINE, end)
+    return b"".join(dict.fromkeys(lines))
+
+
+def _line_end(data: bytes, at: int) -> int:
+    return data.find(b"\n", at) + 1 or len(data)
+
+
+def _places(data: bytes, part: bytes) -> Iterator[int]:
+    start = data.find(part)
+    while start >= 0:
+        yield start
+        start = data.find(part, start + 1)

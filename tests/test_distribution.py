@@ -58,7 +58,7 @@ def test_hotlap_runs_on_condas_newer_python(project):
         - {id: fails, run: exit 3, continue-on-error: true}
         - {run: "true", shell: "/no/such/shell {0}", continue-on-error: true}
     """)
-    assert outcome.trace == ["0 y"]
+    assert outcome.trace == ["0 y trap -- '' SIGPIPE"]
     assert "exit code 3" in outcome.out and "cannot start /no/such/shell" in outcome.out
 
 

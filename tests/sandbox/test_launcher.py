@@ -81,4 +81,7 @@ def test_a_free_supervisor_that_was_killed_is_replaced(tmp_path):
 
 def test_steps_ignore_no_signal_that_hotlap_was_started_to_ignore(project):
     project.command = ["sh", "-c", "trap '' HUP INT USR1; exec \"$@\"", "sh", *project.command]
-    assert project.run_steps('- run: echo "[$(trap -p)]" >> "$TRACE"').trace == ["[]"]
+    # GitHub's runner leaves that one ignored.
+    assert project.run_steps('- run: echo "[$(trap -p)]" >> "$TRACE"').trace == [
+        "[trap -- '' SIGPIPE]"
+    ]

@@ -53,6 +53,8 @@ def _checked(chooser: WorkflowChooser, choices: list[WorkflowChoice]) -> list[Wo
 def _source(change: CodeChange, choice: WorkflowChoice) -> RunSource:
     tree, github = change.tree, choice.contexts["github"]
     ref = github["ref"]
+    if change.event == "pull_request_target":  # Its own ref, the default branch, stays where it is.
+        ref = f"refs/pull/{text_at(github['event'], 'pull_request', 'number')}/merge"
     head = ref.replace("/merge", "/head") if ref.startswith("refs/pull/") else ref
     default_branch = text_at(github["event"], "repository", "default_branch")
     pushed = (change.ref, ref, head)

@@ -84,6 +84,13 @@ class CodeChange(Struct, dict=True):
         entries = git(self.objects, "log", *options, env=self._git_env).split("\0")[:-1]
         return [self._commit(*entry.split("\n", 7)) for entry in reversed(entries)]
 
+    @cached_property
+    def commit_count(self) -> int:
+        if len(self.commits) < _MAX_COMMITS:
+            return len(self.commits)
+        span = f"{self.merge_base}..{self.sha}"
+        return int(git(self.objects, "rev-list", "--count", span, "--", env=self._git_env))
+
     @property
     def _git_env(self) -> dict[str, str]:
         return {} if self.objects == self.tree.root else {"GIT_DIR": str(self.objects)}

@@ -116,7 +116,7 @@ def _pull_request(change: CodeChange) -> Payload:
         "requested_reviewers": [],
         "head": side(short_name(change.ref), change.sha),
         "base": side(change.base_branch, _base_sha(change)),
-        "commits": len(change.commits),
+        "commits": change.commit_count,
         "changed_files": len(change.files),
     }
     return {"number": number, "pull_request": pull_request}
@@ -162,6 +162,15 @@ def event_ref(change: CodeChange, payload: Payload) -> str:
     else:
         ref = text_at(payload, "merge_group", "head_ref") or text_at(payload, "ref")
     return qualified(ref or change.ref, change.tree)
+
+
+def event_sha(change: CodeChange) -> str:
+    """`pull_request_target` runs on the default branch, without the pull request's commits."""
+    tree = change.tree
+    is_elsewhere = change.ref != f"refs/heads/{tree.default_branch}"
+    if change.event == "pull_request_target" and is_elsewhere:
+        return tree.tip_of(tree.default_branch) or change.sha
+    return change.sha
 
 
 def occurrence(change: CodeChange, payload: Payload) -> Occurrence:
@@ -216,11 +225,11 @@ def github_context(
         "run_attempt": "1",
         "secret_source": "Actions",
         "server_url": tree.server_url,
-        "sha": change.sha,
+        "sha": event_sha(change),
         "triggering_actor": actor,
         "workflow": workflow.name,
         "workflow_ref": f"{tree.name}/{workflow.path}@{ref}",
-        "workflow_sha": change.sha,
+        "workflow_sha": event_sha(change),
     }
 
 

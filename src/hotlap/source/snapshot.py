@@ -49,23 +49,45 @@ def publish(tree: WorkingTree, snapshot: Snapshot, pushed: Sequence[str]) -> Non
     A plain clone gets the first of those, where GitHub's would give the default branch.
     """
     tracked = f"refs/remotes/{tree.remote}/"
-    refs = {name: sha for name, sha in tree.refs.items() if not name.startswith("refs/remotes/")}
-    for name, sha in tree.refs.items():
-        if name.startswith(tracked):
-            refs["refs/heads/" + name.removeprefix(tracked)] = sha
-    refs |= dict.fromkeys(pushed, snapshot.sha)
-    refs.setdefault(f"refs/heads/{tree.default_branch}", snapshot.sha)
-    # One name cannot be both a branch and a folder of branches, as old local branches may make it.
-    folders = {name.rsplit("/", up)[0] for name in refs for up in range(1, name.count("/"))}
-    lines = [
-        f"{sha} {name}\n"
-        for name, sha in refs.items()
-        if not sha.startswith("refs/") and name not in folders
-    ]
+    local = {name: sha for name, sha in tree.refs.items() if not name.startswith("refs/remotes/")}
+    remote = {
+        "refs/heads/" + name.removeprefix(tracked): sha
+        for name, sha in tree.refs.items()
+        if name.startswith(tracked)
+    }
+    new = {name: _pushed_object(tree, snapshot, name) for name in pushed}
+    refs = _compatible(new, remote, local, {f"refs/heads/{tree.default_branch}": snapshot.sha})
+    lines = [f"{sha} {name}\n" for name, sha in refs.items()]
     origin = Path(snapshot.origin)
     (origin / "packed-refs").write_bytes(os.fsencode("".join(lines)))
     head = f"ref: {pushed[0]}" if pushed[0].startswith("refs/heads/") else snapshot.sha
     (origin / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
+
+
+def _compatible(*layers: Mapping[str, str]) -> dict[str, str]:
+    """Git cannot hold both `fix` and `fix/typo`. Of two that clash, the earlier layer's stays."""
+    refs: dict[str, str] = {}
+    taken: set[str] = set()  # as a ref, or as a folder of refs
+    for name, sha in (entry for layer in layers for entry in layer.items()):
+        folders = [name.rsplit("/", up)[0] for up in range(1, name.count("/"))]
+        if name not in taken and refs.keys().isdisjoint(folders) and not sha.startswith("refs/"):
+            refs[name] = sha
+            taken.update((name, *folders))
+    return refs
+
+
+def _pushed_object(tree: WorkingTree, snapshot: Snapshot, ref: str) -> str:
+    """An annotated tag stays one. If it is of another commit, the snapshot gets a copy of it."""
+    tag = tree.refs.get(ref) if ref.startswith("refs/tags/") else None
+    if not tag or _ask(snapshot, "cat-file", "-t", tag) != "tag":
+        return snapshot.sha
+    target, _, rest = _ask(snapshot, "cat-file", "tag", tag).split("\n", 2)
+    if target == f"object {snapshot.sha}":
+        return tag
+    unsigned = re.split(r"(?m)^-----BEGIN \w+ SIGNATURE-----$", f"{rest}\n")[0]
+    copy = Path(snapshot.origin, "pushed-tag")
+    copy.write_bytes(os.fsencode(f"object {snapshot.sha}\ntype commit\n{unsigned}"))
+    return _ask(snapshot, "hash-object", "-w", "-t", "tag", "--literally", str(copy))
 
 
 def write_redirects(tree: WorkingTree, snapshot: Snapshot) -> Path:
@@ -145,12 +167,20 @@ def _make_bare_repository(tree: WorkingTree, origin: Path) -> None:
         "[core]\nrepositoryformatversion = 1\nbare = true\n"
         f"[extensions]\nobjectformat = {tree.config.get('extensions.objectformat', 'sha1')}\n"
         "[uploadpack]\nallowAnySHA1InWant = true\nallowFilter = true\n"
-        "[pack]\ncompression = 1\nwindow = 0\n"
+        "[pack]\ncompression = 1\nwindow = 0\n" + _large_file_storage(tree)
     )
     if tree.common_dir:
         (origin / "objects/info/alternates").write_bytes(bytes(tree.common_dir / "objects") + b"\n")
         if (tree.common_dir / "shallow").exists():
             (origin / "shallow").write_bytes((tree.common_dir / "shallow").read_bytes())
+
+
+def _large_file_storage(tree: WorkingTree) -> str:
+    """The setting with which `git lfs pull` in a step finds the user's LFS files."""
+    if not tree.common_dir or "filter.lfs.clean" not in tree.config:
+        return ""
+    storage = tree.common_dir / tree.config.get("lfs.storage", "lfs")
+    return config_section("lfs.storage", str(storage))
 
 
 def _commit(

@@ -2,15 +2,14 @@ import os
 
 import pytest
 
-from tests.project import URL, job, needs
+from tests.project import URL, USERS, job, needs
 
 CHECKOUT = "- uses: actions/checkout@v4\n"
 
 
-def checkout(inputs, script):
-    return (
-        f'- {{uses: actions/checkout@v4, with: {{{inputs}}}}}\n- run: |\n    ({script}) >> "$TRACE"'
-    )
+def checkout(inputs, script, version="v4"):
+    step = f"- {{uses: actions/checkout@{version}, with: {{{inputs}}}}}"
+    return f'{step}\n- run: |\n    ({script}) >> "$TRACE"\n'
 
 
 def files_under(root):
@@ -48,7 +47,7 @@ def test_depth_ref_path_and_tags(project):
     for inputs, script, expected in [
         ("", f"{count}; git config remote.origin.url", ["1", "1", URL.removesuffix(".git")]),
         ("fetch-depth: 0", count, ["3", "v1", "2"]),
-        ("fetch-tags: true", "git tag", ["v1"]),
+        ("fetch-depth: all", count, ["3", "v1", "2"]),
         ("ref: old, path: a/b", "git -C a/b branch --show-current", ["old"]),
         ("ref: v1", "git describe", ["v1"]),
         (f"ref: {first}", "git log --format=%s", ["one"]),
@@ -221,3 +220,111 @@ def test_a_partial_clone_works_or_says_how_to_get_what_it_lacks(project):
     assert advice in project.run_steps(checkout("fetch-depth: 0", WHOLE), status=1).out
     project.git(*advice.split()[1:])
     assert project.run().trace == ["3", "3"]
+
+
+def test_fetch_tags_takes_all_of_them_only_from_v6_0_2(project):
+    for name in ("v1", "v2"):
+        project.commit()
+        project.git("tag", "-am", name, name)
+    project.workflow(
+        job(
+            checkout("fetch-tags: true, path: a, fetch-depth: 2", "git -C a tag | xargs", "v6.0.1")
+            + checkout("fetch-tags: true, path: b", "git -C b tag | xargs", "v6")
+        )
+    )
+    assert project.run().trace == ["v2", "v1 v2"]
+
+
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_a_pushed_tag_stays_annotated_from_v6_0_2_and_can_be_fetched_before(project, is_committed):
+    kind = "git cat-file -t v2.0"
+    project.workflow(
+        job(
+            checkout("path: a", "git -C a describe; git -C a tag -l --format='%(subject)'", "v7")
+            + checkout("fetch-depth: 0", f"{kind}; git fetch -qf --tags origin; {kind}")
+        )
+    )
+    project.commit()
+    project.git("tag", "-am", "Second", "v2.0")
+    if not is_committed:
+        project.write("file", "new")
+    assert project.run("--ref", "refs/tags/v2.0").trace == ["v2.0", "Second", "commit", "tag"]
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_without_a_ref_it_takes_the_events_commit_though_the_branch_has_moved(project, user):
+    project.use_sandbox(user)
+    project.write("VERSION", "one\n")
+    push = "echo two > VERSION; git -c user.name=a -c user.email=a@b commit -qam Bump; git push -q"
+    same = 'cat VERSION; test "$(git rev-parse HEAD)" = "$GITHUB_SHA"'
+    steps = checkout("", push) + checkout("", same) + checkout("fetch-depth: 0", same)
+    outcome = project.run_steps(steps + checkout("ref: main", "cat VERSION"))
+    assert outcome.trace == ["one", "one", "two"]
+
+
+@pytest.mark.parametrize(("own", "remote"), [("fix", "fix/typo"), ("fix/typo", "fix")])
+def test_the_checked_out_branch_displaces_a_remote_one_that_git_cannot_hold_too(
+    project, own, remote
+):
+    project.git("update-ref", f"refs/remotes/origin/{remote}", project.commit())
+    project.git("switch", "-qc", own)
+    steps = checkout("fetch-depth: 0", "git branch --show-current; git branch -r | xargs")
+    assert project.run_steps(steps).trace == [own, f"origin/{own} origin/main"]
+
+
+def test_pull_request_target_gets_the_default_branch_and_can_ask_for_the_head(project):
+    project.write("side", "base\n")
+    project.git("update-ref", "refs/remotes/origin/main", project.commit())
+    project.git("switch", "-qc", "topic")
+    project.write("side", "head\n")
+    steps = checkout("", "cat side; echo ${{ github.sha == github.event.pull_request.base.sha }}")
+    for ref in ("main", "${{ github.event.pull_request.head.sha }}", "refs/pull/1/merge"):
+        steps += checkout(f"ref: '{ref}'", "cat side")
+    project.workflow(job(steps).replace("on: push", "on: pull_request_target"))
+    assert project.run("pull_request_target").trace == ["base", "true", "base", "head", "head"]
+
+
+def test_a_pull_requests_count_of_commits_is_deep_enough_to_reach_its_base(project):
+    pull = "github.event.pull_request"
+    steps = checkout(
+        "fetch-depth: 26", f"echo ${{{{ {pull}.commits }}}}; git log --format=%s | tail -1"
+    )
+    project.workflow(job(steps).replace("on: push", "on: pull_request"))
+    project.git("update-ref", "refs/remotes/origin/main", project.commit("base"))
+    project.git("switch", "-qc", "topic")
+    for _ in range(25):
+        project.commit()
+    assert project.run("pull_request").trace == ["25", "base"]
+
+
+@needs("git-lfs")
+@pytest.mark.parametrize("user", USERS)
+def test_a_step_can_pull_lfs_files_itself(project, user):
+    project.use_sandbox(user)
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.bin")
+    project.write("model.bin", "weights\n")
+    project.commit()
+    script = (
+        "git lfs env | grep -q ^Endpoint=file: && git lfs install --local >&2 && git lfs pull >&2"
+    )
+    assert project.run_steps(checkout("", f"{script}; cat model.bin")).trace == ["weights"]
+
+
+def test_a_second_checkout_drops_local_branches_and_stale_locks(project):
+    steps = checkout("", "git switch -qc mine; touch .git/index.lock")
+    assert project.run_steps(steps + checkout("", "git branch")).trace == ["* main"]
+
+
+def test_an_old_release_has_its_own_defaults_inputs_and_outputs(project):
+    project.write("a/file", "")
+    project.write("b/file", "")
+    project.commit()
+    outcome = project.run_steps(
+        checkout("", "git rev-list --count HEAD; git branch --show-current", "v1")
+        + checkout("sparse-checkout: a", "ls | xargs", "v3.5.2")
+        + "- {uses: actions/checkout@v4.1.7, id: old}\n- {uses: actions/checkout@v4.2, id: new}\n"
+        + '- run: echo "[${{ steps.old.outputs.ref }}] ${{ steps.new.outputs.ref }}" >> "$TRACE"'
+    )
+    assert outcome.trace == ["2", "a b", "[] refs/heads/main"]
+    assert '"sparse-checkout": as on GitHub, it needs v3.5.3 or later' in outcome.out

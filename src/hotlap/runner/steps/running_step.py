@@ -43,6 +43,7 @@ class RunningStep:
         self.workspace = job.target.path(job.folder.workspace)
         self.scope = scope
         self.outputs: dict[str, str] = {}
+        self._output_names: dict[str, str] = {}
         self.state = job.posts.states.setdefault(self.address, {})
         self.failed = False  # set by a bad command, whatever the exit status
         self.has_steps = False  # if so, they each decide what a cancellation means for them
@@ -56,6 +57,10 @@ class RunningStep:
             self.log.error("Can't store NODE_OPTIONS using GITHUB_ENV; set it with env instead")
         else:
             self.frame.layers[-1].add(Exports({name: value}))
+
+    def set_output(self, name: str, value: str) -> None:
+        """Names that differ only in case are one, and it keeps its first spelling."""
+        self.outputs[self._output_names.setdefault(name.lower(), name)] = value
 
     def add_path(self, folder: str) -> None:
         self.frame.layers[-1].add(Exports(path=[folder]))
@@ -127,7 +132,7 @@ class RunningStep:
     def read_files(self, files: CommandFiles) -> None:
         readers: dict[str, Callable[[str], None]] = {
             "env": self._export_all,
-            "output": lambda text: self.outputs.update(assignments(text)),
+            "output": self._set_outputs,
             "path": self._add_paths,
             "state": lambda text: self.state.update(assignments(text)),
             "step_summary": self.log.summarise,
@@ -143,6 +148,10 @@ class RunningStep:
     def _export_all(self, text: str) -> None:
         for name, value in assignments(text):
             self.export(name, value)
+
+    def _set_outputs(self, text: str) -> None:
+        for name, value in assignments(text):
+            self.set_output(name, value)
 
     def _add_paths(self, text: str) -> None:
         for folder in filter(None, text.splitlines()):

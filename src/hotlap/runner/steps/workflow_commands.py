@@ -156,7 +156,7 @@ class OutputReader:
 
     def _set_output(self, command: WorkflowCommand) -> None:
         self._log.warning("The set-output command is deprecated; write to $GITHUB_OUTPUT")
-        self._step.outputs[_name(command)] = command.data
+        self._step.set_output(_name(command), command.data)
 
     def _save_state(self, command: WorkflowCommand) -> None:
         self._log.warning("The save-state command is deprecated; write to $GITHUB_STATE")

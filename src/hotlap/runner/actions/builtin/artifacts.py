@@ -21,6 +21,8 @@ _DOWNLOAD_INPUTS = """name artifact-ids path pattern merge-multiple repository r
 
 async def upload(step: ActionStep) -> None:
     inputs = step.inputs(f"{_UPLOAD_INPUTS} path if-no-files-found overwrite archive")
+    inputs.added_in((4, 2), "overwrite")
+    inputs.added_in((7,), "archive")
     zipped, file = inputs.flag("archive", True), step.scratch_file(".artifact")
     when_empty = inputs.choice("if-no-files-found", "warn", "error", "ignore")
     names = await _pack(step, inputs, inputs.required("path"), file, zipped)
@@ -60,7 +62,9 @@ async def _pack(
     level = int(inputs.number("compression-level", 6))
     if not 0 <= level <= 9:
         raise HotlapError("Invalid compression-level. Valid values are 0-9")
-    hidden = inputs.flag("include-hidden-files", inputs.major_version < 3)
+    # Leaving hidden files out came with v4.4.0, and was taken back to v3.2.0.
+    takes_all = inputs.is_before(3, 2) or (inputs.is_before(4, 4) and not inputs.is_before(4))
+    hidden = takes_all or inputs.flag("include-hidden-files")
     archive = step.target.path(file)
     arguments = (patterns, step.workspace, hidden, level if zipped else None, archive)
     names: list[str] = await step.call_inside(artifact_archives.pack, *arguments)
@@ -70,12 +74,12 @@ async def _pack(
 async def _make_way(step: ActionStep, inputs: ActionInputs, name: str, file: Path) -> None:
     """Up to v3, an upload adds to the artifact of its name. Since v4, it may only replace it."""
     earlier = await step.artifacts.named(name)
-    if earlier and inputs.major_version < 4 and earlier.zipped:
+    if earlier and inputs.is_before(4) and earlier.zipped:
         merged = step.scratch_file(".artifact")
         parts = [str(await _fetched(step, earlier)), str(file)]
         await asyncio.to_thread(artifact_archives.merge, parts, str(merged))
         merged.replace(file)
-    if earlier and (inputs.major_version < 4 or inputs.flag("overwrite")):
+    if earlier and (inputs.is_before(4) or inputs.flag("overwrite")):
         await step.artifacts.delete(earlier)
 
 
@@ -104,6 +108,10 @@ async def _store(
 
 async def download(step: ActionStep) -> None:
     inputs = step.inputs(_DOWNLOAD_INPUTS)
+    inputs.added_in((4,), "repository", "run-id")
+    inputs.added_in((4, 1), "pattern", "merge-multiple")
+    inputs.added_in((4, 3), "artifact-ids")
+    inputs.added_in((8,), "skip-decompress", "digest-mismatch")
     repository = step.github["repository"]
     if inputs.text("repository", repository).lower() != repository.lower():
         raise HotlapError("artifacts of another repository are not here; use --skip-step")
@@ -113,8 +121,8 @@ async def download(step: ActionStep) -> None:
     artifacts = _chosen(step, inputs, await step.artifacts.all(run))
     folder = inputs.text("path", step.workspace)
     # Since v5, a lone artifact gets no folder of its own, however it was chosen.
-    alone = inputs.text("name") or (len(artifacts) == 1 and inputs.major_version >= 5)
-    if inputs.major_version < 2:
+    alone = inputs.text("name") or (len(artifacts) == 1 and not inputs.is_before(5))
+    if inputs.is_before(2):
         folder = inputs.text("path", inputs.text("name"))
     for artifact in artifacts:
         together = alone or inputs.flag("merge-multiple")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from hotlap.common.errors import HotlapError, suggest
+from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.builtin.interface import ActionStep
 from hotlap.sandbox.target import Command
 from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
@@ -83,23 +83,16 @@ class Clone:
                 return line.split()[1]
         raise HotlapError(f"{source} has no default branch; name one with the ref input")
 
-    async def qualify(self, source: str, ref: str) -> str:
-        if ref.startswith("refs/"):
-            return ref
+    async def branches_and_tags(self, source: str) -> list[str]:
         listed = await self.git("ls-remote", "--refs", "--heads", "--tags", "--", source)
-        refs = [line.partition("\t")[2] for line in listed.split("\n") if "\t" in line]
-        for whole in (f"refs/heads/{ref}", f"refs/tags/{ref}"):
-            if whole in refs:
-                return whole
-        hint = suggest(ref, (name.split("/", 2)[2] for name in refs))
-        raise HotlapError(f"A branch or tag with the name '{ref}' could not be found{hint}")
+        return [line.split("/", 2)[2] for line in listed.split("\n") if "\trefs/" in line]
 
     async def fetch(self, source: str, refspecs: list[str], options: list[str]) -> None:
         if self.depth:
             options = [*options, f"--depth={self.depth}"]
         elif (self.folder / ".git/shallow").exists():
             options = [*options, "--unshallow"]
-        fixed = ("-q", "--no-tags", "--no-recurse-submodules", "--update-shallow")
+        fixed = ("-q", "--prune", "--no-recurse-submodules", "--update-shallow")
         await self.git("fetch", *fixed, *options, "--", source, *refspecs)
 
     async def update_submodules(self, snapshot: Snapshot | None, recursive: bool) -> None:

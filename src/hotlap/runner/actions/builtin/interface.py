@@ -98,11 +98,17 @@ class ActionInputs:
             elif name not in reasons and name not in known.lower().split():
                 self.cannot_honour(name, "the built-in action has no such input")
 
-    @property
-    def major_version(self) -> float:
-        """A branch or a pinned commit counts as the newest."""
-        match = re.fullmatch(r"v?(\d{1,3})(\.\d+)*(-[\w.]+)?", self._action.ref)
-        return int(match[1]) if match else math.inf
+    def is_before(self, *release: int) -> bool:
+        """`v4` is the newest 4.x, and a branch or a pinned commit is the newest of all."""
+        match = re.fullmatch(r"v?(\d{1,3}(?:\.\d+)*)(-[\w.]+)?", self._action.ref)
+        return bool(match and (*map(int, match[1].split(".")), math.inf) < release)
+
+    def added_in(self, release: tuple[int, ...], *names: str) -> None:
+        """An earlier release ignores these inputs, as it does any that it does not know."""
+        for name in names if self.is_before(*release) else ():
+            if self._given.pop(name.lower(), None):
+                since = ".".join(map(str, release))
+                self.cannot_honour(name, f"as on GitHub, it needs v{since} or later")
 
     def cannot_honour(self, name: str, reason: str) -> None:
         self._step.note(f'{self._action.name} did not honour "{name}": {reason}')

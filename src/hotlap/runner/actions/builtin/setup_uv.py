@@ -54,7 +54,9 @@ async def setup_uv(step: ActionStep) -> None:
     if inputs.flag("add-problem-matchers", True):
         step.add_matcher(TRACEBACKS)
     # Up to v5, naming a Python also made and activated an environment.
-    by_default = inputs.major_version == 5 and bool(inputs.text("python-version"))
+    by_default = (
+        inputs.is_before(6) and not inputs.is_before(5) and bool(inputs.text("python-version"))
+    )
     if inputs.flag("activate-environment", by_default):
         await _activate(step, inputs, step.target.path(folder))
     step.outputs["python-version"] = inputs.text("python-version") or await _python_version(step)

@@ -34,6 +34,7 @@ class ProcessSupervisor:
         ignored = (one for one in signal.valid_signals() if signal.getsignal(one) == signal.SIG_IGN)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, *ignored):
             signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # GitHub's runner passes this one on.
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
 
     def serve(self) -> bool:
@@ -155,6 +156,7 @@ def _spawn(argv: list[str], env: dict[str, str], output: int) -> int:
         stdout=output,
         stderr=output,
         close_fds=False,
+        restore_signals=False,
         start_new_session=True,
     )
     process.returncode = 0  # or subprocess would wait for it, and take its status from the caller

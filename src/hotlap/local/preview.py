@@ -21,11 +21,13 @@ from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform, why_unavailable
 from hotlap.planning.request import RunRequest
 from hotlap.planning.working_tree import request_notes
+from hotlap.runner.actions.builtin.versions import PythonRequest, versions_in
 from hotlap.runner.actions.dispatch import is_built_in
 from hotlap.runner.containers.startup import read_definitions
-from hotlap.runner.programs import find_node
+from hotlap.runner.programs import find_node, python_search_path
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
+from hotlap.sandbox.inside.tasks import pythons
 from hotlap.source.change import NO_COMMIT
 from hotlap.source.remotes import Remotes
 from hotlap.worker.capacity import WorkerCapacity
@@ -33,15 +35,20 @@ from hotlap.workflow.action import MANIFEST_NAMES, Action, parse_action
 from hotlap.workflow.lint import properties_read
 from hotlap.workflow.model import Reference, Script, Step, Use, Workflow
 from hotlap.workflow.nodes import Expression, field, text_of
+from hotlap.workflow.templates import render_text
 
 _DOCKER_COMMAND = re.compile(r"\bdocker\s+(run|build|buildx|exec|pull|create|compose|start)\b")
 _GPU_OPTION = re.compile(r"--gpus\b|--runtime[= ]nvidia")
+_PYTHON_INPUTS = ("python-version", "python-version-file", "freethreaded", "allow-prereleases")
+
+Kind = Literal["action", "device", "docker", "image", "node", "python", "secret"]
 
 
 class Missing(Struct, frozen=True, order=True):
-    kind: Literal["action", "device", "docker", "image", "node", "secret"]
+    kind: Kind
     name: str
     advice: str
+    fetched: bool = False  # whether the run gets it by itself, given a network
 
 
 class PlannedJob(Struct, frozen=True):
@@ -77,17 +84,21 @@ def plan(event: str | None = None, **options: Any) -> Plan:
     return plan_request(RunRequest(event, **options))
 
 
-def plan_request(request: RunRequest) -> Plan:
+def plan_request(request: RunRequest, *, unfiltered_files: bool = False) -> Plan:
+    """`unfiltered_files` starts a file that -W names whatever its filters say, as `run` does."""
     chooser = WorkflowChooser(request)
     chooser.problems.raise_errors()
     change = chooser.change(chooser.tree.status.head or NO_COMMIT, chooser.tree.root)
     remotes = Remotes(chooser.settings.home, chooser.tree.server_url, offline=True)
-    choices = chooser.choose(change, remotes.load_kept_workflow, unfiltered_files=False)
+    choices = chooser.choose(change, remotes.load_kept_workflow, unfiltered_files=unfiltered_files)
     hardware, runners = Hardware(chooser.settings.devices), chooser.settings.runners
     capacity = WorkerCapacity.here(hardware, runners, request.platforms, cpu=request.cpu)
     needs = Requirements(chooser, capacity)
     workflows = [_planned_workflow(choice, chooser, needs, capacity) for choice in choices]
     notes = list(request_notes(chooser, change, [choice for choice in choices if choice.triggered]))
+    for choice in choices:
+        if choice.is_filtered_out and choice.file in map(request.path, request.workflows):
+            notes.append(f"`hotlap run -W` starts {choice.path} whatever its filters say")
     notes += hardware.found.warnings
     return Plan(chooser.event, workflows, not any(choice.blocks for choice in choices), notes)
 
@@ -118,6 +129,7 @@ class Requirements:
         for one in [*_images(preview), *([image] if image and image != THIS_MACHINE else [])]:
             yield from self._for_image(one)
         yield from self._for_steps(job.steps, 0)
+        yield from self._for_pythons(preview)
         scripts = (text_of(step.work.text) for step in job.steps if isinstance(step.work, Script))
         options = (text_of(field(job.container, "options")), *scripts)
         match = self._capacity.fit(runs_on) if runs_on else Match()
@@ -129,12 +141,16 @@ class Requirements:
 
     def _for_steps(self, steps: tuple[Step, ...], depth: int) -> Iterator[Missing]:
         for step in steps if depth < 4 else ():
-            if self._overrides.skips_step(step.id, text_of(step.name)):
+            if self._skips(step):
                 continue
             if isinstance(step.work, Script) and _DOCKER_COMMAND.search(text_of(step.work.text)):
                 yield from self._for_docker()
-            elif isinstance(step.work, Use) and not self._overrides.skips(step.work.action):
+            elif isinstance(step.work, Use):
                 yield from self._for_action(step.work.action, depth)
+
+    def _skips(self, step: Step) -> bool:
+        by_action = isinstance(step.work, Use) and self._overrides.skips(step.work.action)
+        return by_action or self._overrides.skips_step(step.id, text_of(step.name))
 
     def _for_action(self, reference: Reference, depth: int) -> Iterator[Missing]:
         if reference.kind == "docker":
@@ -155,7 +171,44 @@ class Requirements:
     def _for_fetch(self, reference: Reference) -> Iterator[Missing]:
         is_remote = reference.kind == "remote"
         if is_remote and not self._remotes.kept(reference.repository, reference.ref):
-            yield Missing("action", reference.text, "it is not kept here, and must be fetched")
+            yield self._to_fetch("action", reference.text, "the run will fetch it, and keep it")
+
+    def _to_fetch(self, kind: Kind, name: str, advice: str) -> Missing:
+        if self._chooser.request.offline:
+            return Missing(kind, name, "it is not here, and --offline fetches nothing")
+        return Missing(kind, name, advice, fetched=True)
+
+    def _for_pythons(self, preview: JobPreview) -> Iterator[Missing]:
+        for wanted, freethreaded, prereleases in self._pythons_wanted(preview):
+            request = PythonRequest.parse(
+                wanted, freethreaded=freethreaded, prereleases=prereleases
+            )
+            if not any(map(request.accepts, self._pythons)):
+                advice = "it is not installed, so the run will try to fetch it with uv"
+                yield self._to_fetch("python", wanted, advice)
+
+    def _pythons_wanted(self, preview: JobPreview) -> Iterator[tuple[str, bool, bool]]:
+        """As far as the job's own setup-python steps tell before any step has run."""
+        scope = Scope(preview.contexts)
+        for step in preview.job.steps:
+            use = step.work
+            if not isinstance(use, Use) or use.action.name != "actions/setup-python":
+                continue
+            if self._skips(step) or not is_built_in(use.action, self._overrides):
+                continue
+            with contextlib.suppress(HotlapError):
+                versions, file, *flags = (
+                    render_text(field(use.inputs, name), scope) for name in _PYTHON_INPUTS
+                )
+                path = self._chooser.tree.root / (file or ".python-version")
+                listed = versions.split("\n") if versions else versions_in(path)
+                for wanted in filter(None, map(str.strip, listed)):
+                    yield wanted, flags[0].lower() == "true", flags[1].lower() == "true"
+
+    @cached_property
+    def _pythons(self) -> list[pythons.Interpreter]:
+        home = self._chooser.settings.home
+        return pythons.find(python_search_path(self._env, home, self._env["PATH"]))
 
     def _read(self, reference: Reference) -> Action | None:
         folder = self._overrides.replacement(reference)
@@ -183,7 +236,7 @@ class Requirements:
             found = self._daemon and self._daemon.ask("image", "inspect", "--", image)
             self._images[image] = bool(found)
         if not self._images[image]:
-            yield Missing("image", image, "it is not here, and must be pulled")
+            yield self._to_fetch("image", image, "the run will pull it")
 
 
 def _planned_workflow(

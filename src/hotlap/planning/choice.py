@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problem, Problems, suggest
 from hotlap.common.text import read_text
@@ -20,7 +20,7 @@ from hotlap.source.remotes import Unfetched
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
 from hotlap.workflow.calls import Loader
-from hotlap.workflow.filters import activity_types, objection
+from hotlap.workflow.filters import NOTHING_CHANGED, activity_types, objection
 from hotlap.workflow.model import Origin, Reference, Trigger, Workflow
 from hotlap.workflow.nodes import entries, field, scalars
 from hotlap.workflow.schema import EVENTS
@@ -104,6 +104,7 @@ class WorkflowChoice(Struct, frozen=True):
     mistakes: tuple[Problem, ...] = ()  # what stops it from running
     blocks: bool = False  # whether those stop the whole request
     file: Path = Path()
+    is_filtered_out: bool = False  # It runs on the event, but not on this branch or these files.
 
 
 class WorkflowChooser(Project):
@@ -184,8 +185,11 @@ class WorkflowChooser(Project):
         reason = refusal or f"{self.event} starts it"
         if triggered and refusal:
             reason = f"it was asked for, though {refusal}"
-        path, file = workflow.path, candidate.file
-        return WorkflowChoice(path, triggered, reason, workflow, contexts, mistakes, file=file)
+        elif reason.startswith(NOTHING_CHANGED):
+            reason += "; --all or --changed-file PATH starts it"
+        choice = WorkflowChoice(workflow.path, triggered, reason, workflow, contexts, mistakes)
+        is_filtered_out = trigger is not None and not triggered
+        return structs.replace(choice, file=candidate.file, is_filtered_out=is_filtered_out)
 
     def _check_input_names(self, choices: list[WorkflowChoice]) -> None:
         started = [choice for choice in choices if choice.triggered]

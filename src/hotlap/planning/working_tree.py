@@ -27,7 +27,8 @@ def plan_runs(
     change = chooser.change(snapshot.sha, Path(snapshot.origin))
     choices = chooser.choose(change, remotes.load_workflow, unfiltered_files=True)
     started, plans = _checked(chooser, choices), {}
-    for mistake in matrix_mistakes(chooser.request.selection, started):
+    selection = chooser.request.selection
+    for mistake in (*_ambiguous_jobs(selection, started), *matrix_mistakes(selection, started)):
         warn(mistake)
     if started:
         source = _source(change, started[0])
@@ -89,6 +90,7 @@ def request_notes(
     if started and change.event == "pull_request" and change.merge_base != change.base_tip:
         yield f"GitHub would first merge in what is new on {change.base_branch}; rebase to match it"
     workflows = [choice.workflow for choice in started if choice.workflow]
+    yield from _ambiguous_jobs(request.selection, started)
     yield from _unknown_keys(request.selection, started)
     for workflow in workflows:
         yield from map(str, workflow.warnings)
@@ -106,6 +108,14 @@ def matrix_mistakes(selection: Selection, started: list[WorkflowChoice]) -> Iter
             for job in preview(choice.workflow, choice.contexts, selection):
                 if job.left_out and not job.skipped:
                     yield f"{job.name} will not run: {job.left_out}"
+
+
+def _ambiguous_jobs(selection: Selection, started: list[WorkflowChoice]) -> Iterator[str]:
+    for name in selection.jobs:
+        own = Selection((name,))
+        paths = [one.path for one in started if one.workflow and own.job_ids(one.workflow)]
+        if len(paths) > 1:
+            yield f'-j "{name}" names a job in each of {", ".join(paths)}; -W FILE chooses one'
 
 
 def _unknown_keys(selection: Selection, started: list[WorkflowChoice]) -> Iterator[str]:

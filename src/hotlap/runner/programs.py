@@ -1,10 +1,13 @@
 """Where the machine has the programs that actions need."""
 
+import glob
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from hotlap.runner.resources import Machine
+from hotlap.sandbox.target import own_python
 
 
 def find_node(path: str) -> str | None:
@@ -21,10 +24,21 @@ def own_uv() -> str:
 
 def interpreter_folders(machine: Machine) -> list[str]:
     """Folders that hold whole Python installations, one in each. The last is Hotlap's own."""
-    home = Path(machine.env["HOME"])
-    data = Path(machine.env.get("XDG_DATA_HOME", home / ".local/share"))
+    return _installations(machine.env, machine.home)
+
+
+def _installations(env: Mapping[str, str], state: Path) -> list[str]:
+    home = Path(env["HOME"])
+    data = Path(env.get("XDG_DATA_HOME", home / ".local/share"))
     return [
-        f"{machine.env.get('PYENV_ROOT', home / '.pyenv')}/versions",
-        machine.env.get("UV_PYTHON_INSTALL_DIR", str(data / "uv/python")),
-        str(machine.home / "pythons"),
+        f"{env.get('PYENV_ROOT', home / '.pyenv')}/versions",
+        env.get("UV_PYTHON_INSTALL_DIR", str(data / "uv/python")),
+        str(state / "pythons"),
     ]
+
+
+def python_search_path(env: Mapping[str, str], state: Path, path: str) -> list[str]:
+    """Patterns for all the folders in which setup-python looks."""
+    on_path = [folder for folder in path.split(os.pathsep) if not folder.endswith("/shims")]
+    installed = [f"{glob.escape(folder)}/*/bin" for folder in _installations(env, state)]
+    return [*installed, *map(glob.escape, [*on_path, os.path.dirname(own_python())])]

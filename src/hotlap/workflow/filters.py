@@ -10,6 +10,7 @@ from msgspec import Struct
 from hotlap.workflow.model import Trigger
 from hotlap.workflow.schema import ACTIVITY_TYPES
 
+NOTHING_CHANGED = "no file has changed"
 _DEFAULT_PULL_REQUEST_TYPES = ("opened", "synchronize", "reopened")
 _TOKEN = re.compile(r"\*\*+/?|\[[^\]]+\]|\\.|.", re.DOTALL)
 
@@ -62,7 +63,9 @@ def _ref_objection(trigger: Trigger, occurrence: Occurrence) -> str | None:
 def _path_objection(trigger: Trigger, occurrence: Occurrence) -> str | None:
     if occurrence.tag or not _has(trigger, "paths"):
         return None
-    if any(_passes(trigger, "paths", path) for path in occurrence.changed_files()):
+    if not (changed := occurrence.changed_files()):
+        return f"{NOTHING_CHANGED}, and a workflow with a path filter needs one"
+    if any(_passes(trigger, "paths", path) for path in changed):
         return None
     return f"no changed file passes {_describe(trigger, 'paths')}"
 

@@ -20,8 +20,8 @@ def command(as_json: bool, as_list: bool, dryrun: bool, **options: Any) -> int:
     return show_plan(make_request(options), as_json=as_json, as_list=as_list)
 
 
-def show_plan(request: RunRequest, *, as_json: bool, as_list: bool) -> int:
-    plan = plan_request(request)
+def show_plan(request: RunRequest, *, as_json: bool, as_list: bool, as_run: bool = False) -> int:
+    plan = plan_request(request, unfiltered_files=as_run)
     text = _job_table(plan, every=request.event is None) if as_list else _plan_lines(plan)
     print_output(as_json, plan, text)
     for workflow in plan.workflows:
@@ -47,8 +47,9 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
         for job in workflow.jobs if workflow.triggered else ():
             yield from _job_lines(job)
         for one in workflow.missing:
-            text = f"! missing {one.kind}: {one.name}"
-            yield f"    {click.style(plain(text), fg='yellow')}  {dim(one.advice)}"
+            text = plain(f"{'+ to fetch' if one.fetched else '! missing'} {one.kind}: {one.name}")
+            colour = None if one.fetched else "yellow"
+            yield f"    {click.style(text, fg=colour)}  {dim(one.advice)}"
     if not any(workflow.triggered for workflow in plan.workflows):
         yield f"{plan.event} starts nothing."
     for note in plan.notes:
@@ -57,7 +58,9 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
 
 def _job_lines(job: PlannedJob) -> Iterator[str]:
     parts = {"on": ", ".join(job.runs_on), "gets": job.devices, "after": ", ".join(job.needs)}
-    facts = (f"{word} {value}" for word, value in parts.items() if value)
+    facts = [f"{word} {value}" for word, value in parts.items() if value]
+    if job.name != (selectable := job.id.partition("/")[0]):  # -j chooses a call as a whole.
+        facts.append(f"-j {selectable}")
     yield f"    {plain(job.name)}  {dim(plain('; '.join(facts)))}"
     for note in [f"unavailable: {job.unavailable}"] if job.unavailable else job.notes:
         yield f"        {click.style(plain(note), fg='yellow')}"

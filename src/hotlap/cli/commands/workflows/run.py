@@ -46,7 +46,7 @@ def command(
     if as_list or dryrun:
         from hotlap.cli.commands.workflows.plan import show_plan
 
-        return show_plan(request, as_json=as_json, as_list=as_list)
+        return show_plan(request, as_json=as_json, as_list=as_list, as_run=True)
     if remote or server:
         if watch or pauses:
             raise click.UsageError("--watch and --pause-on-failure do not go with --remote")

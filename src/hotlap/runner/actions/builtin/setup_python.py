@@ -1,6 +1,5 @@
 """actions/setup-python: a throwaway Python with pip, made from one that is installed."""
 
-import glob
 import os
 
 from hotlap.common.errors import HotlapError
@@ -14,10 +13,10 @@ from hotlap.runner.actions.builtin.versions import (
     versions_in,
 )
 from hotlap.runner.logs.matchers import Matcher, pattern
-from hotlap.runner.programs import interpreter_folders, own_uv
+from hotlap.runner.programs import interpreter_folders, own_uv, python_search_path
 from hotlap.sandbox.inside.tasks import pythons
 from hotlap.sandbox.inside.tasks.pythons import Interpreter
-from hotlap.sandbox.target import Command, own_python
+from hotlap.sandbox.target import Command
 
 # The token only lifts the rate limit on GitHub's own downloads.
 _INPUTS = """python-version python-version-file architecture cache cache-dependency-path token
@@ -71,10 +70,8 @@ def _wanted(step: ActionStep, inputs: ActionInputs) -> list[str]:
 
 
 async def _find(step: ActionStep, request: PythonRequest, wanted: str) -> Interpreter:
-    search_path = step.target.env.get("PATH", os.defpath).split(os.pathsep)
-    on_path = [folder for folder in search_path if not folder.endswith("/shims")]
-    folders = [f"{glob.escape(folder)}/*/bin" for folder in interpreter_folders(step.machine)]
-    folders += map(glob.escape, [*on_path, os.path.dirname(own_python())])
+    path = step.target.env.get("PATH", os.defpath)
+    folders = python_search_path(step.machine.env, step.machine.home, path)
     found: list[Interpreter] = await step.call_inside(pythons.find, folders)
     if not any(map(request.accepts, found)):
         await _fetch(step, request, wanted, found)

@@ -122,7 +122,7 @@ def test_nvidia_smi_sample(machine, name):
     uuid, model, mebibytes, has_minor, reading, driver, cuda = NVIDIA_SAMPLES[name]
     machine.tool("nvidia-smi", (SAMPLES / "nvidia-smi" / name).read_text())
     nodes = ("/dev/nvidia0",) if has_minor else ()
-    device = Device("cuda", uuid, 0, model, mebibytes * MIB, nodes, reading)
+    device = Device("cuda", uuid, 0, model, mebibytes * MIB, nodes, reading, listed_as="0")
     versions = {"nvidia": driver, "cuda": cuda} if driver else {}
     assert machine.inventory() == DeviceInventory((device,), nodes, versions)
 
@@ -163,13 +163,76 @@ def test_a_gpu_has_one_lock_however_it_is_declared(machine):
         assert machine.inventory([DeclaredDevice(name)]).devices[0].key == "cuda:GPU-aa22"
 
 
+def test_a_gpu_that_is_declared_twice_is_one_device(machine):
+    machine.tool("nvidia-smi", smi_report(*THREE))
+    assert machine.ids([DeclaredDevice("1"), DeclaredDevice("GPU-aa22")]) == ["1"]
+
+
+def amd_smi(machine, wrap=lambda gpus: gpus):
+    """An MI300X, and a card whose figures and market name are unknown."""
+    static = [
+        {
+            "gpu": 0,
+            "asic": {"market_name": "AMD Instinct MI300X", "asic_serial": "0x00C0FFEE"},
+            "bus": {"bdf": "0000:0A:00.0"},
+            "driver": {"version": "6.12.12"},
+        },
+        {
+            "gpu": 1,
+            "asic": {"market_name": "AMD Radeon Graphics", "asic_serial": "N/A"},
+            "board": {"product_name": "AMD Instinct MI355 OAM"},
+            "bus": {"bdf": "0000:0b:00.0"},
+        },
+    ]
+    memory = {"total_vram": {"value": 196592, "unit": "MB"}, "used_vram": {"value": 283}}
+    usage = {"gfx_activity": {"value": 7, "unit": "%"}}
+    metric = [{"gpu": 1, "usage": "N/A"}, {"gpu": 0, "usage": usage, "mem_usage": memory}]
+    for name, gpus in (("static", static), ("metric", metric)):
+        machine.write(name, f"WARNING: [render] group\n{json.dumps(wrap(gpus), indent=4)}")
+    machine.script("amd-smi", f'cat "{machine.root}/$1"')
+
+
+@pytest.mark.parametrize("wrap", [list, lambda gpus: {"gpu_data": gpus}], ids=["rocm6", "rocm7"])
+def test_amd_smi_goes_before_rocm_smi(machine, wrap):
+    amd_smi(machine, wrap)
+    machine.tool("rocm-smi", rocm_report("0x1"))
+    found = machine.inventory()
+    assert [(one.id, one.model, one.memory, one.reading) for one in found.devices] == [
+        ("GPU-0000000000c0ffee", "AMD Instinct MI300X", 196592 * MIB, Reading(283 * MIB, 7)),
+        ("0000:0b:00.0", "AMD Instinct MI355 OAM", 0, Reading()),
+    ]
+    assert (found.versions, found.warnings) == ({"amdgpu": "6.12.12"}, ())
+
+
+def test_rocm_smi_serves_when_amd_smi_fails_and_gives_the_same_locks(machine):
+    amd_smi(machine)
+    keys = [device.key for device in machine.inventory().devices]
+    machine.script("amd-smi", "exit 2")
+    machine.tool("rocm-smi", rocm_report("0xc0ffee", "N/A"))
+    found = machine.inventory()
+    assert [device.key for device in found.devices] == keys and not found.warnings
+
+
+def test_nodes_that_no_tool_answers_for_are_a_warning_and_can_be_hidden(machine):
+    machine.write(
+        "/sys/class/kfd/kfd/topology/nodes/1/properties", "simd_count 4\ndrm_render_minor 128"
+    )
+    for node in ("/dev/kfd", "/dev/dri/renderD128", "/dev/nvidia0"):
+        machine.write(node)
+    found = machine.inventory()
+    assert "/dev/nvidia0 exists, but neither" in found.warnings[0]
+    assert "install amd-smi" in found.warnings[1]
+    assert found.nodes == ("/dev/nvidia0", "/dev/dri/renderD128")
+
+
 @needs_shared
 @pytest.mark.parametrize("name", ROCM_SAMPLES)
 def test_rocm_smi_sample(machine, name):
     ids, model, memory, used, driver = ROCM_SAMPLES[name]
     machine.tool("rocm-smi", (SAMPLES / "rocm-smi" / name).read_text())
     devices = tuple(
-        Device("rocm", each, n, model, memory, (), Reading(used, 0)) for n, each in enumerate(ids)
+        Device("rocm", each, n, model, memory, (), Reading(used, 0), listed_as=str(n))
+        for n, each in enumerate(ids)
     )
     assert machine.inventory() == DeviceInventory(devices, (), {"amdgpu": driver})
 
@@ -183,7 +246,7 @@ def test_a_bare_machine_loads_no_vendors_library(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path]) == b"() set()\n"
 
 
-@pytest.mark.parametrize("tool", ["nvidia-smi", "rocm-smi"])
+@pytest.mark.parametrize("tool", ["nvidia-smi", "amd-smi", "rocm-smi"])
 @pytest.mark.parametrize(
     ("body", "warning"),
     [
@@ -336,8 +399,10 @@ def test_declared_devices_replace_their_own_kind_and_keep_their_readings(machine
     declared = [DeclaredDevice("GPU-bb", model="L4"), DeclaredDevice("1"), DeclaredDevice("spare")]
     *ours, amd = machine.inventory(declared).devices
     assert ours == [
-        Device("cuda", "GPU-bb", 2, "L4", 16 * MIB, ("/dev/nvidia2",), Reading(2 * MIB), THREE[2]),
-        Device("cuda", "1", 1, "T4", 16 * MIB, ("/dev/nvidia1",), Reading(MIB), THREE[1]),
+        Device(
+            "cuda", "GPU-bb", 2, "L4", 16 * MIB, ("/dev/nvidia2",), Reading(2 * MIB), THREE[2], "2"
+        ),
+        Device("cuda", "1", 1, "T4", 16 * MIB, ("/dev/nvidia1",), Reading(MIB), THREE[1], "1"),
         Device("cuda", "spare", 2),
     ]
     assert amd.kind == "rocm"
@@ -533,7 +598,7 @@ def shown(kind, *ids, alone=False, nodes=("/dev/node",)):
     """The variables that differ from an empty lease's. An id's last digit is its index."""
     lease = [Device(kind, each, int(each.removesuffix(":00.0")[-1]), nodes=nodes) for each in ids]
     env = visible.variables(lease, alone=alone)
-    assert env.keys() >= NOTHING.keys()
+    assert NOTHING.keys() - env.keys() == ({"ROCR_VISIBLE_DEVICES"} if kind == "rocm" else set())
     return dict(env.items() - NOTHING.items())
 
 
@@ -541,25 +606,42 @@ def test_an_empty_lease_shows_nothing():
     assert visible.variables([], alone=False) == visible.variables([], alone=True) == NOTHING
 
 
+def cuda_list(*ids, **more):
+    return shown("cuda", *ids, **more)["CUDA_VISIBLE_DEVICES"]
+
+
 def test_numbers_start_again_only_where_other_nodes_are_hidden():
-    assert shown("cuda", "5", "2") == {"CUDA_VISIBLE_DEVICES": "5,2"}
-    assert shown("cuda", "5", "2", alone=True) == {"CUDA_VISIBLE_DEVICES": "1,0"}
-    assert shown("cuda", "5", "2", alone=True, nodes=()) == {"CUDA_VISIBLE_DEVICES": "5,2"}
-    assert shown("cuda", "GPU-5", alone=True) == {"CUDA_VISIBLE_DEVICES": "GPU-5"}
+    assert cuda_list("5", "2") == "5,2"
+    assert cuda_list("5", "2", alone=True) == cuda_list("GPU-5", "GPU-2", alone=True) == "1,0"
+    assert cuda_list("5", "2", alone=True, nodes=()) == "5,2"
+    assert cuda_list("MIG-5", alone=True) == "MIG-5"
 
 
-def test_cuda_is_told_to_count_as_the_driver_does():
-    lease = [Device("cuda", "1", 1, reading=Reading())]
-    assert visible.variables(lease, alone=False)["CUDA_DEVICE_ORDER"] == "PCI_BUS_ID"
+def test_whole_cards_go_by_number_and_cuda_is_told_to_count_as_the_driver_does(machine):
+    machine.tool("nvidia-smi", smi_report(*THREE))
+    for alone, numbers in ((False, "1,2"), (True, "0,1")):
+        env = visible.variables(machine.inventory().devices[1:], alone=alone)
+        assert (env["CUDA_VISIBLE_DEVICES"], env["CUDA_DEVICE_ORDER"]) == (numbers, "PCI_BUS_ID")
 
 
-@pytest.mark.parametrize(("alone", "rocr"), [(False, "3,GPU-6"), (True, "0,GPU-6")])
-def test_a_rocm_lease_is_counted_from_zero_by_hip(alone, rocr):
-    assert shown("rocm", "0000:03:00.0", "GPU-6", alone=alone) == {
-        "ROCR_VISIBLE_DEVICES": rocr,
-        "HIP_VISIBLE_DEVICES": "0,1",
-        "CUDA_VISIBLE_DEVICES": "0,1",
-    }
+@pytest.mark.parametrize("first", ["lost", f"GPU-0 {element('mig_mode/current_mig', 'Enabled')}"])
+def test_a_card_beside_one_that_cuda_may_not_count_goes_by_uuid_unless_it_is_alone(machine, first):
+    machine.tool("nvidia-smi", smi_report(first, "GPU-b"))
+    machine.write("/dev/nvidia0")
+    found = machine.inventory()
+    assert set(found.nodes) == {"/dev/nvidia0", "/dev/nvidia1"}
+    lists = (visible.variables(found.devices, alone=alone) for alone in (False, True))
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in lists] == ["GPU-b", "0"]
+
+
+@pytest.mark.parametrize(("alone", "numbers"), [(False, "1,2"), (True, "0,1")])
+def test_a_rocm_lease_is_in_hips_list_and_not_in_rocrs(machine, alone, numbers):
+    machine.tool("rocm-smi", rocm_report("0x1", "N/A", "0x3"))
+    for card in range(3):
+        machine.write(f"/sys/bus/pci/devices/0000:{card + 10:02x}:00.0/drm/renderD{128 + card}/dev")
+    env = visible.variables(machine.inventory().devices[1:], alone=alone)
+    assert env["HIP_VISIBLE_DEVICES"] == env["CUDA_VISIBLE_DEVICES"] == numbers
+    assert "ROCR_VISIBLE_DEVICES" not in env
 
 
 def test_a_part_of_a_tpu_host_gets_its_bounds():

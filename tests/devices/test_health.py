@@ -57,13 +57,13 @@ def test_an_unwell_device_is_out_until_it_is_well(project, driver, unwell, reaso
     driver(unwell, gpu(1))
     first, second = project.hotlap("devices", "--json").json["devices"]
     assert (first["healthy"], second["healthy"]) == (False, True) and reason in first["reason"]
-    assert project.hotlap("lease", "sh", "-c", SHOW).trace == ["GPU-1"]
+    assert project.hotlap("lease", "sh", "-c", SHOW).trace == ["1"]
 
     both = project.start("lease", "--devices", 2, "sh", "-c", SHOW)
     wait_for(lambda: reason in errors_of(both))
-    assert project.trace == ["GPU-1"]
+    assert project.trace == ["1"]
     driver(gpu(0), gpu(1))
-    assert project.finish(both).trace == ["GPU-1", "GPU-0,GPU-1"]
+    assert project.finish(both).trace == ["1", "0,1"]
 
 
 def test_a_device_that_vanishes_between_jobs_is_not_handed_out(project, driver):
@@ -75,7 +75,7 @@ def test_a_device_that_vanishes_between_jobs_is_not_handed_out(project, driver):
     wait_for(lambda: "waiting" in errors_of(later))
     driver(gpu(1))
     project.write("../shared/trace.go", "")
-    assert project.finish(later).trace[1:] == ["GPU-1"]
+    assert project.finish(later).trace[1:] == ["0"]  # the number that GPU-1 has by then
     assert "out: it has vanished" in project.hotlap("devices").out
 
 

@@ -81,3 +81,19 @@ def test_mistakes_in_the_settings_are_shown_where_they_are(project, text, messag
     project.write("hotlap.toml", text)
     outcome = project.hotlap("devices")
     assert outcome.status == 2 and f"hotlap.toml:{message}" in outcome.err
+
+
+SLICES = [Device("cuda", f"MIG-{n}", n, "NVIDIA H100 MIG 1g.10gb") for n in range(4)]
+CARDS = [Device("cuda", f"GPU-{n}", n, "NVIDIA H100") for n in range(4, 8)]
+
+
+def test_slices_serve_single_devices_after_whole_cards_and_several_only_if_asked():
+    def choices(label, runner=None):
+        found = match([label], runner, DeviceInventory((*SLICES, *CARDS)))
+        return [key.removeprefix("cuda:") for key in found.need.choices]
+
+    assert choices("h100-4") == [one.id for one in CARDS]
+    assert choices("h100") == [one.id for one in (*CARDS, *SLICES)]
+    assert choices("h100-4", Runner(model="MIG 1g.10gb")) == [one.id for one in SLICES]
+    only_slices = match(["h100-4"], None, DeviceInventory(tuple(SLICES)))
+    assert "NCCL cannot join MIG slices" in only_slices.unavailable

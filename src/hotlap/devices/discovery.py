@@ -32,9 +32,14 @@ def find_devices(declared: Sequence[DeclaredDevice], env: Mapping[str, str]) -> 
             [device for device in declared if device.kind == kind],
             visible.restrictions(kind, env),
         )
+    # A card that no tool describes must be hidden too, or a job's runtime would count it.
+    nodes = [*(node for one in everything for node in one.nodes), *_nvidia_nodes(), *amd.nodes()]
+    by_key: dict[str, Device] = {}
+    for device in devices:  # A card that is declared under two names is still one card.
+        by_key.setdefault(device.key, device)
     return DeviceInventory(
-        devices=tuple(devices),
-        nodes=tuple(dict.fromkeys(node for device in everything for node in device.nodes)),
+        devices=tuple(by_key.values()),
+        nodes=tuple(dict.fromkeys(nodes)),
         versions={name: text for report in reports for name, text in report.versions.items()},
         warnings=tuple(warning for report in reports for warning in report.warnings),
     )
@@ -50,17 +55,33 @@ def _attempt(vendor: str, probe: Callable[[], VendorReport]) -> VendorReport:
         return VendorReport(warnings=(warning,))
 
 
+def _nvidia_nodes() -> list[str]:
+    return [f"/dev/{name}" for name in drivers.names_in("/dev", r"nvidia\d+")]
+
+
 def _probe_nvidia(env: Mapping[str, str]) -> VendorReport:
     has_driver = nvidia_library.has_driver()
     first = _attempt("NVIDIA", nvidia_library.probe) if has_driver else VendorReport()
-    if first.found or not (tool := drivers.find("nvidia-smi", env)):
+    if first.found:
         return first
+    if not (tool := drivers.find("nvidia-smi", env)):
+        return _unless_silent(first)
     from hotlap.devices.probes import nvidia_smi  # Most machines never need its XML parser.
 
     second = _attempt("NVIDIA", lambda: nvidia_smi.probe(tool, env))
     if second.found:
         return second
-    return structs.replace(second, warnings=tuple(dict.fromkeys(first.warnings + second.warnings)))
+    warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
+    return _unless_silent(structs.replace(second, warnings=warnings))
+
+
+def _unless_silent(empty: VendorReport) -> VendorReport:
+    """A report of no NVIDIA GPU needs a reason if one has a node."""
+    if empty.warnings or not (nodes := _nvidia_nodes()):
+        return empty
+    fix = "check that `nvidia-smi` works for you"
+    warning = f"{nodes[0]} exists, but neither NVML nor nvidia-smi shows a GPU; {fix}"
+    return structs.replace(empty, warnings=(warning,))
 
 
 def _usable(

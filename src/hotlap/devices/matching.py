@@ -55,10 +55,16 @@ def match(
     asked = _described(request.count, request.kind, rule)
     if cpu:
         return Match(need, note=f"--cpu took the place of {asked}")
-    kinds = _by_kind([one for one in devices if _fits(one, request.kind, rule)])
+    able = [one for one in devices if _fits(one, request.kind, rule)]
+    # A process can use only one slice, and NCCL none, so several are for a runner that asks.
+    takes_slices = request.count == 1 or "mig" in rule.model.lower().replace("-", " ").split()
+    whole_first = sorted(able, key=lambda one: one.is_slice)
+    kinds = _by_kind([one for one in whole_first if takes_slices or not one.is_slice])
     fitting = next((alike for alike in kinds if len(alike) >= request.count), [])
     if not fitting:
         reason = f"it needs {asked}, and this machine has {_summary(devices)}"
+        if not takes_slices and any(one.is_slice for one in able):
+            reason += "; NCCL cannot join MIG slices, so only whole cards count"
         reason += "".join(f" ({warning})" for warning in inventory.warnings[:1])
         return Match(unavailable=reason, lacks_devices=True)
     same = [one for one in fitting if not request.model or is_model(request.model, one.model)]

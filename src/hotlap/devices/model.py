@@ -22,11 +22,16 @@ class Device(Struct, frozen=True):
     nodes: tuple[str, ...] = ()  # its own files under /dev; slices of one card share theirs
     reading: Reading | None = None  # None if it has no probe
     lock_id: str = ""  # for one that another user or process may know by another id
-    listed_as: str = ""  # its name in the lists of the lease that this process runs in
+    listed_as: str = ""  # what this process's runtimes call it, if that is certain
 
     @property
     def key(self) -> str:
         return f"{self.kind}:{self.lock_id or self.id}"
+
+    @property
+    def is_slice(self) -> bool:
+        """Whether it is a MIG slice of a card."""
+        return self.key.startswith("cuda:MIG-")
 
 
 class DeviceInventory(Struct, frozen=True):

@@ -12,6 +12,7 @@ _TPU = ("TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES")
 _HABANA = ("HABANA_VISIBLE_MODULES", "HABANA_VISIBLE_DEVICES")
 _LEVEL_ZERO, _ASCEND = "ZE_AFFINITY_MASK", "ASCEND_RT_VISIBLE_DEVICES"
 
+CUDA_ORDER = "CUDA_DEVICE_ORDER"
 LISTS: tuple[str, ...] = (_CUDA, _ROCR, _HIP, *_TPU, *_HABANA, _LEVEL_ZERO, _ASCEND)
 
 # Each layer of a runtime reads the first of its variables that is set, and counts within
@@ -29,19 +30,22 @@ _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def variables(lease: Sequence[Device], *, alone: bool) -> dict[str, str]:
-    """What shows a job exactly these devices. `alone`: the others' nodes are hidden from it."""
+    """What shows a job exactly these devices. `alone`: the others' nodes are hidden from it.
+
+    They go on top of `without_rocr_list`, since a list that is left out here must not be set.
+    """
     kinds: dict[str, list[Device]] = {}
     for device in lease:
         kinds.setdefault(device.kind, []).append(device)
     env = dict.fromkeys([_CUDA, _ROCR, _HIP, *_TPU], "")
     if rocm := kinds.get("rocm"):
-        env[_ROCR] = _list(rocm, alone)
-        env[_HIP] = env[_CUDA] = ",".join(map(str, range(len(rocm))))
+        del env[_ROCR]  # verl refuses it beside HIP's list, and Ray refuses it alone.
+        env[_HIP] = env[_CUDA] = _list(rocm, alone)
     if cuda := kinds.get("cuda"):
         env[_CUDA] = _list(cuda, alone)
-        if any(device.id.isdecimal() and device.reading for device in cuda):
-            # The numbers were matched in the driver's order; CUDA's own is fastest first.
-            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        is_known = all(device.reading or device.nodes for device in cuda)
+        if is_known and any(name.isdecimal() for name in env[_CUDA].split(",")):
+            env[CUDA_ORDER] = "PCI_BUS_ID"  # the driver's order; CUDA's own is fastest first
     if chips := kinds.get("tpu"):
         env |= dict.fromkeys(_TPU, _list(chips, alone)) | _tpu_bounds(len(chips))
     if gaudis := kinds.get("hpu"):
@@ -51,6 +55,17 @@ def variables(lease: Sequence[Device], *, alone: bool) -> dict[str, str]:
         if kind in kinds:
             env[name] = _list(kinds[kind], alone)
     return env
+
+
+def without_rocr_list(env: Mapping[str, str]) -> dict[str, str]:
+    """HIP would count a lease's numbers within ROCr's list, and so reach other cards."""
+    return {name: text for name, text in env.items() if name != _ROCR}
+
+
+def as_on_machine(device: Device) -> Device:
+    """For a container that sees every card, perhaps more than this process does."""
+    is_numbered = device.kind == "rocm" and device.listed_as.isdecimal()
+    return replace(device, listed_as=str(device.index) if is_numbered else "")
 
 
 def as_listed(lease: Sequence[Device], *, alone: bool) -> list[Device]:
@@ -84,7 +99,9 @@ def _list(devices: Sequence[Device], alone: bool) -> str:
 
     def name(device: Device) -> str:
         is_address = _PCI_ADDRESS.fullmatch(device.id)  # No runtime takes one.
-        if counts_from_zero and (is_address or device.id.isdecimal()):
+        # DeepSpeed and vLLM read these lists with int(). Only a slice has no number.
+        is_card = device.kind in ("cuda", "rocm") and not any(one.is_slice for one in devices)
+        if counts_from_zero and (is_card or is_address or device.id.isdecimal()):
             return str(in_order.index(device))
         return device.listed_as or (str(device.index) if is_address else device.id)
 

@@ -46,7 +46,7 @@ async def _run(pool: Pool, need: Need, argv: Sequence[str], tell: Tell) -> int:
 
 
 def _supervise(lease: Lease, view: JobDevices, argv: Sequence[str]) -> int:
-    env = {**os.environ, **view.env()}
+    env = view.env(os.environ)
     if programs := write_lease_wrapper(view, shutil.which("docker")):
         env["PATH"] = f"{programs}{os.pathsep}{env.get('PATH', os.defpath)}"
     reading, writing = os.pipe()

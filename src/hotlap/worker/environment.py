@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from hotlap import events
 from hotlap.common.job_dir import INPUTS
 from hotlap.config import Runner
+from hotlap.devices import unified_memory
 from hotlap.devices.leases.pool import Lease
 from hotlap.devices.matching import find_runner
 from hotlap.devices.usage import measured
@@ -54,6 +55,9 @@ async def open_environment(
         hosts = _Hosts(machine, folder, request.interrupts.killed, cleanup)
         found, is_sandboxed = machine.hardware.found, machine.sandbox is not None
         devices = JobDevices(lease.devices, found, folder.job_dir, is_sandboxed, machine.cpu)
+        needs_module = is_sandboxed and unified_memory.is_needed(lease.devices)
+        if needs_module and (why := await asyncio.to_thread(unified_memory.load, lease.devices)):
+            log.note(why)
         env = _runner_env(machine, lease, request) | request.env
         environment = JobEnvironment(
             machine=machine,
@@ -112,7 +116,7 @@ class _Hosts(Struct):
         self, job_env: Mapping[str, str], devices: JobDevices, lease: Lease, label: str
     ) -> HostTarget:
         machine, folder, sandbox = self._machine, self._folder, self._machine.sandbox
-        env = {**(sandbox.env if sandbox else machine.env), **job_env, **devices.env()}
+        env = devices.env({**(sandbox.env if sandbox else machine.env), **job_env})
         if machine.docker:
             folder.remember_daemon(machine.docker)
             env |= {"DOCKER_HOST": machine.docker.host} if machine.docker.host else {}

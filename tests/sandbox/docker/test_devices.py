@@ -7,6 +7,7 @@ import signal
 import stat
 
 import pytest
+from msgspec.structs import replace
 
 from hotlap.devices.model import Device, DeviceInventory
 from hotlap.sandbox.devices import JobDevices
@@ -62,9 +63,37 @@ def test_nvidia_options_are_narrowed_to_the_lease(options, expected, tmp_path):
     "dri", ["/dev/dri", "/dev/dri/", "/dev/dri:/dev/dri", "/dev/dri/renderD128"]
 )
 def test_amd_options_are_narrowed_and_the_devices_renumbered(dri, tmp_path):
-    options = f"-e ROCR_VISIBLE_DEVICES=3 --device=/dev/kfd --device {dri}"
-    expected = f"-e ROCR_VISIBLE_DEVICES=0 --device /dev/kfd --device /dev/dri/renderD131 {NONE}"
+    options = f"-e HIP_VISIBLE_DEVICES=3 --device=/dev/kfd --device {dri}"
+    expected = f"-e HIP_VISIBLE_DEVICES=0 --device /dev/kfd --device /dev/dri/renderD131 {NONE}"
     assert narrowed(options, AMD, AMD[3:], tmp_path)[0] == expected
+
+
+NUMBERED = [replace(device, listed_as=str(device.index)) for device in NVIDIA]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--gpus device=2,3", BOTH),
+        ("--gpus device=3", """--gpus '"device=GPU-3"' --env NVIDIA_VISIBLE_DEVICES=GPU-3"""),
+        ("-e CUDA_VISIBLE_DEVICES=2,3 --gpus all", f"-e CUDA_VISIBLE_DEVICES=0,1 {BOTH}"),
+        ("-e CUDA_VISIBLE_DEVICES=3 --gpus all", f"-e CUDA_VISIBLE_DEVICES=1 {BOTH}"),
+        ("-e CUDA_VISIBLE_DEVICES=0 --privileged --gpus all", f"-e CUDA_VISIBLE_DEVICES=GPU-2 --privileged {BOTH}"),
+    ],
+)  # fmt: skip
+def test_the_jobs_own_numbers_mean_the_same_cards_in_a_container(options, expected, tmp_path):
+    assert narrowed(options, NUMBERED, NUMBERED[2:], tmp_path)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [("--gpus all", "0,1"), ("--gpus device=1", "0"), ("--privileged", "GPU-2,GPU-3")],
+)
+def test_a_jobs_container_is_told_names_that_fit_what_it_sees(options, expected, tmp_path):
+    devices = JobDevices(NUMBERED[2:], DeviceInventory(tuple(NUMBERED)), tmp_path, True)
+    arguments = read_run_arguments(shlex.split(options))
+    narrow_devices(arguments, devices.for_containers(), print, by_default=True)
+    assert devices.container_env(arguments)["CUDA_VISIBLE_DEVICES"] == expected
 
 
 def test_a_jobs_container_that_names_no_device_gets_the_lease(tmp_path):

@@ -88,7 +88,8 @@ class CellRunner:
     ) -> CellResult:
         # A cache that was warm from the start would make compile times mean nothing.
         env = {"TORCHINDUCTOR_CACHE_DIR": str(self.scratch / "inductor"), **os.environ}
-        env |= task.options.env | _lease_variables(lease, self.scratch)
+        env = visible.without_rocr_list(env | task.options.env)
+        env |= _lease_variables(lease, self.scratch)
         python, log = python_for(task, self.folder, self.python), log_file(self.logs, task.cell)
         launch = CellLaunch(python, self.folder, env, lease.lock, log, channel, leads)
         result = await run_cell(task, launch)

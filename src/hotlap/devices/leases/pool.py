@@ -69,11 +69,12 @@ class Pool:
         ticket = LeaseTicket(new_token(), need, holder, _user(), time.time(), self._owner)
         lock = None
         try:
-            granted = await self._healthy_grant(_Waiter(ticket, tell))
+            granted, now = await self._healthy_grant(_Waiter(ticket, tell))
             self._holdings[ticket.token] = granted
             with self._folder.locked():
                 lock = self._folder.lock(ticket.token)
-            devices = (one for one in self.hardware.found.devices if one.key in granted.devices)
+            # As they are now: when a card drops out, those after it get other numbers.
+            devices = (one for key, one in now.items() if key in granted.devices)
             yield Lease(tuple(devices), granted.slot or 0, lock, need)
         finally:
             self._waiters.pop(ticket.token, None)
@@ -84,7 +85,7 @@ class Pool:
                 for entry in (one for one in table.tickets if one.token == ticket.token):
                     entry.owner = ""
 
-    async def _healthy_grant(self, waiter: _Waiter) -> LeaseTicket:
+    async def _healthy_grant(self, waiter: _Waiter) -> tuple[LeaseTicket, dict[str, Device]]:
         problems: dict[str, str] = {}
         while True:
             with self._edit_and_grant() as table:
@@ -98,7 +99,7 @@ class Pool:
             now = await self.hardware.look() if granted.devices else {}
             problems = {key: why_unusable(now.get(key)) for key in granted.devices}
             if not any(problems.values()):
-                return granted
+                return granted, now
             waiter.granted = asyncio.Future()
 
     @contextlib.contextmanager

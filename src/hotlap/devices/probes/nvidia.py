@@ -1,7 +1,7 @@
 """The rules that hold for NVIDIA's GPUs whether NVML or nvidia-smi describes them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -44,10 +44,12 @@ class Card(Struct, frozen=True):
 
 
 def vendor_report(
-    cards: Iterable[Card], driver: str, cuda: str, warnings: Sequence[str]
+    cards: Sequence[Card], driver: str, cuda: str, warnings: Sequence[str]
 ) -> VendorReport:
     found: list[ProbedDevice] = []
     notes = list(warnings)
+    # Beside a card that is sliced or ill, nothing tells how CUDA will count the others.
+    has_numbers = not warnings and all(card.slices is None for card in cards)
     for card in cards:
         if card.slices is not None and not card.slices:
             notes.append(
@@ -59,7 +61,8 @@ def vendor_report(
             reading = _reading(card, part)
             facts = (part.model, part.memory or 0, nodes, reading)
             # A slice's UUID is not always known, but its place on its card is.
-            device = Device("cuda", part.uuid, len(found), *facts, next(iter(part.aliases), ""))
+            names = (next(iter(part.aliases), ""), str(card.number) if has_numbers else "")
+            device = Device("cuda", part.uuid, len(found), *facts, *names)
             found.append(ProbedDevice(device, card.number, (card.whole.uuid, *part.aliases)))
     versions = {name: text for name, text in [("nvidia", driver), ("cuda", cuda)] if text}
     return VendorReport(tuple(found), versions, tuple(notes))

@@ -46,7 +46,8 @@ async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint:
     env |= step.own_variables() | input_variables(inputs)
     translated = {name: _translated(step, value, paths) for name, value in env.items()}
     translated.pop("PATH", None)  # It is the host's, and the image has its own.
-    options, values = docker.env_options(translated | docker.base_env())
+    lease = job.environment.devices.container_env()
+    options, values = docker.env_options(translated | docker.base_env() | lease)
     name = f"hotlap-{job.folder.id}-{job.environment.file_number()}"
     options += [*docker.job_mounts(), *(f"--volume={host}:{seen}" for host, seen in paths.items())]
     options += [f"--network={job.context.get('container', {}).get('network', 'bridge')}"]

@@ -179,8 +179,7 @@ class DockerClient:
             "GIT_CONFIG_KEY_1": "safe.directory",
             "GIT_CONFIG_VALUE_1": "*",
         }
-        lease = self.environment.devices.env(in_container=True)
-        return portable | self.environment.env | lease | trust | {"HOME": HOME}
+        return portable | self.environment.env | trust | {"HOME": HOME}
 
     async def ensure_image(
         self, image: str, log: StepLog, credentials: Mapping[str, str] | None = None

@@ -13,6 +13,7 @@ from hotlap.expressions import Scope
 from hotlap.runner.containers.client import WORK, DockerClient
 from hotlap.runner.containers.job_container import JobContainer
 from hotlap.runner.logs.job_logger import StepLog
+from hotlap.sandbox.devices import narrow_device_lists
 from hotlap.sandbox.inside.docker.devices import NVIDIA_LIST
 from hotlap.sandbox.inside.docker.options import make_name_unique, read_run_arguments
 from hotlap.workflow.nodes import Node, Scalar, entries, to_value
@@ -122,6 +123,9 @@ async def _start(
     if NVIDIA_LIST in asked:
         text += f" --env={NVIDIA_LIST}={shlex.quote(asked.pop(NVIDIA_LIST))}"
     options = docker.user_options(text, definition.volumes, is_job=definition.is_job)
+    if definition.is_job:
+        lease = docker.environment.devices.container_env(options)
+        asked = narrow_device_lists(lease | asked, lease, docker.environment.log.note)
     if not options.values("--network", "--net"):
         options.options[:0] = read_run_arguments(joining).options
     make_name_unique(options, f"-{docker.folder.id}")

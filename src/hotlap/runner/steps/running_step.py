@@ -110,7 +110,7 @@ class RunningStep:
     def variables(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The whole environment of the step's commands."""
         env = {**self.target.env, **self.own_variables(), **(extra or {})}
-        env |= narrow_device_lists(env, self.target.env, self.job.log.note)
+        env = narrow_device_lists(env, self.target.env, self.job.log.note)
         folders = [*self.added_path(), env.get("PATH", _DEFAULT_PATH)]
         return env | {"PATH": os.pathsep.join(filter(None, folders))}
 

@@ -72,10 +72,10 @@ class PytestSupervisor:
         self.coordinator = Coordinator(request)
         self.launches = 0
         self._request, self._python = request, python
-        self._worker_variables = _worker_variables(request.workers)
         # Parameters from a set are numbered in its order, which all processes must agree on.
         seed = 0 if request.shard else random.randrange(1, 2**32)
         self._env = {"PYTHONHASHSEED": str(seed), **os.environ}
+        self._worker_envs = _worker_envs(self._env, request.workers)
         self._running: dict[int, Launch] = {}  # by worker number, from 0
         self._selector = selectors.DefaultSelector()
 
@@ -121,7 +121,7 @@ class PytestSupervisor:
         self._running[worker] = launch = Launch(
             self._python,
             [*append_coverage, *request.arguments],
-            self._env | (self._worker_variables[worker] if is_one_of_many else {}),
+            self._worker_envs[worker] if is_one_of_many else self._env,
             OutputRelay(f"[{worker + 1}] ", target.buffer) if is_one_of_many else output,
             {"xdist": self.coordinator.wants_xdist, **role},
         )
@@ -207,17 +207,19 @@ class PytestSupervisor:
         return min(deadlines) - now
 
 
-def _worker_variables(workers: int) -> list[dict[str, str]]:
+def _worker_envs(env: dict[str, str], workers: int) -> list[dict[str, str]]:
     """A lone worker keeps all the lease's devices. Several are shown one each, in turn."""
     if workers == 1:
-        return [{}]
+        return [env]
     from hotlap.devices import visible
     from hotlap.devices.hardware import LEASE_VARIABLE, describe_lease, hardware_here
 
     views = [
-        visible.variables([device], alone=False) | {LEASE_VARIABLE: describe_lease([device])}
+        visible.without_rocr_list(env)
+        | visible.variables([device], alone=False)
+        | {LEASE_VARIABLE: describe_lease([device])}
         for device in visible.as_listed(hardware_here().found.devices, alone=False)
-    ] or [{}]
+    ] or [env]
     return [views[n % len(views)] | {"HOTLAP_WORKER": str(n + 1)} for n in range(workers)]
 
 

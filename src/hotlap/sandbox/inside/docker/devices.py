@@ -27,6 +27,7 @@ class ContainerLease(TypedDict):
     has_devices: bool  # whether the machine has any, or may have
     outside: dict[str, str]  # the variables that list the lease, as the job has them
     inside: dict[str, str]  # and as a container needs them
+    privileged: dict[str, str]  # and as one that sees every device needs them
 
 
 def select_in_lease(wanted: str, lease: Sequence[str]) -> list[str]:
@@ -42,6 +43,10 @@ def select_in_lease(wanted: str, lease: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
+def sees_every_device(arguments: Arguments) -> bool:
+    return any(_is_bypass(*option) for option in arguments.options)
+
+
 def narrow_devices(
     arguments: Arguments, lease: ContainerLease, note: Note, *, by_default: bool = False
 ) -> None:
@@ -53,7 +58,9 @@ def narrow_devices(
     if lease["has_devices"]:
         _warn_of_bypass(arguments, note)
     asks = [option for option in arguments.options if _is_request(*option, lease)]
-    arguments.options = [_passed_on(*one, lease) for one in arguments.options if one not in asks]
+    lists = lease["privileged"] if sees_every_device(arguments) else lease["inside"]
+    kept = (option for option in arguments.options if option not in asks)
+    arguments.options = [_passed_on(*option, lease["outside"], lists) for option in kept]
     granted = _granted(asks, lease) if asks or by_default else []
     if not granted:
         cause = "--cpu dropped" if lease["cpu"] else "no such device is leased, so Hotlap dropped"
@@ -67,8 +74,12 @@ def narrow_devices(
 
 def _warn_of_bypass(arguments: Arguments, note: Note) -> None:
     for name, value in arguments.options:
-        if name in ("--privileged", "--device-cgroup-rule") and value != "false":
+        if _is_bypass(name, value):
             note(f"a container with {name} can reach devices outside the job's lease")
+
+
+def _is_bypass(name: str, value: str | None) -> bool:
+    return name in ("--privileged", "--device-cgroup-rule") and value != "false"
 
 
 def _is_request(name: str, value: str | None, lease: ContainerLease) -> bool:
@@ -82,13 +93,18 @@ def _is_request(name: str, value: str | None, lease: ContainerLease) -> bool:
     return name == "--gpus" or (name == "--runtime" and text.startswith("nvidia"))
 
 
-def _passed_on(name: str, value: str | None, lease: ContainerLease) -> Option:
+def _passed_on(
+    name: str, value: str | None, outside: dict[str, str], inside: dict[str, str]
+) -> Option:
     """A container numbers its devices afresh, so the job's own list may be wrong there."""
     variable, sign, text = (value or "").partition("=")
-    if name in ("-e", "--env") and variable in lease["inside"]:
-        given = text if sign else os.environ.get(variable)
-        if given == lease["outside"].get(variable):
-            return name, f"{variable}={lease['inside'][variable]}"
+    given = text if sign else os.environ.get(variable)
+    if name in ("-e", "--env") and variable in inside and given is not None:
+        if given == outside.get(variable):
+            return name, f"{variable}={inside[variable]}"
+        if "_VISIBLE_" in variable and outside.get(variable):
+            names = _translated(given, outside[variable].split(","), inside[variable].split(","))
+            return name, f"{variable}={','.join(names)}"
     return name, value
 
 
@@ -105,9 +121,9 @@ def _nvidia_options(asks: list[Option], lease: ContainerLease) -> list[Option]:
     fields: list[str] = []
     for name, value in ((name, value or "") for name, value in asks):
         if name == "--gpus":
-            ids, fields = _read_gpus(value, lease["ids"])
+            ids, fields = _read_gpus(value, lease)
         elif value.startswith(f"{NVIDIA_LIST}="):
-            ids = select_in_lease(value.partition("=")[2], lease["ids"])
+            ids = _cards_meant(value.partition("=")[2], lease)
     if not ids:
         return []
     listed = ",".join(ids)
@@ -122,20 +138,33 @@ def _nvidia_options(asks: list[Option], lease: ContainerLease) -> list[Option]:
     return [*options, ("--env", f"{NVIDIA_LIST}={listed}")]
 
 
-def _read_gpus(value: str, lease: list[str]) -> tuple[list[str], list[str]]:
+def _read_gpus(value: str, lease: ContainerLease) -> tuple[list[str], list[str]]:
     """The devices that a value of --gpus means, and its other fields. It is one line of CSV."""
-    ids, others = lease, []
+    ids, others = lease["ids"], []
     quoted = re.sub(r"^device=[^=]*$", r'"\g<0>"', value.strip("'"))  # People leave the quotes out.
     for field in next(csv.reader([quoted]), []):
         key, sign, text = field.partition("=")
         if key == "device":
-            ids = select_in_lease(text, lease)
+            ids = _cards_meant(text, lease)
         elif key == "count" or not sign:
             count = text or key
-            ids = lease[: int(count)] if count.isdecimal() else lease
+            ids = lease["ids"][: int(count) if count.isdecimal() else None]
         else:
             others.append(field)
     return ids, others
+
+
+def _cards_meant(wanted: str, lease: ContainerLease) -> list[str]:
+    return _translated(wanted, lease["outside"]["CUDA_VISIBLE_DEVICES"].split(","), lease["ids"])
+
+
+def _translated(wanted: str, own: list[str], theirs: list[str]) -> list[str]:
+    """A script may pass on all or some of the job's `own` names for the lease."""
+    entries = [entry.strip() for entry in wanted.split(",")]
+    names = dict(zip(own, theirs))
+    if all(entry in names for entry in entries):
+        return list(dict.fromkeys(names[entry] for entry in entries))
+    return select_in_lease(wanted, theirs)
 
 
 def _control_nodes(asks: list[Option]) -> list[str]:

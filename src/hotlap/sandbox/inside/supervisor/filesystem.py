@@ -11,6 +11,7 @@ import stat
 
 from .. import linux
 from ..paths import is_within
+from . import device_nodes
 
 # Kernel interfaces, and mounts that an overlay cannot or need not stand on.
 _BOUND_AS_THEY_ARE = {"autofs", "devpts", "hugetlbfs", "mqueue", "cgroup", "cgroup2"}
@@ -84,6 +85,8 @@ class _Builder:
             if kind not in _STAND_INS:
                 self._make_mount_point(path, is_folder=not source or os.path.isdir(source))
             getattr(self, kind)(path, source)
+        if nodes := [path for path in self._hidden if device_nodes.is_node(path)]:
+            device_nodes.remove(self._root, nodes, is_copy=self._is_root)
         for path in self._hidden:
             self._mask(path)
         for frame, device in self._remade.items():

@@ -41,7 +41,7 @@ def run_request(request: RunRequest, user: User) -> Result:
         from hotlap.planning.working_tree import plan_runs
 
         session = Session(chooser, user, runtime)
-        snapshot = chooser.take_snapshot(session.origin)
+        snapshot = chooser.take_snapshot(session.origin, user.warn)
         plans, others, notes = plan_runs(chooser, snapshot, session.remotes, user.warn)
         runs = []
         if plans:

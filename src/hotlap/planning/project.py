@@ -1,12 +1,14 @@
 """What a request's jobs run with, whichever they are: the tree, the settings and the values."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError, Problems
 from hotlap.config import Settings, load_settings, state_home
 from hotlap.planning.overrides import Overrides
 from hotlap.planning.request import RunRequest
+from hotlap.source.large_files import LargeFiles
 from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.source.working_tree import WorkingTree
 
@@ -27,9 +29,10 @@ class Project:
     def isolation(self) -> str:
         return self.request.isolation or self.settings.isolation
 
-    def take_snapshot(self, origin: Path) -> Snapshot:
+    def take_snapshot(self, origin: Path, tell: Callable[[str], None] = lambda _: None) -> Snapshot:
         private = [file.resolve() for file in self.request.all_secret_files]
-        return take_snapshot(self.tree, origin, private)
+        large = LargeFiles(self.settings.home / "large-files", tell)
+        return take_snapshot(self.tree, origin, private, large)
 
     def overrides(self) -> Overrides:
         request, settings, root = self.request, self.settings, self.tree.root

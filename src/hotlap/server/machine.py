@@ -12,6 +12,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.sandbox.host_environment import host_environment
 from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.sandbox.mounts import read_shares
+from hotlap.sandbox.obstacles import with_fix
 from hotlap.server.settings import ServerSettings
 from hotlap.worker.executor import JobExecutor, open_executor
 from hotlap.worker.machine import MachineOptions
@@ -44,10 +45,11 @@ def _may_sandbox(isolation: str, launcher: Launcher, scratch: Path) -> bool:
         return False
     obstacle = SandboxProbe(launcher, scratch).obstacle
     if obstacle and isolation != "auto":
-        raise HotlapError(
+        refusal = (
             f'jobs cannot have a sandbox here: {obstacle}; set isolation = "none" to run them '
             "on the machine itself, where they can read Hotlap's secrets"
         )
+        raise HotlapError(with_fix(refusal))
     return not obstacle
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hotlap.source.git import OWN_AUTHOR, GitError, config_section, git
+from hotlap.source.git import OWN_AUTHOR, GitError, config_section, git, null_separated
+from hotlap.source.large_files import LargeFiles
 from hotlap.source.working_tree import WorkingTree
 
 _MESSAGE = "Uncommitted changes"
@@ -23,12 +24,16 @@ class Snapshot(Struct, frozen=True):
     submodules: dict[str, "Snapshot"] = {}
 
 
-def take_snapshot(tree: WorkingTree, origin: Path, private: Collection[Path] = ()) -> Snapshot:
+def take_snapshot(
+    tree: WorkingTree, origin: Path, private: Collection[Path] = (), large: LargeFiles | None = None
+) -> Snapshot:
     """`private` files are left out, unless git tracks them."""
     _make_bare_repository(tree, origin)
     submodules = {}
     for number, (path, submodule) in enumerate(tree.submodules().items()):
-        submodules[path] = inner = take_snapshot(submodule, origin / f"submodule-{number}.git")
+        submodules[path] = inner = take_snapshot(
+            submodule, origin / f"submodule-{number}.git", large=large
+        )
         publish(submodule, inner, [submodule.ref])
     status = tree.status
     hidden = {str(f.relative_to(tree.root)) for f in private if f.is_relative_to(tree.root)}
@@ -38,7 +43,7 @@ def take_snapshot(tree: WorkingTree, origin: Path, private: Collection[Path] = (
     sha = (
         status.head
         if clean
-        else _commit(tree, origin, submodules, left_out if tree.git_dir else hidden)
+        else _commit(tree, origin, submodules, left_out if tree.git_dir else hidden, large)
     )
     return Snapshot(sha, str(origin), str(tree.common_dir or ""), submodules)
 
@@ -184,7 +189,11 @@ def _large_file_storage(tree: WorkingTree) -> str:
 
 
 def _commit(
-    tree: WorkingTree, origin: Path, submodules: Mapping[str, Snapshot], left_out: set[str]
+    tree: WorkingTree,
+    origin: Path,
+    submodules: Mapping[str, Snapshot],
+    left_out: set[str],
+    large: LargeFiles | None,
 ) -> str:
     env = tree.private_index(origin) | {"GIT_OBJECT_DIRECTORY": str(origin / "objects")}
     if not tree.git_dir:
@@ -198,7 +207,14 @@ def _commit(
     def run(*arguments: str) -> str:
         return git(tree.root, *_NO_SIDE_EFFECTS, *arguments, env=env)
 
-    run("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in left_out))
+    untracked = tree.status.untracked
+    if not tree.git_dir:
+        untracked = null_separated(run("ls-files", "-z", "--others", "--exclude-standard"))
+    taken = (path for path in untracked if path not in left_out)
+    stored = large.store(tree.root, taken, origin / "objects", run) if large else {}
+    run("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in (*left_out, *stored)))
+    for path, entry in stored.items():
+        run("update-index", "--add", "--replace", "--cacheinfo", f"{entry},{path}")
     for path, submodule in submodules.items():
         run("update-index", "--add", "--cacheinfo", f"160000,{submodule.sha},{path}")
     parent = ("-p", head) if head else ()

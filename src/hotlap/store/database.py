@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 
 from hotlap.common.errors import HotlapError
+from hotlap.store.safety import check_sqlite, claim_for_this_host
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,8 +26,10 @@ MIGRATIONS = tuple(
 class Database:
     def __init__(self, home: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self.home = home
+        check_sqlite()
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            claim_for_this_host(home)
             if self._version() != len(migrations):
                 self._migrate(migrations)
         except (OSError, sqlite3.DatabaseError) as error:

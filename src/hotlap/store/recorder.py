@@ -15,7 +15,7 @@ from hotlap import events
 from hotlap.planning.plan import RunPlan
 from hotlap.store.database import Database, is_out_of_space
 from hotlap.store.files.artifacts import copy_artifacts
-from hotlap.store.files.layout import local_plan_file, run_folder, size_of, snapshot_folder
+from hotlap.store.files.layout import local_plan_file, run_folder, snapshot_size
 from hotlap.store.files.logs import JobLog, LogWriter
 
 _BYTES_PER_ROW = 150
@@ -57,7 +57,7 @@ def close_run(database: Database, run: int, conclusion: events.Conclusion, reaso
     folder = run_folder(database.home, run)
     files = (*folder.glob("*.log"), *folder.glob("inputs/*"), local_plan_file(database.home, run))
     size = sum(file.stat().st_size for file in files if file.exists())
-    size += size_of(snapshot_folder(database.home, run))
+    size += snapshot_size(database.home, run)
     unfinished = "WHERE run = ?3 AND conclusion IS NULL"
     with database.transaction():
         for table, also in (("steps", ", outcome = ?1"), ("jobs", "")):

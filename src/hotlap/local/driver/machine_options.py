@@ -7,6 +7,7 @@ from hotlap.local.user import Ask, agrees
 from hotlap.planning.project import Project
 from hotlap.sandbox.launcher import SandboxProbe
 from hotlap.sandbox.mounts import read_shares
+from hotlap.sandbox.obstacles import with_fix
 from hotlap.worker.machine import MachineOptions
 
 
@@ -42,10 +43,12 @@ def machine_options(
 
 def _check_may_go_without(project: Project, obstacle: str, ask: Ask | None) -> None:
     problem = f"jobs cannot have a sandbox here: {obstacle}"
-    question = f"The {problem}.\nThey could change your files. Run them anyway, from now on?"
+    risk = "They could change your files. Run them anyway, from now on?"
+    question = f"{with_fix(f'The {problem}.')}\n{risk}"
     home = project.settings.home
     if project.isolation != "auto" and not agrees(home, "no sandbox", question, ask):
-        raise HotlapError(f"{problem}; to run them on the machine itself, use --isolation none")
+        instead = "to run them on the machine itself, use --isolation none"
+        raise HotlapError(with_fix(f"{problem}; {instead}"))
 
 
 def _agreed(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 # What can be fetched again, and so may be removed for the size cap. The middle one is for an
 # action's commits, and leaves out the lock and the refs that lie beside them.
-DOWNLOADED_FOLDERS = ("downloads/*", "actions/*/*/[0-9a-f]*", "pythons/[a-z]*")
+DOWNLOADED_FOLDERS = ("downloads/*", "actions/*/*/[0-9a-f]*", "pythons/[a-z]*", "large-files/*")
 
 
 def run_prefix(run: int) -> str:
@@ -27,6 +27,16 @@ def local_plan_file(home: Path, run: int) -> Path:
 def snapshot_folder(home: Path, run: int) -> Path:
     """The git repository with the files that a local run ran on."""
     return run_folder(home, run) / "source"
+
+
+def snapshot_size(home: Path, run: int) -> int:
+    """Without the files that it shares with `large-files`, which count there."""
+    snapshot, shared = snapshot_folder(home, run), 0
+    for kept in home.glob("large-files/*"):
+        with contextlib.suppress(OSError):
+            own = snapshot / "objects" / kept.name[:2] / kept.name[2:]
+            shared += own.stat().st_size if own.samefile(kept / "object") else 0
+    return size_of(snapshot) - shared
 
 
 def mirror_folder(home: Path, identity: str) -> Path:

@@ -187,7 +187,8 @@ async def _switch(clone: Clone, inputs: ActionInputs, source: str, wanted: _Revi
         raise HotlapError(f"{ref} has been moved from {wanted.commit} since the run began")
     if sparse := inputs.lines("sparse-checkout"):
         cone = "--cone" if inputs.is_true("sparse-checkout-cone-mode", True) else "--no-cone"
-        await clone.git("sparse-checkout", "set", cone, "--", *sparse)
+        await clone.git("sparse-checkout", "init", cone)  # Git 2.34's `set` takes it for a path.
+        await clone.git("sparse-checkout", "set", "--", *sparse)
     elif os.path.exists(clone.folder / ".git/info/sparse-checkout"):
         await clone.git("sparse-checkout", "disable")
     on_branch = ref.startswith("refs/heads/") and not inputs.is_before(2)

@@ -138,6 +138,7 @@ class StepFinished(StepEvent, frozen=True):
     name: str
     outcome: Conclusion
     conclusion: Conclusion
+    script: str = ""  # masked, and only if it failed
 
 
 Emit = Callable[[RunEvent], None]

@@ -96,3 +96,33 @@ def test_why_explains_a_file_and_names_mistakes_in_patterns(project):
     assert refused.status == 2
     assert 'hotlap.toml:2:1: "pattern" must be a regular expression' in refused.err
     assert "hotlap.toml:3:1: this cause has no pattern" in refused.err
+
+
+def test_a_step_that_fails_in_silence_shows_its_script_masked(project):
+    steps = """
+        - {name: Passes, run: test -n passing}
+        - name: Quiet
+          run: |
+            echo "::add-mask::added-later"
+            test ${{ secrets.KEY }} = ${{ github.job }}-added-later
+    """
+    summary = project.run_steps(steps, "-s", "KEY=sesame99", status=1).out
+
+    for text in (summary, project.hotlap("why").out):
+        assert "$ test *** = a-***\n" in text and "passing" not in text
+    script = 'echo "::add-mask::***"\ntest *** = a-***'
+    assert project.hotlap("why", "--json").json["jobs"][0]["script"] == script
+
+
+def test_a_composite_action_shows_the_script_that_failed_it(project):
+    action = """
+        runs:
+          using: composite
+          steps:
+            - {run: exit 1, shell: bash, continue-on-error: true}
+            - {run: exit 2, shell: bash}
+            - {run: exit 3, shell: bash, if: always()}
+    """
+    project.write("own/action.yml", action)
+
+    assert "$ exit 2\n" in project.run_steps("- uses: $/own", status=1).out

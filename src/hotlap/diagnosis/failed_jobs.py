@@ -23,6 +23,7 @@ class Diagnosis(Struct, frozen=True):
     step_name: str
     cause: Cause
     changes: Changes | None  # None if no kept run has the job green
+    script: str = ""  # the step's, masked
 
 
 def diagnose(
@@ -39,9 +40,9 @@ def diagnose(
     for job in failed:
         step = _failed_step(job)
         cause = _cause(job, JobLog(database.home, run.id, job.number), patterns)
-        number, name = (step.number, step.name) if step else (None, "")
+        number, name, script = (step.number, step.name, step.script) if step else (None, "", "")
         diagnoses.append(
-            Diagnosis(job.number, job.name, number, name, cause, changes.get(job.number))
+            Diagnosis(job.number, job.name, number, name, cause, changes.get(job.number), script)
         )
     return diagnoses
 

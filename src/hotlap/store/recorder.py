@@ -161,7 +161,7 @@ class Recorder:
             case events.StepFinished():
                 execute(
                     "INSERT INTO steps (run, job, number, name, outcome, conclusion, finished) "
-                    "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) "
-                    "ON CONFLICT DO UPDATE SET outcome = ?5, conclusion = ?6, finished = ?7",
-                    *(*key, event.name, event.outcome, event.conclusion, time.time()),
+                    "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE "
+                    "SET outcome = ?5, conclusion = ?6, finished = ?7, script = ?8",
+                    *(*key, event.name, event.outcome, event.conclusion, time.time(), event.script),
                 )

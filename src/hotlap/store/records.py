@@ -20,6 +20,7 @@ class StepRecord(Struct, frozen=True):
     finished: float | None
     summary: str
     annotations: list[Annotation]
+    script: str = ""  # masked, and only if it failed
 
 
 class JobRecord(Struct, frozen=True):

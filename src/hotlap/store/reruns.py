@@ -16,7 +16,7 @@ from hotlap.store.files.saved_jobs import has_saved_job
 from hotlap.store.reports import environment_file, inputs_folder
 
 _COPIED_COLUMNS = {
-    "steps": "number, name, outcome, conclusion, started, finished, summary",
+    "steps": "number, name, outcome, conclusion, started, finished, summary, script",
     "annotations": "step, body",
     "notes": "text",
 }

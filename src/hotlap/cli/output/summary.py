@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from hotlap.checks.annotations import printable
-from hotlap.cli.output.text import MAX_WIDTH, dim, mark, readable
+from hotlap.cli.output.text import MAX_WIDTH, dim, mark, readable, script_lines
 from hotlap.common.ansi import plain
 from hotlap.common.formatting import counted, size, time_between
 from hotlap.events import DeviceUse
@@ -19,6 +19,7 @@ from hotlap.store.records import JobRecord, RunRecord, StepRecord
 from hotlap.store.reports import has_reports
 
 _TAIL_LINES = 20
+_SCRIPT_LINES = 10
 _MAX_TESTS_A_JOB = 20
 
 
@@ -95,6 +96,9 @@ def last_output(log: JobLog, step: int) -> str:
 
 
 def _step_details(job: JobRecord, step: StepRecord, log: JobLog, every_step: bool) -> Iterator[str]:
+    if step.name != f"Run {step.script}":
+        for line in script_lines(step.script, None if every_step else _SCRIPT_LINES):
+            yield _line(3, line)
     text = last_output(log, step.number) if step.outcome == "failure" else ""
     for line in text.splitlines():
         yield _line(3, f"{dim('│')} {plain(line)[:MAX_WIDTH]}")

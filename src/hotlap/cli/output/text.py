@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from hotlap.common.ansi import plain
+from hotlap.common.formatting import counted
 from hotlap.events import Conclusion
 
 MAX_WIDTH = 400  # of a line that is quoted from a job
@@ -57,6 +58,13 @@ def mark(conclusion: Conclusion | None) -> str:
 
 def dim(text: str) -> str:
     return click.style(text, dim=True)
+
+
+def script_lines(script: str, limit: int | None = None) -> list[str]:
+    lines = script.splitlines()
+    shown = [f"{dim('$')} {plain(line)[:MAX_WIDTH]}" for line in lines[:limit]]
+    more = len(lines) - len(shown)
+    return [*shown, dim(f"  and {counted(more, 'more line')}")] if more else shown
 
 
 def readable(block: bytes) -> bytes:

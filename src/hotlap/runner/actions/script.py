@@ -41,7 +41,8 @@ def script_command(step: RunningStep, script: Script) -> tuple[list[str], str]:
     shell = render_text(script.shell, step.scope) or defaults.get("shell", "")
     folder = render_text(script.working_directory, step.scope) or defaults.get("working-directory")
     words = shell_words(shell or f"{step.target.default_shell} -e {{0}}")
-    path = write_script(step, words, render_text(script.text, step.scope))
+    step.script = render_text(script.text, step.scope)
+    path = write_script(step, words, step.script)
     return [word.replace("{0}", path) for word in words], folder or ""
 
 

@@ -20,6 +20,7 @@ class StepLog:
     def __init__(self, emit: Emit, masker: Masker, key: tuple[int, int, int], name: str) -> None:
         self.name = masker.text(name)
         self.started = False
+        self.failed_script = ""  # in a composite action, the first that failed it
         self._emit = emit
         self._masker = masker
         self._key = key
@@ -58,7 +59,10 @@ class StepLog:
         self._emit(events.Summarised(*self._key, self._masker.text(markdown)))
 
     def finish(self, outcome: Conclusion, conclusion: Conclusion) -> None:
-        self._emit(events.StepFinished(*self._key, self.name, outcome, conclusion))
+        script = self._masker.text(self.failed_script).strip("\n")
+        if len(script) > _MAX_MESSAGE:
+            script = f"{script[:_MAX_MESSAGE]}…"
+        self._emit(events.StepFinished(*self._key, self.name, outcome, conclusion, script))
 
 
 class JobLogger:

@@ -89,6 +89,8 @@ async def perform(ready: ReadyStep, work: Work) -> StepResult:
         run.log.error(str(error))
         outcome = "failure"
     tolerated = outcome == "failure" and _may_fail(run)
+    if outcome == "failure" and not (tolerated and run.frame.log):
+        run.log.failed_script = run.log.failed_script or run.script
     result = StepResult(outcome, "success" if tolerated else outcome, run.outputs)
     return _finish(run.frame, run.log, result)
 

@@ -45,6 +45,7 @@ class RunningStep:
         self.outputs: dict[str, str] = {}
         self._output_names: dict[str, str] = {}
         self.state = job.posts.states.setdefault(self.address, {})
+        self.script = ""  # with its expressions evaluated
         self.failed = False  # set by a bad command, whatever the exit status
         self.has_steps = False  # if so, they each decide what a cancellation means for them
 

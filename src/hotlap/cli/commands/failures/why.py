@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from hotlap.cli.output.diagnoses import cause_lines, change_lines, diagnose_with_settings
-from hotlap.cli.output.text import dim, json_option, mark, print_output
+from hotlap.cli.output.text import dim, json_option, mark, print_output, script_lines
 from hotlap.common.ansi import plain
 from hotlap.config import load_settings
 from hotlap.diagnosis.causes import Cause, find_cause
@@ -46,7 +46,8 @@ def _run_lines(run: RunRecord, diagnoses: list[Diagnosis]) -> Iterator[str]:
         place = [f'in "{one.step_name}"'] if one.step_name else []
         place += [f"line {one.cause.number:,}"] if one.cause.number else []
         yield f"\n{mark('failure')} {plain(one.job_name)}  {dim(plain(', '.join(place)))}"
-        yield from (f"  {line}" for line in (*cause_lines(one.cause), *change_lines(one.changes)))
+        lines = (*script_lines(one.script), *cause_lines(one.cause), *change_lines(one.changes))
+        yield from (f"  {line}" for line in lines)
     if not diagnoses:
         yield "No job has failed." if run.conclusion else "No job has failed so far."
 

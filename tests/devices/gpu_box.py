@@ -82,7 +82,7 @@ def install(project, user, *, has_uvm=True):
         for n in range(3)
     )
     report = f"<nvidia_smi_log>{''.join(gpus)}</nvidia_smi_log>"
-    tools = project.write("../driver/nvidia-smi", f"#!/bin/sh\necho '{report}'").parent
+    tools = project.write("../driver/nvidia-smi", f"#!/bin/sh\necho '{report}'").parent.resolve()
     project.write("../driver/cards", CARDS.replace("/usr/bin/env python3", sys.executable))
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tools / "libcuda.so.1"]
     subprocess.run(build, input=LIBCUDA, text=True, check=True)

@@ -21,7 +21,7 @@ _SECTIONS = (
         "Tests and benchmarks", "testing.{}", ("test", "shard", "tests", "assert", "bench")
     ),
     HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),
-    HelpSection("Setting up", "setup.{}", ("init", "completion")),
+    HelpSection("Setting up", "setup.{}", ("init", "doctor", "completion")),
 )
 
 

@@ -1,0 +1,1 @@
+"""`hotlap doctor`: tries what jobs need of this machine."""

@@ -1,0 +1,179 @@
+"""The doctor's checks, each with what its failure costs and how to mend it."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from hotlap.common.errors import HotlapError
+from hotlap.config import Runner, Settings
+from hotlap.devices.leases.queue import Need
+from hotlap.devices.model import Device
+from hotlap.local.doctor.trial_job import TrialJob, TrialMachine, WouldWait, open_trial_machine
+from hotlap.runner.programs import find_node
+from hotlap.sandbox.launcher import Launcher, SandboxProbe
+from hotlap.sandbox.obstacles import sandbox_fix
+from hotlap.sandbox.target import inside_arguments, own_python
+from hotlap.store.database import Database
+from hotlap.store.safety import check_sqlite, network_file_system
+
+# A failure stops jobs that a user would expect to run. A warning concerns only some workflows.
+CheckStatus = Literal["ok", "warning", "failed", "skipped"]
+
+_SPARSE_CHECKOUT = """
+git init -q . && mkdir in out && touch in/file out/file && git add .
+git -c user.name=a -c user.email=a@localhost commit -qn --no-gpg-sign -m trial
+git sparse-checkout init --cone && git sparse-checkout set -- in
+[ -e in/file ] && [ ! -e out ] || { echo "$(git --version) has no sparse checkout"; exit 1; }
+git --version
+"""
+_OLDEST_NODE = 20
+# By a word of the driver's complaint; the last of each kind fits any.
+_GPU_FIXES = {
+    "cuda": {
+        "libcuda": "Have root install the driver's libraries, or name them in LD_LIBRARY_PATH.",
+        "OUT_OF_MEMORY": "End what holds its memory; `nvidia-smi` lists that.",
+        "NOT_READY": "Have root run `systemctl start nvidia-fabricmanager`.",
+        "MISMATCH": "The driver was updated while it was loaded. Have root reboot.",
+        "": "See whether `hotlap lease nvidia-smi` works, and look for Xid errors in dmesg.",
+    },
+    "rocm": {
+        "libamdhip64": "Install ROCm's HIP runtime, or set ROCM_PATH to where it is.",
+        "": "Have root run `usermod -aG render,video $USER`, log in again, and try `rocminfo`.",
+    },
+}
+
+
+class CheckResult(Struct, frozen=True):
+    name: str
+    status: CheckStatus
+    found: str
+    consequence: str = ""
+    fix: str = ""
+
+
+def examine(settings: Settings, report: Callable[[CheckResult], None]) -> None:
+    """Reports each check as it ends."""
+    with tempfile.TemporaryDirectory(prefix="hotlap-") as name, closing(Launcher()) as launcher:
+        scratch = Path(name).resolve()
+        report(store := _sqlite())
+        if store.status == "ok":
+            report(store := _state_folder(settings.home))
+        if store.status != "ok":
+            settings = structs.replace(settings, home=scratch / "state")
+            settings.home.mkdir()
+        obstacle = SandboxProbe(launcher, scratch).obstacle
+        report(_sandbox(obstacle, settings.isolation))
+        is_sandboxed = not obstacle and settings.isolation != "none"
+        with open_trial_machine(settings, launcher, scratch, is_sandboxed=is_sandboxed) as trials:
+            asyncio.run(_try_jobs(trials, report))
+
+
+async def _try_jobs(trials: TrialMachine, report: Callable[[CheckResult], None]) -> None:
+    try:
+        async with trials.job(Need(), Runner()) as job:
+            for check in (_git, _node, _docker):
+                report(await check(job))
+    except WouldWait as reason:
+        report(CheckResult("a job", "skipped", str(reason)))
+    except HotlapError as error:
+        report(_refusal("a job", error, "No job can start."))
+    found = trials.machine.hardware.found
+    for warning in found.warnings:
+        report(_refusal("GPUs", warning, "Jobs cannot have those devices."))
+    if not found.devices:
+        report(CheckResult("GPUs", "skipped", "none was found"))
+    for device in found.devices:
+        report(await _device(trials, device))
+
+
+def _refusal(name: str, error: object, consequence: str) -> CheckResult:
+    """From the words that `hotlap run` has for the same fault: the cause, and then the fix."""
+    found, _, fix = str(error).partition("; ")
+    return CheckResult(name, "failed", found, consequence, fix and f"{fix[0].upper()}{fix[1:]}.")
+
+
+def _sqlite() -> CheckResult:
+    try:
+        return CheckResult("SQLite", "ok", check_sqlite())
+    except HotlapError as error:
+        return _refusal("SQLite", error, "No run can start.")
+
+
+def _state_folder(home: Path) -> CheckResult:
+    try:
+        Database(home).close()
+    except HotlapError as error:
+        return _refusal("state folder", error, "No run can start on this machine.")
+    kind = network_file_system(home)
+    found = f"{home}, on {kind}, and so for this machine alone" if kind else str(home)
+    return CheckResult("state folder", "ok", found)
+
+
+def _sandbox(obstacle: str | None, isolation: str) -> CheckResult:
+    if not obstacle:
+        unused = ', but isolation is "none"' if isolation == "none" else ""
+        return CheckResult("sandbox", "ok", f"namespaces and overlays work{unused}")
+    if isolation == "sandbox":
+        consequence = "Jobs run only with --isolation none, and can then change your files."
+        return CheckResult("sandbox", "failed", obstacle, consequence, sandbox_fix())
+    return CheckResult("sandbox", "warning", obstacle, "Jobs can change your files.", sandbox_fix())
+
+
+async def _git(job: TrialJob) -> CheckResult:
+    works, said = await job.attempt("sh", "-ec", _SPARSE_CHECKOUT)
+    if works:
+        return CheckResult("git", "ok", said)
+    fix = "Put git 2.34 or newer on PATH; without root, `conda install -c conda-forge git`."
+    return CheckResult("git", "failed", said, "Checkouts fail, at least sparse ones.", fix)
+
+
+async def _node(job: TrialJob) -> CheckResult:
+    node = find_node(job.environment.machine.env["PATH"])
+    works, said = await job.attempt(node, "--version") if node else (False, "it is not on PATH")
+    major = said.removeprefix("v").partition(".")[0]
+    if works and major.isdecimal() and int(major) >= _OLDEST_NODE:
+        return CheckResult("Node.js", "ok", said)
+    consequence = "JavaScript actions fail unless Hotlap can get another Node.js."
+    fix = f"Put Node.js {_OLDEST_NODE} or newer on PATH: `conda install -c conda-forge nodejs`."
+    return CheckResult("Node.js", "warning", said, consequence, fix)
+
+
+async def _docker(job: TrialJob) -> CheckResult:
+    said, fix = "it is not on PATH", "Install Docker Engine; its rootless mode will do."
+    if job.environment.machine.docker:
+        works, said = await job.attempt("docker", "version", "--format", "{{.Server.Version}}")
+        if works:
+            return CheckResult("Docker", "ok", said)
+        fix = "Have root run `systemctl start docker`, or set DOCKER_HOST to a daemon that runs."
+        if "permission denied" in said.lower():
+            fix = "Have root run `usermod -aG docker $USER`, and log in again."
+    consequence = "Containers, services and Docker actions cannot run."
+    return CheckResult("Docker", "warning", said, consequence, fix)
+
+
+async def _device(trials: TrialMachine, device: Device) -> CheckResult:
+    name, consequence = f"{device.kind} {device.id}", "Jobs that get this device fail."
+    if not (fixes := _GPU_FIXES.get(device.kind)):
+        return CheckResult(name, "skipped", "Hotlap has no trial for this kind of device")
+    need = Need(1, (device.key,), aliases={device.key: f"{device.kind}:{device.id}"})
+    try:
+        async with trials.job(need, Runner()) as job:
+            argv = (own_python(), *inside_arguments("gpu_trial"), device.kind)
+            works, said = await job.attempt(*argv)
+    except WouldWait as reason:
+        if device.reading and device.reading.fault:
+            return _refusal(name, device.reading.fault, "Jobs wait, or take another device.")
+        return CheckResult(name, "skipped", f"it is not free ({reason})")
+    except HotlapError as error:
+        return _refusal(name, error, consequence)
+    if works:
+        return CheckResult(name, "ok", f"allocated memory on {said}")
+    if module := next((note for note in job.notes if "nvidia-uvm" in note), None):
+        return _refusal(name, module, consequence)
+    fix = next(text for word, text in fixes.items() if word in said)
+    return CheckResult(name, "failed", said, consequence, fix)

@@ -89,6 +89,7 @@ class CellResult(Struct, frozen=True, omit_defaults=True):
     environment: dict[str, str] = {}  # versions and settings of that process
     outputs: dict[str, tuple[float, ...]] = {}  # a fingerprint of each output, in units of its RMS
     tolerance: float = 0  # how far a fingerprint's numbers may move between commits
+    settings: dict[str, str] = {}  # what its file says of how it was measured, beside the cell
 
     @property
     def passed(self) -> bool:
@@ -171,6 +172,7 @@ def _result(result: CellResult, mask: Mask) -> CellResult:
         hardware=mask(result.hardware),
         environment=_texts(result.environment, mask),
         outputs=_names(result.outputs, mask),
+        settings=_texts(result.settings, mask),
     )
 
 

@@ -25,6 +25,14 @@ _DROP_OLD_BODIES = """
         WHERE identity = ?1 AND ref = sweeps.ref AND suite = ?2
     ))
 """
+_DROP_POINTS = """
+    DELETE FROM points
+    WHERE series IN (SELECT id FROM series WHERE identity = ? AND ref = ?) AND sweep = ?
+"""
+_DROP_EMPTY_SERIES = """
+    DELETE FROM series WHERE identity = ? AND ref = ?
+    AND NOT EXISTS (SELECT 1 FROM points WHERE points.series = series.id)
+"""
 _POINTS = """
     SELECT avg(value), sha, max(run), max(committed) AS time
     FROM points JOIN sweeps ON sweeps.id = sweep WHERE identity = ? AND series = ?
@@ -49,16 +57,36 @@ class SeriesKey(NamedTuple):
     better: str
 
 
-def add_sweep(
-    database: Database, origin: SweepOrigin, body: bytes, values: Mapping[SeriesKey, float]
+def add_sweep(database: Database, origin: SweepOrigin, body: bytes) -> int:
+    """Gives its id."""
+    insert = """INSERT INTO sweeps (identity, run, ref, sha, committed, suite, body)
+        VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id"""
+    sweep = int(database.value(insert, *origin, body))
+    database.execute(_DROP_OLD_BODIES, origin.identity, origin.suite, WHOLE_SWEEPS)
+    return sweep
+
+
+def of_same_commit(database: Database, origin: SweepOrigin) -> dict[int, bytes]:
+    """The sweeps of that ref, commit and suite, by id."""
+    query = """SELECT id, body FROM sweeps WHERE identity = ? AND ref = ? AND sha = ? AND suite = ?
+        AND sha != '' AND body IS NOT NULL"""
+    rows = database.rows(query, origin.identity, origin.ref, origin.sha, origin.suite)
+    return {row["id"]: row["body"] for row in rows}
+
+
+def set_points(
+    database: Database, origin: SweepOrigin, by_sweep: Mapping[int, Mapping[SeriesKey, float]]
 ) -> None:
-    with database.transaction():
-        insert = "INSERT INTO sweeps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-        sweep = database.execute(insert, *origin, body).lastrowid
-        for key, value in values.items() if origin.ref else ():
+    """In place of those that the sweeps had."""
+    if not origin.ref:
+        return
+    of_ref = (origin.identity, origin.ref)
+    for sweep, values in by_sweep.items():
+        database.execute(_DROP_POINTS, *of_ref, sweep)
+        for key, value in values.items():
             series = _series_id(database, origin, key)
             database.execute("REPLACE INTO points VALUES (?, ?, ?)", series, sweep, value)
-        database.execute(_DROP_OLD_BODIES, origin.identity, origin.suite, WHOLE_SWEEPS)
+    database.execute(_DROP_EMPTY_SERIES, *of_ref)
 
 
 def _series_id(database: Database, origin: SweepOrigin, key: SeriesKey) -> int:

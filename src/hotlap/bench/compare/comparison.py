@@ -12,6 +12,7 @@ from hotlap.bench.compare.alignment import Alignment, Pair, hardware_of
 from hotlap.bench.compare.metrics import EAGER_GAINED, GateRules, judge_metrics
 from hotlap.bench.compare.verdicts import CellFinding, Verdict, judge_outcome
 from hotlap.bench.results import DYNAMO_METRICS, Cell, Sweep
+from hotlap.bench.variants import changed_settings
 from hotlap.common.errors import HotlapError
 
 _ORDER = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
@@ -167,6 +168,9 @@ def _notes(
         yield f"The hardware of {' and '.join(silent)} is not recorded, so it may differ."
     if changed := changed_environment(base, new):
         yield f"The environment changed: {'; '.join(changed)}."
+    settings = {one for pair in alignment.pairs for one in changed_settings(pair.base, pair.new)}
+    if settings:
+        yield f"Settings differ between BASE and NEW: {'; '.join(sorted(settings)[:10])}."
     if any(one.interval is None for one in timed):
         yield "Values without samples are judged by the threshold alone."
     if any(one.verdict == "unsure" for one in findings):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from hotlap.bench.compare import comparison
-from hotlap.bench.compare.alignment import Pair, align
+from hotlap.bench.compare.alignment import SETTINGS, Pair, align
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.remeasure import Remeasurement, RemeasureOptions
 from hotlap.bench.compare.significance import noise_in
@@ -15,6 +15,7 @@ from hotlap.bench.history.lookup import NoResults, branch_history, find_sweeps
 from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Sweep
 from hotlap.bench.run.cell_runner import Tell
 from hotlap.bench.suite.matrix import select
+from hotlap.bench.variants import told_apart
 from hotlap.common.errors import HotlapError, suggest
 
 
@@ -34,11 +35,13 @@ def compare(request: CompareRequest, tell: Tell) -> tuple[comparison.SweepCompar
     """Also gives the results behind the findings, for plots."""
     new = find_sweeps(request.new, tell)
     base = _find_base(request, new, tell)
+    _check_ignored(request.ignored, (*base, *new))
+    base, new = told_apart(base, new, ignored=request.ignored)
     rules = _with_usual_noise(request.rules, request.base)
     results = [one for sweep in (*base, *new) for one in sweep.results]
     _check_gated(rules, base, new)
     wanted = set(select((one.cell for one in results), request.only))
-    alignment = align(base, new, request.ignored, wanted.__contains__)
+    alignment = align(base, new, set(request.ignored).intersection(SETTINGS), wanted.__contains__)
     if not request.any_hardware:
         comparison.refuse_other_hardware(alignment.pairs)
     sides = comparison.describe(request.base, base), comparison.describe(request.new, new)
@@ -78,7 +81,7 @@ def _before_new(
     name, own = request.base, {one.started for one in new if one.started}
     if name == request.new or os.path.exists(name) or own.isdisjoint(one.started for one in base):
         return base
-    cells = {result.cell for sweep in new for result in sweep.results}
+    cells = {result.cell for sweep in told_apart(new)[0] for result in sweep.results}
     history = (points for series, points in branch_history(name, 2) if series.cell in cells)
     commits = {sweep.commit for sweep in new}
     if earlier := [one for points in history for one in points if one.commit not in commits]:
@@ -100,6 +103,14 @@ def _with_usual_noise(rules: GateRules, base: str) -> GateRules:
         if (noise := noise_in([point.value for point in points]))
     }
     return replace(rules, usual_noise=usual)
+
+
+def _check_ignored(ignored: Sequence[str], sweeps: Sequence[Sweep]) -> None:
+    stated = {name for sweep in sweeps for one in sweep.results for name in one.settings}
+    known = [*SETTINGS, "batch_size", "suite_file", *sorted(stated)]
+    for name in ignored:
+        if name not in known:
+            raise HotlapError(f'there is no setting "{name}" to ignore{suggest(name, known)}')
 
 
 def _check_gated(rules: GateRules, base: Sequence[Sweep], new: Sequence[Sweep]) -> None:

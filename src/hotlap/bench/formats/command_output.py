@@ -19,6 +19,7 @@ from hotlap.bench.results import (
     Sweep,
     measured,
 )
+from hotlap.bench.variants import results_told_apart
 from hotlap.common.errors import HotlapError
 
 
@@ -51,12 +52,13 @@ def _last_json(stdout: str) -> Any:
 
 def _own_result(cell: Cell, sweep: Sweep) -> CellResult:
     """One command may report several benchmarks. Their metrics then carry their names."""
-    results = [one for one in sweep.results if one.cell.model == cell.model] or sweep.results
+    own = [one for one in sweep.results if one.cell.model == cell.model]
+    results = results_told_apart(own or sweep.results)
     if not results:
         raise HotlapError("the command reported no results")
     if len({one.cell.model for one in results}) == 1:
         of_kind = [one for one in results if one.cell.kind == cell.kind] or results
-        return replace(of_kind[-1], cell=cell)
+        return replace(of_kind[-1], cell=cell, settings={})
     if failed := next((one for one in results if not one.passed), None):
         return CellResult(cell, failed.status, reason=f"{failed.cell.model}: {failed.reason}")
     metrics = {

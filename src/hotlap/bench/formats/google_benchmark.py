@@ -1,5 +1,6 @@
 """Reads the JSON of Google Benchmark."""
 
+import re
 from collections import defaultdict
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from hotlap.bench.results import LATENCY, SKIPPED, Cell, CellResult, Sweep, measured
+from hotlap.bench.variants import settings_of
 
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 _BOOKKEEPING = frozenset(
@@ -14,10 +16,16 @@ _BOOKKEEPING = frozenset(
     | {"threads", "iterations", "real_time", "cpu_time"}
 )
 
+_OF_MACHINE = frozenset(
+    {"executable", "num_cpus", "mhz_per_cpu", "cpu_scaling_enabled", "aslr_enabled", "caches"}
+    | {"load_avg", "library_version", "json_schema_version"}
+)
+
 
 class _Repetition(Struct):
     name: str
     run_name: str = ""
+    family_index: int = 0
     aggregate_name: str = ""
     real_time: float = 0
     cpu_time: float = 0
@@ -41,13 +49,27 @@ def read(records: list[Any]) -> Sweep | None:
 
 
 def _sweep(report: _Report) -> Sweep:
-    rows: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    rows: dict[str, dict[int, dict[str, list[dict[str, Any]]]]] = defaultdict(dict)
     for row in report.benchmarks:
         one = msgspec.convert(row, _Repetition)
-        rows[one.run_name or one.name][one.aggregate_name].append(row)
-    hardware = _hardware(report.context)
-    chosen = {name: kinds[""] or kinds["median"] or kinds["mean"] for name, kinds in rows.items()}
-    return Sweep(results=tuple(_result(name, own, hardware) for name, own in chosen.items() if own))
+        kinds = rows[one.run_name or one.name].setdefault(one.family_index, defaultdict(list))
+        kinds[one.aggregate_name].append(row)
+    hardware, settings = _hardware(report.context), _settings(report.context)
+    results = []
+    for name, families in rows.items():  # A program may register one name several times.
+        for number, kinds in enumerate(families.values(), 1):
+            if own := kinds[""] or kinds["median"] or kinds["mean"]:
+                result = _result(name if number == 1 else f"{name} #{number}", own, hardware)
+                results.append(msgspec.structs.replace(result, settings=settings))
+    return Sweep(results=tuple(results))
+
+
+def _settings(context: dict[str, Any]) -> dict[str, str]:
+    """The program, and what `--benchmark_context` added."""
+    *folders, program = re.split(r"[/\\]", str(context.get("executable", "")))
+    added = {name: value for name, value in context.items() if name not in _OF_MACHINE}
+    folder = next((one for one in folders[::-1] if one not in (".", "bin")), None)
+    return settings_of(added | {"program": program or None, "program_folder": folder})
 
 
 def _hardware(context: dict[str, Any]) -> str:

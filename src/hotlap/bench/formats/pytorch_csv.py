@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from hotlap.bench.formats.csv_table import CsvRow, CsvTable, read_table
 from hotlap.bench.results import COUNTERS, DYNAMO_METRICS, LATENCY, Cell, CellResult, Sweep, metric
+from hotlap.bench.variants import settings_of
 from hotlap.common.errors import invalid
 
 _TIMINGS = ("speedup", LATENCY)
@@ -20,6 +21,8 @@ _FILE_NAME = re.compile(
     _(?P<device>.+)_(?:performance|accuracy)\.csv""",
     re.VERBOSE,
 )
+_READ = frozenset({"", "dev", "name", "batch_size", "tag", "accuracy", *DYNAMO_METRICS})
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d[\d.,e+-]*")
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 
 
@@ -73,7 +76,14 @@ def read(text: str, name: str) -> Sweep | None:
     if table is None:
         return None
     named = _cell_in_name(Path(name).name)
-    return Sweep(results=tuple(_result(table, row, named) for row in table.rows))
+    results = (replace(_result(table, row, named), settings=_settings(row)) for row in table.rows)
+    return Sweep(results=tuple(results))
+
+
+def _settings(row: CsvRow) -> dict[str, str]:
+    """The further columns. A fraction is taken for a measurement."""
+    further = ((name, text) for name, text in row.fields.items() if text and name not in _READ)
+    return settings_of({name: text for name, text in further if not _FRACTION.fullmatch(text)})
 
 
 def _is_header(columns: list[str]) -> bool:

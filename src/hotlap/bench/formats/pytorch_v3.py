@@ -7,6 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from hotlap.bench.results import LATENCY, PASSED, Cell, CellResult, Sweep, measured, timed_status
+from hotlap.bench.variants import settings_of
+
+_Key = tuple[Cell, str, frozenset[tuple[str, str]]]  # with the hardware and the settings
 
 
 class _Benchmark(Struct):
@@ -20,6 +23,7 @@ class _Model(Struct):
     name: str
     backend: str | None = None
     origins: list[str] | None = None
+    extra_info: dict[str, Any] | None = None
 
 
 class _Values(Struct):
@@ -49,13 +53,13 @@ def read(records: list[Any]) -> Sweep | None:
 
 
 def _sweep(records: list[Any]) -> Sweep:
-    """A record holds one metric. Those of one model make one result."""
-    values: dict[tuple[Cell, str], dict[str, list[float]]] = defaultdict(dict)
-    statuses: dict[tuple[Cell, str], str] = {}
+    """A record holds one metric. Those of one model and its settings make one result."""
+    values: dict[_Key, dict[str, list[float]]] = defaultdict(dict)
+    statuses: dict[_Key, str] = {}
     for record in msgspec.convert(records, list[_Record], strict=False):
         name, extra = record.metric.name, record.metric.extra_info or {}
         words = extra.get("benchmark_values") if name == "accuracy" else None
-        key = _cell(record, bool(words)), _hardware(record)
+        key = _cell(record, bool(words)), _hardware(record), frozenset(_settings(record).items())
         found = values[key]
         if words:
             said = [statuses.get(key, "pass"), *msgspec.convert(words, list[str])]
@@ -68,19 +72,30 @@ def _sweep(records: list[Any]) -> Sweep:
 
 
 def _results(
-    values: dict[tuple[Cell, str], dict[str, list[float]]], statuses: dict[tuple[Cell, str], str]
+    values: dict[_Key, dict[str, list[float]]], statuses: dict[_Key, str]
 ) -> list[CellResult]:
-    for cell, hardware in statuses:
-        timed = msgspec.structs.replace(cell, kind="performance"), hardware
+    for cell, hardware, settings in statuses:
+        timed = msgspec.structs.replace(cell, kind="performance"), hardware, settings
         # Without a timing, they are the accuracy run's counters.
         if timed in values and LATENCY not in values[timed]:
-            values[cell, hardware] = values.pop(timed)
+            values[cell, hardware, settings] = values.pop(timed)
     results = []
-    for (cell, hardware), found in values.items():
+    for (cell, hardware, settings), found in values.items():
         metrics = measured(found)
-        status = statuses.get((cell, hardware)) or timed_status(metrics)
-        results.append(CellResult(cell, status, metrics, hardware=hardware))
+        status = statuses.get((cell, hardware, settings)) or timed_status(metrics)
+        stated = dict(sorted(settings))
+        results.append(CellResult(cell, status, metrics, hardware=hardware, settings=stated))
     return results
+
+
+def _settings(record: _Record) -> dict[str, str]:
+    of_benchmark, of_metric = record.benchmark.extra_info or {}, record.metric.extra_info or {}
+    if "args" in of_benchmark:  # vLLM puts the run's other measurements beside each metric.
+        of_metric = {name: one for name, one in of_metric.items() if isinstance(one, str | bool)}
+    of_model = (record.model and record.model.extra_info) or {}
+    stated = {"benchmark": record.benchmark.name} | of_metric | of_model | of_benchmark
+    used = ("device", "method", "benchmark_values")
+    return settings_of({name: value for name, value in stated.items() if name not in used})
 
 
 def _cell(record: _Record, is_accuracy: bool) -> Cell:

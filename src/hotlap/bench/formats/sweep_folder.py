@@ -9,6 +9,7 @@ import msgspec
 
 from hotlap.bench.formats import pytorch_csv
 from hotlap.bench.results import SKIPPED, Cell, CellResult, Sweep
+from hotlap.bench.variants import results_told_apart
 from hotlap.common.errors import HotlapError
 from hotlap.common.text import read_text
 
@@ -27,7 +28,8 @@ def save_sweep(sweep: Sweep, folder: Path, only: Cell | None = None) -> None:
 
 def by_csv_name(sweep: Sweep) -> dict[str, list[CellResult]]:
     tables = defaultdict(list)
-    for result in sweep.results:
+    has_settings = any(one.settings for one in sweep.results)  # A row has no place for them.
+    for result in results_told_apart(sweep.results) if has_settings else sweep.results:
         if result.status != SKIPPED:
             tables[_file_name(result.cell)].append(result)
     return tables

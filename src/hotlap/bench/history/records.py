@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hotlap.bench.results import Better, Cell, CellResult, Sweep
+from hotlap.bench.variants import told_apart
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report
 from hotlap.config import state_home
@@ -121,7 +122,18 @@ def store_sweep(database: Database, identity: str, sweep: Sweep, run: int | None
     committed = sweep.committed or sweep.started or time.time()
     origin = benchmarks.SweepOrigin(identity, run, ref, sha, committed, sweep.suite_file)
     body = zstandard.compress(msgspec.json.encode(sweep))
-    benchmarks.add_sweep(database, origin, body, _values(sweep))
+    with database.transaction():
+        number = benchmarks.add_sweep(database, origin, body)
+        # The commit's other sweeps may have the same cells in other settings.
+        peers = benchmarks.of_same_commit(database, origin) if _has_settings(sweep) else {}
+        sweeps = dict(zip(peers, unpack_sweeps(peers.values()), strict=True)) | {number: sweep}
+        named = told_apart(list(sweeps.values()))[0]
+        values = dict(zip(sweeps, map(_values, named), strict=True))
+        benchmarks.set_points(database, origin, values)
+
+
+def _has_settings(sweep: Sweep) -> bool:
+    return any(one.settings or one.batch_size for one in sweep.results)
 
 
 def unpack_sweeps(bodies: Iterable[bytes]) -> list[Sweep]:

@@ -190,7 +190,10 @@ def names(cell: Cell, axis: str) -> list[str]:
     if not axis:
         return [name for one in AXES for name in names(cell, one)] + [str(cell)]
     value: str = getattr(cell, axis)
-    return [value, value.rpartition("/")[2]] if axis == "model" else [value]
+    if axis != "model":
+        return [value]
+    forms = dict.fromkeys((value, value.partition("[")[0]))  # with and without its settings
+    return [name for form in forms for name in (form, form.rpartition("/")[2])]
 
 
 def _split(term: str) -> tuple[str, str]:

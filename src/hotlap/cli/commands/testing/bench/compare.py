@@ -42,6 +42,12 @@ def _gates(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[
 @click.option(
     "--ignore", multiple=True, type=click.Choice(SETTINGS), help="Pair cells despite this setting."
 )
+@click.option(
+    "--ignore-setting",
+    multiple=True,
+    metavar="NAME",
+    help="Likewise, for a setting that only the files state.",
+)
 @click.option("--any-hardware", is_flag=True, help="Compare timings from different hardware.")
 @click.option("--base-optional", is_flag=True, help="If BASE has no results yet, judge NEW alone.")
 @click.option("--strict", is_flag=True, help="Also fail if a slowdown cannot be ruled out.")
@@ -73,7 +79,12 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     )
     if not options["confirm"] and (remeasure.keep_base or remeasure.build or remeasure.python):
         raise click.UsageError("--keep-base, --build and --python need --confirm")
-    choice = (options["only"], options["ignore"], options["any_hardware"], options["base_optional"])
+    choice = (
+        options["only"],
+        (*options["ignore"], *options["ignore_setting"]),
+        options["any_hardware"],
+        options["base_optional"],
+    )
     request = CompareRequest(
         base, new, rules, *choice, remeasure=remeasure if options["confirm"] else None
     )

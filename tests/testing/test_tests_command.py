@@ -5,6 +5,7 @@ from hotlap.testing.junit.reader import read_junit
 from hotlap.testing.junit.writer import write_junit
 from hotlap.testing.results import CaseAttempt, CaseResult, Shard, SuiteReport, digest_of
 from tests.project import job
+from tests.shared import SHARED, needs_shared
 
 SUITE = """
     import os, pathlib
@@ -99,3 +100,27 @@ def test_merging_proves_that_each_test_ran_once(project):
     )
     red = project.hotlap("tests", "merge", "out/?.xml")
     assert red.status == 1 and "FAILED t.py::a: wrong" in red.out and "exactly once" in red.out
+
+
+@needs_shared
+def test_a_test_that_fails_on_one_rank_fails_the_merge(project):
+    merged = project.hotlap("tests", "merge", SHARED / "faults/tests/each.xml")
+    assert merged.status == 1 and "FAILED test_rank.py::test_allreduce" in merged.out
+
+
+@needs_shared
+def test_a_merge_honours_the_quarantine_until_it_expires(project):
+    report = SHARED / "faults/tests/gt.xml"
+    project.write(".hotlap-quarantine", "Inst/T.A  # bad driver, until 2999-01-31\nInst/T.Gone\n")
+    muted = project.hotlap("tests", "merge", report)
+    assert muted.status == 0 and "In quarantine: bad driver" in muted.out
+    assert "Inst/T.Gone matches no test" in muted.err and "T.A" not in muted.err
+    for entry, status, words in (
+        ("Inst/T", 0, "1 quarantined"),
+        ("Inst/T  # until 2020-01-31", 1, "Inst/T expired after 2020-01-31"),
+        ("Inst/T  # until 31-01-2020", 2, "other:1:1: this expiry is no date"),
+    ):
+        merged = project.hotlap(
+            "tests", "merge", report, "--quarantine", project.write("other", entry)
+        )
+        assert merged.status == status and words in merged.text

@@ -49,7 +49,7 @@ def publish(
     if warning := save_report(report, env):
         echo(f"hotlap: {warning}")
     show_on_run_page(report, advice, env, echo)
-    for line in closing_lines(report, advice):
+    for line in closing_lines(report, advice, quarantine):
         echo(line)
     for path in junitxml:  # Last, so that a path that cannot be written costs nothing else.
         from hotlap.testing.junit.writer import write_junit
@@ -92,13 +92,17 @@ def _ready_to_leave(report: SuiteReport, known: PastResults, quarantine: Quarant
     ]
 
 
-def closing_lines(report: SuiteReport, advice: Sequence[str] = ()) -> Iterator[str]:
+def closing_lines(
+    report: SuiteReport, advice: Sequence[str] = (), quarantine: Quarantine | None = None
+) -> Iterator[str]:
     failed = wording.failed_results(report.results)
     for one in failed[:_MAX_LINES]:
         assert one.failure
         marks = wording.describe_marks(one.outcome, one.mark, one.quarantined)
         line = f"{one.outcome.upper()} {printable(one.id)}" + (f" ({marks})" if marks else "")
         yield f"{line}: {cause}" if (cause := wording.cause_of(one.failure)) else line
+        if quarantine and (reason := quarantine.reason(one.id)):
+            yield f"  In quarantine: {printable(reason)}"
     if len(failed) > _MAX_LINES:
         yield f"And {len(failed) - _MAX_LINES} more."
     yield from advice

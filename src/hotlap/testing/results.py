@@ -12,9 +12,18 @@ from hotlap.store.tests.records import Ending, Mark, Outcome
 
 Crash = Literal["signal", "timeout", "out-of-memory", "exit"]
 
+Properties = tuple[tuple[str, str], ...]  # as `record_property` keeps them; a name may repeat
+
 FAILING = ("failed", "error")
 DEFAULT_CONFIGURATION = "default"
 PASSES_TO_LEAVE = 20  # in a row, for a test in quarantine
+
+
+class FailurePart(Struct, frozen=True):
+    """One of several failures in one attempt, such as a subtest's."""
+
+    message: str
+    details: str = ""
 
 
 class CaseAttempt(Struct, frozen=True, omit_defaults=True):
@@ -24,6 +33,8 @@ class CaseAttempt(Struct, frozen=True, omit_defaults=True):
     details: str = ""  # a traceback or a stack dump
     output: str = ""
     crash: Crash | None = None  # how the process was lost, if it was
+    parts: tuple[FailurePart, ...] = ()
+    properties: Properties = ()
 
 
 class CaseResult(Struct, frozen=True, omit_defaults=True):
@@ -78,6 +89,7 @@ class SuiteReport(Struct, frozen=True):
     duration: float = 0.0
     started: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: os.urandom(8).hex())  # History counts it only once.
+    properties: Properties = ()
 
     @property
     def fails(self) -> bool:

@@ -28,8 +28,8 @@ EXPECTED = {
     "no-attributes.xml": FOUR,
     "with-xml-entities.xml": "1 failed, 1 error, 2 skipped",
     "flaky_all_failures.xml": "1 error",
-    "flaky_success_first.xml": "1 flaky",
-    "flaky_with_classname_file.xml": "1 flaky, 2 passed",
+    "flaky_success_first.xml": "1 error",
+    "flaky_with_classname_file.xml": "1 error, 2 passed",
     "mixed_flaky_and_passed.xml": "1 flaky, 2 passed",
     "report_flaky.xml": "2 failed, 2 passed",
     "surefire-report.xml": "1 flaky",
@@ -94,6 +94,26 @@ def test_an_empty_repeat_from_pytest_is_a_failure_that_was_retried(tmp_path):
     last = '<testcase classname="t" name="b"><failure/></testcase>'
     report = read(tmp_path, f'<testsuite name="pytest">{cases}{last}</testsuite>')
     assert outcomes(report) == {"t.py::a": "flaky", "t.py::b": "failed"}
+
+
+@pytest.mark.parametrize("suite", ["pytest", "other"])
+@pytest.mark.parametrize(
+    ("ranks", "outcome"),
+    [
+        (["<failure/>", ""], "failed"),
+        (["", "<failure/>", ""], "failed"),
+        (["<error/>", "<skipped/>"], "error"),
+        (["<failure/>", "<flakyFailure/>"], "failed"),
+        (["", ""], "passed"),
+        (["", "<skipped/>"], "passed"),
+    ],
+)
+def test_of_repeats_that_are_not_shown_to_be_retries_the_worst_counts(
+    tmp_path, suite, ranks, outcome
+):
+    cases = "".join(f'<testcase name="a">{one}</testcase>' for one in ranks)
+    report = read(tmp_path, f'<testsuite name="{suite}" tests="{len(ranks)}">{cases}</testsuite>')
+    assert list(outcomes(report).values()) == [outcome]
 
 
 @needs("g++")

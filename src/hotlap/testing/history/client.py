@@ -73,4 +73,5 @@ def _with_text(report: SuiteReport, change: Callable[[str], str]) -> SuiteReport
         return replace(one, id=change(one.id), attempts=tuple(map(attempt, one.attempts)), file="")
 
     results = list(map(result, report.results))
-    return replace(report, results=results, configuration=change(report.configuration), fault="")
+    configuration = change(report.configuration)
+    return replace(report, results=results, configuration=configuration, fault="", properties=())

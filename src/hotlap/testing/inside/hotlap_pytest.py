@@ -21,6 +21,8 @@ import pytest
 
 Wrapper = Generator[None, Any, None]
 _MAX_TEXT = 30_000
+_MAX_PARTS = 1000
+_ORDERING_MARKERS = frozenset({"order", "run", "dependency", "depends", "first", "last"})
 _ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test", "setuponly", "setupplan")
 
 
@@ -50,13 +52,51 @@ class HotlapSocket:
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     """Here, output is being captured already, and none of the project's code has run."""
-    plugin = HotlapPlugin(early_config, json.loads(os.environ["HOTLAP_PYTEST"]))
+    settings = json.loads(os.environ["HOTLAP_PYTEST"])
+    plugin = HotlapPlugin(early_config, settings)
     early_config.pluginmanager.register(plugin, "hotlap")
+    early_config.pluginmanager.register(PropertyFixtures(plugin.hotlap), "hotlap-properties")
+    if settings["is_worker"]:
+        early_config.pluginmanager.register(WorkerFixtures(), "hotlap-worker")
     early_config.addinivalue_line("markers", "serial: runs while no other test does")
+    if not _has_pytest_timeout(early_config):
+        early_config.addinivalue_line("markers", "timeout(seconds): in place of --timeout")
     plugin.hotlap.send("Importing", file="conftest.py")
     if error := (yield).excinfo:
         failure = {"outcome": "error", "message": _clipped(str(error[1]))}
         plugin.hotlap.send("Uncollected", id="conftest.py", attempt=failure)
+
+
+class PropertyFixtures:
+    def __init__(self, hotlap: HotlapSocket) -> None:
+        self._hotlap = hotlap
+
+    @pytest.fixture(scope="session")
+    def record_testsuite_property(self, record_testsuite_property: Any) -> Any:
+        """Records a property of the suite, in pytest's JUnit report and in Hotlap's."""
+
+        def record(name: str, value: object) -> None:
+            record_testsuite_property(name, value)
+            self._hotlap.send("SuiteProperties", properties=[(name, str(value))])
+
+        return record
+
+
+class WorkerFixtures:
+    """xdist's, for the processes of `--workers`."""
+
+    def __init__(self) -> None:
+        self._variables = dict(os.environ)
+
+    @pytest.fixture(scope="session")
+    def worker_id(self) -> str:
+        """The name of this worker: gw0, gw1 and so on."""
+        return self._variables["PYTEST_XDIST_WORKER"]
+
+    @pytest.fixture(scope="session")
+    def testrun_uid(self) -> str:
+        """The same in all workers of one run."""
+        return self._variables["PYTEST_XDIST_TESTRUNUID"]
 
 
 class RunLoopPlugin:
@@ -88,6 +128,7 @@ class HotlapPlugin:
         self.hotlap = HotlapSocket(settings["socket"], [self._stacks.fileno(), *captured])
         self._pid = self._test_pid = getpid()
         self.hotlap.send("Process", pid=self._pid)
+        self._collected: list[Any] = []  # before any plugin has dropped or moved one
         self._items: dict[str, Any] = {}
         self._names: dict[Any, str] = {}
         self._instructions: dict[str, Any] = {"more": False, "broken": {}}
@@ -110,6 +151,10 @@ class HotlapPlugin:
             self._only_failed, option.lf = getattr(option, "lf", False), False
         if self._settings["is_repeat"]:
             option.lf = option.stepwise = False  # What these select has changed since.
+            if getattr(option, "benchmark_json", None):
+                option.benchmark_json = _like(
+                    option.benchmark_json, self._settings["benchmark_json"]
+                )
         if getattr(option, "dist", "") == "each":
             raise pytest.UsageError("hotlap test runs each test once; leave out --dist each")
         if getattr(option, "dist", "") in ("loadscope", "loadfile", "loadgroup"):
@@ -128,6 +173,9 @@ class HotlapPlugin:
     def pytest_collectstart(self, collector: Any) -> None:
         if isinstance(collector, pytest.File):
             self.hotlap.send("Importing", file=collector.nodeid)
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        self._collected.append(item)
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -157,6 +205,12 @@ class HotlapPlugin:
             has_xdist=hasattr(config, "workerinput"),
             has_coverage=bool(getattr(option, "cov_source", None)),
             forks=getattr(option, "forked", False),
+            deselected=[item.nodeid for item in self._collected if item not in self._names],
+            is_narrowed=getattr(option, "lf", False)
+            or any("::" in str(one) for one in config.args),
+            is_ordered=_is_ordered(session.items, self._collected),
+            benchmark_json=_file_name(getattr(option, "benchmark_json", None)),
+            named_files=_named_files(option),
         )
         kept = self._assigned_items()
         if not self._instructions["more"] and (others := list(set(session.items).difference(kept))):
@@ -195,7 +249,10 @@ class HotlapPlugin:
             return
         file, line, _ = item.location
         name = self._names.get(item, item.nodeid)
-        self.hotlap.send("Started", id=name, file=file, line=0 if line is None else line + 1)
+        limit = {"timeout": _own_timeout(item), "times_itself": _has_pytest_timeout(self._config)}
+        self.hotlap.send(
+            "Started", id=name, file=file, line=0 if line is None else line + 1, **limit
+        )
         reports: list[Any] = []
         self._reports = reports
         error = (yield).excinfo
@@ -203,6 +260,8 @@ class HotlapPlugin:
         if error:
             return
         attempts = [_attempt(some) for some in _by_attempt(reports)]
+        recorded = getattr(reports[-1], "user_properties", ()) if reports else ()
+        attempts[-1]["properties"] = [(str(one[0]), str(one[1])) for one in recorded]
         if attempts[-1]["outcome"] not in ("failed", "error"):
             self.hotlap.send("Finished", attempts=attempts)
             return
@@ -277,6 +336,44 @@ def _name(item: Any, is_grouped: bool) -> str:
     return name.encode(errors="replace").decode()
 
 
+def _is_ordered(items: list[Any], collected: list[Any]) -> bool:
+    """Markers count even where pytest's order happens to satisfy them."""
+    places = {item: place for place, item in enumerate(collected)}
+    order = [places[item] for item in items if item in places]
+    markers = (marker.name for item in items for marker in item.iter_markers())
+    return order != sorted(order) or not _ORDERING_MARKERS.isdisjoint(markers)
+
+
+def _has_pytest_timeout(config: Any) -> bool:
+    return any(map(config.pluginmanager.has_plugin, ("timeout", "pytest_timeout")))
+
+
+def _own_timeout(item: Any) -> float | None:
+    marker = item.get_closest_marker("timeout")
+    try:
+        return min(float(marker.args[0] if marker.args else marker.kwargs["timeout"]), 1e9)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
+
+
+def _file_name(value: Any) -> str:
+    """Of an option that holds a path or an open file."""
+    path = value if isinstance(value, (str, os.PathLike)) else getattr(value, "name", "")
+    return str(path)
+
+
+def _like(value: Any, path: str) -> Any:
+    """Older versions of pytest-benchmark keep an open file, and newer ones a path."""
+    return open(path, "wb") if hasattr(value, "write") else type(value)(path)
+
+
+def _named_files(option: Any) -> list[str]:
+    others = (
+        one for name, one in vars(option).items() if name not in ("xmlpath", "benchmark_json")
+    )
+    return sorted(set(filter(None, map(_file_name, others))))
+
+
 def _by_attempt(reports: list[Any]) -> list[list[Any]]:
     """pytest-rerunfailures makes attempts of its own."""
     attempts: list[list[Any]] = [[]]
@@ -290,12 +387,12 @@ def _by_attempt(reports: list[Any]) -> list[list[Any]]:
 def _attempt(reports: list[Any]) -> dict[str, Any]:
     duration = sum(max(getattr(report, "duration", 0), 0) for report in reports)
     if failures := [report for report in reports if report.outcome in ("failed", "rerun")]:
-        first = failures[0]
-        crash = getattr(first.longrepr, "reprcrash", None)
+        first, parts = failures[0], [_failure(report) for report in failures[:_MAX_PARTS]]
         return {
             "outcome": "error" if first.when in ("collect", "setup", "teardown") else "failed",
             "duration": duration,
-            "message": (crash.message if crash else _error_line(first.longreprtext))[:_MAX_TEXT],
+            "message": parts[0]["message"],
+            "parts": parts if len(parts) > 1 else [],
             "details": _clipped("\n\n".join(report.longreprtext for report in failures)),
             "output": _clipped("".join(f"-- {a} --\n{b}\n" for a, b in reports[-1].sections)),
             "crash": "signal" if first.when == "???" else None,  # pytest-forked's word for it
@@ -309,6 +406,16 @@ def _attempt(reports: list[Any]) -> dict[str, Any]:
             reason = str(report.longrepr[2] if is_located else report.longrepr)
             return {"outcome": "skipped", "duration": duration, "message": reason}
     return {"outcome": "passed" if reports else "skipped", "duration": duration}
+
+
+def _failure(report: Any) -> dict[str, str]:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    message = crash.message if crash else _error_line(report.longreprtext)
+    if subtest := getattr(report, "context", None):
+        named = [f"{name}={value}" for name, value in getattr(subtest, "kwargs", {}).items()]
+        label = ", ".join(map(str, filter(None, [getattr(subtest, "msg", ""), *named])))
+        message = f"subtest ({label}): {message}" if label else message
+    return {"message": message[:_MAX_TEXT], "details": _clipped(report.longreprtext)}
 
 
 def _error_line(text: str) -> str:

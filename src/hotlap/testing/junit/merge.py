@@ -1,9 +1,10 @@
 """Joins the reports of shards, and proves that every test ran exactly once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hotlap.testing.results import CaseResult, SuiteReport, digest_of
 
@@ -15,16 +16,24 @@ class Merged(Struct, frozen=True):
     problems: list[str]
     proven: bool  # Reports that are not of shards can be free of problems, and prove nothing.
 
+    @property
+    def report_with_problems(self) -> SuiteReport:
+        """For a file, which must not look whole to whatever reads it next."""
+        fault = "; ".join(filter(None, (self.report.fault, *self.problems)))
+        return replace(self.report, fault=fault)
 
-def merge(reports: Mapping[str, SuiteReport]) -> Merged:
+
+def merge(reports: Mapping[str, SuiteReport], quarantine: Container[str] = ()) -> Merged:
     """`reports` has at least one, by the name that messages are to call it."""
     results: dict[str, CaseResult] = {}
     sources = defaultdict(list)
     for name, report in reports.items():
         for result in report.results:
             sources[result.id].append(name)
-            if result.id not in results or result.failure:  # A repeat must not hide a failure.
-                results[result.id] = result
+            known = results.get(result.id)
+            if not known or (result.failure and not known.fails):  # A repeat hides no failure.
+                is_muted = result.quarantined or result.id in quarantine
+                results[result.id] = replace(result, quarantined=is_muted)
     is_sharded = any(report.shard for report in reports.values())
     problems = list(_gaps(reports, results) if is_sharded else ())
     problems += _repeats({test: names for test, names in sources.items() if len(names) > 1})
@@ -34,6 +43,7 @@ def merge(reports: Mapping[str, SuiteReport]) -> Merged:
         fault="; ".join(dict.fromkeys(one.fault for one in reports.values() if one.fault)),
         duration=sum(report.duration for report in reports.values()),
         started=min(report.started for report in reports.values()),
+        properties=tuple(dict.fromkeys(one for r in reports.values() for one in r.properties)),
     )
     return Merged(whole, problems, proven=is_sharded and not problems)
 

@@ -17,11 +17,19 @@ from msgspec.structs import replace
 from hotlap.common.errors import Position, invalid
 from hotlap.store.tests.records import OF_CONTENT, Ending
 from hotlap.testing.junit.writer import FAULT_CASE, PROPERTY, ReportExtras, join_id
-from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, SuiteReport
+from hotlap.testing.results import (
+    FAILING,
+    CaseAttempt,
+    CaseResult,
+    FailurePart,
+    Properties,
+    SuiteReport,
+)
 
 _SUITES = ("testsuites", "testsuite")
 _MAX_BYTES = 256 << 20
 _UNMARKED = "x-user-defined"  # the encoding that accepts every byte
+_WORST_FIRST = ("error", "failed", "flaky", "passed", "xpassed", "xfailed", "skipped")
 _RETRIES: dict[str, Ending] = {
     "flakyFailure": "failed",
     "flakyError": "error",
@@ -54,7 +62,9 @@ def read_junit(path: Path) -> SuiteReport:
         fix = "have the tool write its test cases"
         raise invalid(at, f"this report counts tests but has no <testcase> for any; {fix}")
     took = sum(one.duration for result in results for one in result.attempts)
-    return SuiteReport(results, duration=took, id=OF_CONTENT + hashlib.sha256(content).hexdigest())
+    digest = OF_CONTENT + hashlib.sha256(content).hexdigest()
+    properties = tuple(one for suite in root.iter("testsuite") for one in _properties(suite))
+    return SuiteReport(results, duration=took, id=digest, properties=properties)
 
 
 def _content(path: Path, at: Position) -> bytes:
@@ -94,16 +104,17 @@ def _parse(content: bytes, at: Position) -> Element:
 
 
 def _results(root: Element) -> list[CaseResult]:
-    """Cases of one name in one suite and file are the attempts of one test."""
+    """Cases of one name in one suite and file are one test."""
     repeats: dict[tuple[str, str, str], list[CaseResult]] = defaultdict(list)
     for number, (suite, case) in enumerate(_cases(root), 1):
         result = _read_case(case, suite)
         repeats[result.id or f"unnamed test {number}", suite, case.get("file", "")].append(result)
     results: dict[str, CaseResult] = {}
+    has_reruns = _counts_fewer_than_it_has(root)
     for (test, suite, file), same in repeats.items():
         names = (test, f"{test} ({suite or file})", f"{test} ({len(results) + 1})")
         name = next((one for one in names if one not in results), names[-1])
-        results[name] = replace(same[-1], id=name, attempts=_in_order(same, suite))
+        results[name] = replace(_joined(same, has_reruns and suite == "pytest"), id=name)
     return list(results.values())
 
 
@@ -118,17 +129,24 @@ def _cases(root: Element) -> Iterator[tuple[str, Element]]:
             waiting += [(element.get("name", ""), child) for child in reversed(element)]
 
 
-def _in_order(repeats: list[CaseResult], suite: str) -> tuple[CaseAttempt, ...]:
-    attempts = [attempt for result in repeats for attempt in result.attempts]
-    if suite == "pytest":  # pytest-rerunfailures writes a failure that it retries as an empty case.
-        retried = (replace(a, outcome="failed") if a.outcome == "passed" else a for a in attempts)
-        return (*list(retried)[:-1], attempts[-1])
-    if len(repeats) == 1:
-        return tuple(attempts)
-    # Other tools keep no order. A test that both passed and failed is flaky; a skip says least.
-    return tuple(
-        sorted(attempts, key=lambda one: (one.outcome == "passed", one.outcome in FAILING))
-    )
+def _counts_fewer_than_it_has(root: Element) -> bool:
+    """pytest-rerunfailures writes a failure that it retries as an empty, uncounted case."""
+    suites = [one for one in root.iter("testsuite") if one.get("name") == "pytest"]
+    return any(_seconds(one.get("tests", "")) < len(one.findall("testcase")) for one in suites)
+
+
+def _joined(repeats: list[CaseResult], has_reruns: bool) -> CaseResult:
+    """Unless the report shows them to be retries, repeats may be ranks, and the worst counts."""
+    *earlier, last = repeats
+    if has_reruns and all(one.outcome == "passed" for one in earlier):
+        retried = (replace(one.attempts[-1], outcome="failed") for one in earlier)
+        return replace(last, attempts=(*retried, *last.attempts))
+    return min(repeats, key=lambda one: _WORST_FIRST.index(one.outcome))
+
+
+def _properties(element: Element) -> Properties:
+    found = element.findall("properties/property")
+    return tuple((one.get("name", ""), one.get("value", one.text or "")) for one in found)
 
 
 def _own_report(root: Element, at: Position) -> SuiteReport | None:
@@ -143,9 +161,8 @@ def _own_report(root: Element, at: Position) -> SuiteReport | None:
     results = (_own_result(case, extras) for case in root.iter("testcase"))
     tests = [one for one in results if not (extras.fault and one.id == FAULT_CASE)]
     took = _seconds(root.get("time", ""))
-    return SuiteReport(
-        tests, extras.configuration, extras.shard, extras.fault, took, extras.started, extras.id
-    )
+    facts = (extras.configuration, extras.shard, extras.fault, took, extras.started, extras.id)
+    return SuiteReport(tests, *facts, properties=_properties(root[0])[1:])
 
 
 def _own_result(element: Element, extras: ReportExtras) -> CaseResult:
@@ -161,6 +178,7 @@ def _own_result(element: Element, extras: ReportExtras) -> CaseResult:
         replace(text, outcome=end, duration=took, crash=how)
         for text, (end, took, how) in zip(texts, case.attempts, strict=True)
     )
+    attempts = (*attempts[:-1], replace(attempts[-1], properties=_properties(element)))
     return CaseResult(case.id, attempts, case.file, case.line, case.quarantined, case.mark)
 
 
@@ -203,7 +221,9 @@ def _own_attempt(case: Element) -> CaseAttempt:
     message = evidence[0].get("message", "") if evidence else ""
     if not message and outcome != "passed":  # CTest has only the output, which ends in the cause.
         message = details.strip().partition("\n")[0] or output.strip().rpartition("\n")[2]
-    return CaseAttempt(outcome, _seconds(case.get("time", "")), message, details, output)
+    parts = tuple(FailurePart(one.get("message", ""), one.text or "") for one in evidence)
+    attempt = CaseAttempt(outcome, _seconds(case.get("time", "")), message, details, output)
+    return replace(attempt, parts=parts if len(parts) > 1 else (), properties=_properties(case))
 
 
 def _verdict(case: Element) -> tuple[Ending, list[Element]]:

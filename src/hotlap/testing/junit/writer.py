@@ -17,7 +17,15 @@ from msgspec import Meta, Struct
 
 from hotlap.common.errors import HotlapError
 from hotlap.store.tests.records import Ending, Mark
-from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, Crash, Shard, SuiteReport
+from hotlap.testing.results import (
+    FAILING,
+    CaseAttempt,
+    CaseResult,
+    Crash,
+    Properties,
+    Shard,
+    SuiteReport,
+)
 
 PROPERTY = "hotlap"
 FAULT_CASE = "hotlap test"
@@ -87,11 +95,11 @@ def _document(report: SuiteReport) -> Element:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=_xml_safe(report.configuration))
     extras = json.dumps(msgspec.to_builtins(_extras(report)), separators=(",", ":"))
-    SubElement(SubElement(suite, "properties"), "property", name=PROPERTY, value=extras)
+    _add_properties(suite, ((PROPERTY, extras), *report.properties))
     suite.extend(_case(result) for result in report.results)
     if report.fault and not any(result.fails for result in report.results):
         suite.append(_case(CaseResult(FAULT_CASE, (CaseAttempt("error", message=report.fault),))))
-    totals = {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}
+    totals = {"tests": "testcase", "failures": "testcase[failure]", "errors": "testcase[error]"}
     root.attrib = {name: str(len(suite.findall(path))) for name, path in totals.items()}
     root.set("time", f"{report.duration:.3f}")
     suite.attrib |= root.attrib
@@ -132,11 +140,15 @@ def _case(result: CaseResult) -> Element:
     case = Element("testcase", classname=classname, name=name, time=f"{result.duration:.3f}")
     if group:
         case.set("group", group)
+    _add_properties(case, result.attempts[-1].properties)
     failures = [one for one in result.attempts if one.outcome in FAILING]
     shown = failures.pop(0) if result.fails else result.attempts[-1]
     if result.fails:
         tag = "error" if result.outcome == "error" else "failure"
-        _add(case, tag, shown).text = _xml_safe(shown.details)
+        for part in shown.parts or (shown,):
+            element = _add(case, tag, shown)
+            element.set("message", _xml_safe(part.message))
+            element.text = _xml_safe(part.details)
     elif result.muted:  # As a failure, it would fail the job in whatever reads this file next.
         message = _xml_safe(f"Quarantined: {shown.message}")
         SubElement(case, "skipped", type="quarantined", message=message)
@@ -156,6 +168,13 @@ def _case(result: CaseResult) -> Element:
 def _add(case: Element, tag: str, attempt: CaseAttempt) -> Element:
     kind = attempt.crash or attempt.outcome
     return SubElement(case, tag, type=kind, message=_xml_safe(attempt.message))
+
+
+def _add_properties(parent: Element, properties: Properties) -> None:
+    if properties:
+        listed = SubElement(parent, "properties")
+        for name, value in properties:
+            SubElement(listed, "property", name=_xml_safe(name), value=_xml_safe(value))
 
 
 def _add_output(parent: Element, attempt: CaseAttempt) -> None:

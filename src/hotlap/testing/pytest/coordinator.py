@@ -26,6 +26,7 @@ class Coordinator:
         self.plan: ShardPlan | None = None
         self.changed: Collection[Path] = ()
         self.locations: dict[str, tuple[str, int]] = {}
+        self.properties: dict[tuple[str, str], None] = {}  # the suite's, each once
         self.workers = request.workers
         self.fault = ""
         self.plugin_fault = ""  # the last process's, since only that has the coverage of all
@@ -77,6 +78,8 @@ class Coordinator:
                 process.answer(self._next_instructions(launch))
             case messages.Uncollected(name, attempt):
                 self._note_uncollected(name, attempt)
+            case messages.SuiteProperties(properties):
+                self.properties |= dict.fromkeys(properties)
             case messages.SessionEnded(interruption, is_vetoed):
                 launch.is_vetoed |= is_vetoed
                 if interruption:

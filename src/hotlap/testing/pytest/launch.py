@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -37,6 +38,7 @@ class PytestProcess:
         self.test = ""  # the one that is running
         self.fixture: messages.Fixture | None = None
         self.deadline: float | None = None
+        self.limit = 0.0  # the running test's, in seconds
         self._timeout = timeout
         self._test_pid, self._since = 0, 0.0
         self._hang: processes.HungProcess | None = None
@@ -78,7 +80,9 @@ class PytestProcess:
             case messages.Started(test):
                 self.test, self.fixture, self._test_pid = test, None, self.pid
                 self._since = time.monotonic()
-                self.deadline = self._timeout and self._since + self._timeout
+                if self._timeout:
+                    self.limit = _limit_of(event, self._timeout)
+                    self.deadline = self._since + self.limit
             case messages.InFixture(fixture):
                 self.fixture = fixture
             case messages.SessionEnded():
@@ -144,6 +148,13 @@ class PytestProcess:
             os.close(file)
 
 
+def _limit_of(test: messages.Started, timeout: float) -> float:
+    """Where pytest-timeout enforces a marker, Hotlap steps in only if the test outlasts it."""
+    if test.timeout is None:
+        return timeout
+    return test.timeout + timeout * test.times_itself if test.timeout > 0 else math.inf
+
+
 def _text_of(file: int, start: int = 0) -> str:
     start = max(start, os.fstat(file).st_size - processes.MAX_OUTPUT)
     return os.pread(file, processes.MAX_OUTPUT, start).decode(errors="replace")
@@ -169,17 +180,20 @@ class Launch:
         self.relay = output if isinstance(output, processes.OutputRelay) else None
         is_short = len(os.fsencode(tempfile.gettempdir())) < _MAX_SOCKET_FOLDER
         self._folder = tempfile.mkdtemp(prefix="hotlap-", dir=None if is_short else "/tmp")
+        self.is_repeat = bool(settings["is_repeat"])
+        self.benchmark_json = Path(self._folder, "benchmarks.json")  # if it is a repeat
         self.listener = socket.socket(socket.AF_UNIX)
         self.listener.bind(address := f"{self._folder}/socket")
         self.listener.listen(1024)
         self.listener.setblocking(False)
+        places = {"socket": address, "benchmark_json": str(self.benchmark_json)}
         path = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(_PLUGIN_FOLDER)]))
         self.group = processes.ProcessGroup(
             [python, "-m", "pytest", "-p", "hotlap_pytest", *arguments],
             {
                 **env,
                 "PYTHONPATH": path,
-                "HOTLAP_PYTEST": json.dumps({"socket": address, **settings}),
+                "HOTLAP_PYTEST": json.dumps({**places, **settings}),
             },
             output.sink if isinstance(output, processes.OutputRelay) else output,
         )

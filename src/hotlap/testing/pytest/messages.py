@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from hotlap.testing.results import CaseAttempt
+from hotlap.testing.results import CaseAttempt, Properties
 
 
 class Fixture(Struct, frozen=True):
@@ -52,6 +52,11 @@ class SuiteCollected(_Event, frozen=True, tag="Collected"):
     has_xdist: bool
     has_coverage: bool
     forks: bool
+    deselected: list[str]
+    is_narrowed: bool  # Only some of a file's tests may have been collected.
+    is_ordered: bool  # by the project or a plugin
+    benchmark_json: str
+    named_files: list[str]  # by the other options, of which some are plugins' reports
 
 
 class Idle(_Event, frozen=True):
@@ -62,6 +67,8 @@ class Started(_Event, frozen=True):
     id: str
     file: str
     line: int
+    timeout: float | None  # its marker's; 0 for no limit
+    times_itself: bool  # pytest-timeout enforces that
 
 
 class InFixture(_Event, frozen=True):
@@ -74,6 +81,10 @@ class Finished(_Event, frozen=True):
     """Waits for Instructions if the last attempt failed."""
 
     attempts: list[CaseAttempt]
+
+
+class SuiteProperties(_Event, frozen=True):
+    properties: Properties
 
 
 class SessionEnded(_Event, frozen=True, tag="Ended"):
@@ -90,6 +101,7 @@ Event = (
     | Started
     | InFixture
     | Finished
+    | SuiteProperties
     | SessionEnded
 )
 

@@ -1,4 +1,4 @@
-"""Chooses a shard's tests, and puts first those likeliest to fail: last failures, then changes."""
+"""Chooses a shard's tests, and puts first the files likeliest to fail."""
 
 import contextlib
 import json
@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ from hotlap.source.git import git, null_separated
 from hotlap.source.working_tree import WorkingTree
 from hotlap.testing.history.durations import estimate, file_of
 from hotlap.testing.pytest.messages import SuiteCollected
+from hotlap.testing.quarantine import Quarantine
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import Shard, digest_of
 from hotlap.testing.sharding import split
@@ -66,7 +67,9 @@ def make_plan(
             own &= last_failed.tests
         tests = [test for test in tests if test in own]
     times = estimate(tests, {**request.known.durations, **request.durations})
-    if not request.keep_order:
+    for warning in request.quarantine.warnings(_stale_entries(request.quarantine, suite, skipped)):
+        request.say(f"hotlap: {warning}")
+    if not (request.keep_order or suite.is_ordered):
         tests = _longest_files_first(tests, times) if request.workers > 1 else tests
         touched = _touched_files(set(map(file_of, tests)), Path(suite.root), changed)
         tests = _ordered(tests, request.known.failed_last | last_failed.tests, touched)
@@ -78,9 +81,23 @@ def _none_is_timed(tests: Sequence[str], timed: Collection[str]) -> str:
     return f"hotlap: no test here has a time, so the shards are split by count: {evidence}"
 
 
-def _ordered(tests: Sequence[str], failed: Container[str], touched: Container[str]) -> list[str]:
-    """Otherwise the order stays. `touched` holds files."""
-    return sorted(tests, key=lambda test: (test not in failed, file_of(test) not in touched))
+def _stale_entries(
+    quarantine: Quarantine, suite: SuiteCollected, skipped: Sequence[str]
+) -> list[str]:
+    """Those that match no test, unless they may be for one that this run was not asked for."""
+    tests = [*suite.ids, *suite.deselected]
+    whole = set() if suite.is_narrowed else set(map(file_of, tests))
+    return [
+        entry
+        for entry in quarantine.unmatched([*tests, *skipped])
+        if file_of(entry) in whole or not os.path.exists(Path(suite.root, file_of(entry)))
+    ]
+
+
+def _ordered(tests: Sequence[str], failed: Collection[str], touched: Collection[str]) -> list[str]:
+    """Files move whole, so that a test follows the same tests of its file on every run."""
+    failing = {file_of(test) for test in tests if test in failed}
+    return sorted(tests, key=lambda one: (file_of(one) not in failing, file_of(one) not in touched))
 
 
 def _longest_files_first(tests: Sequence[str], times: Mapping[str, float]) -> list[str]:

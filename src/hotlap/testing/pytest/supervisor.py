@@ -17,6 +17,7 @@ from hotlap.testing.processes import INTERRUPTED, OutputRelay, interrupts_to
 from hotlap.testing.pytest.coordinator import Coordinator
 from hotlap.testing.pytest.launch import Launch, PytestProcess
 from hotlap.testing.pytest.plan import changed_files
+from hotlap.testing.pytest.plugin_files import PluginFiles
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import FAILING, CaseResult, SuiteReport
 
@@ -26,7 +27,7 @@ _EXTRA_SECONDS_BETWEEN_TESTS = 60
 
 class SuiteOutcome(NamedTuple):
     report: SuiteReport | None  # None if pytest was only asked something, as with --collect-only
-    junitxml: Path | None = None  # pytest's own report, if it holds only its last process's tests
+    junitxml: Path | None = None  # pytest's own report, if Hotlap's must replace it
 
 
 def run_pytest(request: SuiteRequest) -> SuiteOutcome:
@@ -42,17 +43,19 @@ def run_pytest(request: SuiteRequest) -> SuiteOutcome:
         return SuiteOutcome(None)
     results = _results(coordinator, plan.suite.root if plan else ".")
     shard = plan.shard if plan else None
-    report = SuiteReport(
-        results, request.configuration, shard, fault, time.time() - started, started
-    )
+    facts = (request.configuration, shard, fault, time.time() - started, started)
+    report = SuiteReport(results, *facts, properties=tuple(coordinator.properties))
     if not plan:
         return SuiteOutcome(report)
     ran = {result.id for result in results}
     plan.last_failed.update((one.id for one in results if one.outcome in FAILING), ran)
     if not plan.suite.only_lists and (left := sum(test not in ran for test in plan.tests)):
         request.say(f"hotlap: {left} of {len(plan.tests)} tests did not run")
+    for warning in supervisor.plugin_files.finish(plan.suite, request.workers):
+        request.say(f"hotlap: {warning}")
     has_crashed = any(attempt.crash for one in results for attempt in one.attempts)
-    is_partial = plan.suite.junitxml and (supervisor.launches > 1 or has_crashed)
+    # pytest's has only its last process's tests, and no proof that all shards ran.
+    is_partial = plan.suite.junitxml and (supervisor.launches > 1 or has_crashed or shard)
     junitxml = Path(os.path.expandvars(plan.suite.junitxml)).expanduser()  # as pytest reads it
     return SuiteOutcome(report, junitxml if is_partial else None)
 
@@ -71,6 +74,7 @@ class PytestSupervisor:
     def __init__(self, request: SuiteRequest, python: str) -> None:
         self.coordinator = Coordinator(request)
         self.launches = 0
+        self.plugin_files = PluginFiles()
         self._request, self._python = request, python
         # Parameters from a set are numbered in its order, which all processes must agree on.
         seed = 0 if request.shard else random.randrange(1, 2**32)
@@ -118,6 +122,7 @@ class PytestSupervisor:
         output = target.fileno() if request.keeps_stdout_clear else None
         append_coverage = ["--cov-append"] if plan and plan.suite.has_coverage else []
         role = {"is_repeat": bool(plan), "is_shard": bool(request.shard)}
+        role["is_worker"] = is_one_of_many
         self._running[worker] = launch = Launch(
             self._python,
             [*append_coverage, *request.arguments],
@@ -176,6 +181,8 @@ class PytestSupervisor:
                 fix = "install it there, or put the right python first on PATH"
                 raise HotlapError(f"pytest did not start in {self._python} (see above); {fix}")
             self.coordinator.conclude(launch, status)
+            if plan := self.coordinator.plan:
+                self.plugin_files.gather(launch, plan.suite)
         finally:
             launch.close()
 
@@ -197,7 +204,7 @@ class PytestSupervisor:
         for launch in self._running.values():
             for process in launch.processes:
                 if process.deadline and process.deadline <= now:
-                    process.time_out(timeout)
+                    process.time_out(process.limit if process.test else limit)
             of_tests = [process.deadline for process in launch.processes if process.deadline]
             if not of_tests and launch.last_event + limit <= now:
                 launch.last_event = now
@@ -220,7 +227,13 @@ def _worker_envs(env: dict[str, str], workers: int) -> list[dict[str, str]]:
         | {LEASE_VARIABLE: describe_lease([device])}
         for device in visible.as_listed(hardware_here().found.devices, alone=False)
     ] or [env]
-    return [views[n % len(views)] | {"HOTLAP_WORKER": str(n + 1)} for n in range(workers)]
+    # Suites keep their workers' ports and folders apart by xdist's variables.
+    run = {
+        "PYTEST_XDIST_WORKER_COUNT": str(workers),
+        "PYTEST_XDIST_TESTRUNUID": os.urandom(16).hex(),
+    }
+    own = ({"HOTLAP_WORKER": str(n + 1), "PYTEST_XDIST_WORKER": f"gw{n}"} for n in range(workers))
+    return [views[n % len(views)] | run | variables for n, variables in enumerate(own)]
 
 
 def _end_stalled(launch: Launch, seconds: float) -> None:

@@ -154,25 +154,38 @@ def _import(
 @click.option(
     "-o", "--junitxml", type=Path, metavar="FILE", help="Write the joined report to this file."
 )
+@click.option(
+    "--quarantine",
+    "listed",
+    type=Path,
+    metavar="FILE",
+    help="Mute the tests listed here (default the nearest .hotlap-quarantine).",
+)
 @json_option
-def _merge(paths: tuple[str, ...], junitxml: Path | None, as_json: bool) -> int:
+def _merge(
+    paths: tuple[str, ...], junitxml: Path | None, listed: Path | None, as_json: bool
+) -> int:
     """Join the reports of shards. Exit with 1 unless every test ran once and none failed."""
     from hotlap.testing.importer import read_reports
     from hotlap.testing.junit.merge import merge
     from hotlap.testing.junit.writer import write_junit
     from hotlap.testing.publish import closing_lines
+    from hotlap.testing.quarantine import read_quarantine
 
     unreadable = Problems()
     reports = read_reports(paths, unreadable, leave_out=junitxml)
     unreadable.raise_errors()
-    merged = merge(reports)
+    quarantine = read_quarantine(listed)
+    merged = merge(reports, quarantine)
+    for warning in quarantine.warnings(quarantine.unmatched([r.id for r in merged.report.results])):
+        click.echo(f"hotlap: {printable(warning)}", err=True)
     if junitxml:
-        write_junit(merged.report, junitxml)
+        write_junit(merged.report_with_problems, junitxml)
     if as_json:
         found = {"fault": merged.report.fault, "proven": merged.proven, "problems": merged.problems}
         print_json(_counts(merged.report) | found)
     else:
-        *failures, total = closing_lines(merged.report)
+        *failures, total = closing_lines(merged.report, quarantine=quarantine)
         click.echo("\n".join([*failures, f"{counted(len(reports), 'report')}: {total}"]))
         for problem in merged.problems:
             click.echo(f"{mark('failure')} {printable(problem)}")

@@ -128,6 +128,44 @@ def test_what_was_survived_or_only_quoted_is_not_the_cause(log, number, kind):
     assert (cause_of(log).number, cause_of(log).kind) == (number, kind)
 
 
+@needs_shared
+def test_under_torchrun_the_cause_is_the_rank_that_failed_first():
+    cause = find_cause(lambda: read_log(SHARED / "faults/logs/torchrun.log"))
+    assert (cause.number, cause.line) == (5, "ValueError: bad batch on rank 1")
+
+
+LOST_PEER = "[rank0]: RuntimeError: Connection closed by peer [127.0.0.1]:1"
+
+
+@pytest.mark.parametrize(
+    ("lines", "number"),
+    [
+        ([LOST_PEER, "[rank1]: KeyError: 'a'", LOST_PEER], 2),
+        (["[rank1]: KeyError: 'a'", "[rank1]: OSError: from it", "[rank2]: TypeError: later"], 2),
+        (["[rank0]: ImportError: survived", "[rank1]: KeyError: 'a'", LOST_PEER], 2),
+        (["[default1]:KeyError: 'a'", "traceback : Signal 6 (SIGABRT) received by PID 7"], 1),
+        (["[1,1]<stderr>:KeyError: 'a'", "[1,0]<stderr>:MemoryError"], 1),
+        (
+            ["(Worker_TP1 pid=7) KeyError: 'a'", "RuntimeError: Engine core initialization failed"],
+            1,
+        ),
+        ([LOST_PEER, "E0101 api.py:1] failed (exitcode: -9) local_rank: 1 (pid: 7)"], 2),
+        ([LOST_PEER, "E0101 api.py:1] failed (exitcode: 1) local_rank: 0 (pid: 7)"], 1),
+    ],
+)
+def test_the_echo_of_a_peer_or_a_launcher_is_not_the_cause(lines, number):
+    assert cause_of("\n".join(lines)).number == number
+
+
+@pytest.mark.parametrize("option", ["-q", "-v"])
+def test_of_many_failed_tests_the_first_is_named_with_their_count(project, option):
+    project.write("t.py", "".join(f"def test_{n}(): raise KeyError({n})\n" for n in range(12)))
+    command = [*PYTEST.split(), option, "--disable-plugin-autoload", "t.py"]
+    ran = subprocess.run(command, cwd=project.root, capture_output=True, check=False)
+    said = project.hotlap("why", "--log", project.write("log", ran.stdout)).out
+    assert "t.py::test_0 - KeyError: 0" in said and "the first of 12 failed tests" in said
+
+
 def test_a_green_log_has_no_cause():
     assert find_cause(lambda: [NOISE, b"=== 3000 passed in 2s ===\n"]) is None
 

@@ -8,8 +8,21 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from hotlap.config import CausePattern
-from hotlap.diagnosis.logs import MAX_WIDTH, joined_blocks, lines_with, plain
-from hotlap.diagnosis.rules import CUES, HARMLESS, KINDS, RECOVERED, RULES, UNFINISHED, Rank
+from hotlap.diagnosis.logs import MAX_WIDTH, joined_blocks, lines_with, plain, process_of
+from hotlap.diagnosis.rules import (
+    CUES,
+    FAILED_COUNT,
+    HARMLESS,
+    KILLED_FIRST,
+    KINDS,
+    OF_LAUNCHER,
+    OF_PEER,
+    RECOVERED,
+    RULES,
+    TEST_NAME,
+    UNFINISHED,
+    Rank,
+)
 
 Log = Callable[[], Iterable[bytes]]  # gives blocks of whole lines, from the start each time
 _Block = tuple[int, bytes]  # with the number of its first line
@@ -29,6 +42,7 @@ class Cause(Struct, frozen=True):
     number: int | None = None  # in the step's log or the file; None if it is not from a log
     detail: str = ""  # a second line that adds to it, such as the failed test's exception
     hint: str = ""
+    failed_tests: int = 0  # how many, if the line is the first of them
 
 
 class _Match(NamedTuple):
@@ -36,6 +50,7 @@ class _Match(NamedTuple):
     number: int
     kind: str
     line: str
+    process: str = ""  # of several that share the log
 
 
 def find_cause(log: Log, patterns: Sequence[CausePattern] = ()) -> Cause | None:
@@ -50,7 +65,7 @@ def find_cause(log: Log, patterns: Sequence[CausePattern] = ()) -> Cause | None:
     def line_at(number: int) -> str:
         return _line_at(end if number >= end_starts else _numbered(log), number)
 
-    return _chosen(matches, line_at) if matches else None
+    return _chosen(_without_echoes(matches), line_at) if matches else None
 
 
 def kind_of(line: str) -> str:
@@ -80,7 +95,7 @@ def _project_cause(blocks: Iterable[_Block], patterns: Sequence[CausePattern]) -
     return cause
 
 
-def _candidates(blocks: Iterable[_Block]) -> Iterator[tuple[int, str]]:
+def _candidates(blocks: Iterable[_Block]) -> Iterator[tuple[int, str, str]]:
     found = (
         (first + before, _as_seen(line))
         for first, block in blocks
@@ -88,7 +103,7 @@ def _candidates(blocks: Iterable[_Block]) -> Iterator[tuple[int, str]]:
     )
     for number, line in deque(found, _MAX_CANDIDATES):
         if _SCRIPT_COLOUR not in line:
-            yield number, plain(line).strip()
+            yield number, plain(line).strip(), process_of(line)
 
 
 def _as_seen(line: bytes) -> bytes:
@@ -107,7 +122,7 @@ def _matches(blocks: Iterable[_Block]) -> list[_Match]:
     """Those of the first step that failed, since it last recovered."""
     matches: list[_Match] = []
     recovered = 0
-    for number, line in _candidates(blocks):
+    for number, line, process in _candidates(blocks):
         if line.startswith(_STEP_STARTS):
             if any(match.line.startswith("##[error]") for match in matches):
                 break
@@ -115,7 +130,7 @@ def _matches(blocks: Iterable[_Block]) -> list[_Match]:
         elif RECOVERED.match(line):
             recovered = number
         elif match := _match(number, line):
-            matches.append(match)
+            matches.append(match._replace(process=process))
             if line.startswith(_STEP_FAILS):
                 break
     since = [match for match in matches if match.number > recovered]
@@ -128,15 +143,42 @@ def _match(number: int, line: str) -> _Match | None:
     return rule and _Match(rule.rank, number, rule.kind or kind_of(line), line)
 
 
+def _without_echoes(matches: list[_Match]) -> list[_Match]:
+    """When one of several processes fails, its peers and its launcher report errors too."""
+    own = [one for one in matches if not (OF_PEER.search(one.line) or OF_LAUNCHER.search(one.line))]
+    if not any(one.rank >= Rank.EXCEPTION for one in own):
+        killed = (one for one in matches if KILLED_FIRST.search(one.line))
+        return [*(one._replace(rank=Rank.ROOT, kind="crash") for one in killed), *matches]
+    errors = [one for one in own if one.process and one.rank in (Rank.EXCEPTION, Rank.ROOT)]
+    last = {one.process: one for one in matches if one.rank in (Rank.EXCEPTION, Rank.ROOT)}
+    # A process that went on to lose a peer had survived its own errors.
+    fatal = [one for one in errors if not OF_PEER.search(last[one.process].line)] or errors
+    others = {one.number for one in errors if one.process != fatal[0].process}
+    return [one for one in own if one.number not in others]
+
+
 def _chosen(matches: list[_Match], line_at: Callable[[int], str]) -> Cause:
     """One root cause brings on others, so the first counts. Of the rest, the last was fatal."""
     rank = max(match.rank for match in matches)
     among = _last_paragraph(matches, rank) if rank == Rank.MESSAGE else matches
     equals = [match for match in among if match.rank == rank]
-    best = equals[0 if rank in (Rank.VERDICT, Rank.ROOT, Rank.MESSAGE) else -1]
-    detail = _detail(best, matches, line_at)
+    best, count = equals[0 if rank in (Rank.ROOT, Rank.MESSAGE) else -1], 0
+    if rank in _OF_TESTS:
+        best, count = _first_test(equals, matches)
+    detail = _detail(best, matches, line_at, is_first_of_several=count > 1)
     kind = best.kind or kind_of(detail) or ("test" if rank in _OF_TESTS else "other")
-    return Cause(kind, best.line.removeprefix("##[error]"), best.number, detail)
+    line = best.line.removeprefix("##[error]")
+    return Cause(kind, line, best.number, detail, failed_tests=count)
+
+
+def _first_test(failures: list[_Match], matches: list[_Match]) -> tuple[_Match, int]:
+    """Its last line, which says the most, and how many tests failed."""
+    names = (found[0] if (found := TEST_NAME.search(one.line)) else one.line for one in failures)
+    by_test = dict(zip(names, failures, strict=True))
+    first = next(iter(by_test.values()))
+    tallies = (FAILED_COUNT.match(one.line) for one in matches if one.number > first.number)
+    stated = (sum(map(int, found.groups("0"))) for found in tallies if found)
+    return first, 0 if first.line.startswith("hotlap: ") else max(len(by_test), *stated, 0)
 
 
 def _last_paragraph(matches: list[_Match], rank: Rank) -> list[_Match]:
@@ -147,7 +189,9 @@ def _last_paragraph(matches: list[_Match], rank: Rank) -> list[_Match]:
     return matches[start:]
 
 
-def _detail(best: _Match, matches: list[_Match], line_at: Callable[[int], str]) -> str:
+def _detail(
+    best: _Match, matches: list[_Match], line_at: Callable[[int], str], is_first_of_several: bool
+) -> str:
     if UNFINISHED.search(best.line):
         return line_at(best.number + 1)
     if best.rank == Rank.ECHO or best.rank >= Rank.CANCELLED:
@@ -157,4 +201,5 @@ def _detail(best: _Match, matches: list[_Match], line_at: Callable[[int], str]) 
     # pytest adds the exception to a test's line, but cuts it to the terminal's width.
     said = best.line.partition(" - ")[2].removesuffix("...") if best.rank == Rank.TEST else ""
     fitting = [line.removeprefix("E ").strip() for line in others if said in line]
-    return fitting[-1] if fitting and fitting[-1] != said else ""
+    detail = fitting[0 if is_first_of_several else -1] if fitting else ""
+    return detail if detail != said else ""

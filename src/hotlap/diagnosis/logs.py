@@ -16,9 +16,14 @@ _CHUNK_BYTES = 1 << 18
 _MAX_LINE_BYTES = 1 << 16
 MAX_WIDTH = 1000
 _BLOCK_BYTES = 1 << 18
-# GitHub's timestamp, BuildKit's step and clock, and the rank that torchrun puts first.
+# What torch, torchrun, Open MPI, Ray and vLLM put before each line of one of several processes.
+_PROCESS = (
+    r"\[(?:rank|default)\d+\]: ?|\[\d+,\d+\]<std(?:err|out)>: ?"
+    r"|\(\w+(?: rank=\d+)? pid=\d+[^()\n]*\) "
+)
+# Those, GitHub's timestamp, and BuildKit's step and clock.
 _PREFIXES = re.compile(
-    r"^(?:\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|#\d+ \d+\.\d+ |\[(?:rank|default)\d+\]: ?)+",
+    rf"^(?:\ufeff?\d{{4}}-\d\d-\d\dT[\d:.]+Z ?|#\d+ \d+\.\d+ |(?P<process>{_PROCESS}))+",
     re.MULTILINE,
 )
 
@@ -66,6 +71,12 @@ def plain(data: bytes) -> str:
     """The text as the tool wrote it, with as many lines."""
     text = data.decode(errors="replace").replace("\r\n", "\n")
     return _PREFIXES.sub("", without_escapes(text))
+
+
+def process_of(line: bytes) -> str:
+    """Empty unless the line says which of several processes printed it."""
+    found = _PREFIXES.match(without_escapes(line.decode(errors="replace")))
+    return (found and found["process"]) or ""
 
 
 def lines_with(cues: Sequence[re.Pattern[bytes]], block: bytes) -> Iterator[tuple[int, bytes]]:

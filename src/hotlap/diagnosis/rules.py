@@ -54,6 +54,23 @@ RECOVERED = re.compile(
     r"|^(?:Shard \S+: )?\d+ (?:flaky|quarantined|passed)\b(?!.*(?:failed|error))"
 )
 
+# A process reports with these that it has lost another, and a launcher that one of its own ended.
+OF_PEER = re.compile(
+    r"Connection closed by (?:remote )?peer|gloo\b.*(?:Connection reset|Broken pipe|Timed out)"
+    r"|ncclRemoteError|remote process exited|NCCL communicator was aborted|SignalException"
+    r"|[Cc]ollective operation timeout|Dist(?:Store|Network)Error|Failed to recv, got 0 bytes"
+    r"|EngineDeadError|Engine core initialization failed|(?:RayActor|ActorDied)Error"
+)
+OF_LAUNCHER = re.compile(
+    r"^(?:exitcode|traceback) +: |failed \(exitcode: -?\d+\)|ProcessExitedException"
+    r"|^(?:mpirun|prterun) (?:noticed|detected) that|^srun: error: "
+)
+# A process that waits in vain for another aborts or is terminated, but gets no other signal.
+KILLED_FIRST = re.compile(r"failed \(exitcode: -(?!(?:6|15)\))\d+\)")
+FAILED_COUNT = re.compile(r"^(?:=+ |Shard \S+: )?(?:(\d+) failed\b)?(?:(?:^|.*, )(\d+) errors?\b)?")
+# Each of a test's lines has its name in one of these forms.
+TEST_NAME = re.compile(r"\S+::[^\s\[]+(?:\[.*?\](?= |$))?|(?<=^\[  FAILED  \] )[^\s,]+")
+
 _MEMORY = (
     r"(?i:\bout of memory\b|cannot allocate memory|can't allocate memory|\boom[- ]?kill)"
     r"|MemoryError\b|bad_alloc|_ALLOC_FAILED|RESOURCE_EXHAUSTED|ResourceExhaustedError"
@@ -120,7 +137,7 @@ RULES = (
         Rank.ECHO,
         "",
         r"(?:completed|failed|exited) with (?:exit )?code \d+(?:\.|$)",
-        r"returned non-zero exit status|ChildFailedError",
+        r"returned non-zero exit status|ChildFailedError|failed \(exitcode: -?\d+\)",
         r"^g?make(?:\[\d+\])?: \*\*\* .*Error \d|^ninja: build stopped|ld returned \d+ exit status",
         r"^error: (?:subprocess-exited-with-error|could not compile|aborting due|test failed)",
         r"^error: command .* failed|linker command failed",

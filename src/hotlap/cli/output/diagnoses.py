@@ -47,6 +47,8 @@ def cause_lines(cause: Cause) -> Iterator[str]:
     yield f"{click.style(label, fg='red', bold=True)} {plain(cause.line)[:MAX_WIDTH]}"
     if cause.detail:
         yield f"  {plain(cause.detail)[:MAX_WIDTH]}"
+    if cause.failed_tests > 1:
+        yield f"  It is the first of {cause.failed_tests:,} failed tests."
     if cause.hint:
         yield f"  Hint: {plain(cause.hint)}"
 

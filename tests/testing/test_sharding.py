@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hotlap.testing.history.durations import estimate, file_of
+from hotlap.testing.history.durations import estimate, file_of, read_durations
 from hotlap.testing.junit.merge import merge
 from hotlap.testing.results import CaseAttempt, CaseResult, Shard, SuiteReport, digest_of
 from hotlap.testing.sharding import split
@@ -30,6 +30,16 @@ def test_real_durations_split_within_two_percent_of_the_ideal(project, count):
     assert len(shards) == count and slowest <= 1.02 * sum(times.values()) / count
     homes = [file for shard in shards for file in set(map(file_of, shard))]
     assert sum(homes.count(file) == 1 for file in set(homes)) >= 50  # of 56
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["sbi", "pgmpy"])
+def test_every_split_from_4_to_16_is_within_two_percent_of_the_ideal(name):
+    times = read_durations(SHARED / f"samples/test-durations/{name}/test_durations.json")
+    for count in range(4, 17):
+        shards = split(estimate(times, times), count)
+        ideal = max(sum(times.values()) / count, *times.values())  # No test can be divided.
+        assert max(sum(map(times.get, shard)) for shard in shards) <= 1.02 * ideal
 
 
 @given(st.dictionaries(IDS, st.floats(0.001, 1000)), st.integers(1, 9))

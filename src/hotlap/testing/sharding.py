@@ -14,6 +14,8 @@ MAX_SHARDS = 10_000
 _SLACK = 1.01
 # A split file is imported and set up twice, which is not worth it for less than this.
 _SECONDS_WORTH_A_SPLIT = 30
+_SECONDS_WORTH_A_MOVE = 10
+_MOST_MOVES = 100
 _VARIABLES = ("SHARD_NUMBER", "NUM_TEST_SHARDS")
 
 
@@ -69,7 +71,25 @@ def split(times: Mapping[str, float], count: int) -> list[list[str]]:
         else:
             shards[number] += longest.tests
             heapq.heapreplace(loads, (load - longest.negated_time, number))
+    _even_out(shards, times, share)
     return [sorted(shard) for shard in shards]
+
+
+def _even_out(shards: list[list[str]], times: Mapping[str, float], share: float) -> None:
+    """Long tests that were placed last can overfill a shard. Its others then make room."""
+    loads = [math.fsum(map(times.__getitem__, shard)) for shard in shards]
+    for _ in range(_MOST_MOVES):
+        slowest, quickest = loads.index(max(loads)), loads.index(min(loads))
+        if loads[slowest] <= max(share * _SLACK, share + _SECONDS_WORTH_A_MOVE):
+            return
+        gap = loads[slowest] - loads[quickest]
+        test = min(shards[slowest], key=lambda one: (abs(times[one] - gap / 2), one))
+        if times[test] >= gap:
+            return
+        shards[slowest].remove(test)
+        shards[quickest].append(test)
+        loads[slowest] -= times[test]
+        loads[quickest] += times[test]
 
 
 def _is_too_large(piece: _Piece, load: float, share: float) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -173,12 +174,14 @@ def _chosen(matches: list[_Match], line_at: Callable[[int], str]) -> Cause:
 
 def _first_test(failures: list[_Match], matches: list[_Match]) -> tuple[_Match, int]:
     """Its last line, which says the most, and how many tests failed."""
-    names = (found[0] if (found := TEST_NAME.search(one.line)) else one.line for one in failures)
-    by_test = dict(zip(names, failures, strict=True))
-    first = next(iter(by_test.values()))
+    names = [found[0] if (found := TEST_NAME.search(one.line)) else one.line for one in failures]
+    # A harness may name a test again, from a folder further up.
+    is_first = [f"/{name}".endswith(f"/{names[0]}") for name in names]
+    *_, first = compress(failures, is_first)
+    count = 1 + len({name for name, same in zip(names, is_first, strict=True) if not same})
     tallies = (FAILED_COUNT.match(one.line) for one in matches if one.number > first.number)
     stated = (sum(map(int, found.groups("0"))) for found in tallies if found)
-    return first, 0 if first.line.startswith("hotlap: ") else max(len(by_test), *stated, 0)
+    return first, 0 if first.line.startswith("hotlap: ") else max([count, *stated])
 
 
 def _last_paragraph(matches: list[_Match], rank: Rank) -> list[_Match]:

@@ -146,33 +146,36 @@ def _direction(name: str) -> Better:
     return next(found, "neither")
 
 
-def masked(report: bytes, mask: Mask) -> bytes:
-    """Field by field, so that a secret such as "1" or "lower" leaves the results readable."""
-    sweep = msgspec.json.decode(report, type=Sweep)
+def masked(report: bytes, mask: Mask, mask_name: Mask | None = None) -> bytes:
+    """Field by field, so that a secret such as "1" or "lower" leaves the results readable.
+
+    `mask_name` is for what history knows results by.
+    """
+    sweep, mask_name = msgspec.json.decode(report, type=Sweep), mask_name or mask
     clean = replace(
         sweep,
-        results=tuple(_result(one, mask) for one in sweep.results),
-        left_out=tuple(_cell(one, mask) for one in sweep.left_out),
-        suite_file=mask(sweep.suite_file),
-        commit=sweep.commit if mask(sweep.commit) == sweep.commit else "",
+        results=tuple(_result(one, mask, mask_name) for one in sweep.results),
+        left_out=tuple(_cell(one, mask_name) for one in sweep.left_out),
+        suite_file=mask_name(sweep.suite_file),
+        commit=sweep.commit if mask_name(sweep.commit) == sweep.commit else "",
         ref=mask(sweep.ref),
         environment=_texts(sweep.environment, mask),
     )
     return msgspec.json.encode(clean)
 
 
-def _result(result: CellResult, mask: Mask) -> CellResult:
+def _result(result: CellResult, mask: Mask, mask_name: Mask) -> CellResult:
     metrics = {name: replace(one, unit=mask(one.unit)) for name, one in result.metrics.items()}
     return replace(
         result,
-        cell=_cell(result.cell, mask),
+        cell=_cell(result.cell, mask_name),
         status=result.status if result.passed else mask(result.status),
-        metrics=_names(metrics, mask),
+        metrics=_names(metrics, mask_name),
         reason=mask(result.reason),
-        hardware=mask(result.hardware),
+        hardware=mask_name(result.hardware),
         environment=_texts(result.environment, mask),
-        outputs=_names(result.outputs, mask),
-        settings=_texts(result.settings, mask),
+        outputs=_names(result.outputs, mask_name),
+        settings=_texts(result.settings, mask_name),
     )
 
 

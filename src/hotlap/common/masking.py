@@ -100,6 +100,11 @@ class Masker:
         return merged
 
 
+def for_names(masker: Masker, shortest: int = 6) -> Masker:
+    """For what history knows by name. A very short secret is there by chance."""
+    return Masker(secret for secret in masker.secrets if len(secret) >= shortest)
+
+
 def each_text(plain: Any, change: Callable[[str], str]) -> Any:
     if isinstance(plain, dict):
         return {key: each_text(item, change) for key, item in plain.items()}

@@ -1,5 +1,6 @@
 """A run's plan: all that the run is made from, frozen when it starts. Both drivers store it."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -88,6 +89,17 @@ class RunPlan(Struct, frozen=True):
             own = f"refs/pull/{self.github['event']['pull_request']['number']}/merge"
         branches = (self.github["base_ref"], self.source.default_branch)
         return [own, *(f"refs/heads/{one}" for one in branches if one)]
+
+    def describe_inputs(self) -> str:
+        """For the names of configurations. Free text may be private, so it is only told apart."""
+        trigger = self.workflow.triggers.get(self.github["event_name"], Trigger())
+
+        def shown(name: str, text: str) -> str:
+            is_free = name not in trigger.inputs or trigger.inputs[name].type == "string"
+            return f"#{hashlib.sha256(ascii(text).encode()).hexdigest()[:6]}" if is_free else text
+
+        texts = {name: to_text(one) for name, one in (self.contexts.get("inputs") or {}).items()}
+        return " ".join(f"{name}={shown(name, one)}" for name, one in sorted(texts.items()) if one)
 
     def with_contexts(self, **contexts: Any) -> Self:
         return structs.replace(self, contexts=self.contexts | contexts)

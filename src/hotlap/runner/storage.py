@@ -40,7 +40,7 @@ class Storage(Protocol):
         """Copies into `folder` what the run knows of history. Every job gets the same files."""
 
     async def collect_reports(
-        self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
+        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
     ) -> None:
         """Keeps what Hotlap's commands left in `job_dir`. Workflows never see it as artifacts."""
 

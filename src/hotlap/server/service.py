@@ -22,6 +22,7 @@ from hotlap.server.triggers.repository_watcher import RepositoryWatcher
 from hotlap.server.triggers.workflow_run import WorkflowRunEvents
 from hotlap.server.vault import WEBHOOK_SECRET, Vault
 from hotlap.store.database import Database
+from hotlap.store.files.layout import mirror_folder
 from hotlap.store.groups import ConcurrencyGroups
 from hotlap.store.processes import SERVER, cancellation_requests, request_cancellation
 from hotlap.store.server.attempts import Attempt, Attempts
@@ -143,7 +144,9 @@ class Service:
         return job_request(self.runs, attempt, refs)
 
     def storage(self, attempt: Attempt) -> LocalStorage:
-        return LocalStorage(self.database, attempt.run, self.journal.plan(attempt.run))
+        plan = self.journal.plan(attempt.run)
+        mirror = mirror_folder(self.database.home, plan.source.identity)
+        return LocalStorage(self.database, attempt.run, plan, mirror)
 
     def _why_no_pushes(self, watcher: RepositoryWatcher) -> str:
         repository = watcher.planner.repository

@@ -1,9 +1,11 @@
 """Benchmark results: each sweep whole while it is recent, and its values as series for good."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from hotlap.store.baselines import ON_BEHALF_OF_OTHERS
+from hotlap.store.commits import left_behind
 from hotlap.store.database import Database
 
 WHOLE_SWEEPS = 500  # for each suite of a repository, besides the newest of each ref
@@ -13,7 +15,7 @@ _NEWEST = """
         SELECT id, body, sha, committed,
             first_value(sha) OVER newest AS tip, first_value(id) OVER newest AS last
         FROM sweeps WHERE identity = ? AND ref = ? AND body IS NOT NULL
-        WINDOW newest AS (PARTITION BY suite ORDER BY committed DESC, id DESC)
+        WINDOW newest AS (PARTITION BY suite ORDER BY left_behind, committed DESC, id DESC)
     ) WHERE sha = tip AND (sha != '' OR id = last) ORDER BY id
 """
 _DROP_OLD_BODIES = """
@@ -22,8 +24,17 @@ _DROP_OLD_BODIES = """
         ORDER BY id DESC LIMIT -1 OFFSET ?3
     ) AND (ref NOT LIKE 'refs/heads/%' OR committed < (
         SELECT max(committed) FROM sweeps AS later
-        WHERE identity = ?1 AND ref = sweeps.ref AND suite = ?2
+        WHERE identity = ?1 AND ref = sweeps.ref AND suite = ?2 AND NOT left_behind
     ))
+"""
+_TAKE_POSITIONS = """
+    UPDATE sweeps SET committed = position FROM commits
+    WHERE sweeps.identity = ?1 AND ref = ?2 AND commits.identity = ?1 AND commits.sha = sweeps.sha
+    AND committed != position
+"""
+_LEAVE_BEHIND = """
+    UPDATE sweeps SET left_behind = NOT left_behind
+    WHERE identity = ? AND ref = ? AND left_behind != (sha IN (SELECT value FROM json_each(?)))
 """
 _DROP_POINTS = """
     DELETE FROM points
@@ -35,7 +46,8 @@ _DROP_EMPTY_SERIES = """
 """
 _POINTS = """
     SELECT avg(value), sha, max(run), max(committed) AS time
-    FROM points JOIN sweeps ON sweeps.id = sweep WHERE identity = ? AND series = ?
+    FROM points JOIN sweeps ON sweeps.id = sweep
+    WHERE identity = ? AND series = ? AND NOT left_behind
     GROUP BY iif(sha = '', sweep, sha) ORDER BY time DESC, min(sweep) DESC LIMIT ?
 """
 
@@ -62,8 +74,18 @@ def add_sweep(database: Database, origin: SweepOrigin, body: bytes) -> int:
     insert = """INSERT INTO sweeps (identity, run, ref, sha, committed, suite, body)
         VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id"""
     sweep = int(database.value(insert, *origin, body))
+    if origin.ref:
+        _order_by_ancestry(database, origin.identity, origin.ref)
     database.execute(_DROP_OLD_BODIES, origin.identity, origin.suite, WHOLE_SWEEPS)
     return sweep
+
+
+def _order_by_ancestry(database: Database, identity: str, ref: str) -> None:
+    database.execute(_TAKE_POSITIONS, identity, ref)
+    if ref.startswith("refs/heads/"):  # A pull request's merge commits never follow one another.
+        query = "SELECT DISTINCT sha FROM sweeps WHERE identity = ? AND ref = ?"
+        gone = left_behind(database, identity, database.column(query, identity, ref))
+        database.execute(_LEAVE_BEHIND, identity, ref, json.dumps(list(gone)))
 
 
 def of_same_commit(database: Database, origin: SweepOrigin) -> dict[int, bytes]:
@@ -135,7 +157,9 @@ def writable_ref(database: Database, run: int) -> str:
 
 
 def series_rows(database: Database, identity: str, ref: str | None) -> list[dict[str, Any]]:
-    query = "SELECT * FROM series WHERE identity = ?1 AND (?2 IS NULL OR ref = ?2)"
+    query = """SELECT * FROM series WHERE identity = ?1 AND (?2 IS NULL OR ref = ?2) AND EXISTS (
+        SELECT 1 FROM points JOIN sweeps ON sweeps.id = sweep
+        WHERE points.series = series.id AND NOT left_behind)"""
     rows = database.rows(f"{query} ORDER BY ref, cell, metric, hardware", identity, ref)
     return list(map(dict, rows))
 

@@ -27,6 +27,8 @@ def create_planned_run(
     """The new run's id, and its part of the `github` context."""
     identity, path = plan.source.identity, plan.workflow.path
     run, number = create_run(database, process, identity, path, plan.github)
+    if inputs := plan.describe_inputs():
+        database.execute("UPDATE runs SET inputs = ? WHERE id = ?", inputs, run)
     return run, {"run_id": str(run), "run_number": str(number)}
 
 

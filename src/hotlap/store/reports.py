@@ -49,6 +49,10 @@ def origin_of(database: Database, run: int, job: int | None = None) -> ReportOri
     return ReportOrigin(identity, scope_of(database, run), ref, sha, run, job, f"{path} {name}")
 
 
+def inputs_of(database: Database, run: int) -> str:
+    return str(database.value("SELECT inputs FROM runs WHERE id = ?", run))
+
+
 def has_any(database: Database, table: ReportTable) -> bool:
     return bool(database.value(f"SELECT 1 FROM {table} LIMIT 1"))
 

@@ -29,7 +29,7 @@ def create_attempt(
 
     As on GitHub, all attempts have one run_id and run_number: names of artifacts are made of them.
     """
-    same = "identity, repository, path, workflow, title, number, event, ref"
+    same = "identity, repository, path, workflow, title, number, event, ref, inputs"
     with database.transaction():
         first = database.value("SELECT coalesce(first_attempt, id) FROM runs WHERE id = ?", earlier)
         latest = database.value("SELECT max(attempt) FROM runs WHERE first_attempt = ?", first)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotlap.checks.local_reports import keep_under_cap, local_origin
+from hotlap.checks.local_reports import add_ancestry, keep_under_cap, local_origin
 from hotlap.common.errors import HotlapError, Position, Problems
 from hotlap.common.job_dir import job_folder
 from hotlap.store.reports import local_history
@@ -58,6 +58,7 @@ def add_to_history(
         return set(marked)
     origin = local_origin(env, ref=ref, sha=sha)
     with local_history() as database:
+        add_ancestry(database, origin)
         added = {name for name, report in marked.items() if record(database, origin, report)}
         keep_under_cap(database)
     return added

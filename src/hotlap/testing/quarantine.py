@@ -1,10 +1,11 @@
 """The repository's list of muted tests: they still run and are shown, but cannot fail a job."""
 
+import copy
 import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from hotlap.common.errors import Position, Problems
 from hotlap.common.text import read_text
@@ -35,13 +36,20 @@ class Quarantine:
         self._expired = [one for one in listed if one.has_expired]
         self._entries = {one: _pattern([one]) for one in listed if not one.has_expired}
         self._any = _pattern(self._entries)
+        self._exact: dict[str, str] = {}  # the reason, by id
 
     def __contains__(self, test: object) -> bool:
-        return bool(self._entries and self._any.match(str(test)))
+        return test in self._exact or bool(self._entries and self._any.match(str(test)))
+
+    def with_tests(self, tests: Iterable[str], reason: str) -> Self:
+        """Also mutes exactly these, and not their other parameters."""
+        wider = copy.copy(self)
+        wider._exact = dict.fromkeys(tests, reason)
+        return wider
 
     def reason(self, test: str) -> str:
         fitting = (one for one, pattern in self._entries.items() if pattern.match(test))
-        return next((one.reason for one in fitting if one.reason), "")
+        return next((one.reason for one in fitting if one.reason), self._exact.get(test, ""))
 
     def unmatched(self, tests: Collection[str]) -> list[str]:
         muted = [test for test in tests if test in self]

@@ -104,6 +104,7 @@ class PastResults(Struct, frozen=True):
     flaky: frozenset[str] = frozenset()
     failing_on_default: frozenset[str] = frozenset()
     passes_in_a_row: dict[str, int] = {}  # of the tests that ran in quarantine
+    excusable: frozenset[str] = frozenset()  # They fail in every job of the default branch.
     frozen: bool = False  # Only then do all shards see the same, and may split by it.
 
 

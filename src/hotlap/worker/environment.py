@@ -76,7 +76,7 @@ async def open_environment(
             return
         async with measured(machine.hardware, lease.devices, report_use):
             yield environment
-        await request.storage.collect_reports(log.job, folder.job_dir, log.masker.text, log.note)
+        await request.storage.collect_reports(log.job, folder.job_dir, log.masker, log.note)
         for note in (*reported_notes(folder), *await discarded_writes(folder.layer)):
             log.note(note)
     if faults:

@@ -14,15 +14,14 @@ import msgspec
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import reports_left
+from hotlap.common.masking import Masker, for_names
 from hotlap.store import sizes
 from hotlap.store.database import Database
 from hotlap.store.reports import ReportTable, add_environment, has_any
 
-_Mask = Callable[[str], str]
-
 
 class ReportCode(NamedTuple):
-    masked: Callable[[bytes, _Mask], bytes]  # It runs on workers too, which have no database.
+    masked: Callable[[bytes, Masker], bytes]  # It runs on workers too, which have no database.
     keep: Callable[[Database, int, int, bytes], None]  # given the run, the job and the report
     freeze: Callable[[Database, str, int], bytes | None] = lambda *_: None  # for an identity's run
 
@@ -37,7 +36,7 @@ class ReportKind(NamedTuple):
 def _environment() -> ReportCode:
     from hotlap.checks.environment.files import masked
 
-    return ReportCode(masked, add_environment)
+    return ReportCode(lambda report, masker: masked(report, masker.text), add_environment)
 
 
 def _tests() -> ReportCode:
@@ -49,14 +48,17 @@ def _tests() -> ReportCode:
 def _sizes() -> ReportCode:
     from hotlap.checks.gates.size import masked
 
-    return ReportCode(masked, sizes.keep, sizes.freeze)
+    return ReportCode(lambda report, masker: masked(report, masker.text), sizes.keep, sizes.freeze)
 
 
 def _benchmarks() -> ReportCode:
     from hotlap.bench.history import exchange
     from hotlap.bench.results import masked
 
-    return ReportCode(masked, exchange.keep, exchange.freeze)
+    def mask(report: bytes, masker: Masker) -> bytes:
+        return masked(report, masker.text, for_names(masker).text)
+
+    return ReportCode(mask, exchange.keep, exchange.freeze)
 
 
 KINDS = {
@@ -78,7 +80,7 @@ def frozen_history(database: Database, identity: str, run: int) -> dict[str, byt
 
 async def collect_reports(
     job_dir: Path,
-    mask: _Mask,
+    masker: Masker,
     note: Callable[[str], None],
     add: Callable[[str, bytes], Awaitable[None]],
 ) -> None:
@@ -86,18 +88,18 @@ async def collect_reports(
     for name, path in reports_left(job_dir, KINDS):
         kind = KINDS[name]
         try:
-            await add(name, await asyncio.to_thread(_read_masked, kind, path, mask))
+            await add(name, await asyncio.to_thread(_read_masked, kind, path, masker))
         except (HotlapError, OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-            note(mask(f"did not keep the {kind.title}: {error}"))
+            note(masker.text(f"did not keep the {kind.title}: {error}"))
 
 
-def _read_masked(kind: ReportKind, path: Path, mask: _Mask) -> bytes:
+def _read_masked(kind: ReportKind, path: Path, masker: Masker) -> bytes:
     """The job may have put a link, a pipe or a huge file there."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         found = os.fstat(descriptor)
         if not stat.S_ISREG(found.st_mode) or found.st_size > kind.max_bytes:
             raise ValueError(f"it is not a plain file of at most {kind.max_bytes >> 10:,} KiB")
-        return kind.load().masked(os.read(descriptor, found.st_size), mask)
+        return kind.load().masked(os.read(descriptor, found.st_size), masker)
     finally:
         os.close(descriptor)

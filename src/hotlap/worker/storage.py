@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Concatenate
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.masking import Masker
 from hotlap.events import Artifact
 from hotlap.planning.plan import RunPlan
 from hotlap.store.baselines import set_default_ref
@@ -21,13 +22,16 @@ from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
 
 class LocalStorage:
-    def __init__(self, database: Database, run: int, plan: RunPlan) -> None:
+    def __init__(self, database: Database, run: int, plan: RunPlan, repository: Path) -> None:
+        """`repository` has the run's commit."""
         scopes = plan.cache_scopes
         if plan.trust == "own" and len(scopes) > 1:  # No other code speaks for the default branch.
             set_default_ref(database, run, scopes[-1])
         self._database = database
         self._identity = plan.source.identity
         self._run = run
+        self._repository = repository
+        self._commit = plan.source.sha if plan.trust in ("own", "fork") else ""
         self._scopes = list(dict.fromkeys(scopes))
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
@@ -75,15 +79,24 @@ class LocalStorage:
             await asyncio.to_thread(shutil.copytree, frozen, folder, dirs_exist_ok=True)
 
     async def collect_reports(
-        self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
+        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
     ) -> None:
-        await collect_reports(job_dir, mask, note, partial(self.add_report, job))
+        await collect_reports(job_dir, masker, note, partial(self.add_report, job))
 
     async def add_report(self, job: int, kind: str, report: bytes) -> None:
         if kind not in KINDS:
             raise HotlapError(f'"{kind}" is no kind of report that this Hotlap knows; upgrade it')
         with errors_reported_as("cannot write to the history"):
+            await self._add_ancestry()
             await self._call(KINDS[kind].load().keep, self._run, job, report)
+
+    async def _add_ancestry(self) -> None:
+        from hotlap.source.ancestry import ancestors_of
+        from hotlap.store.commits import add_commits
+
+        if ancestors := await asyncio.to_thread(ancestors_of, self._repository, self._commit):
+            await self._call(add_commits, self._identity, ancestors)
+        self._commit = ""  # Once is enough.
 
     async def _call(
         self, query: Callable[Concatenate[Database, P], T], *arguments: P.args, **named: P.kwargs

@@ -19,9 +19,11 @@ from hotlap.bench.variants import told_apart
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report
 from hotlap.config import state_home
+from hotlap.source.ancestry import ancestors_of
 from hotlap.source.git import OWN_AUTHOR
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store import benchmarks
+from hotlap.store.commits import add_commits
 from hotlap.store.database import Database
 
 KIND = "benchmarks"
@@ -110,7 +112,9 @@ def record_sweep(sweep: Sweep) -> str:
         return leave_report(folder, KIND, msgspec.json.encode(sweep))
     try:
         with closing(Database(state_home())) as database:
-            store_sweep(database, WorkingTree.find(Path()).identity, sweep)
+            tree = WorkingTree.find(Path())
+            add_commits(database, tree.identity, ancestors_of(tree.root, sweep.commit))
+            store_sweep(database, tree.identity, sweep)
     except HotlapError as error:
         return f"history will not have these results: {error}"
     return ""

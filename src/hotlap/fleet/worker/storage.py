@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
+from hotlap.common.masking import Masker
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
 from hotlap.fleet.worker.link import ServerLink
@@ -63,9 +64,9 @@ class RemoteStorage:
             (folder / kind).write_bytes(inputs[kind])
 
     async def collect_reports(
-        self, job: int, job_dir: Path, mask: Callable[[str], str], note: Callable[[str], None]
+        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
     ) -> None:
-        await collect_reports(job_dir, mask, note, partial(self.add_report, job))
+        await collect_reports(job_dir, masker, note, partial(self.add_report, job))
 
     async def add_report(self, job: int, kind: str, report: bytes) -> None:
         await self._link.call("PUT", f"/reports/{kind}", report)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -90,7 +91,7 @@ class Session:
         resources = RunResources(
             id=run,
             emit=emit,
-            storage=LocalStorage(self._database, run, local.plan),
+            storage=LocalStorage(self._database, run, local.plan, Path(snapshot.origin)),
             snapshot=snapshot,
             git_config=write_redirects(tree, snapshot),
             secrets=self._project.values.secrets,

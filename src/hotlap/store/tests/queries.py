@@ -5,18 +5,26 @@ import time
 
 import msgspec
 
+from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
-from hotlap.store.tests.records import Entry, Failure, Flaky, Slow
+from hotlap.store.tests.records import WITH_INPUTS, BrokenTest, Entry, Failure, Flaky, Slow
 
 DAYS = 30
 DAY = 24 * 60 * 60
-_FLAKY = """
+# A configuration's name selects it with any inputs.
+_IS_CHOSEN = (
+    f"(?2 IS NULL OR configuration = ?2 OR instr(configuration, ?2 || '{WITH_INPUTS}') = 1)"
+)
+_WITH_COMMITS = """reports ON reports.id = report
+    LEFT JOIN commits ON commits.identity = reports.identity AND commits.sha = reports.sha"""
+_LATEST_FIRST = "ORDER BY coalesce(position, created) DESC, report DESC"
+_FLAKY = f"""
     WITH flakes AS (
         SELECT test, count(*) AS flakes, max(report) AS report
         FROM test_results INDEXED BY results_that_flaked CROSS JOIN reports ON id = report
         WHERE flaked AND identity = ?1 AND created > ?3 GROUP BY test
     ), worst AS MATERIALIZED (
-        SELECT * FROM flakes CROSS JOIN tests ON id = test WHERE ?2 IS NULL OR configuration = ?2
+        SELECT * FROM flakes CROSS JOIN tests ON id = test WHERE {_IS_CHOSEN}
         ORDER BY flakes DESC, name LIMIT ?4
     )
     SELECT name AS test, configuration, flakes, created AS last, ref, message, (
@@ -26,18 +34,30 @@ _FLAKY = """
     FROM worst CROSS JOIN test_results USING (report, test) JOIN reports ON reports.id = report
     ORDER BY flakes DESC, name
 """
-_SLOW = """
+_SLOW = f"""
     SELECT name AS test, configuration, duration FROM tests
-    WHERE +identity = ?1 AND (?2 IS NULL OR configuration = ?2) AND seen > ?3
+    WHERE +identity = ?1 AND {_IS_CHOSEN} AND seen > ?3
     ORDER BY duration DESC, name LIMIT ?4
 """
 _NAMED = "SELECT DISTINCT name FROM tests WHERE identity = ? AND instr(name, ?) LIMIT ?"
-_HISTORY = """
+_HISTORY = f"""
     SELECT name AS test, configuration, outcome, test_results.duration, attempts, message,
-        quarantined, created AS time, ref, sha, run
-    FROM tests CROSS JOIN test_results ON test = tests.id JOIN reports ON reports.id = report
-    WHERE tests.identity = ?1 AND name = ?2 AND (?3 IS NULL OR configuration = ?3)
-    ORDER BY report DESC LIMIT ?4
+        quarantined, created AS time, ref, reports.sha, run
+    FROM tests CROSS JOIN test_results ON test = tests.id JOIN {_WITH_COMMITS}
+    WHERE tests.identity = ?1 AND name = ?3 AND {_IS_CHOSEN} {_LATEST_FIRST} LIMIT ?4
+"""
+_BROKEN = f"""
+    SELECT test, name, configuration, message, quarantined
+    FROM failing_tests CROSS JOIN tests ON tests.id = test JOIN test_results USING (report, test)
+    JOIN reports ON reports.id = report
+    WHERE tests.identity = ?1 AND {_IS_CHOSEN} AND failing_tests.scope = ?3 AND created > ?4
+    ORDER BY name, configuration
+"""
+_BY_COMMIT = f"""
+    SELECT reports.sha, max(outcome IN ('failed', 'error')) AS has_failed
+    FROM test_results JOIN {_WITH_COMMITS}
+    WHERE test = ? AND scope = ? AND outcome != 'skipped' GROUP BY reports.sha
+    ORDER BY max(coalesce(position, created)) DESC, max(report) DESC
 """
 _FAILURES = """
     SELECT job, name AS test, configuration, outcome, mark, message, quarantined
@@ -48,7 +68,7 @@ _FAILURES = """
 _OF_CONFIGURATION = "tests.identity = ?1 AND tests.configuration = ?2"
 _CONFIGURATIONS = """
     SELECT configuration FROM reports JOIN test_reports USING (id)
-    WHERE identity = ? GROUP BY configuration HAVING max(created) > ?
+    WHERE identity = ? GROUP BY configuration HAVING max(created) > ? ORDER BY max(created)
 """
 _DURATIONS = f"""
     SELECT json_group_object(name, round(duration, 4)) FROM tests
@@ -57,6 +77,12 @@ _DURATIONS = f"""
 _FAILING = f"""
     SELECT name FROM failing_tests CROSS JOIN tests ON tests.id = test
     WHERE {_OF_CONFIGURATION} AND scope = ?3
+"""
+_FAILING_IN_EVERY_JOB = f"""
+    {_FAILING} AND NOT EXISTS (
+        SELECT 1 FROM reports AS red JOIN reports AS other USING (identity, sha, scope)
+        JOIN test_results AS result ON result.report = other.id AND result.test = tests.id
+        WHERE red.id = failing_tests.report AND outcome IN ('passed', 'flaky'))
 """
 _FLAKY_NAMES = f"""
     SELECT DISTINCT name FROM test_results INDEXED BY results_that_flaked
@@ -108,8 +134,29 @@ def history_of(
     *,
     limit: int = 20,
 ) -> list[Entry]:
-    """The newest first."""
-    return database.records(Entry, _HISTORY, identity, test, configuration, limit)
+    """The latest commit first, by ancestry."""
+    return database.records(Entry, _HISTORY, identity, configuration, test, limit)
+
+
+def broken_tests(
+    database: Database, identity: str, scope: str, configuration: str | None = None
+) -> list[BrokenTest]:
+    """Those that failed on the latest commit of the scope that ran them."""
+    broken = []
+    rows = database.rows(_BROKEN, identity, configuration, scope, _recent_since(database, identity))
+    for test, name, its_configuration, message, quarantined in rows:
+        commits = itertools.dropwhile(
+            lambda one: not one[1], database.rows(_BY_COMMIT, test, scope)
+        )
+        red, green = [], ""
+        for sha, has_failed in commits:
+            if not has_failed:
+                green = sha
+                break
+            red.append(sha)
+        facts = (red[-1], green, red[0], message, bool(quarantined))
+        broken.append(BrokenTest(name, its_configuration, *facts))
+    return broken
 
 
 def failures_of_run(database: Database, run: int) -> list[Failure]:
@@ -128,6 +175,11 @@ def usual_durations(database: Database, identity: str, configuration: str) -> di
 
 def failing_in(database: Database, identity: str, configuration: str, scope: str) -> frozenset[str]:
     return frozenset(database.column(_FAILING, identity, configuration, scope))
+
+
+def failing_in_every_job(database: Database, identity: str, configuration: str) -> frozenset[str]:
+    """On the default branch: no other job or run of that commit passed them."""
+    return frozenset(database.column(_FAILING_IN_EVERY_JOB, identity, configuration, BASELINE))
 
 
 def flaky_in(database: Database, identity: str, configuration: str, scope: str) -> frozenset[str]:

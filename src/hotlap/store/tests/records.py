@@ -9,6 +9,7 @@ Ending = Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
 Outcome = Ending | Literal["flaky"]
 Mark = Literal["new", "known flaky", "failing on default"]
 
+WITH_INPUTS = " with inputs "  # in a configuration's name, before those of its run
 OF_CONTENT = "sha256:"  # starts the id of a report that another tool wrote
 
 
@@ -50,6 +51,16 @@ class Entry(Struct, frozen=True):
     ref: str
     sha: str
     run: int | None  # None if it came from outside a run
+
+
+class BrokenTest(Struct, frozen=True):
+    test: str
+    configuration: str
+    since: str  # the first commit of those at which it has failed in a row
+    last_passed: str  # the commit before those at which it ran; empty if there is none
+    last_failed: str
+    message: str
+    quarantined: bool
 
 
 class Failure(Struct, frozen=True):

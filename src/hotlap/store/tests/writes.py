@@ -1,10 +1,12 @@
 """Adds a report to a repository's history of tests."""
 
+import json
 from collections.abc import Iterable
 
 import msgspec
 
 from hotlap.store.baselines import BASELINE
+from hotlap.store.commits import descendants_of
 from hotlap.store.database import Database
 from hotlap.store.reports import ReportOrigin, add_report
 from hotlap.store.tests.records import OF_CONTENT, ResultRow
@@ -49,15 +51,28 @@ _MARK_FLAKES = """
         SELECT 1 FROM test_results
         WHERE report = ?2 AND test = failure.test AND outcome IN ('passed', 'flaky'))
 """
-# Jobs of one run may share a configuration, so a pass in one does not undo a failure in another.
-_CLEAR_FAILING = """
-    DELETE FROM failing_tests AS failing WHERE scope = ?1
-    AND EXISTS (SELECT 1 FROM test_results WHERE report = ?2 AND test = failing.test)
-    AND NOT EXISTS (SELECT 1 FROM reports WHERE id = failing.report AND run = ?3 AND job != ?4)
+_OF_COMMITS = """
+    SELECT id FROM reports
+    WHERE identity = ? AND sha IN (SELECT value FROM json_each(?)) AND +scope = ?
 """
-_ADD_FAILING = """
-    INSERT OR REPLACE INTO failing_tests
-    SELECT ?, test, report FROM test_results WHERE report = ? AND outcome IN ('failed', 'error')
+# The tests of a report for which no later commit has a result, however late the report comes.
+_LATEST = """
+    WITH latest AS (
+        SELECT test, report, outcome FROM test_results AS own WHERE report = ?2 AND NOT EXISTS (
+            SELECT 1 FROM test_results
+            WHERE report IN (SELECT value FROM json_each(?3)) AND test = own.test))
+"""
+# Jobs may share a configuration, so a pass in one does not undo another's failure on that commit.
+_CLEAR_FAILING = f"""
+    {_LATEST} DELETE FROM failing_tests AS failing
+    WHERE scope = ?1 AND test IN (SELECT test FROM latest) AND NOT EXISTS (
+        SELECT 1 FROM reports AS old, reports AS new WHERE old.id = failing.report AND new.id = ?2
+        AND (old.run = new.run AND old.job != new.job
+            OR old.sha = new.sha AND old.sha != '' AND old.source != new.source))
+"""
+_ADD_FAILING = f"""
+    {_LATEST} INSERT OR REPLACE INTO failing_tests
+    SELECT ?1, test, report FROM latest WHERE outcome IN ('failed', 'error')
 """
 
 
@@ -84,8 +99,10 @@ def add_test_report(
         for other in earlier:
             database.execute(_MARK_FLAKES, number, other)
             database.execute(_MARK_FLAKES, other, number)
-        database.execute(_CLEAR_FAILING, origin.scope, number, origin.run, origin.job)
-        database.execute(_ADD_FAILING, origin.scope, number)
+        commits = json.dumps(descendants_of(database, origin.identity, origin.sha))
+        later = json.dumps(database.column(_OF_COMMITS, origin.identity, commits, origin.scope))
+        for statement in (_CLEAR_FAILING, _ADD_FAILING):
+            database.execute(statement, origin.scope, number, later)
     return True
 
 

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report, read_input
+from hotlap.common.masking import Masker, for_names
 from hotlap.testing.results import CaseAttempt, CaseResult, PastResults, SuiteReport
 
 _KIND = "tests"
+_SHORTEST_IN_CODE = 16  # of a secret in the name of a file or function, which the source shows
 _MAX_MESSAGE = 10_000  # Far more than history keeps, so a secret that this cuts in two is not kept.
 
 
@@ -31,23 +33,33 @@ def past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
 def save_report(report: SuiteReport, env: Mapping[str, str]) -> str:
     """Gives a warning if history will not have the report."""
     if folder := job_folder(env):
-        brief = _with_text(report, lambda text: text[:_MAX_MESSAGE])
+        brief = _with_text(report, lambda text: text[:_MAX_MESSAGE], str)
         return leave_report(folder, _KIND, msgspec.json.encode(brief))
-    from hotlap.checks.local_reports import keep_under_cap, local_origin
+    from hotlap.checks.local_reports import add_ancestry, keep_under_cap, local_origin
     from hotlap.store.reports import local_history
     from hotlap.testing.history.stored import record
 
     try:
         with local_history() as database:
-            record(database, local_origin(env), report)
+            add_ancestry(database, origin := local_origin(env))
+            record(database, origin, report)
             keep_under_cap(database)
     except HotlapError as error:
         return f"history will not have these results: {error}"
     return ""
 
 
-def masked(report: bytes, mask: Callable[[str], str]) -> bytes:
-    return msgspec.json.encode(_with_text(msgspec.json.decode(report, type=SuiteReport), mask))
+def masked(report: bytes, masker: Masker) -> bytes:
+    """A short secret such as "test" must not rename tests, which would split their history."""
+    mask_name, mask_code = for_names(masker).text, for_names(masker, _SHORTEST_IN_CODE).text
+
+    def mask_id(test: str) -> str:
+        code, bracket, parameters = test.partition("[")
+        is_named_in_code = "::" in code and mask_code(test) == test
+        return code + mask_name(bracket + parameters) if is_named_in_code else mask_name(test)
+
+    decoded = msgspec.json.decode(report, type=SuiteReport)
+    return msgspec.json.encode(_with_text(decoded, masker.text, mask_id))
 
 
 def _local_past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
@@ -63,15 +75,17 @@ def _local_past_results(configuration: str, env: Mapping[str, str]) -> PastResul
         return PastResults()
 
 
-def _with_text(report: SuiteReport, change: Callable[[str], str]) -> SuiteReport:
+def _with_text(
+    report: SuiteReport, change: Callable[[str], str], rename: Callable[[str], str]
+) -> SuiteReport:
     """Only what history keeps, with its text changed."""
 
     def attempt(one: CaseAttempt) -> CaseAttempt:
         return CaseAttempt(one.outcome, one.duration, one.message and change(one.message))
 
     def result(one: CaseResult) -> CaseResult:
-        return replace(one, id=change(one.id), attempts=tuple(map(attempt, one.attempts)), file="")
+        return replace(one, id=rename(one.id), attempts=tuple(map(attempt, one.attempts)), file="")
 
     results = list(map(result, report.results))
-    configuration = change(report.configuration)
+    configuration = rename(report.configuration)
     return replace(report, results=results, configuration=configuration, fault="", properties=())

@@ -3,12 +3,13 @@
 import zlib
 
 import msgspec
+from msgspec.structs import replace
 
 from hotlap.store.baselines import BASELINE, scope_of
 from hotlap.store.database import Database
-from hotlap.store.reports import ReportOrigin, origin_of
+from hotlap.store.reports import ReportOrigin, inputs_of, origin_of
 from hotlap.store.tests import queries
-from hotlap.store.tests.records import ResultRow
+from hotlap.store.tests.records import WITH_INPUTS, ResultRow
 from hotlap.store.tests.writes import add_test_report
 from hotlap.testing.results import PASSES_TO_LEAVE, CaseResult, PastResults, SuiteReport
 
@@ -16,7 +17,13 @@ _MAX_MESSAGE = 500
 
 
 def keep(database: Database, run: int, job: int, report: bytes) -> None:
-    record(database, origin_of(database, run, job), msgspec.json.decode(report, type=SuiteReport))
+    suite = msgspec.json.decode(report, type=SuiteReport)
+    configuration = _with_inputs(suite.configuration, inputs_of(database, run))
+    record(database, origin_of(database, run, job), replace(suite, configuration=configuration))
+
+
+def _with_inputs(configuration: str, inputs: str) -> str:
+    return configuration + WITH_INPUTS + inputs if inputs else configuration
 
 
 def record(database: Database, origin: ReportOrigin, report: SuiteReport) -> bool:
@@ -32,8 +39,15 @@ def _row(result: CaseResult) -> ResultRow:
 
 
 def freeze(database: Database, identity: str, run: int) -> bytes | None:
-    names, scope = queries.recent_configurations(database, identity), scope_of(database, run)
-    frozen = {name: read_past_results(database, identity, name, scope) for name in names}
+    """By the names that jobs ask for, which lack the run's inputs."""
+    scope, inputs = scope_of(database, run), inputs_of(database, run)
+    recent = queries.recent_configurations(database, identity)
+    frozen = {}
+    for name, latest in {one.partition(WITH_INPUTS)[0]: one for one in recent}.items():
+        own = read_past_results(database, identity, _with_inputs(name, inputs), scope)
+        # Times from other inputs split shards better than none.
+        durations = own.durations or queries.usual_durations(database, identity, latest)
+        frozen[name] = replace(own, durations=durations)
     return zlib.compress(msgspec.json.encode(frozen), 1) if frozen else None
 
 
@@ -49,4 +63,5 @@ def read_past_results(
         flaky=queries.flaky_in(*suite, scope),
         failing_on_default=on_default,
         passes_in_a_row=queries.passes_in_quarantine(*suite, scope, limit=PASSES_TO_LEAVE),
+        excusable=queries.failing_in_every_job(*suite) if scope != BASELINE else frozenset(),
     )

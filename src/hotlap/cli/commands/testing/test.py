@@ -61,6 +61,11 @@ class _Command(click.Command):
 @_file_option(
     "--quarantine", help="Mute the tests listed here (default the nearest .hotlap-quarantine)."
 )
+@click.option(
+    "--mute-known-failures",
+    is_flag=True,
+    help="Mute the tests that also fail on the default branch.",
+)
 @click.option("--command", metavar="CMD", help="Run this shell command as one test, not pytest.")
 @click.option("--name", metavar="NAME", help="Name that test (default the command).")
 @json_option
@@ -71,6 +76,8 @@ def command(as_json: bool, **options: Any) -> int:
     configuration = options["config"] or configuration_here(os.environ)
     known = past_results(configuration, os.environ)
     quarantine = read_quarantine(options["quarantine"])
+    if options["mute_known_failures"]:
+        quarantine = quarantine.with_tests(known.excusable, "it also fails on the default branch")
     request = SuiteRequest(
         options["arguments"],
         configuration,

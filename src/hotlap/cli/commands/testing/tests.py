@@ -14,6 +14,7 @@ from hotlap.common.errors import HotlapError, Problems
 from hotlap.common.formatting import counted, local_time
 from hotlap.common.job_dir import job_folder
 from hotlap.source.working_tree import WorkingTree
+from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
 from hotlap.store.reports import local_history
 from hotlap.store.tests import queries
@@ -54,6 +55,27 @@ def _flaky(config: str | None, days: int, limit: int, as_json: bool) -> None:
     _show(found, as_json, header, rows, f"No test was flaky in the last {days} days.")
 
 
+@command.command("failing")
+@click.option("--branch", metavar="NAME", help="This branch, and not the default one.")
+@_config_option
+@json_option
+def _failing(branch: str | None, config: str | None, as_json: bool) -> None:
+    """List the tests that are broken on a branch, and since which commit."""
+    default = WorkingTree.find(Path()).default_branch
+    name = (branch or default).removeprefix("refs/heads/")
+    ref = name if name.startswith("refs/") else f"refs/heads/{name}"
+    with _history() as (database, identity):
+        found = queries.broken_tests(
+            database, identity, BASELINE if name == default else ref, config
+        )
+    rows = [
+        (it.since[:7] or "uncommitted", it.last_passed[:7], it.configuration, it.test, it.message)
+        for it in found
+    ]
+    header = ("Since", "Last passed", "Configuration", "Test", "Message")
+    _show(found, as_json, header, rows, f"No test is known to fail on {printable(name)}.")
+
+
 @command.command("slow")
 @_config_option
 @_limit_option
@@ -72,7 +94,7 @@ def _slow(config: str | None, limit: int, as_json: bool) -> None:
 @_limit_option
 @json_option
 def _history_of(test: str, config: str | None, limit: int, as_json: bool) -> None:
-    """List one test's results, the newest first. TEST is its id, or a part that only it has."""
+    """List one test's results, the latest first. TEST is its id, or a part that only it has."""
     with _history() as (database, identity):
         name = _only(queries.tests_named(database, identity, test, limit=6), test)
         found = queries.history_of(database, identity, name, config, limit=limit)

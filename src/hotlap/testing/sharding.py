@@ -14,6 +14,7 @@ MAX_SHARDS = 10_000
 _SLACK = 1.01
 # A split file is imported and set up twice, which is not worth it for less than this.
 _SECONDS_WORTH_A_SPLIT = 30
+_SLACK_BEFORE_A_MOVE = 1.016  # Moving a test splits one more file.
 _SECONDS_WORTH_A_MOVE = 10
 _MOST_MOVES = 100
 _VARIABLES = ("SHARD_NUMBER", "NUM_TEST_SHARDS")
@@ -80,7 +81,7 @@ def _even_out(shards: list[list[str]], times: Mapping[str, float], share: float)
     loads = [math.fsum(map(times.__getitem__, shard)) for shard in shards]
     for _ in range(_MOST_MOVES):
         slowest, quickest = loads.index(max(loads)), loads.index(min(loads))
-        if loads[slowest] <= max(share * _SLACK, share + _SECONDS_WORTH_A_MOVE):
+        if loads[slowest] <= max(share * _SLACK_BEFORE_A_MOVE, share + _SECONDS_WORTH_A_MOVE):
             return
         gap = loads[slowest] - loads[quickest]
         test = min(shards[slowest], key=lambda one: (abs(times[one] - gap / 2), one))

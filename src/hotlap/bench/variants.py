@@ -39,7 +39,7 @@ def settings_of(stated: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):
             settings |= settings_of(value, "" if name == "args" else f"{prefix}{name}.")
         else:
-            text = value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+            text = value if isinstance(value, str) else _as_text(value)
             settings[prefix + name] = _ADDRESS.sub("", text)
     return settings
 
@@ -105,6 +105,11 @@ def _named(result: CellResult, sweep: Sweep, names: Sequence[str]) -> CellResult
     if words := " ".join(f"{name}={_shown(settings[name])}" for name in names if name in settings):
         return replace(result, cell=replace(result.cell, model=f"{result.cell.model}[{words}]"))
     return result
+
+
+def _as_text(value: object) -> str:
+    """One version of a tool writes 4 or "inf" where another has 4.0 or Infinity."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else json.dumps(value)
 
 
 def _shown(value: str) -> str:

@@ -173,6 +173,24 @@ def test_google_benchmark_has_repetitions_as_samples_and_errors_as_failures(pars
     assert (bad.status, bad.reason) == ("fail_to_run", "no device")
 
 
+@needs_shared
+def test_vllms_serving_results_gate(project):
+    files = (SHARED / f"faults/benchmarks/vllm-raw/{side}.json" for side in ("base", "new"))
+    outcome = project.hotlap("bench", "compare", *files, "--json")
+    verdicts = {one["metric"]: one["verdict"] for one in outcome.json["findings"]}
+    assert verdicts == {"median_ttft_ms": "regressed", "request_throughput": "regressed"}
+    assert outcome.status == 1
+
+
+def test_a_serving_run_has_its_settings_and_fails_with_its_requests(parse):
+    run = {"backend": "sglang", "request_rate": float("inf"), "completed": 9, "concurrency": 3.2}
+    run |= {"p99_itl_ms": 7, "std_itl_ms": 1, "server_info": {"model_path": "m", "tp_size": 2}}
+    good, bad = parse(f"{json.dumps(run)}\n{json.dumps(run | {'num_prompts': 10})}", "s.jsonl")
+    assert (str(good.cell), values(good)) == ("m/sglang/performance", {"p99_itl_ms": 7})
+    assert good.settings == {"request_rate": "inf", "tp_size": "2"}
+    assert (bad.status, bad.reason) == ("fail_to_run", "1 of its requests failed")
+
+
 def test_a_folder_is_read_once_and_what_is_passed_over_is_named(tmp_path):
     (tmp_path / "x_performance.csv").write_text(CLEAN)
     (tmp_path / "x_performance.json").write_text("the same again, as PyTorch writes it")

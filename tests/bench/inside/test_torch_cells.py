@@ -80,6 +80,15 @@ def hub(frameworks, project):
     project.env["HF_HUB_CACHE"] = done.stdout.strip()
 
 
+def test_a_function_can_import_from_the_repositorys_root(project, frameworks):
+    project.write("models.py", MODELS)
+    project.write("benchmarks/cases.py", "from models import build")
+    suite = OWN.replace("models.py", "cases.py") + 'kinds = ["performance"]'
+    arguments = (project.write("benchmarks/suite.toml", suite), "--python", frameworks.parent)
+    outcome = project.hotlap("bench", "run", *arguments)
+    assert outcome.status == 0, outcome.text
+
+
 @needs("g++")
 def test_inductor_and_aot_inductor_are_timed_and_checked(project, frameworks):
     suite = f'{OWN}models = ["fine"]\nbackends = ["inductor", "aot_inductor"]\n[[exclude]]\nbackend = "aot_inductor"\nkind = "performance"'

@@ -50,6 +50,13 @@ def tails(project):
     return processes_with(str(project.trace_file))
 
 
+def test_a_new_folder_of_results_is_no_uncommitted_work(project, bench):
+    bench("fine")
+    project.commit()
+    assert project.hotlap("bench", "run", "suite.toml").status == 0
+    assert saved(project)["results"] and not project.git("status", "--porcelain")
+
+
 def test_one_failure_costs_one_cell(project, bench):
     statuses = {
         "crash": "fail_to_run",

@@ -13,6 +13,7 @@ from hotlap.bench.formats import (
     pytest_benchmark,
     pytorch_csv,
     pytorch_v3,
+    serving,
     sweep_folder,
 )
 from hotlap.bench.formats.sweep_folder import OWN_FILE, by_csv_name, load_sweep
@@ -31,6 +32,7 @@ _JSON_FORMATS: dict[str, Callable[[list[Any]], Sweep | None]] = {
     "PyTorch's benchmark format v3": pytorch_v3.read,
     "pytest-benchmark": pytest_benchmark.read,
     "Google Benchmark": google_benchmark.read,
+    "vLLM's and SGLang's serving benchmarks": serving.read,
 }
 
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")  # of the files that are read in a folder

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from . import device
@@ -90,10 +91,16 @@ def _torchbench(request: CellRequest) -> tuple[Any, Any]:
     return model, inputs
 
 
+def _repository_root() -> list[str]:
+    folders = (Path.cwd(), *Path.cwd().parents)
+    return [str(folder) for folder in folders if (folder / ".git").exists()][:1]
+
+
 def _function(request: CellRequest) -> tuple[Any, Any]:
     place, _, name = request.function.rpartition(":")
     folder, module = os.path.split(place.removesuffix(".py"))
     sys.path[:0] = [os.path.abspath(folder), os.getcwd()]
+    sys.path += _repository_root()  # Last, since unbuilt sources must not hide an installed build.
     function = getattr(importlib.import_module(module), name)
     offered = ("model", "dtype", "mode", "device", "batch_size", "sequence_length", "image_size")
     asked = {

@@ -101,7 +101,12 @@ def open_progress(
     environment = {"hotlap": version, "system": platform.platform()}
     fresh = replace(new_sweep((), selection.file, environment), left_out=selection.left_out)
     try:
+        is_new = not folder.exists()
         (folder / _LOGS).mkdir(parents=True, exist_ok=True)
+        if (
+            is_new
+        ):  # Results would count as uncommitted work. A folder of the user's may be tracked.
+            (folder / ".gitignore").write_text("*\n")
         lock = os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise HotlapError(f"cannot write to {folder}: {error.strerror}; see --output") from None

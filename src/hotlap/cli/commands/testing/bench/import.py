@@ -37,7 +37,8 @@ def command(
 ) -> None:
     """Add other tools' results to history.
 
-    It reads PyTorch's CSV and JSON v3, pytest-benchmark and Google Benchmark.
+    It reads PyTorch's CSV and JSON v3, pytest-benchmark, Google Benchmark, and the serving
+    results of vLLM and SGLang.
     """
     read = [sweep for path in paths for sweep in read_path(path, tell) if sweep.results]
     if not read:

@@ -18,7 +18,8 @@ FROM runs AS red
 JOIN runs ON runs.identity = red.identity AND runs.path = red.path AND runs.id < red.id
 JOIN jobs ON jobs.run = runs.id AND jobs.conclusion = 'success'
     AND jobs.resumed_at = '' AND jobs.kept_from IS NULL  -- or it has not run whole on that source
-WHERE red.id = ? ORDER BY runs.id DESC
+LEFT JOIN runs AS first ON first.id = runs.first_attempt AND first.sha = runs.sha
+WHERE red.id = ? ORDER BY coalesce(first.id, runs.id) DESC, runs.id DESC  -- A rerun is no later.
 """
 
 

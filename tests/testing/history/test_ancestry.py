@@ -67,8 +67,9 @@ def test_other_inputs_are_another_configuration_and_a_short_secret_renames_nothi
               - run: hotlap tests import ${{ inputs.dtype }}.xml
                 env: {ONE: "${{ secrets.ONE }}", TWO: "${{ secrets.TWO }}"}
     """)
-    name = "tests/testing.py::test_it[test-hunter2]"
-    project.write("half.xml", junit(True, name))
+    name = "tests/testing.py::test_it[test]"
+    login = junit(False, "t.py::login[hunter2]")
+    project.write("half.xml", f"<testsuites>{junit(True, name)}{login}</testsuites>")
     project.write("full.xml", junit(False, name))
     project.commit()
     for dtype, secret in (("half", "test"), ("full", "testing"), ("half", "other")):
@@ -77,10 +78,32 @@ def test_other_inputs_are_another_configuration_and_a_short_secret_renames_nothi
     assert "also failing on the default branch" in last.text
     assert ask(project, "tests", "flaky") == []
     found = ask(project, "tests", "history", "test_it", "--config", "default")
-    assert {one["test"] for one in found} == {"tests/testing.py::test_it[test-***]"}
+    assert {one["test"] for one in found} == {name}
+    assert ask(project, "tests", "history", "login")[0]["test"] == "t.py::login[***]"
     assert [one["configuration"] for one in found] == [
         f"default with inputs dtype={dtype}" for dtype in ("half", "full", "half")
     ]
+
+
+def test_a_failure_of_another_job_of_the_matrix_does_not_make_this_ones_known(project):
+    steps = CHECKOUT + "- run: hotlap tests import ${{ matrix.python }}.xml"
+    project.workflow(job(steps, strategy="{matrix: {python: [old, new]}}"))
+    project.write("old.xml", junit(True) + "<!-- of another job -->")
+    for fails in (False, True):
+        project.write("new.xml", junit(fails))
+        project.commit()
+        text = project.run().text
+    assert text.count("t  also failing on the default branch") == text.count("t  new") == 1
+
+
+def test_why_compares_with_the_latest_green_commit_and_not_with_a_rerun(project):
+    for status in (0, 0, 1):
+        if status:
+            assert project.hotlap("rerun", "1").status == 0
+        project.workflow(job(f"- run: exit {status}"))
+        commit(project)
+        project.run(status=status)
+    assert ask(project, "why")["jobs"][0]["changes"]["run"] == 2
 
 
 def test_known_failures_are_muted_on_request_but_not_on_the_default_branch(project):

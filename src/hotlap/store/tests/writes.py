@@ -51,6 +51,19 @@ _MARK_FLAKES = """
         SELECT 1 FROM test_results
         WHERE report = ?2 AND test = failure.test AND outcome IN ('passed', 'flaky'))
 """
+# A job knows only that some job of its configuration fails a test, perhaps another one.
+_MARK_NEW_IN_THIS_JOB = """
+    UPDATE test_results AS own SET mark = 'new'
+    WHERE report = ?1 AND mark = 'failing on default' AND EXISTS (
+        SELECT 1 FROM (
+            SELECT identity, sha, outcome FROM test_results JOIN reports ON id = report
+            WHERE test = own.test AND report != ?1 AND source = ?2 AND scope = ?3
+            ORDER BY report DESC LIMIT 1
+        ) AS last JOIN reports AS other USING (identity, sha)
+        JOIN test_results AS result ON result.report = other.id AND result.test = own.test
+        WHERE last.outcome = 'passed' AND other.scope = ?3 AND other.source != ?2
+        AND result.outcome IN ('failed', 'error'))
+"""
 _OF_COMMITS = """
     SELECT id FROM reports
     WHERE identity = ? AND sha IN (SELECT value FROM json_each(?)) AND +scope = ?
@@ -96,6 +109,7 @@ def add_test_report(
         for statement in (_SEE_TESTS, _ADD_RESULTS):
             database.execute(statement, origin.identity, configuration, number, rows)
         database.execute(_SET_SIZE, number, last_known)
+        database.execute(_MARK_NEW_IN_THIS_JOB, number, origin.source, BASELINE)
         for other in earlier:
             database.execute(_MARK_FLAKES, number, other)
             database.execute(_MARK_FLAKES, other, number)

@@ -107,8 +107,7 @@ def test_it_runs_green_cancels_an_older_run_and_leaves_the_host_as_it_was(projec
 
     outcome = project.run(*deepspeed)
 
-    assert outcome.trace == [f"unit-test-venv aio={user == 'root'}", "worker=gw"]
-    assert ("skipped `apt install" in outcome.out) == (user == "plain")
+    assert outcome.trace == ["unit-test-venv aio=True", "worker=gw"]
     assert "a newer run or job took its place" in project.finish(older).out
     assert host_packages() == before
     assert (project.user_home / "blob/checkpoint").exists() and not (

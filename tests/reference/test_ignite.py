@@ -81,7 +81,7 @@ def test_it_runs_green_retries_only_what_failed_and_then_hits_the_cache(project,
     first = project.run(*ignite)
     assert first.trace == ["steady", "flaky", "flaky", "codecov covered"]
     assert "Cache not found" in step_log(project, "Run actions/cache@v3")
-    assert ("skipped `apt-get install -y libopenblas-dev" in first.out) == (user == "plain")
+    assert "skipped `apt-get" not in first.out
 
     project.run(*ignite)
     assert "Cache restored from key" in step_log(project, "Run actions/cache@v3")

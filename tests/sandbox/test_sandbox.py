@@ -74,9 +74,9 @@ def test_a_job_sees_only_its_own_processes(project, user):
     assert len(outcome.trace) <= 4 and not any("-m hotlap" in line for line in outcome.trace)
 
 
-def test_the_system_is_copy_on_write_for_root_and_read_only_for_others(project, user, elsewhere):
+def test_the_system_is_copy_on_write(project, user, elsewhere):
     steps = f'- run: for f in {elsewhere}/new /hotlap-new; do touch $f && echo wrote || echo refused; done >> "$TRACE"'
-    assert project.run_steps(steps).trace == ["wrote" if user == "root" else "refused"] * 2
+    assert project.run_steps(steps).trace == ["wrote"] * 2
     assert not os.listdir(elsewhere) and not os.path.exists("/hotlap-new")
 
 
@@ -232,20 +232,6 @@ def test_a_share_is_suggested_in_a_home_that_lies_among_the_systems_folders(proj
     assert not os.path.exists("/var/cache/hotlap-home")
 
 
-@needs("apt-get", "dpkg")
-def test_sudo_passes_on_a_plain_users_questions_about_packages(project):
-    project.use_sandbox("plain")
-    outcome = project.run_steps("""
-        - run: |
-            sudo dpkg --list dpkg | grep -c ^ii >> "$TRACE"
-            sudo apt-get -qq -s install dpkg
-            sudo apt-get -q install list
-    """)
-    summary = outcome.out.partition("\n\n")[2]
-    assert outcome.trace == ["1"]
-    assert summary.count("skipped `") == 1 and "skipped `apt-get -q install list`" in summary
-
-
 @uses_docker
 def test_sudo_lets_a_plain_user_take_and_remove_what_a_container_wrote(project, docker):
     project.use_sandbox("plain")
@@ -269,32 +255,6 @@ def test_a_tool_that_is_installed_under_tmp_works(project, user):
     project.write("../tool/bin/ask", '#!/bin/sh\ncat "$(dirname "$0")/../lib/answer"')
     path = {"PATH": f"{project.scratch}/tool/bin:{project.env['PATH']}"}
     assert project.run_steps('- run: ask >> "$TRACE"', env=path).trace == ["42"]
-
-
-@needs("apt-get", "dpkg-deb")
-def test_sudo_installs_packages_for_root_and_names_what_it_skips_for_others(project, user):
-    project.write(
-        "deb/DEBIAN/control",
-        "Package: hotlap-probe\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n",
-    )
-    project.write("deb/usr/bin/hotlap-probe", "#!/bin/sh\necho installed")
-    outcome = project.run_steps("""
-        - uses: actions/checkout@v4
-        - run: |
-            dpkg-deb --root-owner-group --build deb /tmp/probe.deb
-            sudo -E DEBIAN_FRONTEND=noninteractive apt-get install -y /tmp/probe.deb
-            sudo -n sh -c 'apt-get remove -y hotlap-absent || true'
-            (hotlap-probe || echo absent; sudo id -u) >> "$TRACE"
-    """)
-    summary = outcome.out.partition("\n\n")[2]
-    if user == "root":
-        assert outcome.trace == ["installed", "0"] and "skipped" not in summary
-    else:
-        assert outcome.trace[0] == "absent" and outcome.trace[1] != "0"
-        assert "skipped `apt-get install -y" in summary and "skipped `apt-get remove" in summary
-        assert "-P self-hosted=IMAGE" in summary
-    assert not shutil.which("hotlap-probe")
-    assert "hotlap-probe" not in Path("/var/lib/dpkg/status").read_text()
 
 
 def test_a_state_folder_that_cannot_hold_an_overlay_still_works(project, elsewhere):

@@ -6,6 +6,7 @@
 import contextlib
 import os
 import pwd
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -43,7 +44,7 @@ _DRIVER_SOCKETS = ("/run/nvidia-persistenced",)
 
 class Mount(NamedTuple):
     # copy (on write), share (the real thing), show (read-only), memory (empty),
-    # link (to the source) or text (a file that holds the source)
+    # link (to the source), text (a file that holds the source) or alias (of a program beside it)
     kind: str
     path: str
     source: str = ""
@@ -150,6 +151,8 @@ def plan_sandbox(
             mounts.append(Mount(kind, path, str(downloads / name)))
     configs = configs_without_credentials(env, _homes(env))
     mounts += [Mount("text", path, text) for path, text in configs.items() if not is_shared(path)]
+    own_env = _with_user_installs(own_env)
+    mounts += [alias for alias in _aliases(env["PATH"]) if not is_shared(alias.path)]
     hidden = [path for path in _credentials(env) if not any(is_within(s, path) for s in shares)]
     return Sandbox(own_env, tuple(mounts), tuple(p for p in hidden if not is_shared(p)), shares)
 
@@ -172,6 +175,22 @@ def read_shares(entries: Iterable[str], folder: Path) -> dict[str, str]:
             raise HotlapError(f"cannot share {source}: {error.strerror}; {fix}") from None
         shares[path] = source
     return shares
+
+
+def _with_user_installs(env: dict[str, str]) -> dict[str, str]:
+    """As on GitHub, pip installs into the system's Python, and `--user` commands are found."""
+    folders, own = env["PATH"].split(os.pathsep), f"{env['HOME']}/.local/bin"
+    path = os.pathsep.join(folders if own in folders else [*folders, own])
+    return {"PIP_BREAK_SYSTEM_PACKAGES": "1"} | env | {"PATH": path}
+
+
+def _aliases(search_path: str) -> Iterator[Mount]:
+    """GitHub's machines have `python` and `pip`, where many have only `python3` and `pip3`."""
+    for name in ("python", "pip"):
+        if not shutil.which(name, path=search_path) and (
+            real := shutil.which(f"{name}3", path=search_path)
+        ):
+            yield Mount("alias", f"{os.path.realpath(os.path.dirname(real))}/{name}", f"{name}3")
 
 
 @cache

@@ -13,9 +13,6 @@ from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.inside.wrapped_job import CONTAINER_FACTS
 from hotlap.sandbox.target import inside_arguments, own_python
 
-_PACKAGE_MANAGERS = """apt apt-get aptitude apt-key apt-mark add-apt-repository apt-add-repository
-    dpkg yum dnf rpm zypper apk pacman snap ldconfig update-alternatives"""
-
 
 def write_wrappers(
     folder: JobFolder,
@@ -25,15 +22,13 @@ def write_wrappers(
     devices: JobDevices,
 ) -> Path:
     """The folder to put first on PATH. `real_paths` is empty without a sandbox."""
-    programs, managers = folder.job_dir / "bin", folder.job_dir / "sudo-bin"
+    programs = folder.job_dir / "bin"
     facts = {"id": folder.id, "folder": str(folder.root), "docker": docker}
-    more = {"real_paths": real_paths, "label": label, "package_managers": str(managers)}
+    more = {"real_paths": real_paths, "label": label, "is_root": os.geteuid() == 0}
     script = _write_wrapper(devices, facts | more)
     wanted = {"docker": docker, "sudo": real_paths}
     _link(script, programs, [name for name in wanted if wanted[name]])
     write_script(programs / "hotlap", [sys.executable, "-E", "-P", "-m", "hotlap"], '"$@"')
-    if real_paths and os.geteuid():
-        _link(script, managers, _PACKAGE_MANAGERS.split())
     return programs
 
 

@@ -1,8 +1,10 @@
-"""`sudo` in a sandbox: it runs its command as the job's user, and skips what only root can do."""
+"""`sudo` in a sandbox. For a plain user it gives root's powers over the job's own system only."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+import pwd
 import re
 import shlex
 import shutil
@@ -16,26 +18,16 @@ from .wrapped_job import WrappedJob, exec_program
 _SUDO_VALUED = """-u --user -g --group -C --close-from -D --chdir -h --host -p --prompt -R --chroot
     -T --command-timeout -U --other-user"""
 _ON_FILES = ("rm", "rmdir", "mv", "chown", "chgrp", "chmod")
-
-_MANAGER_VALUED = "-o --option -c --config-file -t --target-release"
-_READING_VERBS = """list show search info policy depends rdepends showsrc showauto showhold
-    showmanual changelog provides repolist repoquery check-update finger fingerprint version help"""
-_APT = "-s --simulate --dry-run --just-print --no-act --recon -v -h"
-# One letter means different things to each: -q is "query" to rpm, and "quiet" to apt.
-_READING_OPTIONS = {
-    "apt": _APT,
-    "apt-get": _APT,
-    "aptitude": "-s --simulate",
-    "add-apt-repository": "-L --list",
-    "apt-add-repository": "-L --list",
-    "dpkg": """-l --list -L --listfiles -s --status -S --search -p -I --info -c --contents -f
-        --field -C --audit -V --verify --get-selections --compare-versions""",
-    "rpm": "-q --query -V --verify",
-    "pacman": "-Q --query",
-    "apk": "-s --simulate",
-    "ldconfig": "-p",
-    "update-alternatives": "--list --display --query --get-selections",
+_PACKAGE_MANAGERS = ("apt", "apt-get", "aptitude", "dpkg", "yum", "dnf", "rpm", "zypper")
+_ADMIN_PATH = ("/usr/local/sbin", "/usr/sbin", "/sbin")
+_SYSTEM_SETTINGS = {
+    # apt checks that it has really become `_apt`.
+    "/etc/apt/apt.conf.d/00hotlap": (0o644, 'APT::Sandbox::User "root";\n'),
+    # A package must not ask the machine's service manager to start anything.
+    "/usr/sbin/policy-rc.d": (0o755, "#!/bin/sh\nexit 101\n"),
 }
+# Packages' scripts read these, which only the real root may. The job gets empty ones.
+_UNREADABLE = ("/etc/shadow", "/etc/gshadow", "/var/cache/debconf/passwords.dat")
 
 
 def run_sudo(job: WrappedJob, words: list[str]) -> None:
@@ -51,44 +43,78 @@ def run_sudo(job: WrappedJob, words: list[str]) -> None:
         return  # such as `sudo -v`, which only checks that sudo may be used
     for folder in arguments.values("-D", "--chdir"):
         os.chdir(folder)
+    path = os.environ.get("PATH", os.defpath).split(":")
+    os.environ["PATH"] = ":".join([*path, *(one for one in _ADMIN_PATH if one not in path)])
     users = [user for user in arguments.values("-u", "--user") if user not in ("root", "#0")]
-    if os.geteuid() == 0:
+    if job.facts["is_root"]:
         exec_program(["runuser", "-u", users[-1], "--", *command] if users else command)
-    managers = job.facts["package_managers"]
-    os.environ["PATH"] = f"{managers}:{os.environ.get('PATH', os.defpath)}"
     name = os.path.basename(command[0])
-    if name in _ON_FILES and shutil.which(command[0]):
-        sys.exit(_run_on_files(job, command))
-    exec_program([name, *command[1:]] if os.path.lexists(f"{managers}/{name}") else command)
+    if name in _ON_FILES and os.geteuid():
+        reclaim_files(job, Arguments(command[1:]).operands)
+    if name != "docker":  # The daemon has the power, and its wrapper must know the real user.
+        _switch_user(job, users[-1] if users else "")
+    if name in (*_ON_FILES, *_PACKAGE_MANAGERS) and shutil.which(command[0]):
+        sys.exit(_run_and_explain(job, command))
+    exec_program(command)
 
 
-def _run_on_files(job: WrappedJob, command: list[str]) -> int:
-    reclaim_files(job, Arguments(command[1:]).operands)
-    if status := subprocess.call(command):
+def _switch_user(job: WrappedJob, user: str) -> None:
+    from . import fake_root
+
+    try:
+        if user:
+            fake_root.become(*_ids(user))
+        elif os.geteuid():
+            is_filtered = os.environ.get("HOTLAP_SUDO") == job.facts["id"]  # by an outer `sudo`
+            fake_root.become(0, 0)
+            if not is_filtered:
+                _prepare_system(job)
+                fake_root.act_as_root(job.facts["real_paths"])
+                os.environ["HOTLAP_SUDO"] = job.facts["id"]
+    except OSError as error:
+        job.note(f"`sudo` cannot fully act as {user or 'root'} on this machine ({error})")
+
+
+def _ids(user: str) -> tuple[int, int]:
+    try:
+        entry = pwd.getpwuid(int(user[1:])) if re.fullmatch(r"#\d+", user) else pwd.getpwnam(user)
+    except KeyError:
+        sys.exit(f"sudo: unknown user {user}")
+    return entry.pw_uid, entry.pw_gid
+
+
+def _prepare_system(job: WrappedJob) -> None:
+    from .fake_root import take_over
+    from .paths import is_within
+
+    real_paths = job.facts["real_paths"]
+    for path, (mode, text) in _SYSTEM_SETTINGS.items():
+        if not any(is_within(path, real) for real in real_paths):
+            with contextlib.suppress(OSError), open(path, "x") as file:
+                os.chmod(path, mode)
+                file.write(text)
+    for path in _UNREADABLE:
+        with contextlib.suppress(OSError):
+            take_over(path, real_paths)
+
+
+def _run_and_explain(job: WrappedJob, command: list[str]) -> int:
+    name = os.path.basename(command[0])
+    if name in _PACKAGE_MANAGERS and all(os.access(one, os.W_OK) for one in _system_folders()):
+        exec_program(command)
+    status = subprocess.call(command, close_fds=False)
+    if status and name in _PACKAGE_MANAGERS:
+        fix = f"run the job in a container with -P {job.facts['label']}=IMAGE"
+        job.note(f"`sudo {name}` failed, and part of this machine's system is read-only; {fix}")
+    elif status:
         job.note(
-            f"`sudo {os.path.basename(command[0])}` failed, and ran without privilege: it can "
-            "change only your own files and what containers wrote in the job's folder"
+            f"`sudo {name}` failed, and ran without privilege over the machine: it can change the "
+            "job's copy of the system, your own files and what containers wrote in the job's folder"
         )
-    return status
+    return status if status >= 0 else 128 - status
 
 
-def run_package_manager(job: WrappedJob, name: str, words: list[str]) -> None:
-    """For a plain user the system is read-only, so only questions are passed on."""
-    folders = (one for one in os.environ["PATH"].split(":") if one != job.facts["package_managers"])
-    real = shutil.which(name, path=":".join(folders))
-    if real and _only_reads(name, words):
-        exec_program([real, *words])
-    label = job.facts["label"]
-    fix = f"to install system packages, run the job in a container with -P {label}=IMAGE"
-    job.note(f"skipped `{shlex.join([name, *words])}`, which needs root; {fix}")
-    if "-" in words:  # as in `curl ... | sudo apt-key add -`, whose writer must not be cut off
-        while os.read(0, 1 << 16):
-            pass
-
-
-def _only_reads(name: str, words: list[str]) -> bool:
-    arguments = Arguments(words, valued=_MANAGER_VALUED)
-    reading = ["--version", "--help", *_READING_OPTIONS.get(name, "").split()]
-    if any(option in reading or option.startswith("--print") for option, _ in arguments.options):
-        return True
-    return bool(arguments.operands) and arguments.operands[0] in _READING_VERBS.split()
+def _system_folders() -> list[str]:
+    libraries = f"/usr/lib/{os.uname().machine}-linux-gnu"
+    usual = ("/etc", "/usr/bin", "/usr/lib64", libraries, "/var/lib/dpkg", "/var/lib/rpm")
+    return list(filter(os.path.isdir, usual))

@@ -1,4 +1,4 @@
-"""What a job finds first on PATH as `docker`, `sudo` and the package managers."""
+"""What a job finds first on PATH as `docker` and `sudo`."""
 
 import os
 import sys
@@ -19,12 +19,9 @@ def main() -> None:
 
         job.record("docker-used", "")
         sys.exit(run_docker(job, arguments))
-    from . import sudo
+    from .sudo import run_sudo
 
-    if name == "sudo":
-        sudo.run_sudo(job, arguments)
-    else:
-        sudo.run_package_manager(job, name, arguments)
+    run_sudo(job, arguments)
 
 
 def _run_docker_in_lease(job: WrappedJob, words: list[str]) -> NoReturn:

@@ -1,6 +1,6 @@
 """Builds a sandbox's file system, a copy-on-write view of the machine, and enters it.
 
-Every mount here is made in a new mount namespace, and nothing here deletes a file.
+Every mount here is made in a new mount namespace, and nothing here deletes a user's file.
 """
 
 from __future__ import annotations
@@ -12,6 +12,11 @@ import stat
 from .. import linux
 from ..paths import is_within
 from . import device_nodes
+from .messages import TYPE_CHECKING
+from .skeleton import Skeleton, own_store
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 # Kernel interfaces, and mounts that an overlay cannot or need not stand on.
 _BOUND_AS_THEY_ARE = {"autofs", "devpts", "hugetlbfs", "mqueue", "cgroup", "cgroup2"}
@@ -25,8 +30,15 @@ _ELSEWHERE = (
     "/run/containerd",
 )
 _MAX_COPIED_BYTES = 1 << 20
+# What a plain user's job may change, and in how many folders of each: some hold data without end.
+_SYSTEM = dict.fromkeys(("/etc", "/var", "/opt", "/bin", "/sbin", "/lib", "/lib64"), 5_000)
+_SYSTEM |= {"/usr": 100_000, "/mnt": 1, "/srv": 1}
+_REMOTE = ("autofs", "nfs", "cifs", "smb", "fuse", "lustre", "gpfs", "beegfs", "ceph", "wekafs")
+_MAX_FRAME_ENTRIES = 400  # Each costs a mount or a copy.
 # These are no mounts where that can be helped, since a job cannot remove or rename a mount point.
-_STAND_INS = ("link", "text")
+_STAND_INS = ("link", "text", "alias")
+
+_skeletons: list[Skeleton] = []  # those under the present sandbox, held until the next is built
 
 
 def enter(
@@ -44,7 +56,9 @@ def enter(
     linux.mount("none", "/", flags=linux.SLAVE_ALL)
     if in_memory:
         linux.mount("tmpfs", layer, "tmpfs")
-    _Builder(layer, mounts, hidden, earlier).build()
+    while _skeletons:
+        _skeletons.pop().close()
+    _Builder(layer, mounts, hidden, earlier).build(is_trial=in_memory)
 
 
 class _Builder:
@@ -70,13 +84,16 @@ class _Builder:
         self._taken_over: dict[str, str] = {}  # like `earlier`, where they are now
         self._count = 0
 
-    def build(self) -> None:
+    def build(self, *, is_trial: bool) -> None:
         os.mkdir(self._root)
         if self._is_root:
             self.copy("/", "/")
             self.show("/sys", "/sys")
         else:
-            self._remake_read_only("/")
+            if is_trial:
+                self._remake_read_only("/")
+            else:
+                self._copy_system()
             linux.mount("/dev", f"{self._root}/dev", flags=linux.BIND_ALL)
         linux.mount("proc", f"{self._root}/proc", "proc", linux.NO_SUID_DEV_EXEC)
         if self._is_root:
@@ -153,7 +170,88 @@ class _Builder:
                 _write_new(file := f"{self._new_folder('text')}/file", content)
                 self.show(path, file)
 
+    def alias(self, path: str, name: str) -> None:
+        """Another name for a program, where the job's system can take one."""
+        with contextlib.suppress(OSError):
+            os.symlink(name, self._root + path)
+
+    # A plain user's system
+
+    def _copy_system(self) -> None:
+        for path in self._frame("/"):
+            with contextlib.suppress(OSError):
+                if path in _SYSTEM and not self._table.get(path, ("",))[0].startswith(_REMOTE):
+                    self._copy_top_folder(path)
+                elif path not in ("/proc", "/dev"):
+                    self.show(path, path)
+        if os.path.isdir(f"{self._root}/run/lock"):
+            self.memory("/run/lock")
+
+    def _copy_top_folder(self, top: str) -> None:
+        try:
+            skeleton = Skeleton(own_store(), top, _SYSTEM[top], {*self._table, "/var/tmp"})
+        except OSError:  # such as a full /tmp
+            self.show(top, top)
+            return
+        _skeletons.append(skeleton)
+        self._copy_with_skeleton(top, skeleton)
+        for socket in skeleton.sockets:  # such as SSSD's, without which users have no names
+            with contextlib.suppress(OSError):
+                self.show(socket, socket)
+
+    def _copy_with_skeleton(self, folder: str, skeleton: Skeleton) -> None:
+        """What cannot be copied is read-only, and so are the disks that are mounted beneath."""
+        try:
+            if not self._mounts_beneath(folder):
+                self._overlay(folder, folder, skeleton.layers(folder))
+                return
+            paths = self._frame(folder)
+        except OSError:
+            self.show(folder, folder)
+            return
+        for path in paths:
+            with contextlib.suppress(OSError):
+                if os.path.isfile(path) and os.path.getsize(path) < _MAX_COPIED_BYTES:
+                    self._copy_file_once(path)
+                elif path in self._table or not os.path.isdir(path):
+                    self.show(path, path)
+                elif path not in self._replaced and os.access(path, os.X_OK):
+                    self._copy_with_skeleton(path, skeleton)
+
+    def _frame(self, folder: str) -> list[str]:
+        """Puts a folder of the job's own in its place, and gives the entries that are to be filled.
+
+        That is for one with mounts beneath it, over which a plain user can have no overlay.
+        """
+        entries = [one for one in os.scandir(folder) if one.path not in self._deleted]
+        if len(entries) > _MAX_FRAME_ENTRIES and folder != "/":
+            raise OSError(f"{folder} has too many entries")
+        frame = self._new_folder("frame")
+        os.symlink(folder, f"{frame}.path")
+        self._take_over(folder, frame)
+        self.share(folder, frame)
+        self._keep_out_of_binds(folder)
+        for entry in entries:
+            if not os.path.lexists(self._root + entry.path):  # A resumed job has it already.
+                self._add_entry(entry.path, entry)
+        return [entry.path for entry in entries if not os.path.islink(self._root + entry.path)]
+
+    def _copy_file_once(self, path: str) -> None:
+        """A resumed job has its copy already, and may have changed it."""
+        if not os.path.getsize(self._root + path):
+            self._copy_file(path, path)
+
     # Their parts
+
+    def _take_over(self, path: str, upper: str) -> None:
+        if path in self._earlier and self._uppers == self._layer:
+            os.rename(self._earlier.pop(path), upper)
+            self._taken_over[path] = upper
+
+    def _copy_file(self, path: str, source: str) -> None:
+        with open(source, "rb") as old, open(self._root + path, "wb") as new:
+            new.write(old.read())
+        self._copy_permissions(source, self._root + path)
 
     def _is_link_to(self, path: str, source: str) -> bool:
         return os.path.islink(self._root + path) and os.readlink(self._root + path) == source
@@ -181,9 +279,9 @@ class _Builder:
         else:
             (self.copy if is_writable else self.show)(point, point)
 
-    def _overlay(self, path: str, source: str) -> None:
+    def _overlay(self, path: str, source: str, above: Sequence[str] = ()) -> None:
         try:
-            self._mount_overlay(path, source)
+            self._mount_overlay(path, source, above)
         except OSError:
             if self._uppers != self._layer:
                 raise
@@ -191,22 +289,21 @@ class _Builder:
             self._uppers = self._new_folder("memory")
             linux.mount("tmpfs", self._uppers, "tmpfs")
             try:
-                self._mount_overlay(path, source)
+                self._mount_overlay(path, source, above)
             except OSError:
                 self._uppers = self._layer
                 raise
         self._keep_out_of_binds(path)
 
-    def _mount_overlay(self, path: str, source: str) -> None:
+    def _mount_overlay(self, path: str, source: str, above: Sequence[str]) -> None:
         upper, work = self._new_folder("upper"), self._new_folder("work")
         os.symlink(path, f"{upper}.path")
         self._copy_permissions(source, upper)
-        if path in self._earlier and self._uppers == self._layer:
-            os.rename(self._earlier.pop(path), upper)
-            self._taken_over[path] = upper
+        self._take_over(path, upper)
         for hidden in (one for one in self._deleted if is_within(one, source)):
             self._white_out(os.path.relpath(hidden, source), source, upper)
-        lower, upper, work = map(_escaped, (source, upper, work))
+        lower = ":".join(map(_escaped, (*above, source)))
+        upper, work = _escaped(upper), _escaped(work)
         # volatile: nothing here has to outlast a power cut, so nothing is synced to disk.
         extra = "redirect_dir=on" if self._is_root else "userxattr"
         options = f"lowerdir={lower},upperdir={upper},workdir={work},index=off,volatile,{extra}"
@@ -243,9 +340,7 @@ class _Builder:
                 if entry.path in self._deleted or self._add_entry(inner, entry):
                     continue
                 if entry.is_file() and entry.stat().st_size < _MAX_COPIED_BYTES:
-                    with open(entry.path, "rb") as old, open(self._root + inner, "wb") as new:
-                        new.write(old.read())
-                    self._copy_permissions(entry.path, self._root + inner)
+                    self._copy_file(inner, entry.path)
                 else:
                     self.copy(inner, entry.path)
 

@@ -132,13 +132,13 @@ def test_a_plain_users_job_can_write_beside_a_mount_and_reach_a_socket(project, 
 
 def test_a_resumed_job_has_its_changes_to_the_system(project, user):
     steps = """
-        - run: sudo mkdir /hotlap-x; echo kept | sudo tee /hotlap-x/a /mnt/hotlap-x /usr/bin/hotlap-x
+        - run: echo once >> "$TRACE"; sudo mkdir /hotlap-x; echo kept | sudo tee /hotlap-x/a /mnt/hotlap-x /usr/bin/hotlap-x
         - run: test -e "$TRACE.mended"; cat /hotlap-x/a /mnt/hotlap-x /usr/bin/hotlap-x >> "$TRACE"
     """
     project.run_steps(steps, status=1)
     Path(f"{project.trace_file}.mended").touch()
-    assert "sudo mkdir" not in project.hotlap("rerun", "--resume", "-v").text.partition("$ ")[2]
-    assert project.trace == ["kept"] * 3
+    assert project.hotlap("rerun", "--from-step").status == 0
+    assert project.trace == ["once", "kept", "kept", "kept"]
 
 
 @pytest.mark.skipif(not os.path.exists("/usr/bin/pip3"), reason="needs the system's pip")

@@ -1,8 +1,13 @@
-"""Times how long a job's sandbox takes to make, beside a supervisor without one, in one run."""
+"""Times how long a job's sandbox takes to make, beside a supervisor without one, in one run.
+
+As root, it then does the same as a plain user. It fails if a median misses the target.
+"""
 
 import asyncio
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -16,6 +21,8 @@ from hotlap.sandbox.mounts import Sandbox, plan_sandbox
 from hotlap.sandbox.removal import BackgroundRemover
 
 ROUNDS = 200
+TARGET_MS = 40
+AS_PLAIN_USER = Path(__file__).resolve().parents[1] / "tests/as_plain_user.py"
 
 
 async def time_one(
@@ -30,10 +37,11 @@ async def time_one(
             return (time.perf_counter() - start) * 1000
 
 
-async def main(home: Path) -> None:
+async def meets_target(home: Path) -> bool:
     env = host_environment(os.environ)
     sandbox = plan_sandbox(env, {}, home, home / "downloads", visible=[], writable=[])
     with closing(Launcher()) as launcher, closing(BackgroundRemover()) as remover:
+        first = await time_one(home, launcher, remover, sandbox)  # It may make the skeleton.
         rounds = [
             (
                 await time_one(home, launcher, remover, sandbox),
@@ -41,13 +49,33 @@ async def main(home: Path) -> None:
             )
             for _ in range(ROUNDS)
         ]
+    print(f"as {'a plain user' if os.geteuid() else 'root'}: the first took {first:.0f} ms")
     isolated, bare = (sorted(times) for times in zip(*rounds, strict=True))
     for name, times in (("sandbox", isolated), ("no sandbox", bare)):
         median, slow = statistics.median(times), times[ROUNDS * 95 // 100]
         print(f"{name:<11} median {median:5.1f} ms, 95th percentile {slow:5.1f} ms")
-    print(f"ratio of medians: {statistics.median(isolated) / statistics.median(bare):.1f}")
+    print(
+        f"ratio of medians: {statistics.median(isolated) / statistics.median(bare):.1f}", flush=True
+    )
+    return statistics.median(isolated) < TARGET_MS
+
+
+def meets_target_as_plain_user() -> bool:
+    with tempfile.TemporaryDirectory() as home:
+        script = Path(__file__).resolve()
+        env = {
+            "PYENV_ROOT": "",
+            **os.environ,
+            "HOME": home,
+            "PLAIN_USER_REACHES": str(script.parents[1]),
+        }
+        argv = [sys.executable, str(AS_PLAIN_USER), home, sys.executable, str(script)]
+        return subprocess.call(argv, env=env) == 0
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(main(Path(scratch).resolve()))
+        results = [asyncio.run(meets_target(Path(scratch).resolve()))]
+    if os.geteuid() == 0:
+        results.append(meets_target_as_plain_user())
+    sys.exit(0 if all(results) else f"a sandbox took {TARGET_MS} ms or more")

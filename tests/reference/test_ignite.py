@@ -1,7 +1,7 @@
 """Ignite's TPU tests.
 
 Stood in for: the repository, the mkl, torch, torchvision and torch_xla wheels with the host that
-serves the last, and the MNIST and Codecov actions. As root, apt-get really installs OpenBLAS.
+serves the last, and the MNIST and Codecov actions. apt-get really installs OpenBLAS.
 """
 
 import glob

@@ -1,10 +1,15 @@
+import os
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from hotlap.runner.actions.builtin.versions import PythonRequest, satisfies, versions_in
 from hotlap.sandbox.inside.tasks import pythons
+from tests.project import job
+from tests.reference.stand_ins import wheel
 
 HERE = "{}.{}".format(*sys.version_info)
 
@@ -100,6 +105,52 @@ def test_pips_cache_is_kept_by_the_requirements_hash(project):
     """
     assert project.run_steps(steps).trace == ["false"]
     assert project.run().trace == ["true wheel"]
+
+
+@pytest.mark.parametrize(
+    ("env", "folder"), [("{}", "~/.cache/pip"), ("{PIP_CACHE_DIR: /tmp/wheels}", "/tmp/wheels")]
+)
+def test_pips_cache_stays_where_pip_has_it(project, env, folder):
+    project.use_sandbox()
+    project.write("requirements.txt", "")
+    steps = f"""
+        - uses: actions/checkout@v4
+        - {{uses: actions/setup-python@v5, with: {{python-version: "{HERE}", cache: pip}}}}
+        - run: mkdir -p "$(pip cache dir)"; cd {folder}; echo has $(ls) >> "$TRACE"; touch "$(pip cache dir)/wheel"
+    """
+    project.workflow(job(steps, env=env))
+    assert project.run().trace == ["has"]
+    shutil.rmtree(project.home / "downloads")
+    assert project.run().trace == ["has wheel"]
+
+
+def test_user_installs_put_commands_in_home_and_the_users_own_packages_are_hidden(project):
+    project.use_sandbox("plain")
+    project.write(f"../home/.local/lib/python{HERE}/site-packages/mine.py", "")
+    wheel(project.shared, "greet", "1", "def main(): print('hello')")
+    with zipfile.ZipFile(next(project.shared.glob("*.whl")), "a") as archive:
+        archive.writestr(
+            "greet-1.dist-info/entry_points.txt", "[console_scripts]\ngreet=greet:main"
+        )
+    outcome = project.run_steps(f"""
+        - {{uses: actions/setup-python@v5, with: {{python-version: "{HERE}"}}}}
+        - run: |
+            pip install --user --no-index --find-links {project.shared} greet
+            (~/.local/bin/greet; greet; python -c 'import mine' || echo hidden) >> "$TRACE"
+    """)
+    assert outcome.trace == ["hello", "hello", "hidden"]
+    assert not (project.user_home / ".local/bin").exists()
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/bin/python3"), reason="needs the system's Python")
+def test_the_systems_python_allows_user_installs_and_brings_none_of_its_packages(tmp_path):
+    pythons.install(pythons.find(["/usr/bin"])[0], str(tmp_path))
+    script = "import site, sys; print(site.ENABLE_USER_SITE, *sys.path)"
+    argv, env = [tmp_path / "bin/python", "-c", script], {"PYTHONUSERBASE": str(tmp_path)}
+    has_user_site, *path = subprocess.check_output(argv, env=env, text=True).split()
+    packages = [folder for folder in path if folder.endswith("-packages")]
+    assert has_user_site == "True" and packages
+    assert all(folder.startswith(str(tmp_path)) for folder in packages)
 
 
 def test_setup_uv_needs_no_network_and_activates_an_environment(project):

@@ -14,6 +14,7 @@ from hotlap.runner.actions.builtin.versions import (
 )
 from hotlap.runner.logs.matchers import Matcher, pattern
 from hotlap.runner.programs import interpreter_folders, own_uv, python_search_path
+from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.inside.tasks import pythons
 from hotlap.sandbox.inside.tasks.pythons import Interpreter
 from hotlap.sandbox.target import Command
@@ -119,6 +120,7 @@ async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpre
         await step.capture([*installer, f"pip=={pip_version}.*" if pip_version else "pip"])
     step.outputs |= {"python-version": version, "python-path": python}
     if inputs.flag("update-environment", True):
+        await _set_user_base(step, prefix)
         _activate(step, prefix)
         # A conda environment's libraries would take the place of the system's in every program.
         if platforms.OS == "Linux" and not os.path.isdir(f"{interpreter['base']}/conda-meta"):
@@ -127,28 +129,55 @@ async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpre
     step.log.line(f"Successfully set up {tool} {version}, from {interpreter['executable']}")
 
 
+async def _set_user_base(step: ActionStep, prefix: str) -> None:
+    """Hides the packages in the user's home, and keeps `pip install --user` out of the real one."""
+    user_base = prefix
+    if _is_throwaway(step, ".local/bin") and (home := step.variables().get("HOME")):
+        user_base = await step.call_inside(pythons.make_user_base, prefix, home)
+        step.add_path(f"{user_base}/bin")
+    step.export("PYTHONUSERBASE", user_base)
+
+
+def _is_throwaway(step: ActionStep, in_home: str) -> bool:
+    """Whether that folder of the job's home is not the user's real one."""
+    if step.has_container or (sandbox := step.machine.sandbox) is None:
+        return step.has_container
+    path = os.path.realpath(os.path.join(sandbox.env["HOME"], in_home))
+    return not any(is_within(path, shared) for shared in sandbox.shares)
+
+
 def _activate(step: ActionStep, prefix: str) -> None:
     for name in ("pythonLocation", "Python_ROOT_DIR", "Python2_ROOT_DIR", "Python3_ROOT_DIR"):
         step.export(name, prefix)
     step.export("PKG_CONFIG_PATH", f"{prefix}/lib/pkgconfig")
-    # Hides the packages in the user's home, and keeps `pip install --user` out of it.
-    step.export("PYTHONUSERBASE", prefix)
     step.add_path(prefix)
     step.add_path(f"{prefix}/bin")
 
 
 async def _cache_packages(step: ActionStep, inputs: ActionInputs) -> None:
-    """The cache starts empty, as on GitHub: the user's own may hold gigabytes."""
     manager = inputs.choice("cache", *_PACKAGE_CACHES)
-    variable, defaults = _PACKAGE_CACHES[manager]
+    _, defaults = _PACKAGE_CACHES[manager]
     patterns = [given] if (given := inputs.text("cache-dependency-path")) else defaults
     digest = next(filter(None, map(step.hash_files, patterns)), None)
     if digest is None:
         listed = " or ".join(patterns)
         raise HotlapError(f"No file matches {listed}; check out the repository before this step")
-    folder = step.target.path(step.folder.temp / f"setup-python-{manager}")
-    step.export(variable, folder)
+    folder = await _cache_folder(step, manager)
     version = step.outputs["python-version"]
     stem = f"setup-python-{platforms.OS}-{platforms.ARCH}-python-{version}-{manager}"
     matched = await cache.restore_now_and_save_later(step, [folder], [f"{stem}-{digest}", stem])
     step.outputs["cache-hit"] = str(matched == f"{stem}-{digest}").lower()
+
+
+async def _cache_folder(step: ActionStep, manager: str) -> str:
+    """It is moved only where it would be the user's own, which may hold gigabytes."""
+    variable, _ = _PACKAGE_CACHES[manager]
+    folder = step.variables().get(variable, "")
+    if folder and folder != step.target.env.get(variable, ""):  # The workflow has set it.
+        return folder
+    is_moved = folder or "XDG_CACHE_HOME" in step.variables()
+    if manager == "pip" and not is_moved and _is_throwaway(step, ".cache/pip"):
+        return "~/.cache/pip"
+    folder = step.target.path(step.folder.temp / f"setup-python-{manager}")
+    step.export(variable, folder)
+    return folder

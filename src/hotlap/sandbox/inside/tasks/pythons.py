@@ -37,6 +37,12 @@ import sys
 from pip._internal.cli.main import main
 sys.exit(main())
 """
+# pip refuses `--user` in a virtual environment that is cut off from the system's packages. So it is
+# made with them, and this line of a .pth file takes them away again.
+_ONLY_OWN_PACKAGES = (
+    "import site, sys; site.getsitepackages = "
+    "lambda prefixes=None, real=site.getsitepackages, own=sys.prefix: real([own])\n"
+)
 
 Interpreter = dict[str, Any]
 
@@ -61,13 +67,30 @@ def install(interpreter: Interpreter, prefix: str) -> bool:
     if not _is_self_contained(made, prefix):
         # Debian's and Apple's builds cannot be moved, so they get a virtual environment.
         shutil.rmtree(prefix, ignore_errors=True)
-        venv = [interpreter["executable"], "-I", "-m", "venv", "--without-pip", prefix]
+        options = ["--without-pip", "--system-site-packages"]
+        venv = [interpreter["executable"], "-I", "-m", "venv", *options, prefix]
         done = subprocess.run(venv, capture_output=True, text=True, check=False)
         made = _probe(python)
         if made is None:
             raise ValueError(f"cannot make a Python environment: {done.stdout}{done.stderr}")
+        with open(os.path.join(made["paths"]["purelib"], "_only_own_packages.pth"), "w") as file:
+            file.write(_ONLY_OWN_PACKAGES)
     assert made
     return _add_pip(interpreter, python, made["paths"]["purelib"])
+
+
+def make_user_base(prefix: str, home: str) -> str:
+    """With it, `pip install --user` puts commands in ~/.local/bin, and packages in `prefix`."""
+    user_base, commands = os.path.join(prefix, "user"), os.path.join(home, ".local", "bin")
+    try:
+        os.makedirs(commands, exist_ok=True)
+    except OSError:  # Home is read-only.
+        return prefix
+    shutil.rmtree(user_base, ignore_errors=True)
+    os.mkdir(user_base)
+    os.symlink(commands, os.path.join(user_base, "bin"))
+    os.symlink("../lib", os.path.join(user_base, "lib"))
+    return user_base
 
 
 def _probe(executable: str) -> Interpreter | None:

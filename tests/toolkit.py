@@ -6,11 +6,17 @@ import subprocess
 
 import pytest
 
-_PACKAGES = ["@actions/core@3.0.1", "@actions/cache@6.3.0", "@actions/artifact@6.3.1"]
+_PACKAGES = [
+    "@actions/core@3.0.1",
+    "@actions/cache@6.3.0",
+    "@actions/artifact@6.3.1",
+    "@actions/github@9.1.1",
+]
 _MAIN = """
 import fs from "fs";
 import * as core from "@actions/core";
 import * as cache from "@actions/cache";
+import * as github from "@actions/github";
 import artifact from "@actions/artifact";
 const trace = (...values) => fs.appendFileSync(process.env.TRACE, values.join(" ") + "\\n");
 await eval(`(async () => { ${core.getInput("script")} })()`);
@@ -42,7 +48,7 @@ def node_modules(pytestconfig, worker_id):
 
 @pytest.fixture
 def toolkit(project, node_modules):
-    """Gives the YAML of a step that runs a script. In it, `core`, `cache`, `artifact` and `trace` are defined."""
+    """Gives the YAML of a step that runs a script. In it, `core`, `cache`, `artifact`, `github` and `trace` are defined."""
     project.write(
         "toolkit/action.yml", "inputs: {script: {}}\nruns: {using: node20, main: main.mjs}"
     )

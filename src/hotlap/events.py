@@ -1,6 +1,6 @@
 """What happens during a run. The store keeps these events, and the terminal shows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -32,6 +32,38 @@ class Artifact(Struct, frozen=True):
     digest: str  # SHA-256
     zipped: bool
     created: float
+
+
+class ApiWrite(Struct, frozen=True):
+    """What a job would have posted to GitHub. It is recorded instead, with secrets masked."""
+
+    action: Literal["create", "update", "delete"]
+    kind: str  # such as "comment" or "check run"
+    id: int
+    subject: str  # what it is on: "#1", a commit or a tag
+    fields: dict[str, Any]
+    time: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.action} {self.kind}" + (f" ({self.subject})" if self.subject else "")
+
+    @property
+    def text(self) -> str:
+        """All its fields. The body comes last, under no name."""
+        named = {name: value for name, value in self.fields.items() if name != "body"}
+        return "\n".join(filter(None, [*_outline(named), self.fields.get("body")]))
+
+
+def _outline(fields: dict[str, Any], indent: str = "") -> Iterator[str]:
+    for name, value in fields.items():
+        values = value if isinstance(value, list) else [value]
+        if not all(isinstance(one, dict) for one in values):
+            yield f"{indent}{name}: {', '.join(map(str, values))}"
+            continue
+        for one in values:
+            yield f"{indent}{name}:"
+            yield from _outline(one, indent + "  ")
 
 
 class DeviceUse(Struct, frozen=True):

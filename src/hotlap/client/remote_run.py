@@ -38,6 +38,7 @@ _LOCAL_ONLY_FLAGS = {
     "share": "--share",
     "offline": "--offline",
     "cpu": "--cpu",
+    "github_api": "--github-api",
 }
 _POLL_SECONDS = 0.2
 _OUTAGE_SECONDS = 600

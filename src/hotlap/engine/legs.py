@@ -87,12 +87,19 @@ def job_spec(leg: Leg) -> JobSpec:
         workflow_env=parent.workflow.env,
         workflow_defaults=parent.workflow.defaults,
         follows_new_work=any(one.parent.follows_new_work for one in (*callers(parent), leg)),
+        permissions=_permissions(leg),
     )
 
 
 def _minutes(node: Node | None, scope: Scope, default: float) -> float:
     minutes = render_number(node, scope) or 0
     return minutes if 0 < minutes < math.inf else default
+
+
+def _permissions(leg: Leg) -> dict[str, str] | None:
+    """A called workflow that names none has its caller's."""
+    named = [one.parent.job.permissions for one in (*callers(leg.parent.parent), leg)]
+    return next((one for one in reversed(named) if one is not None), None)
 
 
 def _cache_access(leg: Leg) -> frozenset[str]:

@@ -39,3 +39,4 @@ class JobSpec(Struct, frozen=True):
     workflow_env: Node | None
     workflow_defaults: Node | None
     follows_new_work: bool = False  # Some job before it, however far, ran and was not kept.
+    permissions: dict[str, str] | None = None  # None where the repository's default applies

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +139,9 @@ class WorkflowChooser(Project):
     ) -> list[WorkflowChoice]:
         """`unfiltered_files` lets a file that -W names start whatever its filters say."""
         made = payloads.make_payload(change)
+        if self.request.labels:
+            labelled = payloads.labelled(change, made, self.values.payload, self.request.labels)
+            self.values.payload.update(labelled)
         if self.request.ref and "ref" in made:
             self.values.payload.pop("ref", None)
         choices = []
@@ -165,8 +169,11 @@ class WorkflowChooser(Project):
         called = workflow.triggers.get("workflow_call") if candidate.is_named else None
         trigger = workflow.triggers.get(self.event, called)
         payload = payloads.overlay(
-            made | _own_fields(self.event, trigger, forced), self.values.payload
+            made | _own_fields(self.event, trigger, forced, self.request.labels),
+            self.values.payload,
         )
+        if payload.get("action") == "labeled" and self.request.labels:
+            payload["label"] = payload["pull_request"]["labels"][-1]
         if trigger is None:
             refusal: str | None = f"it runs on {', '.join(workflow.triggers) or 'no event'}"
         else:
@@ -205,7 +212,9 @@ def _invalid(path: str, mistakes: tuple[Problem, ...], *, blocks: bool) -> Workf
     return WorkflowChoice(path, False, "it is invalid", mistakes=mistakes, blocks=blocks)
 
 
-def _own_fields(event: str, trigger: Trigger | None, forced: bool) -> payloads.Payload:
+def _own_fields(
+    event: str, trigger: Trigger | None, forced: bool, labels: Sequence[str]
+) -> payloads.Payload:
     """The fields of a payload that are chosen to suit each workflow."""
     if trigger and trigger.schedules:
         return {"schedule": trigger.schedules[0].cron}
@@ -213,7 +222,7 @@ def _own_fields(event: str, trigger: Trigger | None, forced: bool) -> payloads.P
     listed = activity_types(event, trigger or Trigger())
     # A pull request is taken to be opened or pushed to, unless a workflow is asked for by name.
     is_pull_request = event in ("pull_request", "pull_request_target")
-    fitting = [one for one in usual if one in listed]
+    fitting = [one for one in (*usual, *["labeled"] * bool(labels)) if one in listed]
     actions = fitting or (usual if is_pull_request and not forced else listed)
     return {"action": actions[0]} if actions else {}
 

@@ -29,6 +29,11 @@ class Project:
     def isolation(self) -> str:
         return self.request.isolation or self.settings.isolation
 
+    @property
+    def serves_github_api(self) -> bool:
+        """A token of the user's is for the real one."""
+        return self.request.github_api != "none" and not self.values.secrets.get("GITHUB_TOKEN")
+
     def take_snapshot(self, origin: Path, tell: Callable[[str], None] = lambda _: None) -> Snapshot:
         private = [file.resolve() for file in self.request.all_secret_files]
         large = LargeFiles(self.settings.home / "large-files", tell)

@@ -8,13 +8,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from hotlap.common.errors import Position, Problems
+from hotlap.common.errors import HotlapError, Position, Problems
 from hotlap.common.text import read_assignments, read_json_object
 from hotlap.engine.selection import Selection
 from hotlap.expressions import to_text
 from hotlap.source.change import is_valid_ref
 
 Location = str | Path
+
+GITHUB_APIS = ("local", "none")
 
 
 class RequestValues(Struct, frozen=True):
@@ -59,6 +61,8 @@ class RunRequest:
     isolation: str | None = None
     share: Sequence[str] = ()
     cpu: bool = False
+    github_api: str | None = None
+    labels: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         """One name or path may stand for a list of one."""
@@ -66,6 +70,8 @@ class RunRequest:
             value = getattr(self, one.name)
             if isinstance(one.default, tuple) and isinstance(value, str | Path):
                 object.__setattr__(self, one.name, [value])
+        if self.github_api not in (None, *GITHUB_APIS):
+            raise HotlapError(f'github_api is "local" or "none", not "{self.github_api}"')
 
     @cached_property
     def selection(self) -> Selection:

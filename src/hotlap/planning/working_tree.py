@@ -30,12 +30,25 @@ def plan_runs(
     selection = chooser.request.selection
     for mistake in (*_ambiguous_jobs(selection, started), *matrix_mistakes(selection, started)):
         warn(mistake)
+    if started and (warning := _made_up_number(chooser, started[0])):
+        warn(warning)
     if started:
         source = _source(change, started[0])
         publish(chooser.tree, snapshot, source.pushed)
         plans = {one.file.absolute(): _plan(chooser, one, source) for one in started}
     others = [_not_started(choice) for choice in choices if not choice.triggered]
     return plans, others, [*remotes.caveats(), *request_notes(chooser, change, started)]
+
+
+def _made_up_number(chooser: WorkflowChooser, choice: WorkflowChoice) -> str:
+    number = text_at(choice.contexts["github"]["event"], "pull_request", "number")
+    is_given = text_at(chooser.values.payload, "pull_request", "number")
+    if not number or is_given or not chooser.values.secrets.get("GITHUB_TOKEN"):
+        return ""
+    return (
+        f"the pull request's number is made up, so with your GITHUB_TOKEN steps would read and "
+        f"change the real #{number}; give a real one with --pr, or leave the token out"
+    )
 
 
 def _checked(chooser: WorkflowChooser, choices: list[WorkflowChoice]) -> list[WorkflowChoice]:
@@ -89,6 +102,8 @@ def request_notes(
         yield f'--base "{request.base}" is not in the repository, so every file counts as changed'
     if started and change.event == "pull_request" and change.merge_base != change.base_tip:
         yield f"GitHub would first merge in what is new on {change.base_branch}; rebase to match it"
+    if started and (warning := _made_up_number(chooser, started[0])):
+        yield warning
     workflows = [choice.workflow for choice in started if choice.workflow]
     yield from _ambiguous_jobs(request.selection, started)
     yield from _unknown_keys(request.selection, started)

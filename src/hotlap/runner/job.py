@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
@@ -22,6 +24,7 @@ from hotlap.runner.environment import (
     Interrupts,
     OpenEnvironment,
 )
+from hotlap.runner.github_api.tokens import new_job_token
 from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.job_logger import JobLogger, StepLog
 from hotlap.runner.resources import RunResources, SavedJob
@@ -49,6 +52,8 @@ class JobRunner:
         saved: SavedJob | None = None,
     ) -> None:
         """With `saved`, the job goes on from where it failed."""
+        if run.api_storage:  # As one of the run's secrets it is masked, and given anew on resuming.
+            run = structs.replace(run, secrets={**run.secrets, "GITHUB_TOKEN": new_job_token()})
         self._spec = spec
         self._run = run
         self._open_environment = open_environment
@@ -133,8 +138,8 @@ class JobRunner:
             is_recorded=is_recorded,
         )
         async with self._open_environment(request) as environment:
-            write_file(environment.folder.event_file, json.dumps(github["event"]).encode())
             job = self._saver.job = RunningJob(spec, run, secrets, environment)
+            write_file(environment.folder.event_file, json.dumps(job.github["event"]).encode())
             if self._resumer:
                 self._resumer.restore_checkouts(job)
             yield job

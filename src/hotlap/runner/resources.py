@@ -11,7 +11,7 @@ from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware
 from hotlap.events import Emit
 from hotlap.planning.overrides import Overrides
-from hotlap.runner.storage import Storage
+from hotlap.runner.storage import ApiStorage, Storage
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.launcher import Launcher
 from hotlap.sandbox.mounts import Sandbox
@@ -54,6 +54,7 @@ class RunResources(Struct, frozen=True):
     env: Mapping[str, str]
     overrides: Overrides
     merging_artifact: asyncio.Lock = field(default_factory=asyncio.Lock)
+    api_storage: ApiStorage | None = None  # With it, each job gets a token and an API of its own.
     # Each is called with the number of a job that has failed.
     keep: Callable[[int], SavedJob] | None = None
     pause: Callable[[int], AbstractAsyncContextManager[None]] | None = None  # lends the terminal

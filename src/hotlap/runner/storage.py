@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from hotlap.common.masking import Masker
-from hotlap.events import Artifact, Uploaded
+from hotlap.events import ApiWrite, Artifact, Uploaded
 from hotlap.runner.logs.job_logger import JobLogger
 
 MAX_RETENTION_DAYS = 90
@@ -43,6 +43,18 @@ class Storage(Protocol):
         self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
     ) -> None:
         """Keeps what Hotlap's commands left in `job_dir`. Workflows never see it as artifacts."""
+
+
+class ApiStorage(Protocol):
+    """What the job's own GitHub API needs of the run, beside its artifacts."""
+
+    async def api_writes(self) -> list[ApiWrite]:
+        """Those of all its jobs, the oldest first."""
+
+    async def add_api_write(self, job: int, write: ApiWrite) -> None: ...
+
+    async def run_record(self) -> dict[str, Any]:
+        """The run so far, as `hotlap show --json` gives it."""
 
 
 class JobCaches:

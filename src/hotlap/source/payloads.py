@@ -1,9 +1,11 @@
 """Makes the payload that GitHub would send for an event, and the `github` context from one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.masking import each_text
 from hotlap.expressions import Scope, to_text
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, CodeChange, qualified, short_name
 from hotlap.workflow.filters import Occurrence
@@ -21,6 +23,27 @@ def api_url(server_url: str) -> str:
     return "https://api.github.com" if on_github else f"{server_url}/api/v3"
 
 
+def has_made_up_number(payload: Payload) -> bool:
+    return text_at(payload, "pull_request", "number") == str(PULL_REQUEST_NUMBER)
+
+
+def is_from_fork(payload: Payload) -> bool:
+    """A fork that has been deleted is null."""
+    head, base = (
+        text_at(payload, "pull_request", end, "repo", "full_name") for end in ("head", "base")
+    )
+    return head.lower() != base.lower()
+
+
+def relocated(payload: Payload, old: str, new: str) -> Payload:
+    """With its links to the API at `old` leading to `new`."""
+
+    def moved(text: str) -> str:
+        return new + text.removeprefix(old) if text.startswith(f"{old}/") else text
+
+    return dict(each_text(payload, moved))
+
+
 def make_payload(change: CodeChange) -> Payload:
     build = _pull_request if change.event in PULL_REQUEST_EVENTS else _BUILDERS.get(change.event)
     common = {"repository": _repository(change), "sender": _user(change, change.actor)}
@@ -32,6 +55,21 @@ def overlay(made: Any, given: Any) -> Any:
     if isinstance(made, dict) and isinstance(given, dict):
         return made | {key: overlay(made.get(key), value) for key, value in given.items()}
     return given
+
+
+def labelled(change: CodeChange, made: Payload, given: Payload, names: Sequence[str]) -> Payload:
+    """The user's payload, with more labels on its pull request."""
+    if "pull_request" not in made:
+        raise HotlapError(
+            f"--label needs a pull request, and {change.event} has none; run pull_request"
+        )
+    url, known = made["repository"]["url"], overlay(made, given)["pull_request"]["labels"]
+    looks = {"color": "ededed", "default": False, "description": None}
+    labels = {text_at(one, "name"): one for one in known or ()}
+    for number, name in enumerate(names, 1):
+        ids = {"id": number, "node_id": f"LA_{name}", "url": f"{url}/labels/{quote(name, safe='')}"}
+        labels[name] = labels.pop(name, {"name": name, **ids, **looks})
+    return dict(overlay(given, {"pull_request": {"labels": list(labels.values())}}))
 
 
 def _user(change: CodeChange, login: str) -> Payload:

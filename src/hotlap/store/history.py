@@ -69,8 +69,12 @@ def read_run(database: Database, run: int) -> RunRecord:
         steps[row["job"]].append(row | {"annotations": annotations[row["job"], row["number"]]})
     for row in rows("notes", "rowid"):
         notes[row["job"]].append(row["text"])
+    writes = defaultdict(list)
+    for row in rows("api_writes", "rowid"):
+        writes[row["job"]].append(json.loads(row["body"]))
     jobs = [
         row
+        | {"api_writes": writes[row["number"]]}
         | {column: json.loads(row[column]) for column in ("matrix", "outputs", "needs", "devices")}
         | {"steps": steps[row["number"]], "notes": notes[row["number"]]}
         for row in rows("jobs", "number")

@@ -13,6 +13,7 @@ import msgspec
 
 from hotlap import events
 from hotlap.planning.plan import RunPlan
+from hotlap.store.api_writes import copy_api_writes
 from hotlap.store.database import Database, is_out_of_space
 from hotlap.store.files.artifacts import copy_artifacts
 from hotlap.store.files.layout import local_plan_file, run_folder, snapshot_size
@@ -126,6 +127,7 @@ class Recorder:
                 execute(f"UPDATE jobs SET resumed_at = ? {where}", event.step_name, *key)
                 execute("UPDATE runs SET resumed = 1 WHERE id = ?", event.run)
                 copy_artifacts(self._database, event.earlier, event.artifacts, *key)
+                copy_api_writes(self._database, event.earlier, *key)
             case events.Uploaded():
                 update = "UPDATE artifacts SET job = ?2 WHERE run = ?1 AND id = ?3"
                 execute(update, *key, event.artifact)

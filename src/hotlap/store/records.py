@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from hotlap.events import Annotation, Conclusion, DeviceUse
+from hotlap.events import Annotation, ApiWrite, Conclusion, DeviceUse
 
 # Ends the identity of a run that `hotlap run --remote` sent to a server.
 # Work that nobody has reviewed shares no cache, group or history with the repository's own runs.
@@ -40,6 +40,7 @@ class JobRecord(Struct, frozen=True):
     needs: list[str] = []  # the ids of jobs
     kept_from: int | None = None  # the earlier run whose result this is
     resumed_at: str = ""  # the step at which it went on from an earlier run
+    api_writes: list[ApiWrite] = []
 
 
 class RunRecord(Struct, frozen=True, omit_defaults=True):

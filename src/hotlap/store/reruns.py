@@ -19,6 +19,7 @@ _COPIED_COLUMNS = {
     "steps": "number, name, outcome, conclusion, started, finished, summary, script",
     "annotations": "step, body",
     "notes": "text",
+    "api_writes": "body",
 }
 
 

@@ -6,17 +6,20 @@ import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Concatenate
+from typing import Any, Concatenate
+
+import msgspec
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
-from hotlap.events import Artifact
+from hotlap.events import ApiWrite, Artifact
 from hotlap.planning.plan import RunPlan
+from hotlap.store.api_writes import add_api_write, list_api_writes
 from hotlap.store.baselines import set_default_ref
 from hotlap.store.connections import errors_reported_as
 from hotlap.store.database import Database, P, T
 from hotlap.store.files import artifacts, caches
-from hotlap.store.history import identity_of
+from hotlap.store.history import identity_of, read_run
 from hotlap.store.reports import freeze_inputs, inputs_folder
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
@@ -70,6 +73,15 @@ class LocalStorage:
 
     async def delete_artifact(self, artifact: Artifact) -> None:
         await self._call(artifacts.delete_artifact, self._run, artifact.id)
+
+    async def api_writes(self) -> list[ApiWrite]:
+        return await self._call(list_api_writes, self._run)
+
+    async def add_api_write(self, job: int, write: ApiWrite) -> None:
+        await self._call(add_api_write, self._run, job, write)
+
+    async def run_record(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(await self._call(read_run, self._run)))
 
     async def fetch_inputs(self, folder: Path) -> None:
         frozen = inputs_folder(self._database.home, self._run)

@@ -78,6 +78,10 @@ def _job_lines(job: JobRecord, log: JobLog, every_step: bool) -> Iterator[str]:
     skipped = [step.name for step in job.steps if step.outcome == "skipped"]
     if skipped and not every_step:
         yield _line(2, dim(plain(f"- skipped: {'; '.join(skipped)}")))
+    for write in job.api_writes:
+        yield _line(2, click.style(plain(f"Not sent to GitHub: {write.title}"), fg="cyan"))
+        for line in write.text.splitlines():
+            yield _line(3, f"{dim('│')} {plain(line)}")
     for note in job.notes:
         yield _line(2, click.style(plain(f"! {note}"), fg="yellow"))
 

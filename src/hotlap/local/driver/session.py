@@ -88,15 +88,17 @@ class Session:
         self, run: int, local: LocalRun, executor: JobExecutor, emit: events.Emit
     ) -> JobInputs:
         tree, pause, snapshot = self._project.tree, self._user.pause, local.snapshot
+        storage = LocalStorage(self._database, run, local.plan, Path(snapshot.origin))
         resources = RunResources(
             id=run,
             emit=emit,
-            storage=LocalStorage(self._database, run, local.plan, Path(snapshot.origin)),
+            storage=storage,
             snapshot=snapshot,
             git_config=write_redirects(tree, snapshot),
             secrets=self._project.values.secrets,
             env=local.plan.options.env,
             overrides=self._overrides,
+            api_storage=storage if self._project.serves_github_api else None,
             keep=partial(self._save_job, run),
             pause=partial(pause, run) if pause else None,
         )

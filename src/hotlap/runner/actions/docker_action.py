@@ -43,6 +43,7 @@ async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint:
     paths = _paths(step)
     env = render_texts(action.env, scope)
     env |= services.variables(step.address[0], job.target.env, step.env)
+    env |= step.api_variables(f"{WORK}/{job.folder.job_dir.relative_to(job.folder.work)}", {})
     env |= step.own_variables() | input_variables(inputs)
     translated = {name: _translated(step, value, paths) for name, value in env.items()}
     translated.pop("PATH", None)  # It is the host's, and the image has its own.

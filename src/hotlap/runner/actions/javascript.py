@@ -19,19 +19,11 @@ async def run_javascript(step: RunningStep, loaded: LoadedAction, entry: str) ->
     if not script.is_file():
         raise HotlapError(f"the action names {entry}, which it does not have; was it built?")
     node = await step.target.program(_node(step, int(loaded.action.using.removeprefix("node"))))
-    env = await _service_variables(step) | input_variables(step.action_inputs(loaded.action))
+    env = step.job.services().variables(step.address[0], step.target.env, step.env)
+    env |= input_variables(step.action_inputs(loaded.action))
+    await step.forward_services()
     if status := await execute(step, step.command([*node, step.target.path(script)], env=env)):
         raise HotlapError(f"The action failed with exit code {status}.")
-
-
-async def _service_variables(step: RunningStep) -> dict[str, str]:
-    services = step.job.services()
-    if step.job.has_container and not services.is_forwarded:
-        services.is_forwarded = True
-        await step.run_inside(
-            "service_forwarder", step.target.path(services.socket), str(services.port)
-        )
-    return services.variables(step.address[0], step.target.env, step.env)
 
 
 def _node(step: RunningStep, wanted: int) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.runner.command_runner import Sink
 from hotlap.runner.environment import JobEnvironment
+from hotlap.runner.github_api.tokens import for_other_hosts
 from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.logs.line_buffer import LineBuffer
 from hotlap.runner.programs import find_node, interpreter_folders, own_uv
@@ -194,7 +195,7 @@ class DockerClient:
                 raise HotlapError(f"the image {image} is not here; run without --offline") from None
             log.line(f"Pulling {image}")
             config = []
-            if credentials and (password := credentials.get("password")):
+            if credentials and (password := for_other_hosts(credentials.get("password", ""))):
                 user = credentials.get("username", "")
                 config = ["--config", str(self._login(image, user, password))]
             if await self.logged(log, *config, "pull", image):

@@ -1,6 +1,7 @@
 """The artifact service of upload-artifact v4 and later (Twirp)."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,9 +25,16 @@ class _Upload(NamedTuple):
 
 class ArtifactService:
     def __init__(
-        self, artifacts: JobArtifacts, run: int, job: int, blobs: Blobs, bridge: EventLoopBridge
+        self,
+        artifacts: JobArtifacts,
+        run: int,
+        job: int,
+        blobs: Blobs,
+        bridge: EventLoopBridge,
+        step_id: Callable[[], str],
     ) -> None:
-        self.step_id = ""  # of the step that was last told where the service is
+        """`step_id` names the step that an upload belongs to."""
+        self._step_id = step_id
         self._artifacts = artifacts
         self._ids = {"workflow_run_backend_id": str(run), "workflow_job_run_backend_id": str(job)}
         self._blobs = blobs
@@ -62,7 +70,7 @@ class ArtifactService:
             raise HttpError(404, "no such artifact has been created")
         self._blobs.complete(upload.file, int(fields.get("size", 0)))
         adding = self._artifacts.add(
-            self.step_id, fields["name"], upload.file, zipped=upload.zipped, days=upload.days
+            self._step_id(), fields["name"], upload.file, zipped=upload.zipped, days=upload.days
         )
         if (artifact := self._bridge.wait(adding)) is None:
             raise HttpError(409, "an artifact with this name already exists on the workflow run")

@@ -36,6 +36,8 @@ class HttpRequest:
     query: dict[str, str]
     headers: dict[str, str]  # named in lower case
     body: Iterator[bytes]
+    method: str
+    target: str  # its path and query, as they were sent
 
     def document(self) -> bytes:
         data = b""
@@ -54,7 +56,7 @@ class HttpRequest:
 
 @dataclass(frozen=True)
 class HttpResponse:
-    body: dict[str, Any] | Path | None = None
+    body: dict[str, Any] | bytes | Path | None = None
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -113,7 +115,8 @@ class HttpServer:
                 if route.needs_token and not hmac.compare_digest(given, self._authorization):
                     raise HttpError(401, "the job's token is missing or wrong")
                 query = dict(parse_qsl(url.query))
-                return route.answer(HttpRequest(match.groups(), query, headers, body))
+                sent = (method, head.target.decode())
+                return route.answer(HttpRequest(match.groups(), query, headers, body, *sent))
         served = "Hotlap serves caches and v4 artifacts"
         raise HttpError(404, f"{served}, and has no {method} {url.path}")
 
@@ -139,7 +142,8 @@ class _Connection:
 
     def respond(self, response: HttpResponse, *, with_body: bool = True) -> None:
         body, status = response.body, HTTPStatus(response.status)
-        data = json.dumps(body).encode() if isinstance(body, dict) else b""
+        body = json.dumps(body).encode() if isinstance(body, dict) else body
+        data = body if isinstance(body, bytes) else b""
         length = body.stat().st_size if isinstance(body, Path) else len(data)
         usual = {"Content-Type": "application/json", "Content-Length": str(length)}
         headers = list((usual | response.headers).items())

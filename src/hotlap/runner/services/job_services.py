@@ -1,42 +1,43 @@
-"""Starts a job's cache and artifact services, and tells actions where they are."""
+"""Listens for a job's services, which start at its first request, and says where they are."""
 
 import asyncio
 import base64
 import json
 import os
-import secrets
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from hotlap.runner.environment import JobEnvironment
-from hotlap.runner.services.artifacts import ArtifactService
-from hotlap.runner.services.blobs import Blobs
-from hotlap.runner.services.cache import CacheService
-from hotlap.runner.services.http import HttpServer
 from hotlap.runner.storage import EventLoopBridge, JobArtifacts, JobCaches
 
+if TYPE_CHECKING:
+    from hotlap.runner.services.blobs import Blobs
+    from hotlap.runner.services.http import HttpRoute, HttpServer
+
 _CACHE_MODES = {("read", "write"): "write", ("read",): "read", ("write",): "write-only", (): "none"}
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 class JobServices:
     def __init__(
         self, environment: JobEnvironment, caches: JobCaches, artifacts: JobArtifacts, ref: str
     ) -> None:
-        folder, log = environment.folder, environment.log
-        self.socket = folder.job_dir / "services.sock"
+        self.socket = environment.folder.job_dir / "services.sock"
         self.is_forwarded = False  # into the job's container
+        self.more_routes: Callable[[Blobs], list[HttpRoute]] = lambda _: []
+        self._environment = environment
+        self._caches = caches
+        self._artifacts = artifacts
+        self._ref = ref
+        self._step_id = ""  # of the step that was last told where the artifact service is
         self._cleanup = environment.cleanup
         self._cache_mode = _CACHE_MODES[tuple(sorted(caches.access))]
-        self._token = _token(*log.key, ref)
-        log.masker.add(self._token)
         listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = listener.getsockname()[1]
-        self._url = f"http://127.0.0.1:{self.port}"
-        bridge, blobs = EventLoopBridge(), Blobs(folder.transfers, self._url)
-        self._artifacts = ArtifactService(artifacts, *log.key, blobs, bridge)
-        parts = (blobs, CacheService(caches, blobs, bridge), self._artifacts)
-        self._server = HttpServer([route for part in parts for route in part.routes()], self._token)
+        self.url = f"http://127.0.0.1:{self.port}"
         self._listen(listener)
         if sys.platform == "linux":
             self._listen(self._mountable_listener())
@@ -45,24 +46,41 @@ class JobServices:
         self, step_id: str, base: Mapping[str, str], own: Mapping[str, str]
     ) -> dict[str, str]:
         """A step's `own` variables may choose the cache's version."""
-        self._artifacts.step_id = step_id
-        env = {**base, **own}
-        direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
-        has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env)
+        self._step_id = step_id
         return {
             "ACTIONS_CACHE_MODE": self._cache_mode,
             "ACTIONS_CACHE_SERVICE_V2": own.get("ACTIONS_CACHE_SERVICE_V2", "true"),
-            "ACTIONS_CACHE_URL": f"{self._url}/",
-            "ACTIONS_RESULTS_URL": f"{self._url}/",
-            "ACTIONS_RUNTIME_URL": f"{self._url}/",
+            "ACTIONS_CACHE_URL": f"{self.url}/",
+            "ACTIONS_RESULTS_URL": f"{self.url}/",
+            "ACTIONS_RUNTIME_URL": f"{self.url}/",
             "ACTIONS_RUNTIME_TOKEN": self._token,
-            **dict.fromkeys(("no_proxy", "NO_PROXY") if has_proxy else (), direct),
+            **past_any_proxy({**base, **own}),
         }
+
+    @cached_property
+    def _token(self) -> str:
+        log = self._environment.log
+        log.masker.add(token := _token(*log.key, self._ref))
+        return token
+
+    @cached_property
+    def _server(self) -> "HttpServer":
+        from hotlap.runner.services.artifacts import ArtifactService
+        from hotlap.runner.services.blobs import Blobs
+        from hotlap.runner.services.cache import CacheService
+        from hotlap.runner.services.http import HttpServer
+
+        folder, key = self._environment.folder, self._environment.log.key
+        bridge, blobs = EventLoopBridge(), Blobs(folder.transfers, self.url)
+        artifacts = ArtifactService(self._artifacts, *key, blobs, bridge, lambda: self._step_id)
+        parts = (blobs, CacheService(self._caches, blobs, bridge), artifacts)
+        routes = [route for part in parts for route in part.routes()]
+        return HttpServer([*routes, *self.more_routes(blobs)], self._token)
 
     def _listen(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
         listener.setblocking(False)
-        loop.add_reader(listener, self._server.accept, listener)
+        loop.add_reader(listener, lambda: self._server.accept(listener))
         self._cleanup.callback(listener.close)
         self._cleanup.callback(loop.remove_reader, listener)
 
@@ -78,10 +96,17 @@ class JobServices:
         return listener
 
 
+def past_any_proxy(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables with which a step that has `env` reaches the services directly."""
+    direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
+    has_proxy = any(env.get(name) or env.get(name.upper()) for name in _PROXIES)
+    return dict.fromkeys(("no_proxy", "NO_PROXY") if has_proxy else (), direct)
+
+
 def _token(run: int, job: int, ref: str) -> str:
     """Clients read the run and the job from it, as from a JWT. The server only compares it."""
     scopes = json.dumps([{"Scope": ref, "Permission": 3}])
     claims = {"scp": f"Actions.Results:{run}:{job}", "ac": scopes, "nbf": 0, "exp": 2**32}
     parts = (json.dumps(part).encode() for part in ({"alg": "HS256", "typ": "JWT"}, claims))
     encoded = (base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
-    return ".".join([*encoded, secrets.token_urlsafe(32)])
+    return ".".join([*encoded, os.urandom(32).hex()])

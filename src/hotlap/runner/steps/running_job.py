@@ -3,18 +3,17 @@
 Only code that runs steps sees it whole. Containers, services and built-in actions get their parts.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hotlap.engine.spec import JobSpec
 from hotlap.runner.action_loader import ActionLoader
 from hotlap.runner.environment import JobEnvironment
+from hotlap.runner.github_api.job_api import JobApi
 from hotlap.runner.resources import RunResources
+from hotlap.runner.services.job_services import JobServices
 from hotlap.runner.steps.state import CheckoutRecord, Exports, Frame, PostSteps, Status
 from hotlap.runner.storage import JobArtifacts, JobCaches
 from hotlap.sandbox.target import ExecutionTarget
-
-if TYPE_CHECKING:
-    from hotlap.runner.services.job_services import JobServices
 
 
 class RunningJob:
@@ -31,17 +30,18 @@ class RunningJob:
         self.caches = JobCaches(run.storage, self.log.masker, spec.cache_access)
         self.artifacts = JobArtifacts(run.storage, self.log, run.merging_artifact)
         self._services: JobServices | None = None
+        self.api = (
+            JobApi(spec, run, environment, self.services(), self.artifacts)
+            if run.api_storage
+            else None
+        )
+        self.github: dict[str, Any] = self.api.github if self.api else spec.contexts["github"]
         # What its set-up and its steps change:
         self.target: ExecutionTarget = environment.host  # or its container
         self.context: dict[str, Any] = {}  # the `job` context, less its status
         self.frame = Frame((Exports(),), spec.workflow_origin)
         self.posts = PostSteps()
         self.checkouts: dict[str, CheckoutRecord] = {}  # by their paths
-
-    @property
-    def github(self) -> dict[str, Any]:
-        github: dict[str, Any] = self.spec.contexts["github"]
-        return github
 
     @property
     def status(self) -> Status:
@@ -56,11 +56,8 @@ class RunningJob:
         settings = (self.run.secrets, self.spec.contexts["vars"])
         return any(one.get("ACTIONS_STEP_DEBUG", "").lower() == "true" for one in settings)
 
-    def services(self) -> "JobServices":
-        """They start when the first action needs them."""
+    def services(self) -> JobServices:
         if self._services is None:
-            from hotlap.runner.services.job_services import JobServices
-
-            ref = self.github["ref"]
+            ref = self.spec.contexts["github"]["ref"]
             self._services = JobServices(self.environment, self.caches, self.artifacts, ref)
         return self._services

@@ -8,11 +8,13 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner.logs.job_logger import StepLog
+from hotlap.runner.services.job_services import past_any_proxy
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.command_files import CommandFiles, assignments
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import ActionPost, Exports, Frame, PostStep, SaveCache
 from hotlap.sandbox.devices import narrow_device_lists
+from hotlap.sandbox.folder import JOB_DIR_VARIABLE
 from hotlap.sandbox.target import SANDBOX_PACKAGE, Command, inside_arguments, own_python
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Step, Use
@@ -104,13 +106,21 @@ class RunningStep:
         runner = contexts.runner_variables(self.job, self.scope)
         return {"CI": "true", **self.env, **state, **runner}
 
+    def api_variables(self, job_dir: str, env: Mapping[str, str]) -> dict[str, str]:
+        """What leads a command that has `env` to the job's API, less what the workflow sets."""
+        if self.job.api is None:
+            return {}
+        own, gh = self.env, self.job.api.gh_variables(job_dir)
+        return {name: own.get(name, value) for name, value in gh.items()} | past_any_proxy(env)
+
     def added_path(self) -> list[str]:
         wrappers = [str(self.target.wrappers)] if self.target.wrappers else []
         return wrappers + contexts.exported_path(self.frame)
 
     def variables(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The whole environment of the step's commands."""
-        env = {**self.target.env, **self.own_variables(), **(extra or {})}
+        env = {**self.target.env, **self.own_variables()}
+        env |= self.api_variables(env[JOB_DIR_VARIABLE], env) | dict(extra or {})
         env = narrow_device_lists(env, self.target.env, self.job.log.note)
         folders = [*self.added_path(), env.get("PATH", _DEFAULT_PATH)]
         return env | {"PATH": os.pathsep.join(filter(None, folders))}
@@ -129,6 +139,14 @@ class RunningStep:
         python = await self.target.program(own_python())
         start = inside_arguments(module, self.target.path(SANDBOX_PACKAGE))
         await self.capture([*python, *start, *arguments])
+
+    async def forward_services(self) -> None:
+        """Brings them to the loopback of the job's container, if it has one."""
+        services = self.job.services()
+        if self.job.has_container and not services.is_forwarded:
+            services.is_forwarded = True
+            socket = self.target.path(services.socket)
+            await self.run_inside("service_forwarder", socket, str(services.port))
 
     def read_files(self, files: CommandFiles) -> None:
         readers: dict[str, Callable[[str], None]] = {

@@ -53,6 +53,11 @@ async def execute(
     step: RunningStep, command: Command, target: ExecutionTarget | None = None
 ) -> int:
     """Runs a command of the user's, whose output may hold workflow commands."""
+    if step.job.api and step.job.has_container and target is None:
+        try:
+            await step.forward_services()
+        except HotlapError as error:  # The step may well do without.
+            step.job.log.note(f"GITHUB_API_URL cannot be reached from its container: {error}")
     commands = step.job.environment.commands
     return await commands.execute(target or step.target, command, OutputReader(step))
 

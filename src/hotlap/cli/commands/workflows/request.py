@@ -9,7 +9,7 @@ import click
 from hotlap.cli.options import F, count_option, read_secrets
 from hotlap.config import ISOLATIONS
 from hotlap.config.actrc import actrc_files
-from hotlap.planning.request import RunRequest
+from hotlap.planning.request import GITHUB_APIS, RunRequest
 
 
 def _read_assignments(
@@ -57,6 +57,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     _repeated(
         "--changed-file", "changed_files", metavar="PATH", help="Use in place of the git diff."
     ),
+    _repeated("--label", "labels", metavar="NAME", help="A label of the pull request."),
     _assignments("--input", "inputs", help="An input of a dispatched or called workflow."),
     _repeated("--input-file", "input_files", metavar="FILE", help="A file of inputs."),
     _repeated(
@@ -85,6 +86,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     click.option("--isolation", type=click.Choice(ISOLATIONS), help="Whether jobs get a sandbox."),
     _repeated("--share", metavar="PATH[=HOST_PATH]", help="A real, writable path in the sandbox."),
     click.option("--cpu", is_flag=True, help="Run jobs without the GPUs that they ask for."),
+    click.option("--github-api", type=click.Choice(GITHUB_APIS), help="Whether jobs get a token."),
     click.option("--no-actrc", is_flag=True, envvar="HOTLAP_NO_ACTRC", help="Ignore act's files."),
     click.option("-l", "--list", "as_list", is_flag=True, help="List the jobs, and run none."),
     click.option("-n", "--dryrun", is_flag=True, help="Show the plan, and run nothing."),

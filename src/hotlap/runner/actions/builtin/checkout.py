@@ -14,6 +14,7 @@ from hotlap.common.errors import HotlapError, suggest
 from hotlap.expressions import parse_number
 from hotlap.runner.actions.builtin.clone import Clone
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
+from hotlap.runner.github_api.tokens import for_other_hosts
 from hotlap.runner.steps.state import CheckoutRecord
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.snapshot import Snapshot, is_partial
@@ -54,7 +55,7 @@ async def checkout(step: ActionStep) -> None:
     server = inputs.text("github-server-url", github["server_url"]).rstrip("/")
     is_own = repository.lower() == github["repository"].lower()
     url = f"{server}/{repository}"
-    folder, token = _folder(step, inputs), inputs.text("token", github["token"])
+    folder, token = _folder(step, inputs), for_other_hosts(inputs.text("token", github["token"]))
     made = CheckoutRecord(os.path.relpath(folder, step.folder.workspace), "", server, token)
     if token:
         step.mask(made.login)

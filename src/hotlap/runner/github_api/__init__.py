@@ -1,0 +1,1 @@
+"""GitHub's API for one job: reads come from git and from the run, and writes are recorded."""

@@ -1,0 +1,1 @@
+"""The REST routes under /repos/OWNER/REPO, by subject."""

@@ -164,7 +164,9 @@ def test_getting_started_does_what_it_says(project):
 
 
 # The other guides depend on timings, or serve on a fixed port.
-@pytest.mark.parametrize("guide", ["from-act", "sharing-gpus", "sharding-tests", "flaky-tests"])
+@pytest.mark.parametrize(
+    "guide", ["from-act", "local-changes", "sharing-gpus", "sharding-tests", "flaky-tests"]
+)
 def test_a_guide_does_what_it_says(guide, project):
     project.show_devices()
     making_the_example = list(steps("getting-started"))[:2]

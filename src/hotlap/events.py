@@ -85,6 +85,7 @@ class RunEvent(Struct, frozen=True, tag=True):
 class RunStarted(RunEvent, frozen=True):
     workflow: str
     title: str
+    changes: tuple[str, ...] = ()  # how the workflow differs from its file
 
 
 class RunWaiting(RunEvent, frozen=True):

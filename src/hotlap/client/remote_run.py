@@ -120,6 +120,11 @@ def run_remotely(
     with _interrupts() as interrupts:
         followers = {run: RunFollower(run, show, scratch) for run in ids}
         runs = _follow(client, followers, interrupts, show)
+    for index, plan in enumerate(plans.values()):
+        if changes := list(plan.workflow.changes):  # An older server runs them, but lists none.
+            runs[index] = structs.replace(
+                runs[index], changed=True, changes=runs[index].changes or changes
+            )
     return result_of(chooser.event, runs, not_started, notes, interrupted=bool(interrupts))
 
 

@@ -8,13 +8,14 @@ from typing import Any
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError, Problems
-from hotlap.config.model import CausePattern, DeclaredDevice, Runner, Settings
+from hotlap.config.model import CausePattern, DeclaredDevice, LocalChange, Runner, Settings
 from hotlap.config.values import ISOLATIONS, LISTS, SINGLE, parse_kind, parse_size
 
 __all__ = [
     "ISOLATIONS",
     "CausePattern",
     "DeclaredDevice",
+    "LocalChange",
     "Runner",
     "Settings",
     "config_home",

@@ -6,10 +6,11 @@ from typing import Any
 
 from hotlap.common.errors import Position, Problems, suggest
 from hotlap.common.toml import TomlNode, read_toml
-from hotlap.config.model import CausePattern, DeclaredDevice, Runner
+from hotlap.config.model import CausePattern, DeclaredDevice, LocalChange, Runner
 from hotlap.config.values import (
     ACTIONS,
     CAUSE,
+    CHANGE,
     DEVICE,
     FOR_SERVERS,
     LISTS,
@@ -34,6 +35,7 @@ class SettingsFile:
             "runners": self._runners,
             "devices": self._devices,
             "causes": self._causes,
+            "changes": self._changes,
         }
         barred: Readers = {} if is_users else {"isolation": only_for_users}
         keys = [key for key in self._top.value if not is_users or key not in FOR_SERVERS]
@@ -68,6 +70,17 @@ class SettingsFile:
                 self._table_error(table, "this cause has no pattern; add pattern = 'REGEX'")
         return tuple(causes)
 
+    def _changes(self, node: TomlNode) -> tuple[LocalChange, ...]:
+        changes = []
+        for values, table in self._tables(node, CHANGE):
+            if len(values) < len(table.value):  # Its mistake has been reported.
+                continue
+            at = Position(table.at.file, table.at.line)
+            changes.append(LocalChange(at, inputs=values.pop("with", {}), **values))
+            if mistake := _mistake_in(changes[-1]):
+                self._table_error(table, mistake)
+        return tuple(changes)
+
     def _section(self, node: TomlNode, readers: Readers) -> dict[str, Any]:
         if not isinstance(node.value, dict):
             raise ValueError(f"a table; write [{node.keys[-1]}]")
@@ -99,3 +112,18 @@ class SettingsFile:
     def _table_error(self, table: TomlNode, message: str) -> None:
         """A mistake of the table as a whole belongs to the line that starts it."""
         self._problems.error(Position(table.at.file, table.at.line), message)
+
+
+def _mistake_in(change: LocalChange) -> str:
+    for_steps = [key for key in change.keys if key in ("skip", "run", "uses", "with")]
+    if not change.keys:
+        return "this change does nothing; add env, vars, matrix, skip = true, run, uses or with"
+    if for_steps and not change.names_steps:
+        return f'"{for_steps[0]}" changes a step; say which with step = "NAME" or action = "NAME"'
+    if change.vars and (change.job or change.names_steps):
+        return '"vars" hold for a whole run; give them a change of their own, or use "env"'
+    if change.matrix and change.names_steps:
+        return '"matrix" belongs to a job, not to a step; give it a change of its own'
+    if len(for_steps) > 1 and (change.skip or change.run):
+        return f'"{for_steps[0]}" does not go with "{for_steps[1]}"; remove one'
+    return ""

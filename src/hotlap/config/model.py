@@ -1,8 +1,11 @@
 """Hotlap's settings, with their defaults."""
 
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
+
+from hotlap.common.errors import Position
 
 
 class Runner(Struct, frozen=True):
@@ -36,6 +39,37 @@ class CausePattern(Struct, frozen=True):
     hint: str = ""
 
 
+class LocalChange(Struct, frozen=True):
+    """What `hotlap run` is to do differently from a workflow's file."""
+
+    at: Position
+    # Patterns that limit it.
+    repository: str = ""
+    workflow: str = ""
+    job: str = ""
+    step: str = ""
+    action: str = ""
+    # What it does.
+    env: dict[str, str] = {}
+    vars: dict[str, str] = {}
+    matrix: dict[str, list[Any]] = {}
+    skip: bool = False
+    run: str = ""
+    uses: str = ""
+    inputs: dict[str, str] = {}  # written as `with`
+
+    @property
+    def names_steps(self) -> bool:
+        return bool(self.step or self.action)
+
+    @property
+    def keys(self) -> list[str]:
+        """Of what it does, as they are written."""
+        values = {key: getattr(self, key) for key in ("env", "vars", "skip", "run", "uses")}
+        given = [key for key, value in (values | {"with": self.inputs}).items() if value]
+        return [*given, *(f"matrix.{key}" for key in self.matrix)]
+
+
 class Settings(Struct, frozen=True):
     home: Path
     concurrent_jobs: int | None = None
@@ -50,5 +84,6 @@ class Settings(Struct, frozen=True):
     runners: tuple[Runner, ...] = ()
     devices: tuple[DeclaredDevice, ...] = ()
     causes: tuple[CausePattern, ...] = ()
+    changes: tuple[LocalChange, ...] = ()
     skip_actions: tuple[str, ...] = ()
     replace_actions: dict[str, str] = {}

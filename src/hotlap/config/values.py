@@ -86,6 +86,32 @@ def _pattern(value: object) -> str:
     return text
 
 
+def _name(value: object) -> str:
+    """An empty pattern would match everything, and an empty script would pass."""
+    if not read_text(value).strip():
+        raise ValueError("text that is not empty")
+    return read_text(value)
+
+
+def _is_plain(value: object) -> bool:
+    """Not a fraction, since TOML reads 3.10 as 3.1."""
+    if isinstance(value, dict | list):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int)
+
+
+def _texts_by_name(value: object) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(one, str | int) for one in value.values()):
+        raise ValueError('a table of text, such as { name = "3.10" }')
+    return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in value.items()}
+
+
+def _matrix(value: object) -> dict[str, list[Any]]:
+    if not isinstance(value, dict) or not _is_plain(value):
+        raise ValueError('a table of lists with fractions in quotes, such as { python = ["3.10"] }')
+    return {key: one if isinstance(one, list) else [one] for key, one in value.items()}
+
+
 Readers = dict[str, Callable[[object], Any]]
 SINGLE: Readers = {
     "concurrent-jobs": read_count,
@@ -108,5 +134,11 @@ RUNNER: Readers = _HARDWARE | {
 }
 DEVICE: Readers = _HARDWARE | {"id": _word, "nodes": read_texts}
 CAUSE: Readers = {"pattern": _pattern, "kind": read_text, "hint": read_text}
+CHANGE: Readers = {
+    **dict.fromkeys(("repository", "workflow", "job", "step", "action", "run", "uses"), _name),
+    **dict.fromkeys(("env", "vars", "with"), _texts_by_name),
+    "matrix": _matrix,
+    "skip": read_flag,
+}
 # In the user's own file only. `hotlap.server.settings` reads them.
 FOR_SERVERS = ("server", "repositories", "temporal", "platforms", "share-docker")

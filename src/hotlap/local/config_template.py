@@ -43,6 +43,11 @@ _TAIL = """\
 # skip = ["codecov/codecov-action"]
 # replace = { "some/action" = "./ci/my-copy" }
 
+# What runs here do differently from a workflow's file. Also: env, vars, matrix, run, uses, with.
+# [[changes]]
+# step = "Free disk space"
+# skip = true
+
 # Your own signs of why a job failed, for `hotlap why`.
 # [[causes]]
 # pattern = 'loss is nan'

@@ -70,6 +70,7 @@ class PlannedWorkflow(Struct, frozen=True):
     jobs: list[PlannedJob]
     missing: list[Missing]  # what its jobs will need that is not here
     problems: list[str]
+    changes: list[str] = []  # what the settings make it do differently from its file
 
 
 class Plan(Struct, frozen=True):
@@ -99,6 +100,7 @@ def plan_request(request: RunRequest, *, unfiltered_files: bool = False) -> Plan
     for choice in choices:
         if choice.is_filtered_out and choice.file in map(request.path, request.workflows):
             notes.append(f"`hotlap run -W` starts {choice.path} whatever its filters say")
+    notes += chooser.unmatched_changes(remotes)
     notes += hardware.found.warnings
     return Plan(chooser.event, workflows, not any(choice.blocks for choice in choices), notes)
 
@@ -146,7 +148,7 @@ class Requirements:
             if isinstance(step.work, Script) and _DOCKER_COMMAND.search(text_of(step.work.text)):
                 yield from self._for_docker()
             elif isinstance(step.work, Use):
-                yield from self._for_action(step.work.action, depth)
+                yield from self._for_action(self._overrides.action_for(step.work.action), depth)
 
     def _skips(self, step: Step) -> bool:
         by_action = isinstance(step.work, Use) and self._overrides.skips(step.work.action)
@@ -191,10 +193,10 @@ class Requirements:
         """As far as the job's own setup-python steps tell before any step has run."""
         scope = Scope(preview.contexts)
         for step in preview.job.steps:
-            use = step.work
-            if not isinstance(use, Use) or use.action.name != "actions/setup-python":
+            if not isinstance(use := step.work, Use) or self._skips(step):
                 continue
-            if self._skips(step) or not is_built_in(use.action, self._overrides):
+            action = self._overrides.action_for(use.action)
+            if action.name != "actions/setup-python" or not is_built_in(action, self._overrides):
                 continue
             with contextlib.suppress(HotlapError):
                 versions, file, *flags = (
@@ -253,7 +255,8 @@ def _planned_workflow(
     name = choice.workflow.name if choice.workflow else choice.path
     problems = [str(mistake) for mistake in choice.mistakes]
     verdict = (choice.triggered, choice.reason)
-    return PlannedWorkflow(choice.path, name, *verdict, jobs, missing, problems)
+    changes = list(choice.workflow.changes) if choice.workflow else []
+    return PlannedWorkflow(choice.path, name, *verdict, jobs, missing, problems, changes)
 
 
 def _planned_job(preview: JobPreview, capacity: WorkerCapacity) -> PlannedJob:

@@ -16,6 +16,7 @@ from hotlap.local.runtime import open_runtime
 from hotlap.local.saved_run import LocalRun, load_run
 from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed
+from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
 from hotlap.source.snapshot import Snapshot, has_same_files, is_whole, link_snapshot, publish
 from hotlap.source.workflow_files import WorkflowFiles
@@ -24,7 +25,9 @@ from hotlap.store.records import RunRecord
 from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
 from hotlap.workflow.inputs import typed_inputs
-from hotlap.workflow.model import Trigger
+from hotlap.workflow.model import Trigger, Workflow
+
+_INHERITED = "in an earlier attempt, "
 
 
 def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> Result:
@@ -88,6 +91,7 @@ def _with_edits(local: LocalRun, project: Project, session: Session) -> LocalRun
     if plan.selection.jobs and not plan.selection.job_ids(workflow):
         named = ", ".join(plan.selection.jobs)
         raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
+    workflow = _with_local_changes(workflow, plan, project)
     snapshot = project.take_snapshot(session.origin)
     publish(tree, snapshot, plan.source.pushed)
     github = each_text(plan.github, lambda text: text.replace(old, snapshot.sha))
@@ -106,3 +110,12 @@ def _with_edits(local: LocalRun, project: Project, session: Session) -> LocalRun
         trust=plan.trust if snapshot.sha == old else "uncommitted",
     )
     return structs.replace(local, plan=plan, snapshot=snapshot)
+
+
+def _with_local_changes(workflow: Workflow, earlier: RunPlan, project: Project) -> Workflow:
+    """Those that the settings have now. The earlier ones still show in what does not run again."""
+    if changes := project.local_changes(with_vars=False):
+        workflow = changes.apply(workflow, earlier.selection.job_ids(workflow)).workflow
+    gone = (one for one in earlier.workflow.changes if one not in workflow.changes)
+    inherited = (f"{_INHERITED}{one.removeprefix(_INHERITED)}" for one in gone)
+    return structs.replace(workflow, changes=(*workflow.changes, *inherited))

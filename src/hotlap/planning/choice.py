@@ -17,7 +17,7 @@ from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.source import payloads
 from hotlap.source.change import CodeChange, qualified
-from hotlap.source.remotes import Unfetched
+from hotlap.source.remotes import Remotes, Unfetched
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
 from hotlap.workflow.calls import Loader
@@ -115,6 +115,7 @@ class WorkflowChooser(Project):
         super().__init__(request)
         self._files = WorkflowFiles(self.tree.root, self.tree.root)
         self._candidates = find_candidates(request, self.tree.root, self._files)
+        self._changes = self.local_changes()
         self.event = choose_event(request, self._candidates)
 
     def change(self, sha: str, objects: Path) -> CodeChange:
@@ -152,6 +153,13 @@ class WorkflowChooser(Project):
         self._check_input_names(choices)
         return choices
 
+    def unmatched_changes(self, remotes: Remotes) -> list[str]:
+        """Comes after `choose`."""
+        if not self._changes:
+            return []
+        found = self._changes.unmatched(self.tree.root, remotes.load_kept_workflow)
+        return [f"{one.at}: {one.message}" for one in found]
+
     def _choice(
         self,
         candidate: Candidate,
@@ -187,7 +195,12 @@ class WorkflowChooser(Project):
             return _invalid(workflow.path, tuple(error.problems), blocks=triggered)
         github = payloads.github_context(change, payload, workflow, self.settings.ref_protected)
         values, problems = self.values, Problems()
-        contexts = run_contexts(github, values.vars, trigger or Trigger(), values.inputs, problems)
+        variables = values.vars
+        if self._changes and triggered:
+            by_flags = [name.upper() for name in self.request.vars]
+            changed = self._changes.apply(workflow, selection.job_ids(workflow), by_flags)
+            workflow, variables = changed.workflow, variables | changed.vars
+        contexts = run_contexts(github, variables, trigger or Trigger(), values.inputs, problems)
         mistakes = tuple(problems.found)
         reason = refusal or f"{self.event} starts it"
         if triggered and refusal:

@@ -106,7 +106,8 @@ class RunPlan(Struct, frozen=True):
 
     def start_event(self, run: int, masker: Masker) -> RunStarted:
         title = masker.text(run_title(self.workflow, self.contexts))
-        return RunStarted(run, self.github["workflow"], title)
+        changes = tuple(map(masker.text, self.workflow.changes))
+        return RunStarted(run, self.github["workflow"], title, changes)
 
     def engine(self) -> Engine:
         return Engine(self.workflow, self.contexts, self.selection)

@@ -1,16 +1,21 @@
 """What a request's jobs run with, whichever they are: the tree, the settings and the values."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from hotlap.common.errors import HotlapError, Problems
 from hotlap.config import Settings, load_settings, state_home
-from hotlap.planning.overrides import Overrides
+from hotlap.planning.overrides import Overrides, read_replacement
 from hotlap.planning.request import RunRequest
 from hotlap.source.large_files import LargeFiles
 from hotlap.source.snapshot import Snapshot, take_snapshot
 from hotlap.source.working_tree import WorkingTree
+
+if TYPE_CHECKING:
+    from hotlap.planning.local_changes import LocalChanges
 
 
 class Project:
@@ -41,15 +46,26 @@ class Project:
 
     def overrides(self) -> Overrides:
         request, settings, root = self.request, self.settings, self.tree.root
-        replacements = {name: request.path(path) for name, path in request.replace_actions.items()}
-        for name, path in settings.replace_actions.items():
-            replacements.setdefault(name, root / os.path.expanduser(path))
-        for name, folder in replacements.items():
-            if not folder.is_dir():
-                problem = f"{folder} is not a folder, and so cannot replace the action {name}"
-                raise HotlapError(problem)
+        start = Path(request.directory)
+        replacements = {k: read_replacement(v, start) for k, v in request.replace_actions.items()}
+        for name, written in settings.replace_actions.items():
+            replacements.setdefault(name, read_replacement(written, root))
+        for name, one in replacements.items():
+            if isinstance(one, Path) and not one.is_dir():
+                problem = f"{one} is not a folder, and so cannot replace the action {name}"
+                raise HotlapError(f"{problem}; give a folder, or OWNER/REPO@REF")
         return Overrides(
             tuple(request.skip_steps),
             (*request.skip_actions, *settings.skip_actions),
-            {name: folder.resolve() for name, folder in replacements.items()},
+            {k: v.resolve() if isinstance(v, Path) else v for k, v in replacements.items()},
         )
+
+    def local_changes(self, *, with_vars: bool = True) -> "LocalChanges | None":
+        if self.request.no_changes or not self.settings.changes:
+            return None
+        from hotlap.planning.local_changes import LocalChanges
+
+        changes = [
+            one if with_vars else structs.replace(one, vars={}) for one in self.settings.changes
+        ]
+        return LocalChanges(changes, self.tree.name, self.problems)

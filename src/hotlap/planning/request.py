@@ -63,6 +63,7 @@ class RunRequest:
     cpu: bool = False
     github_api: str | None = None
     labels: Sequence[str] = ()
+    no_changes: bool = False
 
     def __post_init__(self) -> None:
         """One name or path may stand for a list of one."""

@@ -32,12 +32,15 @@ def plan_runs(
         warn(mistake)
     if started and (warning := _made_up_number(chooser, started[0])):
         warn(warning)
+    unmatched = chooser.unmatched_changes(remotes)
+    for mistake in unmatched:
+        warn(mistake)
     if started:
         source = _source(change, started[0])
         publish(chooser.tree, snapshot, source.pushed)
         plans = {one.file.absolute(): _plan(chooser, one, source) for one in started}
     others = [_not_started(choice) for choice in choices if not choice.triggered]
-    return plans, others, [*remotes.caveats(), *request_notes(chooser, change, started)]
+    return plans, others, [*remotes.caveats(), *unmatched, *request_notes(chooser, change, started)]
 
 
 def _made_up_number(chooser: WorkflowChooser, choice: WorkflowChoice) -> str:

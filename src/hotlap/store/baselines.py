@@ -16,6 +16,7 @@ _GREEN_JOBS = """
 SELECT runs.id, jobs.number, jobs.id, jobs.matrix
 FROM runs AS red
 JOIN runs ON runs.identity = red.identity AND runs.path = red.path AND runs.id < red.id
+    AND runs.changed <= red.changed  -- Local changes may be all that made it green.
 JOIN jobs ON jobs.run = runs.id AND jobs.conclusion = 'success'
     AND jobs.resumed_at = '' AND jobs.kept_from IS NULL  -- or it has not run whole on that source
 LEFT JOIN runs AS first ON first.id = runs.first_attempt AND first.sha = runs.sha

@@ -80,4 +80,7 @@ def read_run(database: Database, run: int) -> RunRecord:
         for row in rows("jobs", "number")
     ]
     (record,) = database.rows("SELECT * FROM runs WHERE id = ?", run)
-    return msgspec.convert(dict(record) | {"jobs": jobs}, RunRecord, strict=False)
+    changes = [row["text"] for row in rows("local_changes", "rowid")]
+    return msgspec.convert(
+        dict(record) | {"jobs": jobs, "changes": changes}, RunRecord, strict=False
+    )

@@ -107,8 +107,12 @@ class Recorder:
             case events.JobEvent():
                 self._job(event)
             case events.RunStarted():
-                update = "UPDATE runs SET title = ? WHERE id = ?"
-                self._database.execute(update, event.title, event.run)
+                update = "UPDATE runs SET title = ?, changed = ? WHERE id = ?"
+                self._database.execute(update, event.title, bool(event.changes), event.run)
+                for text in event.changes:
+                    self._database.execute(
+                        "INSERT INTO local_changes VALUES (?,?)", event.run, text
+                    )
             case events.RunFinished():
                 close_run(self._database, event.run, event.conclusion, event.reason)
 

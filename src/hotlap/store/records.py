@@ -64,3 +64,5 @@ class RunRecord(Struct, frozen=True, omit_defaults=True):
     attempt: int = 1
     repeats: int | None = None  # the run that `hotlap rerun` was given
     resumed: bool = False  # whether some job's steps did not all run in one go on this commit
+    changed: bool = False  # whether its workflow differed from its file
+    changes: list[str] = []  # how; lists of runs leave them out

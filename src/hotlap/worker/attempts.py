@@ -24,7 +24,7 @@ from hotlap.devices.matching import Match
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
 from hotlap.planning.commit_tree import CommitTree
-from hotlap.planning.overrides import Overrides
+from hotlap.planning.overrides import Overrides, read_replacement
 from hotlap.planning.plan import JobOptions, RunSource, Trust
 from hotlap.runner.resources import RunResources
 from hotlap.runner.storage import Storage
@@ -99,7 +99,7 @@ class AttemptRunner:
         settings, folder = setup.options.settings, self._scratch / str(request.attempt)
         mirror = mirror_folder(settings.home, source.identity)
         tree = CommitTree(source, mirror, request.refs)
-        replacements = {k: Path(path).expanduser() for k, path in settings.replace_actions.items()}
+        replacements = {k: read_replacement(v, Path()) for k, v in settings.replace_actions.items()}
         skipped = (*options.skip_actions, *settings.skip_actions)
         remotes = Remotes(settings.home, source.server_url, offline=False)
         # Forks have download caches of their own, or they could plant a package for others.

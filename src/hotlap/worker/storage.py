@@ -28,7 +28,8 @@ class LocalStorage:
     def __init__(self, database: Database, run: int, plan: RunPlan, repository: Path) -> None:
         """`repository` has the run's commit."""
         scopes = plan.cache_scopes
-        if plan.trust == "own" and len(scopes) > 1:  # No other code speaks for the default branch.
+        # No other code, and no changed workflow, speaks for the default branch.
+        if plan.trust == "own" and not plan.workflow.changes and len(scopes) > 1:
             set_default_ref(database, run, scopes[-1])
         self._database = database
         self._identity = plan.source.identity

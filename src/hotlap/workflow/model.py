@@ -135,3 +135,4 @@ class Workflow(Struct, frozen=True):
     concurrency: Node | None = None
     origin: Origin | None = None  # None for the run's own repository
     warnings: tuple[Problem, ...] = ()
+    changes: tuple[str, ...] = ()  # how the user's settings have made it differ from its file

@@ -42,6 +42,8 @@ _JOB_STATUS = Vocabulary(
 
 SCALAR = TEXT | FLAG | NUMBER
 _ENV = mapping_of(TEXT)
+JOB_ENV = _ENV.using(_IN_MATRIX_JOB | _SECRETS)
+STEP_TEXT = TEXT.using(_IN_STEP)
 _RUN_DEFAULTS = mapping({"shell": NAME, "working-directory": NAME})
 _CACHE_MODE = one_of("read write write-only none")
 
@@ -138,7 +140,7 @@ _RUNNER_JOB = mapping(
         "continue-on-error": FLAG.using(_IN_MATRIX_JOB),
         "container": CONTAINER.using(_IN_MATRIX_JOB),
         "services": SERVICES.using(_IN_MATRIX_JOB),
-        "env": _ENV.using(_IN_MATRIX_JOB | _SECRETS),
+        "env": JOB_ENV,
         "environment": _ENVIRONMENT.using(_IN_MATRIX_JOB),
         "outputs": mapping_of(TEXT.using(_ON_RUNNER | _SECRETS)),
         "defaults": mapping({"run": _RUN_DEFAULTS.using(_IN_MATRIX_JOB | contexts("env"))}),

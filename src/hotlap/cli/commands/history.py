@@ -41,7 +41,9 @@ def runs(limit: int | None, here: bool, as_json: bool) -> None:
     rows = (
         (
             run.id,
-            (run.conclusion or "in progress") + (", partial" if run.partial else ""),
+            (run.conclusion or "in progress")
+            + (", partial" if run.partial else "")
+            + (", changed" if run.changed else ""),
             run.workflow,
             f"{run.event} on {short_name(run.ref)}",
             run.repository,

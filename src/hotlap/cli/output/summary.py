@@ -29,12 +29,19 @@ def run_lines(
     """For a run on a `server`, `home` holds only a copy of its logs."""
     verdict = (run.conclusion or "in progress") + (", partial" if run.partial else "")
     verdict += ", resumed" if run.resumed else ""
+    verdict += ", changed" if run.changed else ""
     facts = f"run {run.id}, {run.event} on {run.ref} at {run.sha[:7]}"
     facts += f", attempt {run.attempt} (repeats run {run.repeats})" if run.repeats else ""
     name = click.style(plain(run.workflow), bold=True)
     yield _line(0, f"{mark(run.conclusion)} {name}: {verdict}", facts, _took(run))
     if run.reason:
         yield _line(1, plain(run.reason))
+    for change in run.changes:
+        yield _line(1, click.style(plain(f"! changed: {change}"), fg="yellow"))
+    if run.changed:
+        yield _line(
+            1, dim("A changed run sets no baseline. --no-changes runs it as it is written.")
+        )
     causes = {} if server else _causes(run, home)
     for job in run.jobs:
         yield from _job_lines(job, JobLog(home, run.id, job.number), every_step)

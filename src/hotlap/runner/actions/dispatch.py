@@ -74,7 +74,9 @@ async def pre_steps(job: RunningJob, frame: Frame, steps: Sequence[Step]) -> lis
     for step in steps:
         if isinstance(step.work, Use) and _is_fetched(job, step, step.work.action):
             try:
-                pres += await _pre_steps_of(job, frame, step, step.work.action)
+                pres += await _pre_steps_of(
+                    job, frame, step, job.run.overrides.action_for(step.work.action)
+                )
             except HotlapError:
                 # A step with a condition may never need its action. If it does, it fails then.
                 if step.condition.source == "success()" and not step.continue_on_error:
@@ -85,6 +87,7 @@ async def pre_steps(job: RunningJob, frame: Frame, steps: Sequence[Step]) -> lis
 def _is_fetched(job: RunningJob, step: Step, reference: Reference) -> bool:
     overrides = job.run.overrides
     left_out = overrides.skips(reference) or overrides.skips_step(step.id, text_of(step.name))
+    reference = overrides.action_for(reference)
     elsewhere = reference.kind in ("remote", "self") or overrides.replacement(reference)
     return bool(elsewhere) and not left_out and not is_built_in(reference, overrides)
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from hotlap.common.errors import HotlapError
 from hotlap.events import Conclusion
@@ -77,7 +77,7 @@ def prepare(job: RunningJob, frame: Frame, step: Step, prefix: str = "") -> Read
         return _finish(frame, log, StepResult("failure", "failure"))
     if not wanted or _skipped_on_request(job, step, name):
         return _finish(frame, log, StepResult("skipped", "skipped"))
-    return ReadyStep(RunningStep(job, frame, step, scope, env, log), files)
+    return ReadyStep(RunningStep(job, frame, _with_other_action(job, step), scope, env, log), files)
 
 
 async def perform(ready: ReadyStep, work: Work) -> StepResult:
@@ -118,6 +118,17 @@ def _skipped_on_request(job: RunningJob, step: Step, name: str) -> bool:
     else:
         return False
     return True
+
+
+def _with_other_action(job: RunningJob, step: Step) -> Step:
+    use = step.work
+    if (
+        not isinstance(use, Use)
+        or (other := job.run.overrides.action_for(use.action)) == use.action
+    ):
+        return step
+    job.log.note(f"replaced the action {use.action.text} with {other.text}")
+    return structs.replace(step, work=Use(other, use.inputs))
 
 
 def _finish(frame: Frame, log: StepLog, result: StepResult) -> StepResult:

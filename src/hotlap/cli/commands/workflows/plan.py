@@ -46,6 +46,8 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
         yield f"{sign} {workflow.path}  {dim(plain(workflow.reason))}"
         for job in workflow.jobs if workflow.triggered else ():
             yield from _job_lines(job)
+        for change in workflow.changes:
+            yield f"    {click.style(plain(f'! changed: {change}'), fg='yellow')}"
         for one in workflow.missing:
             text = plain(f"{'+ to fetch' if one.fetched else '! missing'} {one.kind}: {one.name}")
             colour = None if one.fetched else "yellow"

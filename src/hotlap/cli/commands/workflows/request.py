@@ -78,8 +78,12 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     _repeated("--skip-step", "skip_steps", metavar="ID|NAME", help="Leave a step out."),
     _repeated("--skip-action", "skip_actions", metavar="OWNER/REPO", help="Leave an action out."),
     _assignments(
-        "--action", "replace_actions", metavar="OWNER/REPO=DIR", help="Replace an action."
+        "--action",
+        "replace_actions",
+        metavar="OWNER/REPO=OTHER",
+        help="Replace an action with a folder, or with OWNER/REPO@REF.",
     ),
+    click.option("--no-changes", is_flag=True, help="Ignore the [[changes]] in hotlap.toml."),
     count_option("--concurrent-jobs", 1, help="Jobs at once."),
     click.option("--require-all", is_flag=True, help="Fail if a job cannot run on this machine."),
     click.option("--offline", is_flag=True, help="Use kept actions, and fetch none."),

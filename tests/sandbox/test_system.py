@@ -130,6 +130,12 @@ def test_a_plain_users_job_can_write_beside_a_mount_and_reach_a_socket(project, 
     assert not list(elsewhere.rglob("new")) and (elsewhere / "top/file").read_text() == "host\n"
 
 
+def test_a_plain_users_state_folder_may_lie_in_the_system(project, elsewhere):
+    project.use_sandbox("plain")
+    steps = f'- run: touch /opt/hotlap-x; ls {elsewhere}/state/*.sqlite || echo hidden >> "$TRACE"'
+    assert project.run_steps(steps, env={"HOTLAP_HOME": f"{elsewhere}/state"}).trace == ["hidden"]
+
+
 def test_a_resumed_job_has_its_changes_to_the_system(project, user):
     steps = """
         - run: echo once >> "$TRACE"; sudo mkdir /hotlap-x; echo kept | sudo tee /hotlap-x/a /mnt/hotlap-x /usr/bin/hotlap-x

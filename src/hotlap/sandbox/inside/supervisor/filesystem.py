@@ -188,8 +188,12 @@ class _Builder:
             self.memory("/run/lock")
 
     def _copy_top_folder(self, top: str) -> None:
+        # Among these is the state folder, whose changes would outdate the skeleton at every job.
+        covered = (path for kind, path, _ in self._mounts if kind == "memory")
         try:
-            skeleton = Skeleton(own_store(), top, _SYSTEM[top], {*self._table, "/var/tmp"})
+            skeleton = Skeleton(
+                own_store(), top, _SYSTEM[top], {*self._table, *covered, "/var/tmp"}
+            )
         except OSError:  # such as a full /tmp
             self.show(top, top)
             return

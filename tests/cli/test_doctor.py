@@ -27,9 +27,11 @@ def test_each_free_gpu_is_tried_under_its_own_lease(project, user):
         found = checks(project, 1)
     finally:
         holder.terminate()
-    assert {found[name]["status"] for name in ("SQLite", "state folder", "sandbox", "git")} == {
-        "ok"
-    }
+    assert {
+        found[name]["status"]
+        for name in ("SQLite", "state folder", "sandbox", "writable system", "git")
+    } == {"ok"}
+    assert not os.path.exists("/etc/hotlap-doctor")
     held, well, full = (found[f"cuda GPU-{n}"] for n in range(3))
     assert (held["status"], well["status"], full["status"]) == ("skipped", "ok", "failed")
     assert well["found"] == "allocated memory on GPU-1"

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from hotlap.sandbox.device_cgroup import own_group
 from hotlap.sandbox.devices import narrow_device_lists
 from tests.devices import gpu_box
 from tests.project import USERS, job, needs, wait_for
@@ -52,6 +53,20 @@ def test_a_job_reaches_only_its_lease_whatever_becomes_of_its_list(project, user
 def test_a_job_without_a_lease_reaches_no_card(project, user):
     gpu_box.install(project, user)
     assert run_on(project, "ubuntu-latest", "env -u CUDA_VISIBLE_DEVICES cards").trace == ["none"]
+
+
+def test_root_cannot_make_another_cards_node_even_on_purpose(project):
+    gpu_box.install(project, "root")
+    script = f"""
+        for minor in {gpu_box.MINORS[0]} {gpu_box.MINORS[1]}; do
+            mknod /tmp/$minor c 1 $minor && echo made || echo refused
+        done
+        grep -o 'hotlap-devices-.*' /proc/self/cgroup
+    """
+    *trace, group = run_on(project, "t4", script).trace
+    assert trace == ["made", "refused"]
+    parents = filter(None, (own_group(unified=one) for one in (False, True)))
+    assert not any((parent / group).exists() for parent in parents)
 
 
 def test_a_device_whose_nodes_are_unknown_keeps_its_number_among_all_the_cards(project):

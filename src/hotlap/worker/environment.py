@@ -1,9 +1,11 @@
 """Sets up a folder, a sandbox and a lease's devices around any program, and clears them away."""
 
 import asyncio
+import os
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
@@ -122,7 +124,11 @@ class _Hosts(Struct):
             env |= {"DOCKER_HOST": machine.docker.host} if machine.docker.host else {}
             env.pop("DOCKER_CONTEXT", None)
         hidden = devices.hidden_nodes()
+        group = self._device_group(devices) if sandbox and hidden and not os.geteuid() else None
         host = await self._start(env, sandbox.arguments(folder, hidden) if sandbox else ())
+        if group:
+            with (group / "cgroup.procs").open("wb") as members:
+                host.send(("join",), members.fileno())
         if lease.need.count or lease.need.exclusive:
             docker = machine.docker.argv if machine.docker else []
             containers = (str(folder.docker_marker), docker, folder.id, str(folder.root))
@@ -132,6 +138,15 @@ class _Hosts(Struct):
         host.wrappers = write_wrappers(folder, docker_command, real_paths, label, devices)
         self._outside = None if sandbox else host
         return host
+
+    def _device_group(self, devices: JobDevices) -> Path | None:
+        from hotlap.sandbox import device_cgroup
+
+        hidden = (node for node in devices.hidden_nodes() if node.startswith("/dev/"))
+        own = (node for device in devices.devices for node in device.nodes)
+        if group := device_cgroup.group_without(hidden, own):
+            self._cleanup.push_async_callback(asyncio.to_thread, device_cgroup.remove, group)
+        return group
 
     async def outside(self) -> HostTarget:
         async with self._opening:

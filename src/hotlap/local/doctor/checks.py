@@ -31,6 +31,10 @@ git sparse-checkout init --cone && git sparse-checkout set -- in
 [ -e in/file ] && [ ! -e out ] || { echo "$(git --version) has no sparse checkout"; exit 1; }
 git --version
 """
+_CHANGE_THE_SYSTEM = """
+for folder in /usr/local/bin /etc /opt /var/lib; do mkdir -p $folder/hotlap-doctor; done
+echo >> /etc/hosts
+"""
 _OLDEST_NODE = 20
 # By a word of the driver's complaint; the last of each kind fits any.
 _GPU_FIXES = {
@@ -76,6 +80,8 @@ def examine(settings: Settings, report: Callable[[CheckResult], None]) -> None:
 async def _try_jobs(trials: TrialMachine, report: Callable[[CheckResult], None]) -> None:
     try:
         async with trials.job(Need(), Runner()) as job:
+            if trials.machine.sandbox:  # Without one, the trial would change the machine.
+                report(await _writable_system(job))
             for check in (_git, _node, _docker):
                 report(await check(job))
     except WouldWait as reason:
@@ -122,6 +128,15 @@ def _sandbox(obstacle: str | None, isolation: str) -> CheckResult:
         consequence = "Jobs run only with --isolation none, and can then change your files."
         return CheckResult("sandbox", "failed", obstacle, consequence, sandbox_fix())
     return CheckResult("sandbox", "warning", obstacle, "Jobs can change your files.", sandbox_fix())
+
+
+async def _writable_system(job: TrialJob) -> CheckResult:
+    works, said = await job.attempt("sudo", "sh", "-ec", _CHANGE_THE_SYSTEM)
+    if works:
+        return CheckResult("writable system", "ok", "sudo can change /usr, /etc, /opt and /var")
+    consequence = "Steps that install system packages, or write outside home, fail."
+    fix = "Set HOTLAP_HOME to a local disk with free space, or use a container: -P LABEL=IMAGE."
+    return CheckResult("writable system", "failed", said, consequence, fix)
 
 
 async def _git(job: TrialJob) -> CheckResult:

@@ -141,6 +141,7 @@ LOST_PEER = "[rank0]: RuntimeError: Connection closed by peer [127.0.0.1]:1"
     ("lines", "number"),
     [
         ([LOST_PEER, "[rank1]: KeyError: 'a'", LOST_PEER], 2),
+        (["KeyError: 'survived'", "FAILED t.py::a - DistNetworkError: address in use"], 2),
         (["[rank1]: KeyError: 'a'", "[rank1]: OSError: from it", "[rank2]: TypeError: later"], 2),
         (["[rank0]: ImportError: survived", "[rank1]: KeyError: 'a'", LOST_PEER], 2),
         (["[default1]:KeyError: 'a'", "traceback : Signal 6 (SIGABRT) received by PID 7"], 1),

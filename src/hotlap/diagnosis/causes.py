@@ -146,7 +146,7 @@ def _match(number: int, line: str) -> _Match | None:
 
 def _without_echoes(matches: list[_Match]) -> list[_Match]:
     """When one of several processes fails, its peers and its launcher report errors too."""
-    own = [one for one in matches if not (OF_PEER.search(one.line) or OF_LAUNCHER.search(one.line))]
+    own = [one for one in matches if not _is_echo(one)]
     if not any(one.rank >= Rank.EXCEPTION for one in own):
         killed = (one for one in matches if KILLED_FIRST.search(one.line))
         return [*(one._replace(rank=Rank.ROOT, kind="crash") for one in killed), *matches]
@@ -156,6 +156,12 @@ def _without_echoes(matches: list[_Match]) -> list[_Match]:
     fatal = [one for one in errors if not OF_PEER.search(last[one.process].line)] or errors
     others = {one.number for one in errors if one.process != fatal[0].process}
     return [one for one in own if one.number not in others]
+
+
+def _is_echo(match: _Match) -> bool:
+    """A failed test has failed, whatever its message."""
+    is_error = match.rank <= Rank.EXCEPTION or match.rank == Rank.ROOT
+    return is_error and bool(OF_PEER.search(match.line) or OF_LAUNCHER.search(match.line))
 
 
 def _chosen(matches: list[_Match], line_at: Callable[[int], str]) -> Cause:

@@ -4,8 +4,10 @@ from contextlib import closing
 import pytest
 
 from hotlap.bench.formats.command_output import read_cell_output
+from hotlap.bench.formats.reader import read_path
 from hotlap.bench.history.records import read_history
 from hotlap.bench.results import Cell
+from hotlap.bench.variants import told_apart
 from hotlap.store.database import Database
 from tests.shared import SHARED, needs_shared
 
@@ -74,6 +76,14 @@ def test_records_that_differ_in_a_setting_are_not_repeats(project, write, name):
             project.write(f"{side}/{setting}.{suffix}", write(setting, value))
     expected = {f"m[{name}1]": "regressed", f"m[{name}2]": "same"}
     assert compared(project, "base", "new") == (1, expected)
+
+
+def test_the_name_of_a_dynamo_file_is_a_setting_but_its_runs_number_is_not(tmp_path):
+    for name in ("fp16-run1", "fp16-run2", "int8-run1"):
+        (tmp_path / f"{name}_performance.csv").write_text(csv_batch(1, 10))
+    [sweeps] = told_apart(read_path(tmp_path, pytest.fail))
+    names = [sweep.results[0].cell.model for sweep in sweeps]
+    assert names == ["m[file=fp16]", "m[file=fp16]", "m[file=int8]"]
 
 
 def test_repeats_are_pooled_and_a_lost_setting_has_vanished(project):

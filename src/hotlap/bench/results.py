@@ -67,6 +67,10 @@ class Cell(Struct, frozen=True, order=True, kw_only=True):
     def __str__(self) -> str:
         return "/".join(filter(None, astuple(self)))
 
+    def with_settings(self, settings: Mapping[str, str]) -> "Cell":
+        words = " ".join(f"{name}={value}" for name, value in settings.items())
+        return replace(self, model=f"{self.model}[{words}]") if words else self
+
 
 class Metric(Struct, frozen=True, omit_defaults=True):
     value: float  # with samples, their median

@@ -102,9 +102,8 @@ def _variants(sides: _Sides, names: Sequence[str]) -> int:
 
 def _named(result: CellResult, sweep: Sweep, names: Sequence[str]) -> CellResult:
     settings = _all_settings(result, sweep)
-    if words := " ".join(f"{name}={_shown(settings[name])}" for name in names if name in settings):
-        return replace(result, cell=replace(result.cell, model=f"{result.cell.model}[{words}]"))
-    return result
+    shown = {name: _shown(settings[name]) for name in names if name in settings}
+    return replace(result, cell=result.cell.with_settings(shown)) if shown else result
 
 
 def _as_text(value: object) -> str:

@@ -57,6 +57,22 @@ def test_a_new_folder_of_results_is_no_uncommitted_work(project, bench):
     assert saved(project)["results"] and not project.git("status", "--porcelain")
 
 
+def test_a_suites_own_axes_reach_its_command_and_name_its_cells(project):
+    project.write("cell.sh", CELL)
+    project.env["TRACE"] = str(project.trace_file)
+    head = '[suites.own]\ncommand = "./cell.sh {model}-{clients}-{tp}"\nmodels = ["m"]\n'
+    axes = 'axes = { tp = [1, 2], clients = [1, 8, 64] }\n[[exclude]]\nmodel = "clients=64"'
+    project.write("suite.toml", head + axes)
+    assert project.hotlap("bench", "run", "suite.toml", "--only", "m,tp=2").status == 0
+    assert ran(project) == ["m-1-2", "m-8-2"]
+    names = [one["cell"]["model"] for one in saved(project)["results"]]
+    assert names == ["m[clients=1 tp=2]", "m[clients=8 tp=2]"]
+    for axes, mistake in (("{ depth = [1] }", 'has "{depth}"'), ("{ tp = 1 }", "a table of lists")):
+        project.write("suite.toml", f"{head}axes = {axes}")
+        refused = project.hotlap("bench", "run", "suite.toml")
+        assert refused.status == 2 and "suite.toml:4:" in refused.err and mistake in refused.err
+
+
 def test_one_failure_costs_one_cell(project, bench):
     statuses = {
         "crash": "fail_to_run",

@@ -52,7 +52,8 @@ def _last_json(stdout: str) -> Any:
 
 def _own_result(cell: Cell, sweep: Sweep) -> CellResult:
     """One command may report several benchmarks. Their metrics then carry their names."""
-    own = [one for one in sweep.results if one.cell.model == cell.model]
+    names = (cell.model, cell.model.partition("[")[0])  # with and without the suite's own axes
+    own = [one for one in sweep.results if one.cell.model in names]
     results = results_told_apart(own or sweep.results)
     if not results:
         raise HotlapError("the command reported no results")

@@ -23,6 +23,9 @@ _FILE_NAME = re.compile(
 )
 _READ = frozenset({"", "dev", "name", "batch_size", "tag", "accuracy", *DYNAMO_METRICS})
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d[\d.,e+-]*")
+_NOT_A_SETTING = re.compile(
+    r"[-_]?(?:run|repeat|trial)[-_]?\d+|^\d+(?=_)|_(?:performance|accuracy)\.csv"
+)
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 
 
@@ -76,7 +79,12 @@ def read(text: str, name: str) -> Sweep | None:
     if table is None:
         return None
     named = _cell_in_name(Path(name).name)
-    results = (replace(_result(table, row, named), settings=_settings(row)) for row in table.rows)
+    # PyTorch's files have their settings in their names, of which not all forms are known here.
+    is_unread = has_dynamo_name(Path(name)) and not named.suite
+    of_file = {"file": _NOT_A_SETTING.sub("", Path(name).name)} if is_unread else {}
+    results = (
+        replace(_result(table, row, named), settings=of_file | _settings(row)) for row in table.rows
+    )
     return Sweep(results=tuple(results))
 
 

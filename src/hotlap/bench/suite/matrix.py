@@ -32,6 +32,7 @@ class _Suite:
     axes: dict[str, list[str]]
     options: schema.CellOptions
     models: dict[str, Mapping[str, Any]]
+    own_axes: dict[str, list[str]]
 
     def tasks(self, axes: Mapping[str, list[str]]) -> Iterator[schema.Task]:
         chosen = {"model": list(self.models), **self.axes, **axes}
@@ -39,7 +40,21 @@ class _Suite:
             fields: dict[str, Any] = dict(zip(chosen, values, strict=True))
             cell = Cell(suite=self.name, **fields)
             options = _overridden(self.options, self.models.get(cell.model, {}))
-            yield schema.Task(cell, self.source, options, _unsupported(cell, self.source))
+            task = schema.Task(cell, self.source, options, _unsupported(cell, self.source))
+            for own in itertools.product(*self.own_axes.values()):
+                yield _with_settings(task, dict(zip(self.own_axes, own, strict=True)))
+
+
+def _with_settings(task: schema.Task, settings: dict[str, str]) -> schema.Task:
+    """They go into the command, and into the model's name as those of imported results do."""
+    if not settings:
+        return task
+    values = settings | {"model": task.cell.model}
+    words = (
+        schema.PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), w) for w in task.source.command
+    )
+    cell = task.cell.with_settings(settings)
+    return replace(task, cell=cell, source=replace(task.source, command=tuple(words)))
 
 
 def load_matrix(path: Path) -> Matrix:
@@ -76,7 +91,8 @@ def _suite_nodes(top: schema.SuiteTable, problems: Problems) -> dict[str, TomlNo
 
 
 def _read_suite(name: str, node: TomlNode, top: schema.SuiteTable, problems: Problems) -> _Suite:
-    table = schema.read_table(node, problems, ["models", *_LISTS], schema.SOURCE, schema.OPTIONS)
+    readers = schema.SOURCE | {"axes": schema.own_axes}
+    table = schema.read_table(node, problems, ["models", *_LISTS], readers, schema.OPTIONS)
     source = schema.read_source(name, table, problems)
     is_command = source.kind == "command"
     axes = _DEFAULTS | (
@@ -91,7 +107,7 @@ def _read_suite(name: str, node: TomlNode, top: schema.SuiteTable, problems: Pro
         if source.kind in ("huggingface", "timm", "torchbench"):
             problems.error(node.at, f'the suite "{name}" has no models; add models = ["..."]')
     options = _overridden(_overridden(schema.CellOptions(), top.options), table.options)
-    return _Suite(name, source, axes, options, models)
+    return _Suite(name, source, axes, options, models, schema.read_own_axes(table, problems))
 
 
 def _exclude(
@@ -192,8 +208,9 @@ def names(cell: Cell, axis: str) -> list[str]:
     value: str = getattr(cell, axis)
     if axis != "model":
         return [value]
-    forms = dict.fromkeys((value, value.partition("[")[0]))  # with and without its settings
-    return [name for form in forms for name in (form, form.rpartition("/")[2])]
+    model, _, settings = value.removesuffix("]").partition("[")
+    forms = dict.fromkeys((value, model) if settings else (value,))
+    return [*(name for one in forms for name in (one, one.rpartition("/")[2])), *settings.split()]
 
 
 def _split(term: str) -> tuple[str, str]:

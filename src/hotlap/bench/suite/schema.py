@@ -135,6 +135,33 @@ def read_models(nodes: list[TomlNode], problems: Problems) -> dict[str, Mapping[
     return models
 
 
+def read_own_axes(table: SuiteTable, problems: Problems) -> dict[str, list[str]]:
+    """The values of each, by the name of its placeholder in the suite's command."""
+    used = PLACEHOLDER.findall(" ".join(table.values.get("command", ())))
+    axes: dict[str, list[str]] = table.values.get("axes", {})
+    for name in axes:
+        at = table.node["axes"][name].at
+        if name in _PLACEHOLDERS:
+            problems.error(at, f'"{name}" is a placeholder already; give this axis another name')
+        elif name not in used:
+            problems.error(
+                at, f'no command of this suite has "{{{name}}}"; add it, or remove the axis'
+            )
+    return dict(sorted(axes.items()))
+
+
+def own_axes(value: object) -> dict[str, list[str]]:
+    if not isinstance(value, dict) or not all(
+        isinstance(items, list) and items and all(map(_is_word, items)) for items in value.values()
+    ):
+        raise ValueError("a table of lists of numbers or words, such as { concurrency = [1, 8] }")
+    return {name: list(dict.fromkeys(map(str, items))) for name, items in value.items()}
+
+
+def _is_word(value: Any) -> bool:
+    return type(value) in (str, int, float) and bool(re.fullmatch(r"[\w.+:/-]+", str(value)))
+
+
 def read_source(name: str, table: SuiteTable, problems: Problems) -> ModelSource:
     written = [key for key in SOURCE if key in table.node.value and key != "source"]
     implied = (kind for kind, keys in _NEEDED.items() if set(keys) & set(written))
@@ -148,9 +175,10 @@ def read_source(name: str, table: SuiteTable, problems: Problems) -> ModelSource
         problems.error(table.node.at, f'a {kind} suite needs "{key}"; add it')
     for key in (key for key in written if key not in needed):
         problems.error(table.node[key].at, f'a {kind} suite has no use for "{key}"; remove it')
+    known = (*_PLACEHOLDERS, *table.values.get("axes", ()))
     for word in PLACEHOLDER.findall(" ".join(table.values.get("command", ()))):
         # Other braces are the command's own, as in an awk program.
-        if word not in _PLACEHOLDERS and "did you mean" in (hint := suggest(word, _PLACEHOLDERS)):
+        if word not in known and "did you mean" in (hint := suggest(word, known)):
             problems.error(table.node["command"].at, f'unknown placeholder "{{{word}}}"{hint}')
     return ModelSource(kind, **{key: table.values[key] for key in needed if key in table.values})
 

@@ -10,14 +10,16 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
 import shutil
 import signal
 import socket
 import stat
 from collections.abc import Collection
+from functools import partial
 
-from . import linux, seccomp
+from . import linux, seccomp, tracing
 from .paths import is_within
 
 _FAKED = "fchown setuid setgid setreuid setregid setresuid setresgid setgroups"
@@ -52,8 +54,24 @@ def act_as_root(real_paths: Collection[str]) -> None:
                     _listen(theirs, real_paths)
             finally:
                 os._exit(0)
-        listener = seccomp.install(_FAKED.split(), f"{_ON_PATH} {_IN_FOLDER}".split(), _OPENING)
-        socket.send_fds(ours, [b"."], [listener])
+        theirs.close()
+        _install_filter(ours)
+
+
+def _install_filter(channel: socket.socket) -> None:
+    """A process can have only one seccomp listener, and a job's own network has taken it."""
+    calls = (_FAKED.split(), f"{_ON_PATH} {_IN_FOLDER}".split(), _OPENING)
+    try:
+        listener = seccomp.install(*calls)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        channel.sendall(str(os.getpid()).encode())
+        if not channel.recv(1):
+            raise OSError("its commands cannot be traced") from None
+        seccomp.install(*calls, traced=True)
+    else:
+        socket.send_fds(channel, [b"."], [listener])
         os.close(listener)
 
 
@@ -93,14 +111,20 @@ def _listen(channel: socket.socket, real_paths: Collection[str]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # as from `pkill python`
     os.closerange(0, channel.fileno())
     os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-    for listener in socket.recv_fds(channel, 1, 1)[1]:
-        for call in seccomp.held_calls(listener):
-            is_done = False
-            with contextlib.suppress(OSError, OverflowError):  # The call itself gives the error.
-                path = _subject(call)
-                take_over(path, real_paths)
-                is_done = "chown" in call.name and _is_own(os.lstat(path))
-            seccomp.release(listener, call, faked=is_done)
+    pid, listeners, _, _ = socket.recv_fds(channel, 16, 1)
+    if listeners:
+        calls, release = seccomp.held_calls(*listeners), partial(seccomp.release, listeners[0])
+    else:
+        tracing.attach(int(pid))
+        channel.sendall(b".")
+        calls, release = tracing.held_calls(), partial(tracing.release)
+    for call in calls:
+        is_done = False
+        with contextlib.suppress(OSError, OverflowError):  # The call itself gives the error.
+            path = _subject(call)
+            take_over(path, real_paths)
+            is_done = "chown" in call.name and _is_own(os.lstat(path))
+        release(call, faked=is_done)
 
 
 def _subject(call: seccomp.HeldCall) -> str:

@@ -6,6 +6,7 @@ import ctypes
 import os
 
 NEW_MOUNTS, NEW_USER, NEW_PIDS = 0x20000, 0x10000000, 0x20000000
+NEW_HOST_NAME, NEW_IPC, NEW_NETWORK = 0x4000000, 0x8000000, 0x40000000
 NO_SUID_DEV_EXEC = 2 | 4 | 8
 BIND_ALL = 0x1000 | 0x4000
 UNBINDABLE, PRIVATE, SLAVE_ALL = 1 << 17, 1 << 18, 1 << 19 | 0x4000
@@ -15,38 +16,47 @@ _AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
 _MNT_DETACH = 2
 _PR_SET_CHILD_SUBREAPER = 36
 
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def adopt_orphans() -> None:
-    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def unshare(flags: int) -> None:
-    _check(_libc.unshare(flags), "new namespaces")
+    check(libc.unshare(flags), "new namespaces")
 
 
 def join_mounts(namespace: int) -> bool:
-    return bool(_libc.setns(namespace, NEW_MOUNTS) == 0)
+    return bool(libc.setns(namespace, NEW_MOUNTS) == 0)
+
+
+def join_network(pid: int) -> None:
+    """That of a supervisor. A plain user may enter it only with the user namespace that owns it."""
+    names = {"user": NEW_USER, "net": NEW_NETWORK} if os.geteuid() else {"net": NEW_NETWORK}
+    files = {os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY): kind for name, kind in names.items()}
+    for file, kind in files.items():
+        check(libc.setns(file, kind), "joining a job's network")
+        os.close(file)
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     source_, target_, kind_, options_ = map(os.fsencode, (source, target, kind, options))
-    result = _libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_ or None)
-    _check(result, f"mount {kind or source} on {target}")
+    result = libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_ or None)
+    check(result, f"mount {kind or source} on {target}")
 
 
 def make_read_only(target: str, *, recursive: bool = True) -> None:
     attributes = (ctypes.c_uint64 * 4)(1, 0, 0, 0)
     arguments = (_AT_FDCWD, os.fsencode(target), _AT_RECURSIVE if recursive else 0, attributes)
     size = ctypes.c_size_t(ctypes.sizeof(attributes))
-    _check(_libc.syscall(_MOUNT_SETATTR, *arguments, size), "read-only mounts (Linux 5.12)")
+    check(libc.syscall(_MOUNT_SETATTR, *arguments, size), "read-only mounts (Linux 5.12)")
 
 
 def change_root(folder: str) -> None:
     os.chdir(folder)
-    _check(_libc.pivot_root(b".", b"."), "pivot_root")
-    _check(_libc.umount2(b".", _MNT_DETACH), "unmount the old root")
+    check(libc.pivot_root(b".", b"."), "pivot_root")
+    check(libc.umount2(b".", _MNT_DETACH), "unmount the old root")
     os.chdir("/")
 
 
@@ -62,6 +72,7 @@ def mount_table() -> dict[str, tuple[str, bool]]:
     return table
 
 
-def _check(result: int, what: str) -> None:
+def check(result: int, what: str) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), what)
+    return result

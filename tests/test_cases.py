@@ -16,6 +16,7 @@ from tests.project import USERS, Project
 from tests.server.serving import Server
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.case"))
+NEED_A_SANDBOX = {"jobs-do-not-share-ports"}
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
@@ -28,6 +29,8 @@ def test_case_gives_githubs_result(project, place, path):
     head, *rest = re.split(r"^-- (.+) --\n", path.read_text(), flags=re.MULTILINE)
     files = dict(zip(rest[::2], rest[1::2], strict=True))
     keys = re.findall(r"^(\w+): (.*)$", head, flags=re.MULTILINE)
+    if place == "no sandbox" and path.stem in NEED_A_SANDBOX:
+        project.use_sandbox()
     expected = files.pop("trace").splitlines()
     if any(name.endswith(".js") for name in files) and not shutil.which("node"):
         pytest.skip("needs node")

@@ -28,6 +28,7 @@ def test_init_writes_a_valid_file_that_changes_no_jobs_devices_and_never_overwri
     runners = tomllib.loads(text)["runners"]
     assert [one["devices"] for one in runners] == [1, 0, 1, 1, 2]
     assert runners[1]["labels"] == ["self-hosted"]  # or its jobs would get a later one's device
+    assert all(one["enforce"] for one in runners)
     assert '# id = "GPU-1"' in text
 
     assert devices() == before

@@ -38,7 +38,8 @@ def first_process_id(launcher, tmp_path, lock=None):
     """It is 2 under a new supervisor."""
 
     async def run():
-        async with HostTarget.open(launcher, {}, str(tmp_path), [], [], {}, True) as place:
+        request = (str(tmp_path), [], [], {}, True)
+        async with HostTarget.open(launcher, {}, *request, own_network=True) as place:
             if lock is not None:
                 place.send(("hold", "", [], "", ""), lock)
             command = Command(["sh", "-c", "echo $$"], "/", {})
@@ -73,7 +74,9 @@ def test_a_supervisor_that_held_a_lease_ends_with_its_job(tmp_path):
 def test_a_free_supervisor_that_was_killed_is_replaced(tmp_path):
     with opened(tmp_path, reuses=True) as launcher:
         first_process_id(launcher, tmp_path)
-        (free,) = supervisors(tmp_path)
+        ours = os.readlink("/proc/self/ns/pid")  # The network's broker stays there.
+        found = supervisors(tmp_path)
+        (free,) = (one for one in found if os.readlink(f"/proc/{one.pid}/ns/pid") != ours)
         free.send_signal(signal.SIGKILL)
         wait_for(lambda: not free.is_running() or free.status() == psutil.STATUS_ZOMBIE)
         assert first_process_id(launcher, tmp_path) == 2

@@ -21,6 +21,8 @@ class Runner(Struct, frozen=True):
     memory: int = 0
     exclusive: bool = False
     priority: int = 0
+    enforce: bool = False  # whether cpus and memory are limits, and not only reserved
+    network: str = ""  # "private" or "host"; by default, private unless there is InfiniBand
 
 
 class DeclaredDevice(Struct, frozen=True):

@@ -129,6 +129,8 @@ RUNNER: Readers = _HARDWARE | {
     "devices": _whole_number(r"[0-9]{1,9}", "a whole number, 0 or more"),
     "device-memory": parse_size,
     "cpus": read_count,
+    "enforce": read_flag,
+    "network": one_of("private", "host"),
     "exclusive": read_flag,
     "priority": _whole_number(r"-?[0-9]{1,9}", "a whole number"),
 }

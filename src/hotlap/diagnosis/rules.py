@@ -126,6 +126,7 @@ RULES = (
         "infrastructure",
         r"runner has received a shutdown signal|lost communication with the server",
     ),
+    _rule(Rank.STOPPED, "out of memory", r"^##\[error\]out of memory: the kernel killed"),
     _rule(Rank.CANCELLED, "cancelled", r"^##\[error\]The operation was cancell?ed"),
     _rule(
         Rank.VERDICT,

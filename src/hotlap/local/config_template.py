@@ -31,12 +31,13 @@ _HEAD = """\
 _RUNNERS = """\
 # A job goes to the first runner that has all its labels, and gets that many `devices`. Without
 # one, the labels themselves are read. A runner also takes kind, model, device-memory, cpus,
-# memory, exclusive, priority and env.
+# memory, network, exclusive, priority and env. With `enforce`, cpus and memory are limits.
 """
 _EXAMPLE_RUNNER = """\
 # [[runners]]
 # labels = ["self-hosted", "gpu"]
 # devices = 1
+# enforce = true
 """
 _TAIL = """\
 # [actions]
@@ -119,6 +120,7 @@ def _runner(runs_on: RunsOn, jobs: list[str], capacity: WorkerCapacity) -> str:
         f"labels = [{', '.join(map(_quoted, runs_on.labels))}]" if runs_on.labels else "",
         f"group = {_quoted(runs_on.group)}" if runs_on.group else "",
         f"devices = {_count(runs_on)}",
+        "enforce = true",
     ]
     return "".join(f"{line}\n" for line in lines if line)
 

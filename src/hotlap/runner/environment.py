@@ -18,6 +18,7 @@ from hotlap.runner.storage import Storage
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JOB_DIR_VARIABLE, JobFolder
 from hotlap.sandbox.host import HostTarget
+from hotlap.sandbox.limits import JobLimits
 from hotlap.sandbox.target import Command
 
 T = TypeVar("T")
@@ -68,6 +69,7 @@ class JobEnvironment(Struct, frozen=True):
     machine: Machine
     folder: JobFolder
     devices: JobDevices
+    limits: JobLimits
     env: dict[str, str]  # what the job gets on any target, a container too
     host: HostTarget  # the machine, through the job's sandbox if it has one
     outside: Callable[[], Awaitable[HostTarget]]  # the machine itself, for git and Docker

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import socket
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -38,12 +37,20 @@ class _Process(Struct):
 class HostTarget:
     default_shell = "bash"
 
-    def __init__(self, launcher: Launcher, channel: socket.socket, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        env: Mapping[str, str],
+        request: tuple[Any, ...],
+        own_network: bool,
+    ) -> None:
         self.env = env
+        self.has_own_network = own_network and not launcher.network_obstacle
+        self.peak_memory = 0  # of the last command that was killed
         self.wrappers: Path | None = None
         self.lost = False  # whether the supervisor ended before it was told to
         self._launcher = launcher
-        self._channel = channel
+        self._request = request
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
         self._statuses: dict[int, _Answer] = {}
@@ -51,15 +58,15 @@ class HostTarget:
         self._last_answer: int | str = _KILLED  # for the requests that outlive the supervisor
         self._closing = False
         self._closed = asyncio.Event()
-        self._loop.add_reader(channel.fileno(), self._receive)
+        self._connect()
 
     @classmethod
     @contextlib.asynccontextmanager
     async def open(
-        cls, launcher: Launcher, env: Mapping[str, str], *request: Any
+        cls, launcher: Launcher, env: Mapping[str, str], *request: Any, own_network: bool = False
     ) -> AsyncIterator["HostTarget"]:
         """When the block ends, so has every process that was started here."""
-        target = cls(launcher, launcher.start_supervisor(*request), env)
+        target = cls(launcher, env, request, own_network)
         try:
             if refusal := await target._ready:
                 raise HotlapError(refusal)
@@ -82,10 +89,12 @@ class HostTarget:
         """Whether commands have left anything running."""
         if self._closing or self.lost:
             return False
-        number = next(self._numbers)
-        self._statuses[number] = count = self._loop.create_future()
-        self.send(("count", number))
-        return bool(await asyncio.shield(count)) and not self.lost
+        return bool(await self._ask("count")) and not self.lost
+
+    async def supervisor_pid(self) -> int:
+        """0 if it has ended."""
+        pid = 0 if self._closing or self.lost else await self._ask("pid")
+        return 0 if self._closed.is_set() else int(pid)
 
     def path(self, on_host: Path) -> str:
         return str(on_host)
@@ -105,6 +114,17 @@ class HostTarget:
             with contextlib.suppress(OSError):  # _receive finds out if the supervisor has gone.
                 messages.send(self._channel, message, file)
 
+    async def _ask(self, question: str) -> int | str:
+        number = next(self._numbers)
+        self._statuses[number] = self._loop.create_future()
+        self.send((question, number))
+        return await asyncio.shield(self._statuses[number])
+
+    def _connect(self) -> None:
+        start = self._launcher.start_supervisor
+        self._channel = start(*self._request, own_network=self.has_own_network)
+        self._loop.add_reader(self._channel.fileno(), self._receive)
+
     def _receive(self) -> None:
         match messages.receive(self._channel)[0]:
             case ("ready", *refusal):
@@ -112,11 +132,18 @@ class HostTarget:
                     self._ready.set_result("".join(refusal))
             case ("exited" | "failed" | "counted", number, status):
                 self._statuses.pop(number).set_result(status)
+            case ("peak", size):
+                self.peak_memory = size
+            case ("no network", obstacle) if not self._closing:
+                self._launcher.network_obstacle, self.has_own_network = obstacle, False
+                self._loop.remove_reader(self._channel.fileno())
+                self._channel.close()
+                self._connect()
             case ("broke", bug):
                 self._last_answer = bug
             case ("free",):
                 self._disconnect()
-                self._launcher.release(self._channel)
+                self._launcher.release(self._channel, self.has_own_network)
             case ():
                 self._disconnect()
                 self._channel.close()

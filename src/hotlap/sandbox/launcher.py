@@ -23,7 +23,10 @@ class Launcher:
         It can read the supervisor's memory too, so `reuses` is for jobs that trust each other.
         """
         self._reuses = reuses
-        self._free: list[socket.socket] = []  # the channels of supervisors that have left a sandbox
+        # The channels of supervisors that have left a sandbox, by whether they have a network.
+        self._free: dict[bool, list[socket.socket]] = {False: [], True: []}
+        self.network_obstacle = ""  # why jobs cannot have networks of their own, once that is known
+        self.has_told_of_network = False
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -36,11 +39,11 @@ class Launcher:
                 start_new_session=True,  # Ctrl-C is for Hotlap, which passes it on in its own way.
             )
 
-    def start_supervisor(self, *sandbox_arguments: Any) -> socket.socket:
+    def start_supervisor(self, *sandbox_arguments: Any, own_network: bool = False) -> socket.socket:
         """The channel to one that is getting ready."""
-        request = ("supervise", *sandbox_arguments)
-        while sandbox_arguments and self._free:
-            channel = self._free.pop()
+        request = ("supervise", own_network, *sandbox_arguments)
+        while sandbox_arguments and self._free[own_network]:
+            channel = self._free[own_network].pop()
             with contextlib.suppress(OSError):
                 messages.send(channel, request)
                 return channel
@@ -54,15 +57,15 @@ class Launcher:
                 raise HotlapError("Hotlap's process launcher was killed; run again") from None
         return ours
 
-    def release(self, channel: socket.socket) -> None:
+    def release(self, channel: socket.socket, own_network: bool) -> None:
         """The supervisor has said that it is free."""
         if self._reuses:
-            self._free.append(channel)
+            self._free[own_network].append(channel)
         else:
             channel.close()
 
     def close(self) -> None:
-        for channel in (*self._free, self._channel):
+        for channel in (*self._free[False], *self._free[True], self._channel):
             channel.close()
         self._process.wait()
 
@@ -71,22 +74,32 @@ class SandboxProbe:
     def __init__(self, launcher: Launcher, scratch: Path) -> None:
         """Begins the trial, which goes on beside other work, and writes nothing to `scratch`."""
         self._launcher = launcher
-        self._channel = None
-        if sys.platform == "linux":
-            mounts = [("require_copy", "/hotlap-probe", "")]
-            self._channel = launcher.start_supervisor(str(scratch), mounts, [], {}, True)
-            with contextlib.suppress(OSError):  # It has refused already.
-                messages.send(self._channel, ("end",))
+        self._scratch = scratch
+        self._channel = self._begin(own_network=True) if sys.platform == "linux" else None
 
     @cached_property
     def obstacle(self) -> str | None:
         if self._channel is None:
             return "it needs Linux"
-        answer = messages.receive(self._channel)[0]
-        if messages.receive(self._channel)[0] == ("free",):
-            self._launcher.release(self._channel)
-        else:
-            self._channel.close()
+        answer = self._finish(self._channel, own_network=True)
+        if answer[:1] == ("no network",):
+            self._launcher.network_obstacle = answer[1]
+            answer = self._finish(self._begin(own_network=False), own_network=False)
         if not answer:
             return "its first process could not start"
         return str(answer[1]) if answer[1:] else None
+
+    def _begin(self, *, own_network: bool) -> socket.socket:
+        arguments: Any = (str(self._scratch), [("require_copy", "/hotlap-probe", "")], [], {}, True)
+        channel = self._launcher.start_supervisor(*arguments, own_network=own_network)
+        with contextlib.suppress(OSError):  # It has refused already.
+            messages.send(channel, ("end",))
+        return channel
+
+    def _finish(self, channel: socket.socket, *, own_network: bool) -> tuple[Any, ...]:
+        answer = messages.receive(channel)[0]
+        if messages.receive(channel)[0] == ("free",):
+            self._launcher.release(channel, own_network)
+        else:
+            channel.close()
+        return answer

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ from hotlap.sandbox.folder import (
 )
 from hotlap.sandbox.host import HostTarget
 from hotlap.sandbox.host_environment import passwords_in
+from hotlap.sandbox.limits import JobLimits
+from hotlap.sandbox.network import free_master_port, shared_network_note, wants_own_network
 from hotlap.sandbox.wrappers import reported_notes, write_wrappers
 
 
@@ -54,17 +56,23 @@ async def open_environment(
         await request.storage.fetch_inputs(folder.job_dir / INPUTS)
         commands = CommandRunner(abort)
         cleanup.callback(commands.close)
-        hosts = _Hosts(machine, folder, request.interrupts.killed, cleanup)
+        runner = find_runner(machine.runners, request.labels, request.group) or Runner()
+        limits = JobLimits(runner, log.note)
+        cleanup.push_async_callback(limits.release)
+        hosts = _Hosts(
+            machine, folder, wants_own_network(runner.network), request.interrupts.killed, cleanup
+        )
         found, is_sandboxed = machine.hardware.found, machine.sandbox is not None
         devices = JobDevices(lease.devices, found, folder.job_dir, is_sandboxed, machine.cpu)
         needs_module = is_sandboxed and unified_memory.is_needed(lease.devices)
         if needs_module and (why := await asyncio.to_thread(unified_memory.load, lease.devices)):
             log.note(why)
-        env = _runner_env(machine, lease, request) | request.env
+        env = limits.env() | _runner_env(runner, lease) | request.env
         environment = JobEnvironment(
             machine=machine,
             folder=folder,
             devices=devices,
+            limits=limits,
             env=env,
             host=await hosts.open(env, devices, lease, (*request.labels, request.group)[0]),
             outside=hosts.outside,
@@ -73,11 +81,15 @@ async def open_environment(
             interrupts=request.interrupts,
             cleanup=cleanup,
         )
+        hosts.allow_for_shared_ports(environment.host, log.note)
+        await limits.hold(environment.host)
         if not request.is_recorded:
             yield environment
             return
         async with measured(machine.hardware, lease.devices, report_use):
             yield environment
+        if folder.docker_marker.exists():
+            limits.note_containers()
         await request.storage.collect_reports(log.job, folder.job_dir, log.masker, log.note)
         for note in (*reported_notes(folder), *await discarded_writes(folder.layer)):
             log.note(note)
@@ -99,8 +111,7 @@ async def _claim_folder(
     return folder
 
 
-def _runner_env(machine: Machine, lease: Lease, request: EnvironmentRequest) -> dict[str, str]:
-    runner = find_runner(machine.runners, request.labels, request.group) or Runner()
+def _runner_env(runner: Runner, lease: Lease) -> dict[str, str]:
     return {name: text.replace("{slot}", str(lease.slot)) for name, text in runner.env.items()}
 
 
@@ -109,6 +120,7 @@ class _Hosts(Struct):
 
     _machine: Machine
     _folder: JobFolder
+    _wants_own_network: bool
     _killed: asyncio.Future[None]
     _cleanup: AsyncExitStack
     _outside: HostTarget | None = None
@@ -148,13 +160,23 @@ class _Hosts(Struct):
             self._cleanup.push_async_callback(asyncio.to_thread, device_cgroup.remove, group)
         return group
 
+    def allow_for_shared_ports(self, host: HostTarget, note: Callable[[str], None]) -> None:
+        """Not where the machine's network was chosen: a job's machines must agree on a port."""
+        if self._wants_own_network and not host.has_own_network:
+            host.env = {**free_master_port(), **host.env}
+            launcher = self._machine.launcher
+            if self._machine.sandbox and not launcher.has_told_of_network:
+                launcher.has_told_of_network = True
+                note(shared_network_note(launcher.network_obstacle))
+
     async def outside(self) -> HostTarget:
         async with self._opening:
             self._outside = self._outside or await self._start(self._machine.env, ())
         return self._outside
 
     async def _start(self, env: Mapping[str, str], sandbox: tuple[Any, ...]) -> HostTarget:
-        opening = HostTarget.open(self._machine.launcher, env, *sandbox)
+        own_network = bool(sandbox) and self._wants_own_network
+        opening = HostTarget.open(self._machine.launcher, env, *sandbox, own_network=own_network)
         host = await self._cleanup.enter_async_context(opening)
         self._killed.add_done_callback(lambda _: host.kill())
         self._cleanup.push_async_callback(self._kill_orphans, host)

@@ -58,8 +58,11 @@ async def execute(
             await step.forward_services()
         except HotlapError as error:  # The step may well do without.
             step.job.log.note(f"GITHUB_API_URL cannot be reached from its container: {error}")
-    commands = step.job.environment.commands
-    return await commands.execute(target or step.target, command, OutputReader(step))
+    environment = step.job.environment
+    status = await environment.commands.execute(target or step.target, command, OutputReader(step))
+    if cause := environment.limits.out_of_memory(status, environment.host):
+        (step.log.error if status else step.job.log.note)(cause)
+    return status
 
 
 class OutputReader:

@@ -32,8 +32,13 @@ def _serve(listener: socket.socket, path: str) -> None:
     while True:
         near, far = listener.accept()[0], socket.socket(socket.AF_UNIX)
         far.connect(path)
-        for ends in ((near, far), (far, near)):
-            threading.Thread(target=_copy, args=ends, daemon=True).start()
+        relay(near, far)
+
+
+def relay(near: socket.socket, far: socket.socket) -> None:
+    """Copies both ways in the background."""
+    for ends in ((near, far), (far, near)):
+        threading.Thread(target=_copy, args=ends, daemon=True).start()
 
 
 def _copy(source: socket.socket, target: socket.socket) -> None:

@@ -11,6 +11,7 @@ import sys
 from .. import linux
 from . import filesystem, messages
 from .messages import TYPE_CHECKING
+from .network.namespace import PrivateNetwork
 from .process_supervisor import ProcessSupervisor
 
 if TYPE_CHECKING:
@@ -27,17 +28,19 @@ def main() -> None:
         if os.fork() == 0:
             try:
                 requests.close()
-                _supervise(socket.socket(fileno=request[1]), request[0][1:])
+                _supervise(socket.socket(fileno=request[1]), request[0][1], request[0][2:])
             finally:
                 os._exit(0)
         os.close(request[1])
     os._exit(0)  # Hotlap is waiting, and there is nothing for Python to tidy.
 
 
-def _supervise(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> None:
+def _supervise(
+    channel: socket.socket, own_network: bool, sandbox_arguments: tuple[Any, ...]
+) -> None:
     try:
         if sandbox_arguments:
-            _supervise_in_sandboxes(channel, sandbox_arguments)
+            _supervise_in_sandboxes(channel, own_network, sandbox_arguments)
             return
         if sys.platform == "linux":
             linux.adopt_orphans()
@@ -50,18 +53,27 @@ def _supervise(channel: socket.socket, sandbox_arguments: tuple[Any, ...]) -> No
         messages.send(channel, ("broke", bug))
 
 
-def _supervise_in_sandboxes(channel: socket.socket, arguments: tuple[Any, ...]) -> None:
+def _supervise_in_sandboxes(
+    channel: socket.socket, own_network: bool, arguments: tuple[Any, ...]
+) -> None:
     """One job after another, each in a new sandbox, which costs half what a new supervisor does."""
+    network = PrivateNetwork(channel) if own_network else None
     _isolate()
-    outer_mounts, settings = os.open("/proc/self/ns/mnt", os.O_RDONLY), _inherited_settings()
+    if network and (obstacle := network.enter()):
+        messages.send(channel, ("no network", obstacle))
+        return
     supervisor = ProcessSupervisor(channel)
+    outer_mounts, settings = os.open("/proc/self/ns/mnt", os.O_RDONLY), _inherited_settings()
     while arguments:
         filesystem.enter(*arguments)
         has_left_sandbox = supervisor.serve() and linux.join_mounts(outer_mounts)
         if not has_left_sandbox or _inherited_settings() != settings:
             return
+        if network and not network.is_unused():
+            return
         messages.send(channel, ("free",))
-        arguments = messages.receive(channel)[0][1:]
+        linux.unshare(linux.NEW_IPC)
+        arguments = messages.receive(channel)[0][2:]
 
 
 def _inherited_settings() -> list[object]:
@@ -71,13 +83,15 @@ def _inherited_settings() -> list[object]:
     """
     root = os.stat("/")
     scheduling = (os.nice(0), os.sched_getaffinity(0), os.sched_getscheduler(0))
-    files = map(_read, ("limits", "oom_score_adj", "cgroup"))
-    return [root.st_dev, root.st_ino, scheduling, *files]
+    files = map(
+        _read, ("self/limits", "self/oom_score_adj", "self/cgroup", "sys/kernel/domainname")
+    )
+    return [root.st_dev, root.st_ino, scheduling, os.uname().nodename, *files]
 
 
 def _read(name: str) -> bytes:
     try:
-        with open(f"/proc/self/{name}", "rb", buffering=0) as file:
+        with open(f"/proc/{name}", "rb", buffering=0) as file:
             return file.read(1 << 14)
     except OSError:
         return b""
@@ -87,7 +101,8 @@ def _isolate() -> None:
     """Returns in a new process, the first of its namespace."""
     user, group = os.geteuid(), os.getegid()
     # A plain user can come back only to mounts that belong to the new user namespace.
-    linux.unshare(linux.NEW_PIDS | (linux.NEW_USER | linux.NEW_MOUNTS if user else 0))
+    own = linux.NEW_PIDS | linux.NEW_HOST_NAME | linux.NEW_IPC
+    linux.unshare(own | (linux.NEW_USER | linux.NEW_MOUNTS if user else 0))
     if user:
         maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
         for name, text in maps.items():

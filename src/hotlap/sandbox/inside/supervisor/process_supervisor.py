@@ -13,6 +13,7 @@ import socket
 
 from .. import processes
 from . import messages
+from .memory import OomScore, shared_memory_used
 from .messages import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ class ProcessSupervisor:
         self._numbers: dict[int, int] = {}  # of the commands that still run, by process id
         self._sessions: dict[int, set[int]] = {}  # by command number
         self._containers: tuple[Any, ...] = ()  # how to find them, if the job has a lease
+        self._oom_score = OomScore()
+        # As the machine knows it, whose /proc is still mounted.
+        self._pid = int(os.readlink("/proc/self")) if os.path.islink("/proc/self") else os.getpid()
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         # A step's `pkill python` must not end this process. Commands start without these handlers,
@@ -71,6 +75,8 @@ class ProcessSupervisor:
         elif message[0] == "count":
             left = processes.with_descendants({os.getpid()}, processes.parents())
             messages.send(self._channel, ("counted", message[1], len(left) - 1))
+        elif message[0] == "pid":
+            messages.send(self._channel, ("counted", message[1], self._pid))
         else:
             processes.signal_sessions(self._sessions.get(message[1], set()), message[2])
         return True
@@ -82,7 +88,8 @@ class ProcessSupervisor:
         try:
             os.chdir(folder)
             what = f"cannot start {argv[0]}"
-            pid = _spawn(argv, env, output)
+            with self._oom_score:
+                pid = _spawn(argv, env, output)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             messages.send(self._channel, ("failed", number, f"{what}: {cause}"))
@@ -94,10 +101,13 @@ class ProcessSupervisor:
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
                 if ended[0] in self._numbers:
                     code = os.waitstatus_to_exitcode(ended[1])
                     status = code if code >= 0 else 128 - code
+                    if status == 128 + signal.SIGKILL:
+                        peak = ended[2].ru_maxrss * 1024 + shared_memory_used()
+                        messages.send(self._channel, ("peak", peak))
                     messages.send(self._channel, ("exited", self._numbers.pop(ended[0]), status))
 
     def _kill_all(self) -> bool:

@@ -120,6 +120,7 @@ class Project(Repository):
         env |= {"HOTLAP_ISOLATION": "auto", "HOTLAP_LEASES": str(self.scratch / "leases")}
         env |= dict.fromkeys(DEVICE_LISTS, "")  # The machine's own accelerators stay out of it.
         env |= {"GIT_CONFIG_GLOBAL": str(config), "XDG_CONFIG_HOME": str(self.scratch / "config")}
+        env["NODEJS_ORG_MIRROR"] = (self.scratch / "no-nodejs").as_uri()  # No test downloads one.
         if _COVERAGE_FILE:  # so that Hotlap's commands are measured inside jobs too
             env["HOTLAP_PASS_ENV"] = "COVERAGE_*"
             env["HOTLAP_SHARE"] += f":{Path(_COVERAGE_FILE).parent}"

@@ -21,6 +21,7 @@ from hotlap.planning.choice import WorkflowChoice, WorkflowChooser
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform, why_unavailable
 from hotlap.planning.request import RunRequest
 from hotlap.planning.working_tree import request_notes
+from hotlap.runner import node
 from hotlap.runner.actions.builtin.versions import PythonRequest, versions_in
 from hotlap.runner.actions.dispatch import is_built_in
 from hotlap.runner.containers.startup import read_definitions
@@ -165,10 +166,17 @@ class Requirements:
             yield from self._for_image(action.image.removeprefix("docker://"))
         elif action.image:
             yield from self._for_docker()
-        elif action.main and not find_node(self._env["PATH"]):
-            yield Missing("node", "Node.js", "JavaScript actions need it on PATH")
+        elif action.main:
+            yield from self._for_node(node.asked_for(action.using))
         else:
             yield from self._for_steps(action.steps, depth + 1)
+
+    def _for_node(self, major: int) -> Iterator[Missing]:
+        kept = node.kept_node(self._chooser.settings.home, major)
+        if kept.exists() or node.installed_node(self._env, major):
+            return
+        if not (self._chooser.request.offline and find_node(self._env["PATH"])):  # That stands in.
+            yield self._to_fetch("node", f"Node.js {major}", "the run will fetch it, and keep it")
 
     def _for_fetch(self, reference: Reference) -> Iterator[Missing]:
         is_remote = reference.kind == "remote"

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from hotlap.config import Settings
 from hotlap.devices.hardware import Hardware
+from hotlap.runner.node import fetched_nodes
 from hotlap.runner.resources import Machine
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
@@ -83,7 +84,7 @@ class MachineSetup:
                 options.shares,
                 home,
                 downloads,
-                visible=[*visible, use_pythons(home)],
+                visible=[*visible, use_pythons(home), fetched_nodes(home)],
                 writable=_sockets(self._docker) if options.shares_docker else [],
             )
             barred = [] if options.shares_docker else _sockets(usual, self._docker)

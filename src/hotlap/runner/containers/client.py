@@ -16,6 +16,7 @@ from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.github_api.tokens import for_other_hosts
 from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.logs.line_buffer import LineBuffer
+from hotlap.runner.node import MAJORS, fetched_nodes, installed_node
 from hotlap.runner.programs import find_node, interpreter_folders, own_uv
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.docker.daemon import Daemon
@@ -164,7 +165,10 @@ class DockerClient:
         sources = [snapshot.origin, *([f"{snapshot.git_dir}/objects"] if snapshot.git_dir else [])]
         pythons = interpreter_folders(self._machine) if host_programs.IS_POSSIBLE else []
         mounts += [f"{path}:{path}:ro" for path in (*sources, *pythons) if os.path.isdir(path)]
-        programs = (find_node(self._machine.env["PATH"]), own_uv())
+        env, fetched = self._machine.env, fetched_nodes(self._machine.home)
+        nodes = (installed_node(env, major) for major in MAJORS)
+        programs = (find_node(env["PATH"]), *nodes, own_uv())
+        mounts.append(f"{fetched}:{host_programs.EXTERNALS}{fetched}:ro")
         mounts += host_programs.mounts(filter(None, programs))
         return [f"--volume={mount}" for mount in mounts]
 

@@ -7,7 +7,13 @@ from pathlib import Path
 
 # What can be fetched again, and so may be removed for the size cap. The middle one is for an
 # action's commits, and leaves out the lock and the refs that lie beside them.
-DOWNLOADED_FOLDERS = ("downloads/*", "actions/*/*/[0-9a-f]*", "pythons/[a-z]*", "large-files/*")
+DOWNLOADED_FOLDERS = (
+    "downloads/*",
+    "actions/*/*/[0-9a-f]*",
+    "pythons/[a-z]*",
+    "nodes/v*",
+    "large-files/*",
+)
 
 
 def run_prefix(run: int) -> str:

@@ -91,3 +91,43 @@ def test_activity_types_filter(branch):
     branch.workflow(job(DUMP).replace("push", "{pull_request: {types: [labeled]}}"))
     assert 'the activity "opened" is not among its types' in branch.run("pull_request").out
     assert github(branch, "-W", ".github/workflows/w.yml")["event"]["action"] == "labeled"
+
+
+def payload(project, event, types, *arguments):
+    project.workflow(job(DUMP).replace("push", f"{{{event}: {{types: [{types}]}}}}"))
+    return github(project, event, "--all", *arguments)["event"]
+
+
+def test_a_synchronized_pull_request_says_what_was_pushed_and_how_many_lines(branch):
+    branch.git("update-ref", "refs/remotes/origin/feature/x", branch.head)
+    branch.write("on-branch", "one\ntwo\n")
+    event = payload(branch, "pull_request", "synchronize")
+    pull = event["pull_request"]
+    assert (event["before"], event["after"]) == (branch.head, pull["head"]["sha"])
+    assert (pull["additions"], pull["deletions"]) == (3, 1)  # with the workflow's first line
+
+
+def test_an_activity_adds_its_fields_and_changes_its_subject(branch):
+    event = payload(branch, "pull_request", "labeled")
+    assert event["pull_request"]["labels"] == [event["label"]]
+    assert payload(branch, "pull_request", "closed")["pull_request"]["state"] == "closed"
+    assert payload(branch, "release", "prereleased")["release"]["prerelease"] is True
+    event = payload(branch, "issue_comment", "edited")
+    assert event["changes"] == {} and event["comment"]["issue_url"] == event["issue"]["url"]
+
+
+def test_the_users_payload_decides_the_number_in_links_and_the_label(branch):
+    given = {"action": "labeled", "label": {"name": "gpu"}, "pull_request": {"number": 7}}
+    file = branch.write("../event.json", json.dumps(given))
+    pull = payload(branch, "pull_request", "labeled", "-e", file)["pull_request"]
+    assert pull["comments_url"].endswith("/repos/example/widgets/issues/7/comments")
+    assert [label["name"] for label in pull["labels"]] == ["gpu"]
+
+
+def test_a_created_tag_and_a_pushed_one_name_their_kind_and_branch(branch):
+    branch.workflow(job(DUMP).replace("push", "[push, create]"))
+    created = github(branch, "create", "--ref", "refs/tags/v1")
+    assert created["ref"] == "refs/tags/v1"
+    assert (created["event"]["ref"], created["event"]["ref_type"]) == ("v1", "tag")
+    pushed = github(branch, "push", "--ref", "refs/tags/v1")
+    assert pushed["event"]["base_ref"] == "refs/heads/feature/x"

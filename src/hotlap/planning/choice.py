@@ -139,7 +139,7 @@ class WorkflowChooser(Project):
         self, change: CodeChange, fetch: Loader | None, *, unfiltered_files: bool
     ) -> list[WorkflowChoice]:
         """`unfiltered_files` lets a file that -W names start whatever its filters say."""
-        made = payloads.make_payload(change)
+        made = payloads.make_payload(change, self.values.payload)
         if self.request.labels:
             labelled = payloads.labelled(change, made, self.values.payload, self.request.labels)
             self.values.payload.update(labelled)
@@ -176,12 +176,11 @@ class WorkflowChooser(Project):
         # A named workflow that can only be called runs as if the event had started its caller.
         called = workflow.triggers.get("workflow_call") if candidate.is_named else None
         trigger = workflow.triggers.get(self.event, called)
-        payload = payloads.overlay(
+        payload = payloads.with_activity(
+            change,
             made | _own_fields(self.event, trigger, forced, self.request.labels),
             self.values.payload,
         )
-        if payload.get("action") == "labeled" and self.request.labels:
-            payload["label"] = payload["pull_request"]["labels"][-1]
         if trigger is None:
             refusal: str | None = f"it runs on {', '.join(workflow.triggers) or 'no event'}"
         else:

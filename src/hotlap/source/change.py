@@ -63,6 +63,30 @@ class CodeChange(Struct, dict=True):
         upstream = tree.status.upstream if self.event == "push" else ""
         return (upstream and tree.tip_of(upstream)) or tree.tip_of(tree.default_branch)
 
+    @property
+    def base_sha(self) -> str:
+        return self.base_tip or self.tree.status.head or self.sha
+
+    @property
+    def remote_tip(self) -> str:
+        """Where the branch was last pushed to. Empty if it never was."""
+        return self.tree.refs.get(f"refs/remotes/{self.tree.remote}/{short_name(self.ref)}", "")
+
+    @property
+    def earlier_head(self) -> str:
+        """The branch before its latest push: the remote's, or else without its last commit."""
+        if self.remote_tip not in ("", self.sha):
+            return self.remote_tip
+        return self.commits[-2]["id"] if len(self.commits) > 1 else self.merge_base or NO_COMMIT
+
+    @cached_property
+    def line_counts(self) -> tuple[int, int]:
+        """Added and deleted. A partial clone may be unable to tell, which counts as none."""
+        query = ("diff-tree", "-r", "-M", "--numstat", self.merge_base or self.sha, self.sha)
+        listed = git(self.objects, *query, env=self._git_env, check=False)
+        counts = re.findall(r"(?m)^(\d+)\t(\d+)\t", listed)
+        return sum(int(added) for added, _ in counts), sum(int(gone) for _, gone in counts)
+
     @cached_property
     def merge_base(self) -> str:
         return self.tree.merge_base(self.base_tip)

@@ -8,19 +8,24 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import each_text
 from hotlap.expressions import Scope, to_text
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, CodeChange, qualified, short_name
+from hotlap.source.payload_objects import Payload as Payload
+from hotlap.source.payload_objects import PayloadObjects
+from hotlap.source.payload_objects import api_url as api_url
 from hotlap.workflow.filters import Occurrence
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.templates import render_text
 
-Payload = dict[str, Any]
-
 # No pull request exists yet, and GitHub gives its numbers out.
 PULL_REQUEST_NUMBER = 1
-
-
-def api_url(server_url: str) -> str:
-    on_github = server_url == "https://github.com"
-    return "https://api.github.com" if on_github else f"{server_url}/api/v3"
+# What an activity is done to: the first of these that a payload has.
+_SUBJECTS = ("comment", "review", "pull_request", "issue", "release", "label", "milestone")
+_CHANGED_BY: dict[str, Payload] = {
+    "converted_to_draft": {"draft": True},
+    "locked": {"locked": True},
+    "dismissed": {"state": "dismissed"},
+    "prereleased": {"prerelease": True},
+    "unpublished": {"draft": True},
+}
 
 
 def has_made_up_number(payload: Payload) -> bool:
@@ -44,10 +49,11 @@ def relocated(payload: Payload, old: str, new: str) -> Payload:
     return dict(each_text(payload, moved))
 
 
-def make_payload(change: CodeChange) -> Payload:
-    build = _pull_request if change.event in PULL_REQUEST_EVENTS else _BUILDERS.get(change.event)
-    common = {"repository": _repository(change), "sender": _user(change, change.actor)}
-    return (build(change) if build else {}) | common
+def make_payload(change: CodeChange, given: Payload | None = None) -> Payload:
+    """Its links lead to the issue or pull request that `given` names."""
+    objects, build = PayloadObjects(change, _number(given or {})), _BUILDERS.get(change.event)
+    common = {"repository": objects.repository, "sender": objects.sender}
+    return common | (build(objects) if build else {})
 
 
 def overlay(made: Any, given: Any) -> Any:
@@ -72,42 +78,61 @@ def labelled(change: CodeChange, made: Payload, given: Payload, names: Sequence[
     return dict(overlay(given, {"pull_request": {"labels": list(labels.values())}}))
 
 
-def _user(change: CodeChange, login: str) -> Payload:
-    return {
-        "login": login,
-        "id": 0,
-        "type": "User",
-        "html_url": f"{change.tree.server_url}/{login}",
-    }
+def with_activity(change: CodeChange, made: Payload, given: Payload) -> Payload:
+    """The user's payload over the made one, with what the type of activity adds and changes."""
+    payload: Payload = overlay(made, given)
+    subject = next((name for name in _SUBJECTS if name in made), "")
+    if not subject or not isinstance(payload[subject], dict):
+        return payload
+    objects = PayloadObjects(change, _number(given))
+    added, changed = _activity(objects, subject, text_at(payload, "action"), payload)
+    return dict(overlay(overlay(payload, added | {subject: changed}), given))
 
 
-def _repository(change: CodeChange) -> Payload:
-    tree = change.tree
-    owner, name = tree.name.split("/")
-    return {
-        "id": 0,
-        "name": name,
-        "full_name": tree.name,
-        "owner": _user(change, owner) | {"name": owner},
-        "private": False,
-        "visibility": "public",
-        "fork": False,
-        "default_branch": tree.default_branch,
-        "url": f"{api_url(tree.server_url)}/repos/{tree.name}",
-        "html_url": f"{tree.server_url}/{tree.name}",
-        "clone_url": f"{tree.server_url}/{tree.name}.git",
-        "ssh_url": f"git@{tree.server_url.partition('://')[2]}:{tree.name}.git",
-    }
+def _activity(
+    objects: PayloadObjects, subject: str, action: str, payload: Payload
+) -> tuple[Payload, Payload]:
+    """The payload's further fields, and those of its subject that the activity has changed."""
+    sender = objects.sender
+    match action:
+        case "synchronize":
+            after = text_at(payload, "pull_request", "head", "sha")
+            return {"before": objects.change.earlier_head, "after": after}, {}
+        case "labeled" | "unlabeled":
+            labels = payload[subject].get("labels")
+            own = labels if isinstance(labels, list) and action == "labeled" else []
+            label = overlay(own[-1] if own else objects.label(), payload.get("label", {}))
+            return {"label": label}, {"labels": own or [label]} if action == "labeled" else {}
+        case "assigned":
+            return {"assignee": sender}, {"assignee": sender, "assignees": [sender]}
+        case "unassigned":
+            return {"assignee": sender}, {}
+        case "review_requested":
+            return {"requested_reviewer": sender}, {"requested_reviewers": [sender]}
+        case "review_request_removed":
+            return {"requested_reviewer": sender}, {}
+        case "milestoned" | "demilestoned":
+            added = {"milestone": objects.milestone()}
+            return added, added if action == "milestoned" else {}
+        case "edited" | "transferred":
+            return {"changes": {}}, {}
+        case "closed":
+            return {}, {"state": "closed", "closed_at": objects.now}
+    return {}, _CHANGED_BY.get(action, {})
 
 
-def _head_commit(change: CodeChange) -> Payload | None:
-    return change.commits[-1] if change.commits else None
+def _number(given: Payload) -> int:
+    places = (("pull_request", "number"), ("issue", "number"), ("number",))
+    texts = (text_at(given, *keys) for keys in places)
+    return next((int(text) for text in texts if text.isdecimal()), PULL_REQUEST_NUMBER)
 
 
-def _push(change: CodeChange) -> Payload:
+def _push(objects: PayloadObjects) -> Payload:
+    change = objects.change
     tree, is_branch = change.tree, change.ref.startswith("refs/heads/")
-    tracked = f"refs/remotes/{tree.remote}/{short_name(change.ref)}"
-    before = (is_branch and tree.refs.get(tracked)) or NO_COMMIT
+    before = (is_branch and change.remote_tip) or NO_COMMIT
+    # A lightweight tag names the branch whose tip it is.
+    is_at_tip = not is_branch and tree.refs.get(change.ref, change.sha) == change.sha
     return {
         "ref": change.ref,
         "before": before,
@@ -116,68 +141,63 @@ def _push(change: CodeChange) -> Payload:
         "deleted": False,
         "forced": before not in (NO_COMMIT, change.merge_base)
         and tree.merge_base(before) != before,
-        "base_ref": None,
-        "compare": f"{tree.server_url}/{tree.name}/compare/{before[:12]}...{change.sha[:12]}",
+        "base_ref": f"refs/heads/{tree.status.branch}"
+        if is_at_tip and tree.status.branch
+        else None,
+        "compare": f"{objects.web}/compare/{before[:12]}...{change.sha[:12]}",
         "commits": change.commits if is_branch and change.merge_base != change.sha else [],
-        "head_commit": _head_commit(change),
+        "head_commit": objects.head_commit,
+        "repository": objects.repository | {"master_branch": tree.default_branch, "stargazers": 0},
         "pusher": {"name": change.actor, "email": tree.config.get("user.email")},
     }
 
 
-def _base_sha(change: CodeChange) -> str:
-    return change.base_tip or change.tree.status.head or change.sha
+def _pull_request(objects: PayloadObjects) -> Payload:
+    return {"number": objects.number, "pull_request": objects.pull_request()}
 
 
-def _pull_request(change: CodeChange) -> Payload:
-    tree, number = change.tree, PULL_REQUEST_NUMBER
-    owner = tree.name.split("/")[0]
-    title, _, body = (change.commits[0]["message"] if change.commits else "").partition("\n")
-
-    def side(branch: str, sha: str) -> Payload:
-        ends = {"user": _user(change, owner), "repo": _repository(change)}
-        return {"label": f"{owner}:{branch}", "ref": branch, "sha": sha, **ends}
-
-    pull_request: Payload = {
-        "number": number,
-        "url": f"{api_url(tree.server_url)}/repos/{tree.name}/pulls/{number}",
-        "html_url": f"{tree.server_url}/{tree.name}/pull/{number}",
-        "state": "open",
-        "title": title,
-        "body": body.strip() or None,
-        "user": _user(change, change.actor),
-        "author_association": "MEMBER",
-        "draft": False,
-        "merged": False,
-        "merge_commit_sha": change.sha,
-        "labels": [],
-        "assignees": [],
-        "requested_reviewers": [],
-        "head": side(short_name(change.ref), change.sha),
-        "base": side(change.base_branch, _base_sha(change)),
-        "commits": change.commit_count,
-        "changed_files": len(change.files),
-    }
-    return {"number": number, "pull_request": pull_request}
-
-
-def _merge_group(change: CodeChange) -> Payload:
-    base, base_sha = change.base_branch, _base_sha(change)
+def _merge_group(objects: PayloadObjects) -> Payload:
+    base, base_sha = objects.change.base_branch, objects.change.base_sha
     group = {
-        "head_sha": change.sha,
-        "head_ref": f"refs/heads/gh-readonly-queue/{base}/pr-{PULL_REQUEST_NUMBER}-{base_sha}",
+        "head_sha": objects.change.sha,
+        "head_ref": f"refs/heads/gh-readonly-queue/{base}/pr-{objects.number}-{base_sha}",
         "base_sha": base_sha,
         "base_ref": f"refs/heads/{base}",
-        "head_commit": _head_commit(change),
+        "head_commit": objects.head_commit,
     }
     return {"merge_group": group}
 
 
-_BUILDERS: dict[str, Callable[[CodeChange], Payload]] = {
+def _created(objects: PayloadObjects) -> Payload:
+    change = objects.change
+    return {
+        "ref": short_name(change.ref),
+        "ref_type": "tag" if change.ref.startswith("refs/tags/") else "branch",
+        "master_branch": change.tree.default_branch,
+        "pusher_type": "user",
+        "description": None,
+    }
+
+
+_BUILDERS: dict[str, Callable[[PayloadObjects], Payload]] = {
     "push": _push,
+    "pull_request": _pull_request,
+    "pull_request_target": _pull_request,
+    "pull_request_review": lambda one: {"review": one.review(), "pull_request": one.pull_request()},
+    "pull_request_review_comment": lambda one: {
+        "comment": one.review_comment(),
+        "pull_request": one.pull_request(),
+    },
     "merge_group": _merge_group,
-    "workflow_dispatch": lambda change: {"ref": change.ref},
-    "workflow_call": lambda change: {"ref": change.ref},
-    "release": lambda change: {"release": {"tag_name": short_name(change.ref), "draft": False}},
+    "workflow_dispatch": lambda one: {"ref": one.change.ref},
+    "workflow_call": lambda one: {"ref": one.change.ref},
+    "repository_dispatch": lambda one: {"branch": short_name(one.change.ref), "client_payload": {}},
+    "create": _created,
+    "release": lambda one: {"release": one.release()},
+    "issues": lambda one: {"issue": one.issue()},
+    "issue_comment": lambda one: {"comment": one.issue_comment(), "issue": one.issue()},
+    "label": lambda one: {"label": one.label()},
+    "milestone": lambda one: {"milestone": one.milestone()},
 }
 
 
@@ -195,6 +215,9 @@ def event_ref(change: CodeChange, payload: Payload) -> str:
         merged = text_at(payload, "pull_request", "merged") == "true"
         merge_ref = f"refs/pull/{text_at(payload, 'pull_request', 'number')}/merge"
         ref = text_at(payload, "pull_request", "base", "ref") if merged else merge_ref
+    elif change.event == "create":
+        kind = "tags" if text_at(payload, "ref_type") == "tag" else "heads"
+        ref = f"refs/{kind}/{short_name(text_at(payload, 'ref'))}"
     elif change.event == "release":
         ref = f"refs/tags/{text_at(payload, 'release', 'tag_name')}"
     else:
@@ -239,6 +262,8 @@ def github_context(
     actor = text_at(payload, "sender", "login") or change.actor
     pull_request = payload.get("pull_request") if change.event in PULL_REQUEST_EVENTS[:2] else None
     api = api_url(tree.server_url)
+    if change.event == "workflow_dispatch":
+        payload = {"workflow": workflow.path} | payload
     if protected is None:
         protected = ref == f"refs/heads/{tree.default_branch}"
     return {

@@ -44,7 +44,7 @@ async def open_shell(job: RunningJob, step: Step, script: str | None) -> int:
 
 def _running_step(job: RunningJob, step: Step) -> RunningStep:
     files, scope = lifecycle.files_and_scope(job, job.frame, step)
-    files.create()
+    files.create(job.declared)
     env = {}
     with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
         env = render_texts(step.env, scope)

@@ -75,7 +75,8 @@ def test_an_artifact_is_its_runs_own_and_can_be_taken_out(project):
     """)
     assert outcome.trace == [hashlib.sha256(b"weights\n").hexdigest()]
     project.run_steps(download("name: model.bin"), status=1)
-    assert project.run_steps(download("name: model.bin, run-id: 1") + LIST).trace == ["model.bin"]
+    outcome = project.run_steps(download("name: model.bin, run-id: 1") + LIST)
+    assert outcome.trace == ["model.bin"] and "unless github-token is given" in outcome.out
     listed = project.hotlap("artifacts", "1", "--json", "-o", project.scratch / "out").json
     assert [artifact["name"] for artifact in listed] == ["model.bin"]
     assert (project.scratch / "out/model.bin/model.bin").read_text() == "weights\n"

@@ -328,3 +328,18 @@ def test_an_old_release_has_its_own_defaults_inputs_and_outputs(project):
     )
     assert outcome.trace == ["2", "a b", "[] refs/heads/main"]
     assert '"sparse-checkout": as on GitHub, it needs v3.5.3 or later' in outcome.out
+
+
+@needs("git-lfs")
+def test_lfs_reaches_into_submodules_and_the_users_git_settings_stay_out(project):
+    inner = project.on_github("../widgets/inner")
+    inner.git("lfs", "install", "--local")
+    inner.git("lfs", "track", "*.bin")
+    inner.write("model.bin", "weights\n")
+    inner.commit()
+    project.git("submodule", "add", "-q", "https://github.com/lib/inner", "inner")
+    project.commit()
+    project.git("config", "--global", "branch.autoSetupMerge", "false")
+    script = "cat inner/model.bin; git rev-parse --abbrev-ref @{u}"
+    outcome = project.run_steps(checkout("lfs: true, submodules: true", script))
+    assert outcome.trace == ["weights", "origin/main"]

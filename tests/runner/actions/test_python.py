@@ -107,6 +107,86 @@ def test_pips_cache_is_kept_by_the_requirements_hash(project):
     assert project.run().trace == ["true wheel"]
 
 
+def test_poetrys_environment_in_the_project_is_restored_with_a_hit(project):
+    """A script stands in for Poetry, with the answers that Poetry 2 gives."""
+    project.write("app/poetry.lock", "")
+    project.write(
+        "bin/poetry",
+        """
+        #!/bin/sh
+        case "$*" in
+          "config virtualenvs.path") echo "$POETRY_CACHE_DIR/virtualenvs" ;;
+          "config virtualenvs.in-project") echo true ;;
+          "env use "*) mkdir -p .venv ;;
+        esac
+        """,
+    )
+    steps = f"""
+        - uses: actions/checkout@v4
+        - run: echo "$PWD/bin" >> "$GITHUB_PATH"
+        - {{id: p, uses: actions/setup-python@v5, with: {{python-version: "{HERE}", cache: poetry}}}}
+        - run: echo ${{{{ steps.p.outputs.cache-hit }}}} $(ls app/.venv) >> "$TRACE"; touch app/.venv/torch
+    """
+    assert project.run_steps(steps).trace == ["false"]
+    assert project.run().trace == ["true torch"]
+
+
+def test_setup_python_without_a_version_changes_nothing(project):
+    where = '- run: echo "$PATH $pythonLocation" >> "$TRACE"\n'
+    outcome = project.run_steps(
+        where + "- {uses: actions/setup-python@v5, with: {cache: pip}}\n" + where
+    )
+    assert outcome.trace[0] == outcome.trace[1] and "the Python on PATH is used" in outcome.out
+
+
+def test_v6_installs_the_packages_that_it_is_given(project):
+    wheel(project.shared, "greet", "1", "print('hello')")
+    outcome = project.run_steps(f"""
+        - uses: actions/setup-python@v6
+          with: {{python-version: "{HERE}", pip-install: --no-index -f {project.shared} greet}}
+        - run: python -c 'import greet' >> "$TRACE"
+    """)
+    assert outcome.trace == ["hello"]
+
+
+def test_setup_uv_takes_paths_from_the_home_and_the_working_directory(project):
+    steps = """
+        - run: mkdir app
+        - uses: astral-sh/setup-uv@v7
+          with: {working-directory: app, tool-dir: ~/tools, tool-bin-dir: bin, cache-local-path: ~/c}
+        - run: echo "${UV_TOOL_DIR#$HOME} ${UV_TOOL_BIN_DIR#$PWD} ${UV_CACHE_DIR#$HOME}" >> "$TRACE"
+    """
+    project.use_sandbox()
+    assert project.run_steps(steps).trace == ["/tools /app/bin /c"]
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ['echo "UV_CACHE_DIR=$PWD/mine" >> "$GITHUB_ENV"', """echo 'cache-dir = "mine"' > uv.toml"""],
+)
+def test_setup_uv_caches_the_folder_that_the_workflow_or_the_project_chose(project, choice):
+    steps = f"""
+        - run: {choice}
+        - {{uses: astral-sh/setup-uv@v7, with: {{enable-cache: true}}}}
+        - run: |
+            mkdir -p mine; test "$(uv cache dir)" -ef mine
+            echo $(ls mine | grep wheel) . >> "$TRACE"; touch mine/wheel
+    """
+    assert project.run_steps(steps).trace == ["."]
+    assert project.run().trace == ["wheel ."]
+
+
+def test_setup_uv_takes_one_python_from_tool_versions_from_v10(project):
+    steps = ""
+    for release, python in [("v9", "3.11"), ("v10", "3.11 3.12"), ("v10", "v3.11 # ours")]:
+        steps += f"""
+        - run: "echo 'python {python}' > .tool-versions"
+        - {{uses: astral-sh/setup-uv@{release}, with: {{version: latest, version-file: .tool-versions}}}}
+        - run: echo "[$UV_PYTHON]" >> "$TRACE"
+        """
+    assert project.run_steps(steps).trace == ["[]", "[]", "[3.11]"]
+
+
 @pytest.mark.parametrize(
     ("env", "folder"), [("{}", "~/.cache/pip"), ("{PIP_CACHE_DIR: /tmp/wheels}", "/tmp/wheels")]
 )

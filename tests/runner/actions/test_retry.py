@@ -14,6 +14,7 @@ REPORT = """
         ("command: exit 7, continue_on_error: true", 0, ["3 7"]),
         ("command: exit 7, retry_on_exit_code: 8", 1, ["1 7"]),
         ("command: exit 7, retry_on: timeout", 1, ["1 7"]),
+        ("command: exit 7, retry_on: failure, continue_on_error: maybe", 1, ["3 7"]),
         ("command: sleep 100, retry_on: error", 1, ["1 1"]),
         ("command: sleep 100, new_command_on_retry: 'true'", 0, ["2 0"]),
         ("command: test -e fixed, on_retry_command: touch fixed", 0, ["2 0"]),

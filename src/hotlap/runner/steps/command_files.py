@@ -1,15 +1,17 @@
-"""The GITHUB_ENV, GITHUB_OUTPUT, GITHUB_PATH, GITHUB_STATE and GITHUB_STEP_SUMMARY files."""
+"""The files through which a step talks to the runner: GITHUB_ENV, GITHUB_OUTPUT and the like."""
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+
+import msgspec
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
 
-KINDS = ("env", "output", "path", "state", "step_summary")
-_MAX_SUMMARY_BYTES = 1 << 20
+KINDS = ("env", "output", "path", "state", "step_summary", "artifacts", "artifacts_list")
+_SMALL_LIMITS = dict.fromkeys(["step_summary", "artifacts"], 1 << 20)
 _MAX_BYTES = 64 << 20
 
 
@@ -24,14 +26,16 @@ class CommandFiles:
         """By kind, for a target that sees their folder at that path."""
         return {kind: f"{folder}/{kind}_{self._number}" for kind in KINDS}
 
-    def create(self) -> None:
+    def create(self, declared: Mapping[str, Mapping[str, str]]) -> None:
         if not self._folder.is_dir():  # A step has emptied RUNNER_TEMP.
             self._folder.mkdir(parents=True)
-        for path in self._paths.values():
-            write_file(path, mode=0o666)  # A container's user may be anyone.
+        subjects = [declared[name] for name in sorted(declared)]
+        listed = msgspec.json.encode({"version": 1, "subjects": subjects})
+        for kind, path in self._paths.items():  # A container's user may be anyone.
+            write_file(path, listed if kind == "artifacts_list" else b"", mode=0o666)
 
     def read(self, kind: str) -> str:
-        limit = _MAX_SUMMARY_BYTES if kind == "step_summary" else _MAX_BYTES
+        limit = _SMALL_LIMITS.get(kind, _MAX_BYTES)
         path = self._paths[kind]
         try:
             found = os.lstat(path)

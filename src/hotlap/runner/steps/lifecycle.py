@@ -198,7 +198,7 @@ async def _attempt(ready: ReadyStep, work: Work) -> Conclusion:
     run = ready.run
     outcome: Conclusion = "success"
     try:
-        ready.files.create()
+        ready.files.create(run.job.declared)
         await work(run)
     except StepEnded as ended:
         outcome = ended.outcome
@@ -207,4 +207,5 @@ async def _attempt(ready: ReadyStep, work: Work) -> Conclusion:
         outcome = "failure"
     finally:
         run.read_files(ready.files)
+    await run.read_declared_artifacts(ready.files)
     return "failure" if run.failed and outcome == "success" else outcome

@@ -42,6 +42,7 @@ class RunningJob:
         self.frame = Frame((Exports(),), spec.workflow_origin)
         self.posts = PostSteps()
         self.checkouts: dict[str, CheckoutRecord] = {}  # by their paths
+        self.declared: dict[str, dict[str, str]] = {}  # in GITHUB_ARTIFACTS, by name
 
     @property
     def status(self) -> Status:

@@ -1,7 +1,10 @@
 """A step while it runs: its inputs, variables and commands, and what it leaves for later steps."""
 
+import json
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from msgspec import structs
 
@@ -148,6 +151,18 @@ class RunningStep:
             socket = self.target.path(services.socket)
             await self.run_inside("service_forwarder", socket, str(services.port))
 
+    async def call_inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function of `inside` on the step's target, where paths mean what steps mean."""
+        file = self.job.environment.scratch_file(".json")
+        module = function.__module__.rpartition(".")[2]
+        file.write_text(json.dumps([module, function.__name__, arguments]))
+        file.chmod(0o666)
+        await self.run_inside("tasks.call", self.target.path(file))
+        answer = json.loads(self.job.environment.readable(file).read_text())
+        if "error" in answer:
+            raise HotlapError(answer["error"])
+        return answer["result"]
+
     def read_files(self, files: CommandFiles) -> None:
         readers: dict[str, Callable[[str], None]] = {
             "env": self._export_all,
@@ -163,6 +178,18 @@ class RunningStep:
             except (HotlapError, OSError) as error:
                 self.log.error(f"Unable to process GITHUB_{kind.upper()}: {error}")
                 self.failed |= kind != "step_summary"
+
+    async def read_declared_artifacts(self, files: CommandFiles) -> None:
+        try:
+            if text := files.read("artifacts"):
+                from hotlap.runner.steps.declared_artifacts import declare
+                from hotlap.sandbox.inside.tasks.globs import file_checksum
+
+                digest = partial(self.call_inside, file_checksum, self.workspace)
+                await declare(text, self.job.declared, digest)
+        except (HotlapError, OSError) as error:
+            self.log.error(f"Unable to process GITHUB_ARTIFACTS: {error}")
+            self.failed = True
 
     def _export_all(self, text: str) -> None:
         for name, value in assignments(text):

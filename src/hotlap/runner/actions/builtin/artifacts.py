@@ -118,6 +118,8 @@ async def download(step: ActionStep) -> None:
     run = int(inputs.number("run-id", step.run_id))
     if str(run) == step.github.get("run_id"):  # In a rerun, that is the id of the first attempt.
         run = step.run_id
+    if run != step.run_id and not inputs.is_given("github-token"):
+        step.note("GitHub ignores download-artifact's run-id unless github-token is given too")
     artifacts = _chosen(step, inputs, await step.artifacts.all(run))
     folder = inputs.text("path", step.workspace)
     # Since v5, a lone artifact gets no folder of its own, however it was chosen.
@@ -128,9 +130,7 @@ async def download(step: ActionStep) -> None:
         together = alone or inputs.flag("merge-multiple")
         name = step.artifacts.given_name(artifact.name)
         await _download(step, inputs, artifact, run, folder if together else f"{folder}/{name}")
-    home = step.variables().get("HOME", "")
-    whole = os.path.join(step.workspace, re.sub(r"^~", lambda _: home, folder))
-    step.outputs["download-path"] = os.path.normpath(whole)
+    step.outputs["download-path"] = step.absolute(folder)
     step.log.line(f"Downloaded {len(artifacts)} artifact(s) to {step.outputs['download-path']}")
 
 
@@ -163,6 +163,9 @@ def _chosen(step: ActionStep, inputs: ActionInputs, artifacts: list[Artifact]) -
     elif ids:
         found = [one for one in artifacts if str(one.id) in map(str.strip, ids.split(","))]
         hint = "; use the artifact-id output of the upload"
+        missing = set(re.findall(r"[^\s,]+", ids)) - {str(one.id) for one in found}
+        if found and missing:
+            step.log.warning(f"Could not find these artifact IDs: {', '.join(sorted(missing))}")
     else:
         return _matching(artifacts, inputs.text("pattern", "*"))
     if not found:

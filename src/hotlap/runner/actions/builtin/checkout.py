@@ -54,6 +54,7 @@ async def checkout(step: ActionStep) -> None:
         raise HotlapError(f"Invalid repository '{repository}'. Expected format owner/repo.")
     server = inputs.text("github-server-url", github["server_url"]).rstrip("/")
     is_own = repository.lower() == github["repository"].lower()
+    own = snapshot if is_own else None
     url = f"{server}/{repository}"
     folder, token = _folder(step, inputs), for_other_hosts(inputs.text("token", github["token"]))
     made = CheckoutRecord(os.path.relpath(folder, step.folder.workspace), "", server, token)
@@ -71,14 +72,12 @@ async def checkout(step: ActionStep) -> None:
     # Git would follow every tag whose commit is borrowed.
     borrows = is_own and ref in (github["ref"], snapshot.sha) and not _follows_tags(inputs)
     async with clone.borrowing(snapshot if borrows else None) as borrower:
-        await _fetch(borrower, inputs, source, wanted, snapshot if is_own else None)
+        await _fetch(borrower, inputs, source, wanted, own)
         await _switch(borrower, inputs, source, wanted)
-    if inputs.is_true("lfs"):
-        await clone.git("lfs", "install", "--local", "--skip-repo")
-        local = ["-c", f"lfs.url={Path(snapshot.git_dir).absolute().as_uri()}"]
-        await clone.git(*(local if is_own and snapshot.git_dir else []), "lfs", "pull")
+    if lfs := inputs.is_true("lfs"):
+        await clone.pull_large_files(own)
     if (mode := inputs.text("submodules").lower()) in ("true", "recursive"):
-        await clone.update_submodules(snapshot if is_own else None, mode == "recursive")
+        await clone.update_submodules(own, recursive=mode == "recursive", lfs=lfs)
     commit, _, subject = (await clone.git("log", "-1", "--format=%H %s")).partition(" ")
     if persists := inputs.is_true("persist-credentials", True):
         clone.add_config(clone.settings)

@@ -16,6 +16,11 @@ _SETTINGS = {
     "core.hooksPath": "/dev/null",
     "core.autocrlf": "false",
     "core.fsync": "none",  # No job outlasts a power cut.
+    "core.attributesFile": "/dev/null",
+    "branch.autoSetupMerge": "true",
+    "branch.autoSetupRebase": "never",
+    "submodule.recurse": "false",
+    "fetch.pruneTags": "false",
     "fetch.unpackLimit": "1",
     "fetch.writeCommitGraph": "false",  # It could build on a graph that is only borrowed.
     "log.showSignature": "false",
@@ -95,7 +100,15 @@ class Clone:
         fixed = ("-q", "--prune", "--no-recurse-submodules", "--update-shallow")
         await self.git("fetch", *fixed, *options, "--", source, *refspecs)
 
-    async def update_submodules(self, snapshot: Snapshot | None, recursive: bool) -> None:
+    async def pull_large_files(self, snapshot: Snapshot | None) -> None:
+        own = snapshot and snapshot.git_dir
+        source = ["-c", f"lfs.url={Path(own).absolute().as_uri()}"] if own else []
+        await self.git("lfs", "install", "--local", "--skip-repo")
+        await self.git(*source, "lfs", "pull")
+
+    async def update_submodules(
+        self, snapshot: Snapshot | None, *, recursive: bool, lfs: bool
+    ) -> None:
         """Takes each from the user's working tree if it is there, and else from its URL."""
         query = ("config", "-zf", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
         staged = await self.git("ls-files", "-z", "--stage")
@@ -105,8 +118,11 @@ class Clone:
                 continue  # .gitmodules often outlives a submodule.
             own = snapshot.submodules.get(path) if snapshot else None
             await self._update_submodule(key.removesuffix(".path"), path, own)
+            inner = replace(self, folder=self.folder / path)
+            if lfs:
+                await inner.pull_large_files(own)
             if recursive:
-                await replace(self, folder=self.folder / path).update_submodules(own, True)
+                await inner.update_submodules(own, recursive=True, lfs=lfs)
 
     async def _update_submodule(self, section: str, path: str, own: Snapshot | None) -> None:
         depth = [f"--depth={self.depth}"] if self.depth else []

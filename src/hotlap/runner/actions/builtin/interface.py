@@ -3,11 +3,10 @@
 It fails by raising HotlapError. `dispatch.BUILT_INS` gives it its name.
 """
 
-import json
 import math
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import parse_number
@@ -15,6 +14,7 @@ from hotlap.runner.actions.script import write_script
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.state import SaveCache
 from hotlap.runner.steps.workflow_commands import execute
+from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.target import Command
 from hotlap.workflow.model import Use
 
@@ -32,6 +32,7 @@ class ActionStep:
         self.has_container = job.has_container
         self.variables = step.variables
         self.capture = step.capture  # the output of a tool, whose failure is the step's
+        self.call_inside = step.call_inside
         self.readable = environment.readable  # for each file that the workflow names
         self.scratch_file = environment.scratch_file
         # What it belongs to:
@@ -56,6 +57,23 @@ class ActionStep:
         """`known` lists the inputs that are honoured; `unsupported` says why the others are not."""
         return ActionInputs(self._step, known, unsupported or {})
 
+    def absolute(self, path: str, folder: str = "") -> str:
+        """As steps see it, from `folder` or the workspace. It may start with `~`."""
+        whole = re.sub(r"^~", lambda _: self.variables().get("HOME", ""), path)
+        return os.path.normpath(os.path.join(self.workspace, folder, whole))
+
+    def chosen_by_workflow(self, variable: str) -> str:
+        """A variable's value, unless it is only this machine's."""
+        value = self.variables().get(variable, "")
+        return value if value != self.target.env.get(variable) else ""
+
+    def is_throwaway(self, in_home: str) -> bool:
+        """Whether that folder of the job's home is not the user's real one."""
+        if self.has_container or (sandbox := self.machine.sandbox) is None:
+            return self.has_container
+        path = os.path.realpath(os.path.join(sandbox.env["HOME"], in_home))
+        return not any(is_within(path, shared) for shared in sandbox.shares)
+
     def save_cache_later(self, save: SaveCache) -> None:
         self._step.defer(save, "success()")
 
@@ -70,18 +88,6 @@ class ActionStep:
         """As `capture`, for a command that may run outside the job's sandbox and container."""
         target = await self._environment.outside() if outside else self.target
         return await self._environment.commands.output_of(target, command)
-
-    async def call_inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls a function of `inside` on the step's target, where paths mean what steps mean."""
-        file = self.scratch_file(".json")
-        module = function.__module__.rpartition(".")[2]
-        file.write_text(json.dumps([module, function.__name__, arguments]))
-        file.chmod(0o666)
-        await self._step.run_inside("tasks.call", self.target.path(file))
-        answer = json.loads(self.readable(file).read_text())
-        if "error" in answer:
-            raise HotlapError(answer["error"])
-        return answer["result"]
 
 
 class ActionInputs:
@@ -112,6 +118,10 @@ class ActionInputs:
 
     def cannot_honour(self, name: str, reason: str) -> None:
         self._step.note(f'{self._action.name} did not honour "{name}": {reason}')
+
+    def is_given(self, name: str) -> bool:
+        """Even if it is empty, as a secret is that the user has not passed."""
+        return name.lower() in self._given
 
     def text(self, name: str, default: str = "") -> str:
         return self._given.get(name.lower()) or default

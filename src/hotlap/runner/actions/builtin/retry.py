@@ -18,7 +18,7 @@ async def retry(step: ActionStep) -> None:
     step.outputs["exit_code"] = str(1 if status is None else status)
     if failure:
         step.outputs["exit_error"] = failure
-        if not inputs.flag("continue_on_error"):
+        if not inputs.is_true("continue_on_error"):
             raise HotlapError(failure)
         step.log.warning(failure)
 
@@ -64,15 +64,15 @@ def _shell(inputs: ActionInputs) -> list[str]:
 
 def _is_retried(inputs: ActionInputs, status: int | None) -> bool:
     only = inputs.number("retry_on_exit_code")
-    kinds = ("any", "timeout" if status is None else "error")
-    return inputs.choice("retry_on", "any", "timeout", "error") in kinds and only in (0, status)
+    other_kind = "error" if status is None else "timeout"  # Any other word stands for "any".
+    return inputs.text("retry_on") != other_kind and only in (0, status)
 
 
 async def _before_retry(step: ActionStep, inputs: ActionInputs, message: str) -> None:
     await asyncio.sleep(inputs.number("retry_wait_seconds", 10))
     if (command := inputs.text("on_retry_command")) and await _run(step, ["sh"], command, None):
         step.log.line("WARNING: the retry command failed")
-    (step.log.warning if inputs.flag("warning_on_retry", True) else step.log.line)(message)
+    (step.log.warning if inputs.is_true("warning_on_retry", True) else step.log.line)(message)
 
 
 async def _run(

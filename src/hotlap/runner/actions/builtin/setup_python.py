@@ -4,8 +4,8 @@ import os
 
 from hotlap.common.errors import HotlapError
 from hotlap.planning import platforms
-from hotlap.runner.actions.builtin import cache
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
+from hotlap.runner.actions.builtin.package_caches import cache_packages
 from hotlap.runner.actions.builtin.versions import (
     PythonRequest,
     is_prerelease,
@@ -14,24 +14,14 @@ from hotlap.runner.actions.builtin.versions import (
 )
 from hotlap.runner.logs.matchers import Matcher, pattern
 from hotlap.runner.programs import interpreter_folders, own_uv, python_search_path
-from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.inside.tasks import pythons
 from hotlap.sandbox.inside.tasks.pythons import Interpreter
 from hotlap.sandbox.target import Command
 
 # The token only lifts the rate limit on GitHub's own downloads.
 _INPUTS = """python-version python-version-file architecture cache cache-dependency-path token
-    update-environment allow-prereleases freethreaded pip-version"""
-_UNSUPPORTED = {
-    "check-latest": "the newest matching Python on this machine is used",
-    "pip-install": "GitHub has removed it; run pip install in a step",
-}
-# For each package manager: the variable that moves its cache, and the files that key it.
-_PACKAGE_CACHES = {
-    "pip": ("PIP_CACHE_DIR", ["**/requirements.txt", "**/pyproject.toml"]),
-    "pipenv": ("WORKON_HOME", ["**/Pipfile.lock"]),
-    "poetry": ("POETRY_CACHE_DIR", ["**/poetry.lock"]),
-}
+    update-environment allow-prereleases freethreaded pip-version pip-install"""
+_UNSUPPORTED = {"check-latest": "the newest matching Python on this machine is used"}
 TRACEBACKS = Matcher(
     "python",
     [
@@ -44,30 +34,43 @@ TRACEBACKS = Matcher(
 
 async def setup_python(step: ActionStep) -> None:
     inputs = step.inputs(_INPUTS, _UNSUPPORTED)
+    inputs.added_in((2, 3), "cache")
+    inputs.added_in((4,), "python-version-file")
+    inputs.added_in((4, 1), "update-environment")
+    inputs.added_in((4, 6), "allow-prereleases")
+    inputs.added_in((5, 5), "freethreaded")
+    inputs.added_in((6,), "pip-version")
+    inputs.added_in((6, 1), "pip-install")
+    step.add_matcher(TRACEBACKS)
+    if not (versions := _wanted(step, inputs)):
+        step.log.warning("The python-version input is not set, so the Python on PATH is used.")
+        return
     architecture = inputs.text("architecture", platforms.ARCH)
     if architecture.upper().removesuffix("-FREETHREADED") != platforms.ARCH:
         inputs.cannot_honour("architecture", f"this machine is {platforms.ARCH}")
     freethreaded = inputs.flag("freethreaded") or architecture.endswith("-freethreaded")
     prereleases = inputs.flag("allow-prereleases")
-    for wanted in _wanted(step, inputs):
+    for wanted in versions:
         request = PythonRequest.parse(wanted, freethreaded=freethreaded, prereleases=prereleases)
         await _install(step, inputs, await _find(step, request, wanted))
-    step.add_matcher(TRACEBACKS)
     if inputs.text("cache"):
-        await _cache_packages(step, inputs)
+        await cache_packages(step, inputs)
+    if (arguments := inputs.text("pip-install").split()) and not inputs.is_before(7):
+        inputs.cannot_honour("pip-install", "v7 has removed it; run pip install in a step")
+    elif arguments and await step.execute(["python", "-m", "pip", "install", *arguments]):
+        raise HotlapError(f"pip could not install {' '.join(arguments)}")
 
 
 def _wanted(step: ActionStep, inputs: ActionInputs) -> list[str]:
     if inputs.lines("python-version"):
         return inputs.lines("python-version")
+    if inputs.is_before(4):
+        return ["3.x"]
     named = inputs.text("python-version-file")
     file = step.folder.workspace / step.target.host_path(named or ".python-version")
     if named and not file.is_file():
         raise HotlapError(f"The specified python version file at: {named} doesn't exist.")
-    if file.is_file() and (versions := versions_in(step.readable(file))):
-        return versions
-    step.log.warning("The python-version input is not set, so the newest Python 3 here is used.")
-    return ["3"]
+    return versions_in(step.readable(file)) if file.is_file() else []
 
 
 async def _find(step: ActionStep, request: PythonRequest, wanted: str) -> Interpreter:
@@ -118,13 +121,15 @@ async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpre
     if (pip_version := inputs.text("pip-version")) or not has_pip:
         installer = [*await step.target.program(own_uv()), "pip", "install", "--python", python]
         await step.capture([*installer, f"pip=={pip_version}.*" if pip_version else "pip"])
-    step.outputs |= {"python-version": version, "python-path": python}
+    shown = f"{version}t" if interpreter["freethreaded"] else version
+    step.outputs |= {"python-version": shown, "python-path": python}
     if inputs.flag("update-environment", True):
         await _set_user_base(step, prefix)
         _activate(step, prefix)
         # A conda environment's libraries would take the place of the system's in every program.
         if platforms.OS == "Linux" and not os.path.isdir(f"{interpreter['base']}/conda-meta"):
-            folders = (f"{prefix}/lib", step.variables().get("LD_LIBRARY_PATH"))
+            folders = step.variables().get("LD_LIBRARY_PATH", "").split(os.pathsep)
+            folders = folders if f"{prefix}/lib" in folders else [f"{prefix}/lib", *folders]
             step.export("LD_LIBRARY_PATH", os.pathsep.join(filter(None, folders)))
     step.log.line(f"Successfully set up {tool} {version}, from {interpreter['executable']}")
 
@@ -132,18 +137,10 @@ async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpre
 async def _set_user_base(step: ActionStep, prefix: str) -> None:
     """Hides the packages in the user's home, and keeps `pip install --user` out of the real one."""
     user_base = prefix
-    if _is_throwaway(step, ".local/bin") and (home := step.variables().get("HOME")):
+    if step.is_throwaway(".local/bin") and (home := step.variables().get("HOME")):
         user_base = await step.call_inside(pythons.make_user_base, prefix, home)
         step.add_path(f"{user_base}/bin")
     step.export("PYTHONUSERBASE", user_base)
-
-
-def _is_throwaway(step: ActionStep, in_home: str) -> bool:
-    """Whether that folder of the job's home is not the user's real one."""
-    if step.has_container or (sandbox := step.machine.sandbox) is None:
-        return step.has_container
-    path = os.path.realpath(os.path.join(sandbox.env["HOME"], in_home))
-    return not any(is_within(path, shared) for shared in sandbox.shares)
 
 
 def _activate(step: ActionStep, prefix: str) -> None:
@@ -152,32 +149,3 @@ def _activate(step: ActionStep, prefix: str) -> None:
     step.export("PKG_CONFIG_PATH", f"{prefix}/lib/pkgconfig")
     step.add_path(prefix)
     step.add_path(f"{prefix}/bin")
-
-
-async def _cache_packages(step: ActionStep, inputs: ActionInputs) -> None:
-    manager = inputs.choice("cache", *_PACKAGE_CACHES)
-    _, defaults = _PACKAGE_CACHES[manager]
-    patterns = [given] if (given := inputs.text("cache-dependency-path")) else defaults
-    digest = next(filter(None, map(step.hash_files, patterns)), None)
-    if digest is None:
-        listed = " or ".join(patterns)
-        raise HotlapError(f"No file matches {listed}; check out the repository before this step")
-    folder = await _cache_folder(step, manager)
-    version = step.outputs["python-version"]
-    stem = f"setup-python-{platforms.OS}-{platforms.ARCH}-python-{version}-{manager}"
-    matched = await cache.restore_now_and_save_later(step, [folder], [f"{stem}-{digest}", stem])
-    step.outputs["cache-hit"] = str(matched == f"{stem}-{digest}").lower()
-
-
-async def _cache_folder(step: ActionStep, manager: str) -> str:
-    """It is moved only where it would be the user's own, which may hold gigabytes."""
-    variable, _ = _PACKAGE_CACHES[manager]
-    folder = step.variables().get(variable, "")
-    if folder and folder != step.target.env.get(variable, ""):  # The workflow has set it.
-        return folder
-    is_moved = folder or "XDG_CACHE_HOME" in step.variables()
-    if manager == "pip" and not is_moved and _is_throwaway(step, ".cache/pip"):
-        return "~/.cache/pip"
-    folder = step.target.path(step.folder.temp / f"setup-python-{manager}")
-    step.export(variable, folder)
-    return folder

@@ -31,52 +31,95 @@ _UNSUPPORTED = {
     "prune-cache": "the cache is kept whole",
     "cache-python": "Python installations are not put in the cache",
 }
+_FOLDERS = {
+    "tool-dir": "UV_TOOL_DIR",
+    "tool-bin-dir": "UV_TOOL_BIN_DIR",
+    "cache-local-path": "UV_CACHE_DIR",
+}
 _DEPENDENCY_FILES = """**/*requirements*.txt **/*requirements*.in **/*constraints*.txt
     **/*constraints*.in **/pyproject.toml **/uv.lock **/*.py.lock"""
 
 
 async def setup_uv(step: ActionStep) -> None:
     inputs = step.inputs(_INPUTS, _UNSUPPORTED)
-    folder = step.folder.workspace / step.target.host_path(inputs.text("working-directory"))
-    executable, version = await _find(step, inputs, _wanted(step, inputs, folder))
+    inputs.added_in((4, 1), "python-version")
+    inputs.added_in((6,), "activate-environment", "working-directory")
+    inputs.added_in((6, 4), "version-file")
+    inputs.added_in((6, 7), "restore-cache", "save-cache")
+    inputs.added_in((7, 1), "resolution-strategy")
+    inputs.added_in((7, 3), "venv-path")
+    inputs.added_in((8, 1), "no-project")
+    project = step.absolute(inputs.text("working-directory"))
+    executable, version = await _find(step, inputs, _wanted(step, inputs, project))
     tools = await _link(step, executable, version)
     step.outputs |= {"uv-version": version, "uv-path": f"{tools}/uv", "uvx-path": f"{tools}/uvx"}
-    step.add_path(inputs.text("tool-bin-dir") or f"{step.variables().get('HOME')}/.local/bin")
-    step.add_path(tools)
-    for name, variable in (
-        ("python-version", "UV_PYTHON"),
-        ("tool-dir", "UV_TOOL_DIR"),
-        ("tool-bin-dir", "UV_TOOL_BIN_DIR"),
-        ("cache-local-path", "UV_CACHE_DIR"),
-    ):
-        if inputs.text(name):
-            step.export(variable, inputs.text(name))
-    if inputs.flag("add-problem-matchers", True):
+    _export_folders(step, inputs, project, tools)
+    if python := inputs.text("python-version") or _pinned_python(step, inputs, project):
+        step.export("UV_PYTHON", python)
+    if inputs.is_true("add-problem-matchers", True):
         step.add_matcher(TRACEBACKS)
-    # Up to v5, naming a Python also made and activated an environment.
-    by_default = (
-        inputs.is_before(6) and not inputs.is_before(5) and bool(inputs.text("python-version"))
-    )
+    # In v5, naming a Python also made and activated an environment.
+    by_default = inputs.is_before(6) and not inputs.is_before(5) and bool(python)
     if inputs.flag("activate-environment", by_default):
-        await _activate(step, inputs, step.target.path(folder))
-    step.outputs["python-version"] = inputs.text("python-version") or await _python_version(step)
+        await _activate(step, inputs, project)
+    step.outputs["python-version"] = python or await _python_version(step, project)
     # "auto" caches only on GitHub's own machines; elsewhere uv's cache outlives the job anyway.
-    if inputs.choice("enable-cache", "auto", "true", "false") == "true":
-        await _cache(step, inputs, step.target.path(folder))
+    if inputs.is_true("enable-cache"):
+        await _cache(step, inputs, project)
     step.log.line(f"Successfully set up uv {version}")
 
 
-def _wanted(step: ActionStep, inputs: ActionInputs, folder: Path) -> str:
+def _export_folders(step: ActionStep, inputs: ActionInputs, project: str, tools: str) -> None:
+    for name, variable in _FOLDERS.items():
+        if inputs.text(name):
+            step.export(variable, step.absolute(inputs.text(name), project))
+    env = step.variables()
+    data = env.get("XDG_DATA_HOME") or step.absolute("~/.local/share")
+    if not inputs.is_before(7, 1):
+        step.export("UV_PYTHON_INSTALL_DIR", env.get("UV_PYTHON_INSTALL_DIR", f"{data}/uv/python"))
+    if "UV_NO_MODIFY_PATH" not in env:
+        usual = env.get("XDG_BIN_HOME") or os.path.normpath(f"{data}/../bin")
+        step.add_path(env["UV_TOOL_BIN_DIR"] if inputs.text("tool-bin-dir") else usual)
+        step.add_path(tools)
+
+
+def _file(step: ActionStep, project: str, name: str) -> Path:
+    return step.readable(step.target.host_path(step.absolute(name, project)))
+
+
+def _wanted(step: ActionStep, inputs: ActionInputs, project: str) -> str:
     """A range; empty if any version will do."""
     if version := inputs.text("version"):
         return "" if version.startswith("latest") else version
     files_named = map(inputs.text, ("version-file", "uv-file", "pyproject-file"))
     if named := next(filter(None, files_named), ""):
-        if not (version := _version_in(step.readable(folder / step.target.host_path(named)))):
+        if not (version := _version_in(_file(step, project, named))):
             raise HotlapError(f"Could not determine the version of uv from {named}")
         return version
-    files = (step.readable(folder / name) for name in ("uv.toml", "pyproject.toml"))
-    return next(filter(None, (_version_in(file) for file in files if file.is_file())), "")
+    return _setting(step, project, "required-version")
+
+
+def _setting(step: ActionStep, project: str, key: str) -> str:
+    for name, table in (("uv.toml", ""), ("pyproject.toml", "tool.uv.")):
+        file = _file(step, project, name)
+        if file.is_file() and (value := toml_value(file, table + key)):
+            return value
+    return ""
+
+
+def _pinned_python(step: ActionStep, inputs: ActionInputs, project: str) -> str:
+    """From v10, a .tool-versions that is the version file also names the Python."""
+    named = inputs.text("version-file")
+    if inputs.is_before(10) or step.variables().get("UV_PYTHON"):
+        return ""
+    if not named.endswith(".tool-versions") or not (file := _file(step, project, named)).is_file():
+        return ""
+    line = re.search(r"(?m)^\s*python[ \t]+v?([^#\n]+)", read_text(file))
+    version = line[1].strip() if line else ""
+    if re.search(r"^(system$|ref:|path:)|[\s/\\]", version):
+        step.log.warning(f'The Python "{version}" in {named} is ignored: it is not one version.')
+        return ""
+    return version
 
 
 def _version_in(file: Path) -> str:
@@ -150,32 +193,48 @@ def _version_of(python: Path) -> tuple[int, ...]:
     return numbers(python.parents[1].name.removeprefix("cpython-"))
 
 
-async def _activate(step: ActionStep, inputs: ActionInputs, folder: str) -> None:
-    venv = os.path.join(folder, inputs.text("venv-path", ".venv"))
+async def _activate(step: ActionStep, inputs: ActionInputs, project: str) -> None:
+    if "UV_NO_MODIFY_PATH" in step.variables():
+        raise HotlapError("UV_NO_MODIFY_PATH and activate-environment cannot be used together.")
+    venv = step.absolute(inputs.text("venv-path", ".venv"), project)
     options = ["--no-project"] if inputs.flag("no-project") else []
-    step.log.line(await step.capture(["uv", "venv", "--allow-existing", *options, venv], folder))
+    # An earlier uv has no such option, and clears an environment unasked.
+    options += ["--clear"] if numbers(step.outputs["uv-version"]) >= (0, 8) else []
+    step.log.line(await step.capture(["uv", "venv", *options, venv], project))
     step.add_path(f"{venv}/bin")
     step.export("VIRTUAL_ENV", venv)
     step.outputs["venv"] = venv
 
 
-async def _python_version(step: ActionStep) -> str:
+async def _python_version(step: ActionStep, project: str) -> str:
+    find = [step.outputs["uv-path"], "python", "find", "--show-version"]
     try:
-        return (await step.capture(["uv", "python", "find", "--show-version"])).split()[-1]
+        return (await step.capture(find, project)).split()[-1]
     except HotlapError:
         return "unknown"
 
 
-async def _cache(step: ActionStep, inputs: ActionInputs, project: str) -> None:
-    folder = inputs.text("cache-local-path", step.target.path(step.folder.temp / "setup-uv-cache"))
+def _cache_folder(step: ActionStep, inputs: ActionInputs, project: str) -> str:
+    """Where the workflow or the project has it. Else a new one, since the user's may be huge."""
+    named = inputs.text("cache-local-path") or step.chosen_by_workflow("UV_CACHE_DIR")
+    if named := named or _setting(step, project, "cache-dir"):
+        return step.absolute(named, project)
+    folder = step.target.path(step.folder.temp / "setup-uv-cache")
     step.export("UV_CACHE_DIR", folder)
+    return folder
+
+
+async def _cache(step: ActionStep, inputs: ActionInputs, project: str) -> None:
+    folder = _cache_folder(step, inputs, project)
     patterns = inputs.lines("cache-dependency-glob") or _DEPENDENCY_FILES.split()
-    whole = (p if p[0] in "!~" else os.path.join(project, p.removeprefix("./")) for p in patterns)
+    whole = ("!" * p.startswith("!") + step.absolute(p.lstrip("!"), project) for p in patterns)
     digest = step.hash_files(*whole) or "no-dependency-glob"
     parts = (platforms.OS, platforms.ARCH, step.outputs["python-version"], digest)
     key = "-".join(map(str, filter(None, ("setup-uv", *parts, inputs.text("cache-suffix")))))
     key = key.replace(",", "-")
-    hit = inputs.flag("restore-cache", True) and await cache.restore(step, [folder], [key]) == key
+    hit = (
+        inputs.is_true("restore-cache", True) and await cache.restore(step, [folder], [key]) == key
+    )
     step.outputs |= {"cache-key": key, "cache-hit": str(hit).lower(), "python-cache-hit": "false"}
-    if not hit and inputs.flag("save-cache", True):
+    if not hit and inputs.is_true("save-cache", True):
         step.save_cache_later(SaveCache([folder], key))

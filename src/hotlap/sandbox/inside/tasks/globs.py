@@ -113,6 +113,16 @@ class Globber:
             yield from self._visit(os.path.join(path, name), further, (*above, real))
 
 
+def matching_files(patterns: str, workspace: str) -> list[str]:
+    return list(Globber([patterns], workspace, os.path.expanduser("~")).files())
+
+
+def file_checksum(workspace: str, name: str) -> str:
+    if not os.path.isfile(path := os.path.join(workspace, name)):
+        raise ValueError(f"{name} is not a file; a relative path starts from {workspace}")
+    return digest_of(path).hex()
+
+
 def hash_files(patterns: list[str], workspace: str, follow_links: bool = False) -> str:
     """The SHA-256 of the SHA-256 digests of the matching files in the workspace."""
     files = Globber(patterns, workspace, os.path.expanduser("~"), follow_links=follow_links).files()

@@ -40,7 +40,7 @@ def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> 
         local, project = load_run(database.home, run.id, secrets, user.ask_secret)
         session = Session(project, user, runtime)
         if extent == "from-step":
-            local = _with_edits(local, project, session)
+            local = _with_edits(local, project, session, user)
         else:
             local = with_own_source(local, run.id, session.origin)
         sha = local.snapshot.sha
@@ -82,7 +82,7 @@ def _check(run: RunRecord, extent: Extent) -> None:
         raise HotlapError(f"no job of run {run.id} failed; without --{extent}, all are repeated")
 
 
-def _with_edits(local: LocalRun, project: Project, session: Session) -> LocalRun:
+def _with_edits(local: LocalRun, project: Project, session: Session, user: User) -> LocalRun:
     """The same event, as if it had been about the working tree as it is now."""
     tree, plan, old = project.tree, local.plan, local.snapshot.sha
     files, file = WorkflowFiles(tree.root, tree.root), Path(local.file)
@@ -92,7 +92,7 @@ def _with_edits(local: LocalRun, project: Project, session: Session) -> LocalRun
         named = ", ".join(plan.selection.jobs)
         raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
     workflow = _with_local_changes(workflow, plan, project)
-    snapshot = project.take_snapshot(session.origin)
+    snapshot = project.take_snapshot(session.origin, user.warn)
     publish(tree, snapshot, plan.source.pushed)
     github = each_text(plan.github, lambda text: text.replace(old, snapshot.sha))
     contexts = plan.contexts | {"github": github}

@@ -32,6 +32,9 @@ def test_each_free_gpu_is_tried_under_its_own_lease(project, user):
         for name in ("SQLite", "state folder", "sandbox", "writable system", "git")
     } == {"ok"}
     assert not os.path.exists("/etc/hotlap-doctor")
+    assert found["network"]["status"] == "ok"
+    assert user != "root" or found["cgroups"]["status"] == "ok"
+    assert found["cgroups"]["status"] == "ok" or "not enforced" in found["cgroups"]["found"]
     held, well, full = (found[f"cuda GPU-{n}"] for n in range(3))
     assert (held["status"], well["status"], full["status"]) == ("skipped", "ok", "failed")
     assert well["found"] == "allocated memory on GPU-1"

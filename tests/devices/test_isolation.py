@@ -1,5 +1,6 @@
 """Which cards a job's programs reach. `gpu_box` stands in for the cards and their driver."""
 
+import os
 import sys
 
 import pytest
@@ -65,7 +66,7 @@ def test_root_cannot_make_another_cards_node_even_on_purpose(project):
     """
     *trace, group = run_on(project, "t4", script).trace
     assert trace == ["made", "refused"]
-    parents = filter(None, (own_group(unified=one) for one in (False, True)))
+    parents = filter(None, (own_group(os.getpid(), unified=one) for one in (False, True)))
     assert not any((parent / group).exists() for parent in parents)
 
 

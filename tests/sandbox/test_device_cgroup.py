@@ -10,7 +10,7 @@ from hotlap.sandbox import device_cgroup
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_each_version_of_cgroups_that_is_here_refuses_only_the_denied_devices():
-    versions = [one for one in (False, True) if device_cgroup.own_group(unified=one)]
+    versions = [one for one in (False, True) if device_cgroup.own_group(os.getpid(), unified=one)]
     assert versions
     script = "read _; for node in zero full random; do head -c 1 /dev/$node 2>&1 > /dev/null; done"
     denied = device_cgroup.device_numbers(["/dev/zero", "/dev/random", "/dev/absent"])
@@ -19,8 +19,7 @@ def test_each_version_of_cgroups_that_is_here_refuses_only_the_denied_devices():
         with subprocess.Popen(
             ["sh", "-c", script], text=True, env={"PATH": os.defpath}, **pipes
         ) as job:
-            group = device_cgroup.make_group(denied, unified=unified)
-            (group / "cgroup.procs").write_text(str(job.pid))
+            group = device_cgroup.confine(job.pid, denied, unified=unified)
             zero, random = job.communicate("\n")[0].splitlines()
         device_cgroup.remove(group)
         assert "/dev/zero" in zero and "/dev/random" in random and "not permitted" in zero

@@ -23,11 +23,20 @@ _CHARACTER_DEVICE = 2
 DeviceNumber = tuple[int, int]  # major and minor
 
 
-def group_without(hidden: Iterable[str], own: Iterable[str]) -> Path | None:
-    """A group that is refused the `hidden` nodes. Either version of cgroups will do."""
-    if not (denied := device_numbers(hidden) - device_numbers(own)):
-        return None
-    return make_group(denied, unified=False) or make_group(denied, unified=True)
+class DeviceCgroup:
+    def __init__(self, hidden: Iterable[str], own: Iterable[str]) -> None:
+        in_dev = (node for node in hidden if node.startswith("/dev/"))
+        self._denied = device_numbers(in_dev) - device_numbers(own)
+        self._group: Path | None = None
+
+    def hold(self, pid: int) -> None:
+        """Either version will do. In the second, it lies within the group of the job's limits."""
+        for unified in (False, True) if self._denied else ():
+            self._group = self._group or confine(pid, self._denied, unified=unified)
+
+    def release(self) -> None:
+        if self._group:
+            remove(self._group)
 
 
 def device_numbers(nodes: Iterable[str]) -> set[DeviceNumber]:
@@ -35,10 +44,10 @@ def device_numbers(nodes: Iterable[str]) -> set[DeviceNumber]:
     return {(os.major(f.st_rdev), os.minor(f.st_rdev)) for f in found if stat.S_ISCHR(f.st_mode)}
 
 
-def own_group(*, unified: bool) -> Path | None:
-    """This process's group in version 2, or else in the devices hierarchy of version 1."""
+def own_group(pid: int, *, unified: bool) -> Path | None:
+    """The process's group in version 2, or else in the devices hierarchy of version 1."""
     wanted, kind = ("", b"cgroup2") if unified else ("devices", b"cgroup")
-    groups = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
+    groups = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
     path = next((Path(path) for _, names, path in groups if wanted in names.split(",")), None)
     for fields in map(bytes.split, Path("/proc/self/mountinfo").read_bytes().splitlines()):
         top, point, options = map(os.fsdecode, (*fields[3:5], fields[-1]))
@@ -48,9 +57,9 @@ def own_group(*, unified: bool) -> Path | None:
     return None
 
 
-def make_group(denied: set[DeviceNumber], *, unified: bool) -> Path | None:
-    """A new one beneath this process's own, if that is allowed. `remove` it afterwards."""
-    if not (parent := own_group(unified=unified)):
+def confine(pid: int, denied: set[DeviceNumber], *, unified: bool) -> Path | None:
+    """Moves the process to a new group beneath its own, if it can. `remove` that afterwards."""
+    if not (parent := own_group(pid, unified=unified)):
         return None
     _remove_stale(parent)
     group = parent / f"{_PREFIX}{os.urandom(6).hex()}"
@@ -61,6 +70,7 @@ def make_group(denied: set[DeviceNumber], *, unified: bool) -> Path | None:
         else:
             for major, minor in denied:
                 (group / "devices.deny").write_text(f"c {major}:{minor} rwm")
+        (group / "cgroup.procs").write_text(str(pid))
     except OSError:  # as in a container
         remove(group)
         return None

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
@@ -67,6 +66,7 @@ async def open_environment(
         needs_module = is_sandboxed and unified_memory.is_needed(lease.devices)
         if needs_module and (why := await asyncio.to_thread(unified_memory.load, lease.devices)):
             log.note(why)
+        deny_devices = _device_cgroup(devices, cleanup)
         env = limits.env() | _runner_env(runner, lease) | request.env
         environment = JobEnvironment(
             machine=machine,
@@ -83,6 +83,8 @@ async def open_environment(
         )
         hosts.allow_for_shared_ports(environment.host, log.note)
         await limits.hold(environment.host)
+        if deny_devices:
+            await asyncio.to_thread(deny_devices, await environment.host.supervisor_pid())
         if not request.is_recorded:
             yield environment
             return
@@ -111,6 +113,17 @@ async def _claim_folder(
     return folder
 
 
+def _device_cgroup(devices: JobDevices, cleanup: AsyncExitStack) -> Callable[[int], None] | None:
+    """What puts a supervisor in it, if the job is to have one."""
+    if os.geteuid() or not devices.is_sandboxed or not (hidden := devices.hidden_nodes()):
+        return None
+    from hotlap.sandbox.device_cgroup import DeviceCgroup
+
+    group = DeviceCgroup(hidden, (node for device in devices.devices for node in device.nodes))
+    cleanup.push_async_callback(asyncio.to_thread, group.release)
+    return group.hold
+
+
 def _runner_env(runner: Runner, lease: Lease) -> dict[str, str]:
     return {name: text.replace("{slot}", str(lease.slot)) for name, text in runner.env.items()}
 
@@ -136,11 +149,7 @@ class _Hosts(Struct):
             env |= {"DOCKER_HOST": machine.docker.host} if machine.docker.host else {}
             env.pop("DOCKER_CONTEXT", None)
         hidden = devices.hidden_nodes()
-        group = self._device_group(devices) if sandbox and hidden and not os.geteuid() else None
         host = await self._start(env, sandbox.arguments(folder, hidden) if sandbox else ())
-        if group:
-            with (group / "cgroup.procs").open("wb") as members:
-                host.send(("join",), members.fileno())
         if lease.need.count or lease.need.exclusive:
             docker = machine.docker.argv if machine.docker else []
             containers = (str(folder.docker_marker), docker, folder.id, str(folder.root))
@@ -150,15 +159,6 @@ class _Hosts(Struct):
         host.wrappers = write_wrappers(folder, docker_command, real_paths, label, devices)
         self._outside = None if sandbox else host
         return host
-
-    def _device_group(self, devices: JobDevices) -> Path | None:
-        from hotlap.sandbox import device_cgroup
-
-        hidden = (node for node in devices.hidden_nodes() if node.startswith("/dev/"))
-        own = (node for device in devices.devices for node in device.nodes)
-        if group := device_cgroup.group_without(hidden, own):
-            self._cleanup.push_async_callback(asyncio.to_thread, device_cgroup.remove, group)
-        return group
 
     def allow_for_shared_ports(self, host: HostTarget, note: Callable[[str], None]) -> None:
         """Not where the machine's network was chosen: a job's machines must agree on a port."""

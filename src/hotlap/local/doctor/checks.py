@@ -35,6 +35,12 @@ _CHANGE_THE_SYSTEM = """
 for folder in /usr/local/bin /etc /opt /var/lib; do mkdir -p $folder/hotlap-doctor; done
 echo >> /etc/hosts
 """
+_LISTEN_AND_CONNECT = """
+import socket
+with socket.create_server(("127.0.0.1", 0)) as server:
+    socket.create_connection(server.getsockname(), 10).close()
+"""
+_LIMITED = Runner(cpus=1, memory=1 << 30, enforce=True, network="private")
 _OLDEST_NODE = 20
 # By a word of the driver's complaint; the last of each kind fits any.
 _GPU_FIXES = {
@@ -79,9 +85,11 @@ def examine(settings: Settings, report: Callable[[CheckResult], None]) -> None:
 
 async def _try_jobs(trials: TrialMachine, report: Callable[[CheckResult], None]) -> None:
     try:
-        async with trials.job(Need(), Runner()) as job:
+        async with trials.job(Need(), _LIMITED) as job:
+            report(_limits(job))
             if trials.machine.sandbox:  # Without one, the trial would change the machine.
                 report(await _writable_system(job))
+                report(await _network(job))
             for check in (_git, _node, _docker):
                 report(await check(job))
     except WouldWait as reason:
@@ -137,6 +145,34 @@ async def _writable_system(job: TrialJob) -> CheckResult:
     consequence = "Steps that install system packages, or write outside home, fail."
     fix = "Set HOTLAP_HOME to a local disk with free space, or use a container: -P LABEL=IMAGE."
     return CheckResult("writable system", "failed", said, consequence, fix)
+
+
+def _limits(job: TrialJob) -> CheckResult:
+    if not (notes := [note for note in job.notes if "is not enforced" in note]):
+        return CheckResult("cgroups", "ok", "they hold a job's memory and cores")
+    consequence = "A job can take more than its runner's share of the machine."
+    fix = (
+        "With cgroups v2 and systemd, run `loginctl enable-linger`, and have root put "
+        "`Delegate=cpu memory pids` in `systemctl edit user@.service`. "
+        "Version 1 takes root, and a container needs a writable /sys/fs/cgroup."
+    )
+    return CheckResult("cgroups", "warning", "; ".join(notes), consequence, fix)
+
+
+async def _network(job: TrialJob) -> CheckResult:
+    if not job.environment.host.has_own_network:
+        obstacle = job.environment.machine.launcher.network_obstacle
+        consequence = "Jobs share the machine's ports, and can reach each other's servers."
+        fix = (
+            "Have root run `modprobe -a tcp_diag udp_diag`, and allow network namespaces and "
+            'seccomp notifications. To accept the sharing, set network = "host" on a runner.'
+        )
+        return CheckResult("network", "warning", obstacle, consequence, fix)
+    works, said = await job.attempt(own_python(), "-I", "-S", "-c", _LISTEN_AND_CONNECT)
+    if works:
+        return CheckResult("network", "ok", "each job can have its own ports")
+    fix = 'Set network = "host" on the runners in hotlap.toml.'
+    return CheckResult("network", "failed", said, "Jobs cannot reach their own servers.", fix)
 
 
 async def _git(job: TrialJob) -> CheckResult:

@@ -65,9 +65,6 @@ class ProcessSupervisor:
             return False
         if message[0] == "start":
             self._start(file, *message[1:])
-        elif message[0] == "join":  # The file lists the members of a cgroup.
-            with contextlib.suppress(OSError), open(file, "wb", buffering=0) as members:
-                members.write(b"0")
         elif message[0] == "hold":
             # The lease's lock: commands inherit it, so it also outlasts a killed supervisor.
             os.set_inheritable(file, True)

@@ -228,3 +228,17 @@ Requirement already satisfied: six>=1 in /env (from a) (1.16.0)
         "jinja2": "3.1",
         "driver": "535.104.05",
     }
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '  "message": "Bad credentials",',
+        "##[error]Unhandled error: HttpError: Bad credentials",
+        "requests.exceptions.HTTPError: 401 Client Error: Unauthorized for url: https://api.github.com/repos/a/b",
+    ],
+)
+def test_githubs_refusal_of_the_jobs_token_is_the_cause_of_what_follows(line):
+    cause = cause_of(f"{line}\nKeyError: 'tag_name'\n##[error]Process completed with exit code 1.")
+    assert (cause.kind, cause.number) == ("token", 1)
+    assert "$GITHUB_API_URL" in cause.hint

@@ -14,6 +14,7 @@ from hotlap.diagnosis.rules import (
     CUES,
     FAILED_COUNT,
     HARMLESS,
+    HINTS,
     KILLED_FIRST,
     KINDS,
     OF_LAUNCHER,
@@ -175,7 +176,7 @@ def _chosen(matches: list[_Match], line_at: Callable[[int], str]) -> Cause:
     detail = _detail(best, matches, line_at, is_first_of_several=count > 1)
     kind = best.kind or kind_of(detail) or ("test" if rank in _OF_TESTS else "other")
     line = best.line.removeprefix("##[error]")
-    return Cause(kind, line, best.number, detail, failed_tests=count)
+    return Cause(kind, line, best.number, detail, HINTS.get(kind, ""), failed_tests=count)
 
 
 def _first_test(failures: list[_Match], matches: list[_Match]) -> tuple[_Match, int]:

@@ -37,7 +37,7 @@ CUES = r"""
     sig(?:nal\b|segv|abrt|bus|ill|fpe) exit\s denied unknown\b time(?<!_time)(?:out|d\sout) found\b
     no\s(?:space|such|module|rule) undefined\s could\snot unable\sto cannot\s keyboardint
     regression: not\sok\s assert\s would\sreformat \.py:\d+:\d passed(?:,|\sin) successfully\s
-    quota\sex nvidia-smi\shas fallen\soff curl:\s refused\b unreachable
+    quota\sex bad\scredentials nvidia-smi\shas fallen\soff curl:\s refused\b unreachable
     hotlap:\s flaky(?:,|\sin) quarantined(?:,|\sin)
 """
 
@@ -114,6 +114,12 @@ KINDS = {
     "compile": re.compile(r"\b(?:Syntax|Indentation|Tab|Compile)Error\b"),
 }
 
+HINTS = {
+    "token": "a program that spells out api.github.com takes the job's own token to the real "
+    "GitHub, which refuses it; have it use $GITHUB_API_URL, or run with --github-api none or a "
+    "valid -s GITHUB_TOKEN",
+}
+
 # The first that fits a line is its rule.
 RULES = (
     _rule(
@@ -175,6 +181,7 @@ RULES = (
     ),
     _rule(Rank.SUMMARY, "test", r"^\w*Error: \S+(?: \d+/\d+)? failed\b!?$|^ERROR \S+\.py\b"),
     _rule(Rank.ROOT, "", _MEMORY, _MACHINE, _CRASH),
+    _rule(Rank.ROOT, "token", r"\bBad credentials\b", r"\b401\b.*\bapi\.github\.com/"),
     _rule(
         Rank.EXCEPTION,
         "",

@@ -1,4 +1,5 @@
 from tests.docker import uses_docker
+from tests.project import needs
 from tests.runner.github_api.client import ask, notes, on_pull_request
 
 SHOW = '- run: echo "[${{ github.token }}] $GITHUB_API_URL" | tee -a "$TRACE"\n'
@@ -35,6 +36,15 @@ def test_requests_about_other_repositories_go_on_without_the_token(branch, stand
     assert listed.link.endswith('/repos/other/tool/tags?page=2>; rel="next"')
     assert (missing.status, missing.body, write.status) == (404, {"message": "No"}, 403)
     assert [authorization for *_, authorization in stand_in.seen] == [None, None]
+
+
+@needs("curl")
+def test_the_token_is_known_as_a_password_too(branch, stand_in):
+    curl = '- run: curl -su "me:${{ github.token }}" $GITHUB_API_URL/repos/'
+    on_pull_request(
+        branch, f"""{curl}other/tool\n{curl}example/widgets/issues -fd '{{"title":"t"}}'"""
+    )
+    assert stand_in.seen == [("GET", "/api/v3/repos/other/tool", None)]
 
 
 def test_nothing_goes_on_when_offline(branch, stand_in):

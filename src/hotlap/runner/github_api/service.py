@@ -1,5 +1,6 @@
 """Decides who answers a request, Hotlap or GitHub, and gives Hotlap's answers GitHub's form."""
 
+import base64
 import hmac
 import json
 import re
@@ -54,7 +55,7 @@ class GitHubService:
 
     def _route(self, request: HttpRequest) -> HttpResponse:
         (path,), method, headers = request.parts, request.method, request.headers
-        token = "".join(headers.get("authorization", "").split()[1:])
+        token = _token_in(headers.get("authorization", ""))
         # `gh` comes through the socket, and believes that it speaks to the real host.
         is_direct = headers.get("host") == urlsplit(self._url).netloc
         base, own = self._url if is_direct else self._real_url, self._own.fullmatch(path)
@@ -102,6 +103,15 @@ class GitHubService:
         real = Request(url, b"".join(request.body) or None, method=request.method)
         download = self._job.blobs.new_file()
         return pass_on(real, request.headers, authorization, download, (self._real_url, base))
+
+
+def _token_in(authorization: str) -> str:
+    """`curl -u` sends it as the password, or as the user."""
+    scheme, _, token = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        return token.strip()
+    user, _, password = base64.b64decode(token).decode(errors="replace").partition(":")
+    return user if is_job_token(user) else password or user
 
 
 def _with_body(call: ApiCall, request: HttpRequest) -> ApiCall:

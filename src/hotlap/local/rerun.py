@@ -39,7 +39,8 @@ def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> 
         _check(run, extent)
         local, project = load_run(database.home, run.id, secrets, user.ask_secret)
         session = Session(project, user, runtime)
-        if extent == "from-step":
+        takes_edits = not project.request.pull_request  # Its code is not the working tree's.
+        if extent == "from-step" and takes_edits:
             local = _with_edits(local, project, session, user)
         else:
             local = with_own_source(local, run.id, session.origin)
@@ -52,7 +53,7 @@ def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> 
         if repeat.new_sha and any(job.kept_from for job in runs[0].jobs):
             notes.append("the jobs that were kept have not seen the edits; `hotlap run` runs them")
         failed_again = extent != "from-step" and runs[0].conclusion == "failure"
-        if failed_again and _is_edited(project, local.snapshot):
+        if failed_again and takes_edits and _is_edited(project, local.snapshot):
             ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
             notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
         return result_of(run.event, runs, [], notes, interrupted=session.interrupted)

@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -113,16 +115,48 @@ class WorkflowChooser(Project):
 
     def __init__(self, request: RunRequest) -> None:
         super().__init__(request)
+        self.withholds_secrets = False
+        if request.pull_request:
+            request = self._take_pull_request(request.pull_request)
         self._files = WorkflowFiles(self.tree.root, self.tree.root)
         self._candidates = find_candidates(request, self.tree.root, self._files)
         self._changes = self.local_changes()
         self.event = choose_event(request, self._candidates)
+
+    def _take_pull_request(self, number: int) -> RunRequest:
+        """Its merge commit stands in for the working tree. The settings stay the user's own.
+
+        Gives the request that finds the workflows there.
+        """
+        from hotlap.source.pull_requests import check_out_merge, fetch_payload
+
+        request, own, values = self.request, self.tree, self.values
+        if request.event not in (None, "pull_request") or request.ref or request.base:
+            raise HotlapError("--pr goes with the event pull_request, and not with --ref or --base")
+        if request.offline:
+            raise HotlapError("--pr needs GitHub, and so does not go with --offline")
+        token = values.secrets.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN", "")
+        payload = fetch_payload(own, number, token)
+        self._scratch = tempfile.TemporaryDirectory(prefix="hotlap-")
+        self.tree = check_out_merge(own, payload, Path(self._scratch.name).resolve())
+        values.payload.update(payloads.overlay(payload, values.payload))
+        if payloads.is_from_fork(payload) and values.secrets:
+            values.secrets.clear()
+            self.withholds_secrets = True
+        places = (request.path(one).resolve() for one in request.workflows)
+        inside = [
+            self.tree.root / one.relative_to(own.root) if one.is_relative_to(own.root) else one
+            for one in places
+        ]
+        return replace(request, event="pull_request", workflows=inside)
 
     def change(self, sha: str, objects: Path) -> CodeChange:
         request, payload, tree = self.request, self.values.payload, self.tree
         own = self.event in _ON_ANY_REF or self.event.startswith("pull_request")
         ref = request.ref or payloads.text_at(payload, "pull_request", "head", "ref")
         ref = qualified(ref or (tree.ref if own else tree.default_branch), tree)
+        if request.pull_request:  # A fork's branch may have the name of one of the repository's.
+            ref = f"refs/pull/{request.pull_request}/merge"
         base = request.base or payloads.text_at(payload, "pull_request", "base", "ref")
         files = request.changed_files
         named = None if files is None else tuple(map(self._in_repository, files))

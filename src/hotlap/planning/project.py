@@ -25,9 +25,10 @@ class Project:
         self.request = request
         self.problems = Problems()
         self.tree = WorkingTree.find(Path(request.directory))
+        self.settings_root = self.tree.root  # also when a pull request stands in for the tree
         self.settings = Settings(state_home())
         with self.problems:
-            self.settings = load_settings(self.tree.root)
+            self.settings = load_settings(self.settings_root)
         self.values = request.read_values(self.problems)
 
     @property
@@ -45,7 +46,7 @@ class Project:
         return take_snapshot(self.tree, origin, private, large)
 
     def overrides(self) -> Overrides:
-        request, settings, root = self.request, self.settings, self.tree.root
+        request, settings, root = self.request, self.settings, self.settings_root
         start = Path(request.directory)
         replacements = {k: read_replacement(v, start) for k, v in request.replace_actions.items()}
         for name, written in settings.replace_actions.items():

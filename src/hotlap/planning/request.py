@@ -64,6 +64,7 @@ class RunRequest:
     github_api: str | None = None
     labels: Sequence[str] = ()
     no_changes: bool = False
+    pull_request: int | None = None
 
     def __post_init__(self) -> None:
         """One name or path may stand for a list of one."""

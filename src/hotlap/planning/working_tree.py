@@ -74,7 +74,8 @@ def _source(change: CodeChange, choice: WorkflowChoice) -> RunSource:
         ref = f"refs/pull/{text_at(github['event'], 'pull_request', 'number')}/merge"
     head = ref.replace("/merge", "/head") if ref.startswith("refs/pull/") else ref
     default_branch = text_at(github["event"], "repository", "default_branch")
-    pushed = (change.ref, ref, head)
+    has_own_head = head != ref and change.ref == ref and head in tree.refs  # as with --pr
+    pushed = (ref,) if has_own_head else (change.ref, ref, head)
     return RunSource(tree.identity, tree.name, tree.server_url, default_branch, change.sha, pushed)
 
 
@@ -101,6 +102,8 @@ def request_notes(
     chooser: WorkflowChooser, change: CodeChange, started: list[WorkflowChoice]
 ) -> Iterator[str]:
     request = chooser.request
+    if chooser.withholds_secrets:
+        yield "as on GitHub, a fork's pull request gets none of your secrets"
     if request.base and not change.base_tip and request.changed_files is None:
         yield f'--base "{request.base}" is not in the repository, so every file counts as changed'
     if started and change.event == "pull_request" and change.merge_base != change.base_tip:

@@ -20,7 +20,9 @@ def machine_options(
     own_shares, shares, notes = (*request.share, *settings.share), {}, []
     if is_sandboxed := bool(probe and not probe.obstacle):
         asked = tuple(entry for entry in settings.asked_share if entry not in own_shares)
-        shares = read_shares(_agreed(project, "share", asked, "--share", ask), project.tree.root)
+        shares = read_shares(
+            _agreed(project, "share", asked, "--share", ask), project.settings_root
+        )
         shares |= read_shares(reversed(own_shares), Path(request.directory))
     else:
         if probe and probe.obstacle:
@@ -56,7 +58,7 @@ def _agreed(
 ) -> tuple[str, ...]:
     """A repository's own file cannot open the machine to its jobs unasked."""
     for entry in entries:
-        wish = f'{project.tree.root}/hotlap.toml asks for {key} = ["{entry}"]'
+        wish = f'{project.settings_root}/hotlap.toml asks for {key} = ["{entry}"]'
         if not agrees(project.settings.home, wish, f"{wish}.\nAllow it, from now on?", ask):
             fix = f"allow it once on a terminal, or give it yourself with {instead}"
             raise HotlapError(f"{wish}, which needs your consent; {fix}")

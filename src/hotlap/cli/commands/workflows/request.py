@@ -57,6 +57,9 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     _repeated(
         "--changed-file", "changed_files", metavar="PATH", help="Use in place of the git diff."
     ),
+    click.option(
+        "--pr", "pull_request", type=click.IntRange(1), metavar="N", help="Run a real pull request."
+    ),
     _repeated("--label", "labels", metavar="NAME", help="A label of the pull request."),
     _assignments("--input", "inputs", help="An input of a dispatched or called workflow."),
     _repeated("--input-file", "input_files", metavar="FILE", help="A file of inputs."),

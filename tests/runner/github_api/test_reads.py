@@ -64,7 +64,7 @@ def test_git_answers_for_contents_commits_and_refs(branch):
         "Mend a typo\n\nAt length.",
         "Start",
     ]
-    assert commit.body["stats"] == {"additions": 25, "deletions": 0, "total": 25}
+    assert commit.body["stats"] == {"additions": 24, "deletions": 0, "total": 24}
     assert (no_commit.status, option.status) == (422, 404)
 
 

@@ -53,7 +53,7 @@ def test_what_the_run_will_fetch_is_told_from_what_is_missing(project):
         - run: echo ${{ secrets.KEY }}
     """
     here = "{}.{}".format(*sys.version_info)
-    project.write("version", "3.98")
+    project.write("version", "3.98\nnonsense")
     project.workflow(job(steps, strategy=f'{{matrix: {{python: ["{here}", "3.99"]}}}}'))
 
     def needs(*flags):
@@ -64,6 +64,7 @@ def test_what_the_run_will_fetch_is_told_from_what_is_missing(project):
         "+ to fetch action: org/library@v1",
         "+ to fetch python: 3.98",
         "+ to fetch python: 3.99",
+        "! missing python: nonsense",
         "! missing secret: KEY",
     ]
     assert "! missing python: 3.99" in needs("--offline")

@@ -1,10 +1,11 @@
 """Says what a request would run, and what its jobs would lack, without running or fetching."""
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -193,9 +194,12 @@ class Requirements:
             request = PythonRequest.parse(
                 wanted, freethreaded=freethreaded, prereleases=prereleases
             )
-            if not any(map(request.accepts, self._pythons)):
-                advice = "it is not installed, so the run will try to fetch it with uv"
-                yield self._to_fetch("python", wanted, advice)
+            try:
+                if not any(map(request.accepts, self._pythons)):
+                    advice = "it is not installed, so the run will try to fetch it with uv"
+                    yield self._to_fetch("python", wanted, advice)
+            except HotlapError as error:
+                yield Missing("python", wanted, str(error))
 
     def _pythons_wanted(self, preview: JobPreview) -> Iterator[tuple[str, bool, bool]]:
         """As far as the job's own setup-python steps tell before any step has run."""
@@ -218,7 +222,9 @@ class Requirements:
     @cached_property
     def _pythons(self) -> list[pythons.Interpreter]:
         home = self._chooser.settings.home
-        return pythons.find(python_search_path(self._env, home, self._env["PATH"]))
+        patterns = python_search_path(self._env, home, self._env["PATH"])
+        folders = (folder for pattern in patterns for folder in glob.glob(pattern))
+        return _pythons_in(tuple((folder, os.path.getmtime(folder)) for folder in folders))
 
     def _read(self, reference: Reference) -> Action | None:
         folder = self._overrides.replacement(reference)
@@ -247,6 +253,12 @@ class Requirements:
             self._images[image] = bool(found)
         if not self._images[image]:
             yield self._to_fetch("image", image, "the run will pull it")
+
+
+@lru_cache(maxsize=1)
+def _pythons_in(folders: tuple[tuple[str, float], ...]) -> list[pythons.Interpreter]:
+    """Each must be started to be known, so the answer is kept until a folder changes."""
+    return pythons.find([glob.escape(folder) for folder, _ in folders])
 
 
 def _planned_workflow(

@@ -27,6 +27,7 @@ def test_each_free_gpu_is_tried_under_its_own_lease(project, user):
         found = checks(project, 1)
     finally:
         holder.terminate()
+        holder.wait(60)
     assert {
         found[name]["status"]
         for name in ("SQLite", "state folder", "sandbox", "writable system", "git")

@@ -46,6 +46,7 @@ def test_a_job_reaches_only_its_lease_whatever_becomes_of_its_list(project, user
         )
     finally:
         holder.terminate()
+        holder.wait(60)
     assert trace == ["0,1", "GPU-1 GPU-2", "GPU-1", "GPU-1 GPU-2", "GPU-1", "No such file"]
     assert unsandboxed.trace == ["1,2", "GPU-1 GPU-2"]
 

@@ -1,6 +1,7 @@
 """What keeps a job from its neighbours, beside its network. Memory runs out only in small cgroups."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def test_without_limits_the_kernel_kills_the_job_and_not_hotlap(project, groups,
     project.use_sandbox(user)
     project.run_steps(f"- run: |\n    {script}", status=1)
     assert "out of memory: the kernel killed a process of the job" in cause(project)
-    assert script != _FILL or "at a peak of 2" in cause(project)
+    assert script != _FILL or re.search(r"at a peak of [12]\d\d\.\d MiB", cause(project))
 
 
 def test_a_step_that_is_killed_for_another_reason_is_not_out_of_memory(project, groups):

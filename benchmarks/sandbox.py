@@ -45,6 +45,7 @@ async def time_one(
     """Milliseconds from asking for a place until it can start a command."""
     async with claim_folder(home, "benchmark", remover) as folder:
         start = time.perf_counter()
+        folder.seen = sandbox.paths_for("benchmark") if sandbox else folder.seen
         async with HostTarget.open(
             launcher,
             {},

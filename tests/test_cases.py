@@ -1,7 +1,7 @@
 """Small workflows, each with the result that GitHub's documentation or its runner's source gives.
 
 A case has `key: value` lines, then files under `-- path --` lines. `-- trace --` holds the lines
-that its steps must append to $TRACE.
+that its steps must append to $TRACE. One with `needs: sandbox` holds only in a sandbox.
 """
 
 import re
@@ -19,8 +19,15 @@ CASES = sorted(Path(__file__).with_name("cases").glob("*.case"))
 NEED_A_SANDBOX = {"jobs-do-not-share-ports"}
 
 
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-@pytest.mark.parametrize("place", ["no sandbox", *USERS])
+@pytest.mark.parametrize(
+    ("place", "path"),
+    [
+        pytest.param(place, path, id=f"{place}-{path.stem}")
+        for place in ("no sandbox", *USERS)
+        for path in CASES
+        if place in USERS or "\nneeds: sandbox\n" not in path.read_text()
+    ],
+)
 def test_case_gives_githubs_result(project, place, path):
     if place in USERS:
         project.use_sandbox(place)

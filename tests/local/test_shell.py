@@ -86,7 +86,7 @@ def test_a_shell_has_the_failed_steps_place_variables_and_devices(project):
         terminal.type("\x03")
         terminal.expect(PROMPT)
         second = project.start("shell", "1", "a", "-s", "KEY=k", "-c", "ls")
-        wait_for(lambda: "waiting for its earlier path" in Path(f"{second.output}.err").read_text())
+        wait_for(lambda: "waiting for its folder" in Path(f"{second.output}.err").read_text())
         terminal.type("touch mended; $HOTLAP_STEP; exit 7\n")
         terminal.expect("script 42")
         assert terminal.status() == 7

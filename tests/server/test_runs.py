@@ -1,9 +1,10 @@
 """The embedded server's runs: their queue, their approvals, and what a restart leaves of them."""
 
+import psutil
 import pytest
 
 from tests.docker import uses_docker
-from tests.project import USERS, job, processes_with, wait_for
+from tests.project import USERS, job, wait_for
 from tests.server.serving import NAME, Server, pull_request, traces
 
 GATED = """
@@ -34,6 +35,11 @@ def open_gate(project):
     project.trace_file.with_suffix(".go").touch()
 
 
+def job_processes(project):
+    listed = (one.info["environ"] or {} for one in psutil.process_iter(["environ"]))
+    return [env for env in listed if env.get("HOTLAP_JOB_DIR", "").startswith(f"{project.home}/")]
+
+
 @pytest.mark.parametrize("how", ["kill", "stop"])
 def test_the_queue_and_its_groups_outlast_the_server(project, how):
     project.workflow(GATED % "false")
@@ -43,7 +49,7 @@ def test_the_queue_and_its_groups_outlast_the_server(project, how):
     server.waiting(waiting, 'concurrency group "refs/heads/main"')
 
     getattr(server, how)()
-    wait_for(lambda: not processes_with(str(project.home / "work")))
+    wait_for(lambda: not job_processes(project))
     assert [run.get("conclusion") for run in project.hotlap("runs", "--json").json] == [None, None]
     open_gate(project)
     server.start()

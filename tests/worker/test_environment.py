@@ -121,7 +121,10 @@ def test_a_program_gets_a_sandbox_and_a_lease_and_leaves_only_its_report(project
         assert processes_with(marker) and box.pool.leased() == {"cuda:GPU-1"}
         return output
 
-    assert box.around(program).splitlines() == [f"{box.folder.workspace} GPU-1 seven", "changed"]
+    assert box.around(program).splitlines() == [
+        "/home/runner/work/widgets/widgets GPU-1 seven",
+        "changed",
+    ]
     used = [one for one in box.events if isinstance(one, events.DevicesUsed)]
     assert [device.id for device in used[-1].devices] == ["GPU-1"]
     assert [(kind, b"GPU-1" in report) for kind, report in box.reports] == [("environment", True)]

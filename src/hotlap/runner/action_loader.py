@@ -29,6 +29,7 @@ class ActionLoader:
         self, environment: JobEnvironment, overrides: Overrides, snapshot: Snapshot
     ) -> None:
         self._folder = environment.folder
+        self._follow_links = environment.follow_links
         self._remotes = environment.machine.remotes
         self._note = environment.log.note
         self._readable = environment.readable
@@ -46,7 +47,7 @@ class ActionLoader:
             action = docker_action(reference.text)
             return LoadedAction(action, self._folder.workspace, origin, github)
         elif reference.kind == "local":
-            folder = self._folder.workspace / reference.path
+            folder = self._follow_links(self._folder.workspace / reference.path)
         elif reference.kind == "self" and origin is None:
             folder = await self._own_repository() / reference.path
         else:

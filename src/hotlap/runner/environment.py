@@ -18,6 +18,8 @@ from hotlap.runner.storage import Storage
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JOB_DIR_VARIABLE, JobFolder
 from hotlap.sandbox.host import HostTarget
+from hotlap.sandbox.inside.paths import resolve, translate
+from hotlap.sandbox.job_paths import JobPaths
 from hotlap.sandbox.limits import JobLimits
 from hotlap.sandbox.target import Command
 
@@ -25,7 +27,7 @@ T = TypeVar("T")
 
 
 class CancelledBeforeStart(Exception):
-    """The job was cancelled while it waited for its slot."""
+    """The job was cancelled while it waited for its folder."""
 
 
 class Interrupts:
@@ -51,6 +53,14 @@ class Interrupts:
         return None if task.cancelled() else task.result()
 
 
+class EarlierPlace(Struct, frozen=True):
+    """Virtual environments and build folders hold their own absolute paths."""
+
+    slot: int
+    paths: JobPaths | None  # None if the job saw its slot's own
+    lock: Path  # held by whoever has taken the kept folder
+
+
 class EnvironmentRequest(Struct, frozen=True):
     log: JobLogger
     interrupts: Interrupts
@@ -59,7 +69,7 @@ class EnvironmentRequest(Struct, frozen=True):
     labels: tuple[str, ...]
     group: str = ""
     env: dict[str, str] = {}
-    slot: int | None = None  # by default, the lowest that is free
+    earlier: EarlierPlace | None = None  # of a job that was kept
     # Entered before the job's first process starts, and left after its last has ended.
     around_processes: Callable[[JobFolder], AbstractAsyncContextManager[object]] = nullcontext
     is_recorded: bool = True  # A debug shell leaves no use of devices, reports, notes or faults.
@@ -83,14 +93,21 @@ class JobEnvironment(Struct, frozen=True):
         """For `host`: a program in the workspace, which finds Hotlap's commands and wrappers."""
         path = f"{self.host.wrappers}{os.pathsep}{self.host.env.get('PATH', os.defpath)}"
         env = {**self.host.env, "PATH": path, JOB_DIR_VARIABLE: str(self.folder.job_dir)}
-        return Command(argv, str(self.folder.workspace), env)
+        return Command(argv, self.host.path(self.folder.workspace), env)
 
     def readable(self, path: Path) -> Path:
         """For a path of the job's choosing that the runner reads, since it sees more than jobs."""
-        sandbox = self.machine.sandbox
-        if sandbox and sandbox.hides(os.path.realpath(path), self.folder):
-            raise HotlapError(f"{path} leads to a file that is hidden from jobs")
-        return path
+        sandbox, found = self.machine.sandbox, self.follow_links(path)
+        if sandbox and sandbox.hides(os.path.realpath(found), self.folder):
+            raise HotlapError(f"{self.host.path(path)} leads to a file that is hidden from jobs")
+        return found
+
+    def follow_links(self, path: Path) -> Path:
+        """The job's links name its folders as it sees them. Other links are left to the system."""
+        paths = self.folder.real_paths()
+        whole = resolve(str(path), paths)
+        real = translate(whole, paths) or whole
+        return path if real == os.path.realpath(path) else Path(real)
 
     def file_number(self) -> int:
         return next(self._file_numbers)

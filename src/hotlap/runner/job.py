@@ -133,7 +133,7 @@ class JobRunner:
                 "GIT_CONFIG_KEY_0": "include.path",
                 "GIT_CONFIG_VALUE_0": str(run.git_config),
             },
-            slot=self._resumer.checkpoint.slot if self._resumer else None,
+            earlier=self._resumer.place if self._resumer else None,
             around_processes=self._restore_and_save,
             is_recorded=is_recorded,
         )

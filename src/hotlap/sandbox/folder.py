@@ -16,6 +16,7 @@ from hotlap.common.files import write_file
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.inside.processes import kill_trees
+from hotlap.sandbox.job_paths import JobPaths
 from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 
 JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
@@ -43,6 +44,23 @@ class JobFolder:
         self.tools = self.work / "_tool"
         self.job_dir = self.work / "_hotlap"
         self.docker_marker = self.job_dir / "docker-used"
+        self.docker_socket = self.job_dir / "docker.sock"
+        # What a sandbox changes:
+        self.seen = JobPaths.under(self.root)
+        self.proxied_socket = ""  # the daemon's, in whose place the job has `docker_socket`
+
+    def real_paths(self) -> dict[str, str]:
+        """Where the host has the job's folders, by the paths that the job knows."""
+        seen = self.seen
+        paths = {str(self.root): self.root, seen.work: self.work, seen.tools: self.tools}
+        paths |= {os.path.dirname(seen.work): self.root} if seen.has_parent else {}
+        paths |= {self.proxied_socket: self.docker_socket} if self.proxied_socket else {}
+        return {path: str(real) for path, real in paths.items()}
+
+    def seen_paths(self) -> dict[str, str]:
+        """The reverse. `job_dir` keeps the host's path, which tells one job from another."""
+        paths = {self.work: self.seen.work, self.tools: self.seen.tools, self.job_dir: self.job_dir}
+        return {str(real): str(path) for real, path in paths.items()}
 
     def make(self) -> None:
         """Makes what is missing."""
@@ -66,7 +84,7 @@ async def claim_folder(
 ) -> AsyncIterator[JobFolder]:
     """The slot of that number, as soon as it is free.
 
-    By default the lowest free one, so that paths in caches mostly stay the same from run to run.
+    By default the lowest free one, so that even without a sandbox a job's paths seldom change.
     """
     (slots := home / "work").mkdir(exist_ok=True)
     for candidate in itertools.count() if number is None else [number]:
@@ -79,6 +97,17 @@ async def claim_folder(
             async with _occupied(JobFolder(slot, repository_name), remover) as folder:
                 yield folder
             return
+
+
+@contextlib.asynccontextmanager
+async def hold_lock(path: Path, waiting: Callable[[], None]) -> AsyncIterator[None]:
+    """Locks the file, if it is still there."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(FileNotFoundError):
+            if not _try_lock(lock := stack.enter_context(path.open("r+b"))):
+                waiting()
+                await in_daemon_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+        yield
 
 
 @contextlib.asynccontextmanager

@@ -10,6 +10,8 @@ from typing import Any
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
+from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.inside.paths import translate
 from hotlap.sandbox.inside.supervisor import messages
 from hotlap.sandbox.launcher import Launcher
 from hotlap.sandbox.target import Command, inside_arguments, own_python
@@ -49,6 +51,8 @@ class HostTarget:
         self.peak_memory = 0  # of the last command that was killed
         self.wrappers: Path | None = None
         self.lost = False  # whether the supervisor ended before it was told to
+        self._seen_paths: dict[str, str] = {}
+        self._real_paths: dict[str, str] = {}
         self._launcher = launcher
         self._request = request
         self._loop = asyncio.get_running_loop()
@@ -96,11 +100,16 @@ class HostTarget:
         pid = 0 if self._closing or self.lost else await self._ask("pid")
         return 0 if self._closed.is_set() else int(pid)
 
+    def use_paths(self, folder: JobFolder) -> None:
+        """The tool cache is a link, which steps that free disk space remove. It comes back."""
+        self._seen_paths, self._real_paths = folder.seen_paths(), folder.real_paths()
+        self.send(("link", folder.seen.tools, f"{folder.seen.work}/{folder.tools.name}"))
+
     def path(self, on_host: Path) -> str:
-        return str(on_host)
+        return translate(str(on_host), self._seen_paths) or str(on_host)
 
     def host_path(self, path: str) -> Path:
-        return Path(path)
+        return Path(translate(path, self._real_paths) or path)
 
     async def program(self, executable: str) -> list[str]:
         return [executable]

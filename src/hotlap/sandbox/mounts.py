@@ -16,9 +16,20 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
+from hotlap.sandbox.downloads import (
+    CACHE_VARIABLES,
+    CONDA_VARIABLE,
+    DOWNLOADS,
+    KEPT_TOOLS,
+    TOOLS_VIEW,
+    cache_paths,
+    link_kept_tools,
+    make_cache,
+)
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.git_credentials import configs_without_credentials
 from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.job_paths import HOSTED_TOOLS, HOSTED_WORK, JobPaths, choose_paths
 from hotlap.sandbox.removal import remove_tree
 from hotlap.sandbox.target import SANDBOX_PACKAGE, own_python
 
@@ -28,16 +39,6 @@ _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .c
     .pypirc .local/share/uv/credentials .config/pypoetry/auth.toml .local/share/keyrings
     .local/share/python_keyring .cargo/credentials .cargo/credentials.toml
     .huggingface .cache/huggingface/token .cache/huggingface/stored_tokens .kaggle .config/wandb"""
-# Where each tool downloads to, under the user's cache folder, and the variable that moves it.
-_DOWNLOADS = {
-    "pip": "PIP_CACHE_DIR",
-    "uv": "UV_CACHE_DIR",
-    "huggingface/hub": "HF_HOME",
-    "huggingface/datasets": "HF_HOME",
-    "torch": "TORCH_HOME",
-    "ccache": "CCACHE_DIR",
-}
-_CACHE_VARIABLES = {*_DOWNLOADS.values(), "HF_HUB_CACHE", "HF_DATASETS_CACHE", "XDG_CACHE_HOME"}
 _TEMPORARY = ("/tmp", "/var/tmp")
 _DRIVER_SOCKETS = ("/run/nvidia-persistenced",)
 
@@ -68,24 +69,48 @@ class Sandbox(Struct, frozen=True):
     def real_paths(self, folder: JobFolder) -> dict[str, str]:
         """Where the paths that a job can really write to are on the host."""
         own = {path: f"{folder.layer}/{path.replace('/', '-')}" for path in _temporary_folders()}
-        return own | dict(self.shares) | {str(folder.root): str(folder.root)}
+        return own | dict(self.shares) | folder.real_paths()
+
+    def paths_for(self, repository_name: str) -> JobPaths:
+        mounted = {mount.path for mount in self.mounts}
+        return choose_paths(repository_name, mounted, self.shares.keys())
 
     def arguments(self, folder: JobFolder, also_hidden: Iterable[str]) -> tuple[Any, ...]:
         """Makes the job's own folders, and gives the arguments of `filesystem.enter`."""
         earlier = _make_layer(folder)
         paths = self.real_paths(folder)
-        for path in paths.keys() - self.shares.keys() - {str(folder.root)}:
+        for path in paths.keys() - self.shares.keys() - folder.real_paths().keys():
             if path in earlier:
                 os.rename(earlier[path], paths[path])
             else:
                 os.mkdir(paths[path])
                 os.chmod(paths[path], 0o1777)
             os.symlink(path, f"{paths[path]}.path")  # for the report of discarded writes
-        mounts = [*self.mounts, *(Mount("share", path, source) for path, source in paths.items())]
+        # These come first, since making room for one may cover its neighbours.
+        first = _own_mounts(folder)
+        paths = {path: real for path, real in paths.items() if not _is_own(path, folder)}
+        mounts = [*first, *self.mounts, *(Mount("share", *one) for one in paths.items())]
+        downloads = next(mount.source for mount in self.mounts if mount.path == DOWNLOADS)
+        if link_kept_tools(downloads, folder):
+            mounts.append(Mount("copy", TOOLS_VIEW, f"{downloads}/{KEPT_TOOLS}"))
         mounts.sort(key=lambda mount: mount.path.count("/"))
         hidden = [*self.hidden, *also_hidden]
         uppers = {path: upper for path, upper in earlier.items() if os.path.exists(upper)}
         return str(folder.layer), [tuple(mount) for mount in mounts], hidden, uppers
+
+
+def _own_mounts(folder: JobFolder) -> list[Mount]:
+    """One mount holds them all, so that files can be renamed from one folder to another."""
+    seen, root = folder.seen, str(folder.root)
+    top = (os.path.dirname(seen.work), root) if seen.has_parent else (seen.work, str(folder.work))
+    mounts = [Mount("share", *one) for one in dict.fromkeys([top, (root, root)])]
+    if seen.tools != (tools := f"{seen.work}/{folder.tools.name}"):
+        mounts.append(Mount("link", seen.tools, tools))
+    return mounts
+
+
+def _is_own(path: str, folder: JobFolder) -> bool:
+    return path != folder.proxied_socket and path in folder.real_paths()
 
 
 def written_folders(layer: Path) -> dict[str, str]:
@@ -124,11 +149,11 @@ def plan_sandbox(
         return any(is_within(os.path.realpath(path), shared) for shared in shares)
 
     home = os.path.realpath(env["HOME"])
-    moved = {name for name in _CACHE_VARIABLES if name in env and is_shared(env[name])}
-    dropped = {"TMPDIR", *_CACHE_VARIABLES} - moved
+    moved = {name for name in CACHE_VARIABLES if name in env and is_shared(env[name])}
+    dropped = {"TMPDIR", *CACHE_VARIABLES} - moved
     # uv cannot link from its cache across mounts, and would warn of it each time.
     own_env = {"UV_LINK_MODE": "copy"} | {k: v for k, v in env.items() if k not in dropped}
-    covered = [*_temporary_folders(), "/dev/shm", str(state)]
+    covered = [*_temporary_folders(), "/dev/shm", str(state), HOSTED_WORK, HOSTED_TOOLS]
     wanted = {*map(os.path.realpath, visible), *_tools(env, covered), home}
     exposed = [path for path in wanted if any(path != c and is_within(path, c) for c in covered)]
     if os.geteuid() and home != "/" and home not in covered:
@@ -140,15 +165,18 @@ def plan_sandbox(
     mounts = [mount for mount in mounts if mount.kind == "memory" or not is_shared(mount.path)]
     real = map(os.path.realpath, (*map(str, writable), *_DRIVER_SOCKETS))
     mounts += [Mount("share", path, path) for path in real if os.path.exists(path)]
-    mounts.append(Mount("share", str(downloads), str(downloads)))
+    mounts.append(Mount("share", DOWNLOADS, str(downloads)))
     mount_points = [*shares, *(mount.path for mount in mounts)]
-    for name, variable in _DOWNLOADS.items():
-        path = os.path.realpath(f"{home}/.cache/{name}")
-        if not is_shared(path) and moved.isdisjoint((variable, "XDG_CACHE_HOME")):
-            (downloads / name).mkdir(parents=True, exist_ok=True)
+    caches = cache_paths(env, moved)
+    for name, path in caches.items():
+        if not is_shared(path):
+            make_cache(downloads / name)
             # While the sandbox is being built, a link would lead a mount beneath it to the host.
-            kind = "share" if any(is_within(point, path) for point in mount_points) else "link"
-            mounts.append(Mount(kind, path, str(downloads / name)))
+            if any(is_within(point, path) for point in mount_points):
+                mounts.append(Mount("share", path, str(downloads / name)))
+            else:
+                mounts.append(Mount("link", path, f"{DOWNLOADS}/{name}"))
+    own_env |= {CONDA_VARIABLE: caches["conda"]} if "conda" in caches else {}
     configs = configs_without_credentials(env, _homes(env))
     mounts += [Mount("text", path, text) for path, text in configs.items() if not is_shared(path)]
     own_env = _with_user_installs(own_env)

@@ -24,6 +24,7 @@ def write_wrappers(
     """The folder to put first on PATH. `real_paths` is empty without a sandbox."""
     programs = folder.job_dir / "bin"
     facts = {"id": folder.id, "folder": str(folder.root), "docker": docker}
+    facts["is_proxied"] = folder.proxied_socket
     more = {"real_paths": real_paths, "label": label, "is_root": os.geteuid() == 0}
     script = _write_wrapper(devices, facts | more)
     wanted = {"docker": docker, "sudo": real_paths}

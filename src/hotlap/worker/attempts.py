@@ -33,6 +33,7 @@ from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import publish, take_snapshot, write_redirects
 from hotlap.store.files.layout import mirror_folder
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
+from hotlap.worker.machine import downloads_owner
 
 _log = logging.getLogger(__name__)
 _LENGTH = struct.Struct("<I")
@@ -102,8 +103,7 @@ class AttemptRunner:
         replacements = {k: read_replacement(v, Path()) for k, v in settings.replace_actions.items()}
         skipped = (*options.skip_actions, *settings.skip_actions)
         remotes = Remotes(settings.home, source.server_url, offline=False)
-        # Forks have download caches of their own, or they could plant a package for others.
-        owner = f"{source.identity} forks" if request.trust == "fork" else source.identity
+        owner = downloads_owner(source, request.trust, request.spec.contexts["github"])
         try:
             snapshot = take_snapshot(tree, folder / source.name)
             publish(tree, snapshot, source.pushed)

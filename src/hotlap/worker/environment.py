@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from typing import Any
 
 from msgspec import Struct, field
@@ -17,13 +17,20 @@ from hotlap.devices.leases.pool import Lease
 from hotlap.devices.matching import find_runner
 from hotlap.devices.usage import measured
 from hotlap.runner.command_runner import CommandRunner
-from hotlap.runner.environment import CancelledBeforeStart, EnvironmentRequest, JobEnvironment
+from hotlap.runner.environment import (
+    CancelledBeforeStart,
+    EarlierPlace,
+    EnvironmentRequest,
+    JobEnvironment,
+)
 from hotlap.runner.resources import Machine
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.discarded_writes import discarded_writes
+from hotlap.sandbox.docker_socket import serve_docker
 from hotlap.sandbox.folder import (
     JobFolder,
     claim_folder,
+    hold_lock,
     kill_processes,
 )
 from hotlap.sandbox.host import HostTarget
@@ -67,6 +74,7 @@ async def open_environment(
         if needs_module and (why := await asyncio.to_thread(unified_memory.load, lease.devices)):
             log.note(why)
         deny_devices = _device_cgroup(devices, cleanup)
+        await cleanup.enter_async_context(_docker_proxy(machine, folder, devices, log.note))
         env = limits.env() | _runner_env(runner, lease) | request.env
         environment = JobEnvironment(
             machine=machine,
@@ -102,12 +110,29 @@ async def open_environment(
 async def _claim_folder(
     machine: Machine, request: EnvironmentRequest, cleanup: AsyncExitStack
 ) -> JobFolder:
-    where, log = (machine.home, request.repository_name, machine.remover), request.log
-    if request.slot is None:
-        return await cleanup.enter_async_context(claim_folder(*where))
-    waiting = events.JobWaiting(*log.key, "waiting for its earlier path, which a job or shell has")
-    slot = claim_folder(*where, request.slot, lambda: log.emit(waiting))
-    folder = await request.interrupts.unless_cancelled(cleanup.enter_async_context(slot))
+    """A sandbox shows any slot at a kept job's paths. Without one, the job needs its own slot."""
+    sandbox, earlier, log = machine.sandbox, request.earlier, request.log
+    where = (machine.home, request.repository_name, machine.remover)
+
+    def waiting_for(what: str) -> Callable[[], None]:
+        return lambda: log.emit(events.JobWaiting(*log.key, f"waiting for {what}"))
+
+    async def claim_again(earlier: EarlierPlace) -> JobFolder:
+        in_use = waiting_for("its folder, which another shell or run has")
+        await cleanup.enter_async_context(hold_lock(earlier.lock, in_use))
+        slot = None if sandbox or earlier.paths else earlier.slot
+        taken = waiting_for("its earlier path, which a job or shell has")
+        folder = await cleanup.enter_async_context(claim_folder(*where, slot, taken))
+        if sandbox:
+            own = JobFolder(folder.slot.with_name(str(earlier.slot))).seen
+            folder.seen = earlier.paths or own
+        return folder
+
+    if earlier is None:
+        fresh = await cleanup.enter_async_context(claim_folder(*where))
+        fresh.seen = sandbox.paths_for(request.repository_name) if sandbox else fresh.seen
+        return fresh
+    folder = await request.interrupts.unless_cancelled(claim_again(earlier))
     if folder is None:
         raise CancelledBeforeStart
     return folder
@@ -122,6 +147,14 @@ def _device_cgroup(devices: JobDevices, cleanup: AsyncExitStack) -> Callable[[in
     group = DeviceCgroup(hidden, (node for device in devices.devices for node in device.nodes))
     cleanup.push_async_callback(asyncio.to_thread, group.release)
     return group.hold
+
+
+def _docker_proxy(
+    machine: Machine, folder: JobFolder, devices: JobDevices, note: Callable[[str], None]
+) -> AbstractAsyncContextManager[None]:
+    if machine.sandbox and machine.docker and (daemon := machine.docker.socket):
+        return serve_docker(daemon, folder, machine.sandbox, devices, note)
+    return nullcontext()
 
 
 def _runner_env(runner: Runner, lease: Lease) -> dict[str, str]:
@@ -148,16 +181,21 @@ class _Hosts(Struct):
             folder.remember_daemon(machine.docker)
             env |= {"DOCKER_HOST": machine.docker.host} if machine.docker.host else {}
             env.pop("DOCKER_CONTEXT", None)
+        is_leased = lease.need.count or lease.need.exclusive
+        docker = machine.docker.argv if machine.docker else []
+        containers = (str(folder.docker_marker), docker, folder.id, str(folder.root))
+        if is_leased and folder.proxied_socket:  # The proxy would not outlive a killed Hotlap.
+            (await self.outside()).send(("hold", *containers), lease.lock)
+            containers = (containers[0], [], *containers[2:])
         hidden = devices.hidden_nodes()
         host = await self._start(env, sandbox.arguments(folder, hidden) if sandbox else ())
-        if lease.need.count or lease.need.exclusive:
-            docker = machine.docker.argv if machine.docker else []
-            containers = (str(folder.docker_marker), docker, folder.id, str(folder.root))
+        host.use_paths(folder)
+        if is_leased:
             host.send(("hold", *containers), lease.lock)
         real_paths = sandbox.real_paths(folder) if sandbox else {}
         docker_command = machine.docker.command if machine.docker else None
         host.wrappers = write_wrappers(folder, docker_command, real_paths, label, devices)
-        self._outside = None if sandbox else host
+        self._outside = self._outside if sandbox else host
         return host
 
     def allow_for_shared_ports(self, host: HostTarget, note: Callable[[str], None]) -> None:

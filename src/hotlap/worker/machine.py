@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct, structs
 
 from hotlap.config import Settings
 from hotlap.devices.hardware import Hardware
+from hotlap.planning.plan import RunSource, Trust
 from hotlap.runner.node import fetched_nodes
 from hotlap.runner.resources import Machine
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
@@ -17,6 +19,7 @@ from hotlap.sandbox.mounts import Mount, Sandbox, plan_sandbox
 from hotlap.sandbox.removal import BackgroundRemover
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
+from hotlap.store.baselines import ON_BEHALF_OF_OTHERS
 from hotlap.store.files.layout import use_downloads, use_pythons
 
 
@@ -49,12 +52,12 @@ class MachineSetup:
         self._remover.close()
 
     def for_source(
-        self, snapshot: Snapshot, borrowed: Iterable[Path], remotes: Remotes, downloads_owner: str
+        self, snapshot: Snapshot, borrowed: Iterable[Path], remotes: Remotes, owner: str
     ) -> Machine:
         """As the jobs of one snapshot see it. That has its git objects in `borrowed` folders."""
         options, sandbox = self.options, None
         if options.is_sandboxed:
-            common = self._sandbox(downloads_owner, borrowed)
+            common = self._sandbox(owner, borrowed)
             origin = os.path.realpath(snapshot.origin)
             mounts = (*common.mounts, Mount("share", origin, origin))
             sandbox = structs.replace(common, mounts=mounts)
@@ -91,6 +94,21 @@ class MachineSetup:
             hidden = (*planned.hidden, *options.private_files, *map(os.path.realpath, barred))
             self._sandboxes[downloads] = structs.replace(planned, hidden=hidden)
         return self._sandboxes[downloads]
+
+
+def downloads_owner(source: RunSource, trust: Trust, github: Mapping[str, Any]) -> str:
+    """Runs share downloads only with runs that are as trusted, since a job can plant a package."""
+    if trust == "fork":
+        kind = "forks"
+    elif trust == "remote":
+        kind = "working trees"
+    elif github["event_name"] in ON_BEHALF_OF_OTHERS:
+        kind = "on behalf of others"
+    elif github["ref"] == f"refs/heads/{source.default_branch}":
+        return source.identity
+    else:
+        kind = "tags" if github["ref"].startswith("refs/tags/") else "branches"
+    return f"{source.identity} {kind}"
 
 
 def _sockets(*daemons: Daemon | None) -> list[Path]:

@@ -33,6 +33,7 @@ from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import create_attempt
 from hotlap.worker.executor import JobExecutor, JobInputs, open_executor
+from hotlap.worker.machine import downloads_owner
 from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
 
@@ -103,7 +104,8 @@ class Session:
             pause=partial(pause, run) if pause else None,
         )
         borrowed = [tree.root, *filter(None, [tree.common_dir])]
-        machine = executor.setup.for_source(snapshot, borrowed, self.remotes, tree.identity)
+        owner = downloads_owner(local.plan.source, local.plan.trust, local.plan.github)
+        machine = executor.setup.for_source(snapshot, borrowed, self.remotes, owner)
         return JobInputs(resources, machine)
 
     def unused_skips(self) -> list[str]:

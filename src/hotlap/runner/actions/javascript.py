@@ -9,6 +9,7 @@ from hotlap.runner.programs import find_node
 from hotlap.runner.steps.contexts import input_variables
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.workflow_commands import execute
+from hotlap.sandbox.downloads import DOWNLOADS, KEPT_TOOLS, complete_tools
 
 
 async def run_javascript(step: RunningStep, loaded: LoadedAction, entry: str) -> None:
@@ -19,8 +20,20 @@ async def run_javascript(step: RunningStep, loaded: LoadedAction, entry: str) ->
     env = step.job.services().variables(step.address[0], step.target.env, step.env)
     env |= input_variables(step.action_inputs(loaded.action))
     await step.forward_services()
+    tools = complete_tools(step.job.folder)
     if status := await execute(step, step.command([*program, step.target.path(script)], env=env)):
         raise HotlapError(f"The action failed with exit code {status}.")
+    await _keep_tools(step, complete_tools(step.job.folder) - tools)
+
+
+async def _keep_tools(step: RunningStep, names: set[str]) -> None:
+    """At once, before later steps install into them. A container's may suit only its image."""
+    if names and step.job.environment.machine.sandbox and not step.job.has_container:
+        tool_cache = step.target.path(step.job.folder.tools)
+        try:
+            await step.run_inside("tasks.tools", tool_cache, f"{DOWNLOADS}/{KEPT_TOOLS}", *names)
+        except HotlapError as error:
+            step.log.warning(f"Its tools were not kept for the next run: {error}")
 
 
 async def _node(step: RunningStep, using: str) -> str:

@@ -17,6 +17,7 @@ from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, St
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import ActionPost, Address, CheckoutRecord, PostStep, SaveCache
+from hotlap.sandbox.job_paths import JobPaths
 from hotlap.workflow.model import Origin, Step, Use
 
 
@@ -53,7 +54,7 @@ class SavedMatcher(Struct, frozen=True):
 
 class Checkpoint(Struct, frozen=True):
     spec: JobSpec
-    slot: int  # Virtual environments and build folders hold their own absolute paths.
+    slot: int
     done: list[DoneStep]
     failed: Step | None  # None if the job failed after its last step
     exported: list[StepExports]  # only what steps added, so edits to the workflow's `env` apply
@@ -61,6 +62,7 @@ class Checkpoint(Struct, frozen=True):
     matchers: list[SavedMatcher]
     checkouts: list[CheckoutRecord]
     lost: list[str]  # what cannot be restored
+    paths: JobPaths | None = None  # where it saw its folder, if not in its slot
 
 
 CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
@@ -116,6 +118,7 @@ async def take_checkpoint(
         ],
         checkouts=[public.checkout(one) for one in job.checkouts.values()],
         lost=[*dict.fromkeys([*lost_before, *public.lost, *other_losses])],
+        paths=job.folder.seen if job.folder.seen != JobPaths.under(job.folder.root) else None,
     )
 
 

@@ -11,6 +11,7 @@ from hotlap.runner.actions.dispatch import PreStep
 from hotlap.runner.checkpoints.checkpoint import DoneStep, SavedPost, fingerprint, read_checkpoint
 from hotlap.runner.checkpoints.edits import bring_edits, name_own_changes
 from hotlap.runner.checkpoints.progress import StepExports
+from hotlap.runner.environment import EarlierPlace
 from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.logs.matchers import Matcher, pattern
@@ -47,6 +48,10 @@ class JobResumer:
             if not same.is_pending:
                 self.done[step.id] = structs.replace(same, run=same.run or saved.run)
         self._new_ids = {done.id: step_id for step_id, done in self.done.items()}
+
+    @property
+    def place(self) -> EarlierPlace:
+        return EarlierPlace(self.checkpoint.slot, self.checkpoint.paths, self._saved.checkpoint)
 
     @property
     def exported(self) -> list[StepExports]:
@@ -100,6 +105,8 @@ class JobResumer:
         for one in saved.matchers:
             patterns = [pattern(regexp, loop, **groups) for regexp, loop, groups in one.patterns]
             job.log.add_matcher(Matcher(one.owner, patterns, one.defaults))
+        if saved.paths and saved.paths != job.folder.seen:
+            job.log.note(f"not restored: its path in {saved.paths.work}, which needs a sandbox")
         for loss in self._losses():
             job.log.note(f"not restored: {loss}")
         self._announce(job)

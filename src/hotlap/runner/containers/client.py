@@ -24,6 +24,7 @@ from hotlap.sandbox.inside.arguments import Arguments
 from hotlap.sandbox.inside.docker import options as docker_options
 from hotlap.sandbox.inside.docker.devices import narrow_devices
 from hotlap.sandbox.inside.docker.names import DockerNames, claim_mounted_volumes
+from hotlap.sandbox.inside.paths import resolve
 from hotlap.sandbox.target import Command, ExecutionTarget
 from hotlap.source.snapshot import Snapshot
 
@@ -123,7 +124,8 @@ class DockerClient:
         arguments = docker_options.read_run_arguments([*(f"--volume={v}" for v in volumes), *words])
         lease = self.environment.devices.for_containers()
         narrow_devices(arguments, lease, self._log.note, by_default=is_job)
-        docker_options.place_mounts(arguments, self.real_paths(), self._log.note)
+        paths = self.real_paths()
+        docker_options.place_mounts(arguments, paths, self._log.note, lambda p: resolve(p, paths))
         return arguments
 
     async def claim_volumes(self, arguments: Arguments) -> None:
@@ -142,7 +144,9 @@ class DockerClient:
         folder = self.folder
         paths = {WORK: folder.work, HOME: self._home, "/github/workflow": folder.event_file.parent}
         if socket := self.daemon.socket:
-            paths["/var/run/docker.sock"] = socket
+            paths["/var/run/docker.sock"] = (
+                folder.docker_socket if folder.proxied_socket else socket
+            )
         return {seen: str(path) for seen, path in paths.items()}
 
     @property

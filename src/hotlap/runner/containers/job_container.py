@@ -14,7 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.runner.containers.client import WORK, DockerClient
 from hotlap.sandbox import target
 from hotlap.sandbox.docker import host_programs
-from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.inside.paths import is_within, translate
 from hotlap.sandbox.wrappers import write_container_wrapper, write_script
 
 _MARK = "HOTLAP_COMMAND"
@@ -134,9 +134,13 @@ class JobContainer:
     def _start(self, command: target.Command, output: int) -> target.RunningCommand:
         mark = f"c{next(self._numbers)}e"
         changed = {name: text for name, text in command.env.items() if self.env.get(name) != text}
-        for name, text in changed.items():
-            if is_within(text, str(self._work)):  # The job's env was set before it had a container.
-                changed[name] = WORK + text.removeprefix(str(self._work))
+        seen = self._docker.folder.seen  # The job's env was set before it had a container.
+        paths = {
+            str(self._work): WORK,
+            seen.work: WORK,
+            seen.tools: self.path(self._docker.folder.tools),
+        }
+        changed = {name: translate(text, paths) or text for name, text in changed.items()}
         options, values = self._docker.env_options(changed | {_MARK: mark})
         options += ["--interactive", "--tty"] if command.on_terminal else []
         arguments = ("exec", f"--workdir={command.folder}", *options, self.id, *command.argv)

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import zstandard
 from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 from hotlap.runner.steps.state import SaveCache
+from hotlap.sandbox.downloads import DOWNLOADS
+from hotlap.sandbox.inside.paths import translate
 from hotlap.sandbox.inside.tasks import cache_archives
 
 _ZSTD, _GZIP = "zstd-without-long", "gzip"
@@ -71,8 +74,8 @@ async def restore(
         step.log.line("The job's cache-mode does not allow restoring caches.")
         return None
     archive = None if lookup_only else step.scratch_file(".cache")
-    for method in (_ZSTD, _GZIP):
-        if found := await step.caches.find(_version(step, paths, method), keys, archive):
+    for spelling, method in itertools.product(_spellings(step, paths), (_ZSTD, _GZIP)):
+        if found := await step.caches.find(_version(spelling, method), keys, archive):
             break
     else:
         step.log.line(f"Cache not found for input keys: {', '.join(keys)}")
@@ -96,11 +99,11 @@ async def save(step: ActionStep, paths: Sequence[str], key: str) -> None:
     tar, archive = step.scratch_file(".tar"), step.scratch_file(".cache")
     try:
         _check_keys([key])
-        arguments = [*_arguments(step, paths, tar), str(step.machine.home / "downloads")]
+        arguments = [*_arguments(step, paths, tar), DOWNLOADS]
         if not await step.call_inside(cache_archives.pack, *arguments):
             raise HotlapError("none of its paths exists")
         await asyncio.to_thread(_convert, zstandard.ZstdCompressor(threads=-1), tar, archive)
-        if await step.caches.add(_version(step, paths, _ZSTD), key, archive):
+        if await step.caches.add(_version(_spellings(step, paths)[0], _ZSTD), key, archive):
             step.log.line(f"Cache saved with key: {key}")
         else:
             step.log.line(f"The cache {key} exists already, and was left as it is.")
@@ -139,11 +142,23 @@ def _check_keys(keys: Sequence[str]) -> None:
             raise HotlapError(f"Key Validation Error: {key} {limits}.")
 
 
-def _version(step: ActionStep, paths: Sequence[str], method: str) -> str:
-    """Paths inside the job's folder count as the same, whichever slot the job is in."""
-    slot = step.folder.slot
-    steady = (path.replace(f"{slot}/", f"{slot.with_name('0')}/") for path in paths)
-    return hashlib.sha256("|".join([*steady, method, "1.0"]).encode()).hexdigest()
+def _version(paths: Sequence[str], method: str) -> str:
+    return hashlib.sha256("|".join([*paths, method, "1.0"]).encode()).hexdigest()
+
+
+def _spellings(step: ActionStep, paths: Sequence[str]) -> list[tuple[str, ...]]:
+    """The paths as an entry is saved under them, and as a job without a sandbox has saved one.
+
+    For such a job, those inside its folder count as the same, whichever slot it is in.
+    """
+    slot, real_paths = step.folder.slot, step.folder.real_paths()
+    on_host = [translate(path, real_paths) or path for path in paths]
+    return list(
+        dict.fromkeys(
+            tuple(path.replace(f"{slot}/", f"{slot.with_name('0')}/") for path in some)
+            for some in (paths, on_host)
+        )
+    )
 
 
 def _arguments(step: ActionStep, paths: Sequence[str], tar: Path) -> list[object]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from ..arguments import Arguments
-from ..paths import is_within
+from ..paths import translate
 
 LABEL = "hotlap.job"
 LEASE_LABEL = "hotlap.lease"
@@ -20,6 +20,7 @@ _WITHOUT_ALIASES = re.compile(r"(host|none|bridge|default|container:.*)")
 # These are the same in a sandbox as on the host, and hold nothing of the user's.
 _EMPTY_DEVICES = re.compile(r"/dev/(null|zero|full|u?random)")
 _PUBLIC_FILES = re.compile(r"/etc/(passwd|group|localtime|timezone)")
+_HOSTED_HOME = "/home/runner"
 _SYSTEM = re.compile(r"/(dev|proc|sys|etc)(/|$)")
 
 Note = Callable[[str], None]
@@ -51,35 +52,40 @@ def make_name_unique(arguments: Arguments, suffix: str) -> None:
             arguments.options[index] = (option, f"{fields},alias={names[-1]}")
 
 
-def translate(path: str, paths: Mapping[str, str]) -> str | None:
-    """The path under the new name of the innermost folder that holds it, if any does."""
-    for folder in sorted(paths, key=len, reverse=True):
-        if is_within(path, folder):
-            return paths[folder] + path[len(folder) :]
-    return None
-
-
-def move_mounts(arguments: Arguments, host_paths: Mapping[str, str]) -> None:
+def move_mounts(arguments: Arguments, host_paths: dict[str, str]) -> None:
     """The daemon mounts the host's paths, not those of the job's container."""
     _change_host_paths(arguments, lambda path, _: translate(path, host_paths) or path)
 
 
-def place_mounts(arguments: Arguments, real_paths: Mapping[str, str], note: Note) -> None:
+def place_mounts(
+    arguments: Arguments,
+    real_paths: dict[str, str],
+    note: Note,
+    resolve: Callable[[str], str] = os.path.realpath,
+) -> None:
     """The daemon mounts the host's paths, not the sandbox's. No paths means no sandbox."""
 
     def on_host(path: str, is_read_only: bool) -> str:
-        whole = os.path.realpath(path)
-        if real := translate(whole, real_paths):
-            return real
-        if _EMPTY_DEVICES.fullmatch(whole) or (is_read_only and _PUBLIC_FILES.fullmatch(path)):
-            return path
-        advice = "" if _SYSTEM.match(whole) else f'; share = ["{whole}"]'
-        effect = "sees the real one" if is_read_only else "can change the real one"
-        note(f"a container mounts {whole}, which is not shared, and {effect}{advice}")
-        return path
+        return mount_source(path, resolve(path), is_read_only, real_paths, note)
 
     if real_paths:
         _change_host_paths(arguments, on_host)
+
+
+def mount_source(
+    path: str, whole: str, is_read_only: bool, real_paths: dict[str, str], note: Note
+) -> str:
+    """Where the host has a path of the sandbox's. `whole` is that path with its links followed."""
+    if real := translate(whole, real_paths):
+        return real
+    if whole == _HOSTED_HOME and (work := real_paths.get(f"{whole}/work")):
+        return os.path.dirname(work)  # as in `workspace/../../..`, which never means a real home
+    if _EMPTY_DEVICES.fullmatch(whole) or (is_read_only and _PUBLIC_FILES.fullmatch(path)):
+        return path
+    advice = "" if _SYSTEM.match(whole) else f'; share = ["{whole}"]'
+    effect = "sees the real one" if is_read_only else "can change the real one"
+    note(f"a container mounts {whole}, which is not shared, and {effect}{advice}")
+    return path
 
 
 def _change_host_paths(arguments: Arguments, change: Callable[[str, bool], str]) -> None:

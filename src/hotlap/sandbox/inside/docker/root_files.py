@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Callable
 
-from ..paths import is_within
+from ..paths import is_within, translate
 from ..wrapped_job import WrappedJob
 from .options import LABEL
 
@@ -19,16 +19,20 @@ def reclaim_files(job: WrappedJob, paths: list[str]) -> None:
     """Paths outside the job's folder are left as they are."""
     if job.facts["docker"] and job.recorded("docker-used"):
         folder = os.path.realpath(job.facts["folder"])
-        trees = {_with_locked_parents(path, folder) for path in paths}
+        trees = {_with_locked_parents(_on_host(job, path), folder) for path in paths}
         own = [tree for tree in trees if is_within(tree, folder) and os.path.lexists(tree)]
         if own:
             _chown_as_root(job, folder, [os.path.relpath(tree, folder) for tree in own])
 
 
-def _with_locked_parents(path: str, folder: str) -> str:
-    """To remove a file, one must be able to write to the folder that holds it."""
+def _on_host(job: WrappedJob, path: str) -> str:
     path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
     path = os.path.normpath(path)
+    return translate(path, job.facts["real_paths"]) or path
+
+
+def _with_locked_parents(path: str, folder: str) -> str:
+    """To remove a file, one must be able to write to the folder that holds it."""
     while is_within(parent := os.path.dirname(path), folder) and not os.access(parent, os.W_OK):
         path = parent
     return path

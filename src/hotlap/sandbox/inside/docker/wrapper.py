@@ -11,6 +11,7 @@ import subprocess
 import sys
 
 from ..arguments import Arguments
+from ..paths import translate
 from ..wrapped_job import CONTAINER_FACTS, WrappedJob, exec_program
 from . import options
 from .client import call
@@ -54,16 +55,22 @@ def main() -> None:
     job.facts["docker"] = os.path.abspath(docker)
     if not (os.environ.get("DOCKER_HOST") or "unix:").startswith("unix:"):
         job.facts.update(host_paths={}, real_paths={})  # A service's daemon has its own files.
-    # Compose reads mounts from its folder, and marks its containers with it.
-    on_host = options.translate(os.getcwd(), job.facts["host_paths"])
+    _work_at_host_path(job.facts["host_paths"])
+    sys.exit(run_docker(job, arguments))
+
+
+def _work_at_host_path(paths: dict[str, str]) -> None:
+    """Compose reads mounts from its folder, and marks its containers with it."""
+    on_host = translate(os.getcwd(), paths)
     if on_host and os.path.isdir(on_host):
         os.chdir(on_host)
         os.environ["PWD"] = on_host
-    sys.exit(run_docker(job, arguments))
 
 
 def run_docker(job: WrappedJob, words: list[str]) -> int:
     whole = Arguments(words, valued=options.GLOBAL_OPTIONS, interspersed=False)
+    if whole.operands[:1] == ["compose"] and not job.facts.get("is_proxied", True):
+        _work_at_host_path(job.facts["real_paths"])
     wrapper = _Wrapper(job, [job.facts["docker"], *whole.option_words()])
     return wrapper.run(whole.operands)
 

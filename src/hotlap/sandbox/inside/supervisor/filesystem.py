@@ -10,7 +10,7 @@ import os
 import stat
 
 from .. import linux
-from ..paths import is_within
+from ..paths import is_within, translate
 from . import device_nodes
 from .messages import TYPE_CHECKING
 from .skeleton import Skeleton, own_store
@@ -150,15 +150,17 @@ class _Builder:
         self._overlay(path, self._new_folder("lower"))
 
     def link(self, path: str, source: str) -> None:
-        """`source` is a folder that the job sees at the same path as the host does."""
-        if self._is_link_to(path, source):  # as in a resumed job
-            return
+        """`source` is a folder in a shared one, as the job sees it."""
         try:
+            if os.path.islink(self._root + path):  # a resumed job's, which may lead elsewhere
+                os.unlink(self._root + path)
             os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
             os.symlink(source, self._root + path)
         except OSError:
-            self._make_mount_point(path, is_folder=True)
-            self.share(path, source)
+            shared = {seen: real for kind, seen, real in self._mounts if kind == "share"}
+            real = translate(source, shared) or source
+            self._make_mount_point(path, is_folder=os.path.isdir(real))
+            self.share(path, real)
 
     def text(self, path: str, content: str) -> None:
         if self._is_own(path):  # A resumed job has its copy already, and may have changed it.
@@ -256,9 +258,6 @@ class _Builder:
         with open(source, "rb") as old, open(self._root + path, "wb") as new:
             new.write(old.read())
         self._copy_permissions(source, self._root + path)
-
-    def _is_link_to(self, path: str, source: str) -> bool:
-        return os.path.islink(self._root + path) and os.readlink(self._root + path) == source
 
     def _is_own(self, path: str) -> bool:
         """Whether it is a plain file that comes from an upper folder, and not from the machine."""

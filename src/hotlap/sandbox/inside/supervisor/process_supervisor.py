@@ -31,6 +31,7 @@ class ProcessSupervisor:
         self._oom_score = OomScore()
         # As the machine knows it, whose /proc is still mounted.
         self._pid = int(os.readlink("/proc/self")) if os.path.islink("/proc/self") else os.getpid()
+        self._links: dict[str, str] = {}  # made again before each command
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         # A step's `pkill python` must not end this process. Commands start without these handlers,
@@ -43,7 +44,7 @@ class ProcessSupervisor:
 
     def serve(self) -> bool:
         """Until the job is over. Says whether nothing of it is left, neither process nor lease."""
-        self._numbers, self._sessions = {}, {}
+        self._numbers, self._sessions, self._links = {}, {}, {}
         try:
             messages.send(self._channel, ("ready",))
             while True:
@@ -69,6 +70,9 @@ class ProcessSupervisor:
             # The lease's lock: commands inherit it, so it also outlasts a killed supervisor.
             os.set_inheritable(file, True)
             self._containers = message[1:]
+        elif message[0] == "link":
+            if message[1] != message[2]:
+                self._links[message[1]] = message[2]
         elif message[0] == "count":
             left = processes.with_descendants({os.getpid()}, processes.parents())
             messages.send(self._channel, ("counted", message[1], len(left) - 1))
@@ -81,6 +85,9 @@ class ProcessSupervisor:
     def _start(
         self, output: int, number: int, argv: list[str], folder: str, env: dict[str, str]
     ) -> None:
+        for path, target in self._links.items():
+            with contextlib.suppress(OSError):
+                os.symlink(target, path)
         what = f"cannot work in {folder}"
         try:
             os.chdir(folder)

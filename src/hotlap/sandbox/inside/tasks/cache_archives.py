@@ -7,10 +7,10 @@ import re
 import shutil
 import tarfile
 
-from ..paths import is_within
+from ..paths import is_within, translate
 from .globs import Globber
 
-# A job's folder differs from job to job, where GitHub's is always the same. These are the files in
+# A job's folder has other paths in a container and without a sandbox. These are the files in
 # which a Python environment writes its own location.
 _SELF_LOCATING = re.compile(r"/bin/[^/]+$|/pyvenv\.cfg$|\.(pth|egg-link)$|/__editable__[^/]*\.py$")
 _MAX_SCRIPT_BYTES = 1 << 20
@@ -40,14 +40,17 @@ def unpack(patterns: list[str], workspace: str, job_folder: str, archive: str) -
     roots = {root: os.path.realpath(root) for root in _globber(patterns, workspace).roots}
 
     def destination(name: str) -> str:
-        path = os.path.normpath(os.path.join(workspace, name))
+        """A name leads from the workspace that was, which may have lain at another depth."""
+        path = os.path.normpath(os.path.join(workspace.replace(job_folder, packed_in, 1), name))
+        path = translate(path, {packed_in: job_folder}) or path
         parent = os.path.realpath(os.path.dirname(path))
         if path not in roots and not any(is_within(parent, real) for real in roots.values()):
             raise ValueError(f'the cache holds "{name}", which is outside its paths')
         return path
 
     with tarfile.open(archive, "r:*") as tar:
-        move = (tar.pax_headers.get("comment", job_folder) + "/", job_folder + "/")
+        packed_in = tar.pax_headers.get("comment", job_folder)
+        move = (packed_in + "/", job_folder + "/")
         folders = []
         for entry in tar:
             path = destination(entry.name)

@@ -1,0 +1,112 @@
+"""The socket that a sandboxed job has in place of the Docker daemon's, whatever its client.
+
+Requests are read one by one, so that `requests.py` can change some. Answers pass as they are.
+"""
+
+import asyncio
+import contextlib
+import http.client
+import io
+import json
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from hotlap.sandbox.docker.requests import JobRequests
+
+_BLOCK = 1 << 18
+# After these, the connection carries a container's streams, with or without an Upgrade header.
+_STREAMING = re.compile(r"/(containers/[^?]+/attach|exec/[^?]+/start)(\?|$)")
+_ENDED = (OSError, EOFError, ValueError, asyncio.LimitOverrunError, http.client.HTTPException)
+
+
+class ProxiedConnection:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, requests: JobRequests
+    ) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._requests = requests
+
+    async def serve(self, daemon: Path) -> None:
+        with contextlib.closing(self._writer), contextlib.suppress(*_ENDED):
+            try:
+                answers, onward = await asyncio.open_unix_connection(daemon, limit=_BLOCK)
+            except OSError as error:
+                await self._refuse(f"Cannot connect to the Docker daemon at {daemon}: {error}")
+                return
+            sending = asyncio.create_task(self._send_requests(onward))
+            try:
+                await _copy(answers, self._writer)
+            finally:
+                sending.cancel()
+                onward.transport.abort()
+
+    async def _refuse(self, message: str) -> None:
+        await self._reader.readuntil(b"\r\n\r\n")
+        head = "HTTP/1.1 502 Bad Gateway\r\nContent-Type: application/json\r\nConnection: close"
+        self._writer.write(f"{head}\r\n\r\n{json.dumps({'message': message})}".encode())
+
+    async def _send_requests(self, onward: asyncio.StreamWriter) -> None:
+        """The end of the client's input is passed on: `docker run -i` goes on reading after it."""
+        try:
+            with contextlib.suppress(*_ENDED):
+                while await self._send_request(onward):
+                    pass
+                await _copy(self._reader, onward)
+        finally:
+            with contextlib.suppress(OSError):
+                onward.write_eof()
+
+    async def _send_request(self, onward: asyncio.StreamWriter) -> bool:
+        """Says whether another may follow."""
+        line, _, fields = (await self._reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
+        method, target, version = line.decode("latin-1").split(" ")
+        headers = http.client.parse_headers(io.BytesIO(fields))
+        start = f"{method} {self._requests.target(target)} {version}\r\n".encode("latin-1")
+        if version == "HTTP/2.0":
+            onward.write(start + fields)
+            return False
+        if "Upgrade" in headers or _STREAMING.search(target):
+            # If the daemon refuses, further requests must not pass unread.
+            onward.write(start + b"Connection: close\r\n".join(fields.rsplit(b"\r\n", 1)) + b"\r\n")
+            return False
+        if change := self._requests.body_change(method, target):
+            if "Expect" in headers:
+                self._writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            body = change(b"".join([data async for data in self._body(headers)]))
+            for name in ("Content-Length", "Transfer-Encoding", "Expect"):
+                del headers[name]
+            kept = [*headers.items(), ("Content-Length", len(body))]
+            text = "".join(f"{name}: {value}\r\n" for name, value in kept)
+            onward.write(start + f"{text}\r\n".encode("latin-1") + body)
+            return True
+        onward.write(start + fields)
+        is_chunked = "Transfer-Encoding" in headers
+        async for data in self._body(headers):
+            onward.write(b"%x\r\n%b\r\n" % (len(data), data) if is_chunked else data)
+            await onward.drain()
+        onward.write(b"0\r\n\r\n" if is_chunked else b"")
+        return True
+
+    async def _body(self, headers: http.client.HTTPMessage) -> AsyncIterator[bytes]:
+        if "Transfer-Encoding" not in headers:
+            async for data in self._blocks(int(headers.get("Content-Length", 0))):
+                yield data
+            return
+        while size := int((await self._reader.readline()).partition(b";")[0], 16):
+            async for data in self._blocks(size):
+                yield data
+            await self._reader.readline()
+        while (await self._reader.readline()).strip():  # trailers
+            pass
+
+    async def _blocks(self, size: int) -> AsyncIterator[bytes]:
+        for done in range(0, size, _BLOCK):
+            yield await self._reader.readexactly(min(_BLOCK, size - done))
+
+
+async def _copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
+    while data := await source.read(_BLOCK):
+        target.write(data)
+        await target.drain()

@@ -149,6 +149,10 @@ class Project(Repository):
     def on_github(self, name):
         return Repository(self.github / name, self.env)
 
+    def leave_unmeasured(self):
+        """For a test that `--coverage` would disturb, or whose own coverage would erase that."""
+        self.env = {k: v for k, v in self.env.items() if not k.startswith("COVERAGE_")}
+
     def show_devices(self):
         self.env = {k: v for k, v in self.env.items() if "_VISIBLE_" not in k}
 

@@ -80,7 +80,7 @@ def test_hotlaps_own_workflow_is_valid_and_starts_on_a_pull_request(project):
 
 @pytest.mark.usefixtures("package_index")
 def test_hotlaps_own_lint_job_runs_under_hotlap(project):
-    assert "3 kept, 0 broken" in project.run("-C", copy_of_hotlap(project), "-j", "lint").out
+    assert "5 kept, 0 broken" in project.run("-C", copy_of_hotlap(project), "-j", "lint").out
 
 
 @pytest.mark.usefixtures("package_index")

@@ -146,6 +146,7 @@ def test_a_terminal_gets_the_live_view(project):
 
 
 def test_a_plain_run_imports_nothing_that_it_does_not_use(project):
+    project.leave_unmeasured()
     project.command = [sys.executable, "-X", "importtime", "-m", "hotlap"]
     imported = {
         line.split("|")[-1].strip() for line in project.run_steps("- run: echo").err.splitlines()

@@ -237,7 +237,8 @@ def test_rocm_smi_sample(machine, name):
     assert machine.inventory() == DeviceInventory(devices, (), {"amdgpu": driver})
 
 
-def test_a_bare_machine_loads_no_vendors_library(tmp_path):
+def test_a_bare_machine_loads_no_vendors_library(tmp_path, monkeypatch):
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # coverage.py imports xml.
     code = (
         "import sys; from hotlap.devices import discovery; from hotlap.devices.probes import drivers; "
         "drivers.ROOT = sys.argv[1]; "

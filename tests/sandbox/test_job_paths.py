@@ -16,6 +16,7 @@ MEET = 'touch "$TRACE.$N"; until [ -e "$TRACE.1" -a -e "$TRACE.2" ]; do sleep 0.
 
 @pytest.mark.parametrize("user", USERS)
 def test_coverage_combines_the_data_of_two_shards(project, user):
+    project.leave_unmeasured()
     project.use_sandbox(user)
     project.write("lib.py", "import sys\nif sys.argv[1] == '1':\n    one = 1\nelse:\n    two = 2\n")
     project.workflow(f"""

@@ -35,6 +35,8 @@ class Suite:
 
     def install(self, *packages):
         """Moves to a Python that has these packages, and no Hotlap."""
+        if "pytest-cov" in packages:
+            self.project.leave_unmeasured()
         folder = self.project.scratch / "venv"
         subprocess.run(
             [uv.find_uv_bin(), "venv", "-q", "--python", sys.executable, folder], check=True

@@ -204,7 +204,8 @@ def test_a_jobs_server_is_reached_from_other_hosts_and_by_no_other_job(project, 
 
     def listening():
         table = subprocess.check_output([*machine.inside, "ss", "-Hltn"], text=True)
-        return sorted(line.split()[3][-4:] for line in table.splitlines())
+        ports = {line.split()[3].rpartition(":")[2] for line in table.splitlines()}
+        return sorted(ports & {"8000", "8001", "8002"})  # Hotlap's own services listen too.
 
     (project.shared / "asked").touch()
     wait_for(lambda: listening() == ["8000", "8001"])

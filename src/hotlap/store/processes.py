@@ -111,7 +111,8 @@ def _folder(home: Path, token: str) -> Path:
 
 
 def _clear(database: Database, token: str) -> None:
+    """The folder goes first: on a full disk the writes may fail, and this makes room for them."""
+    shutil.rmtree(_folder(database.home, token), ignore_errors=True)
     for row in database.rows("SELECT id FROM runs WHERE process = ?", token):
         close_run(database, row["id"], "interrupted", "Hotlap was stopped before the run ended")
-    shutil.rmtree(_folder(database.home, token), ignore_errors=True)
     database.execute("DELETE FROM processes WHERE token = ?", token)

@@ -268,7 +268,8 @@ def _own_fields(
     listed = activity_types(event, trigger or Trigger())
     # A pull request is taken to be opened or pushed to, unless a workflow is asked for by name.
     is_pull_request = event in ("pull_request", "pull_request_target")
-    fitting = [one for one in (*usual, *["labeled"] * bool(labels)) if one in listed]
+    likely = (*usual, "labeled") if labels else usual
+    fitting = [one for one in likely if one in listed]
     actions = fitting or (usual if is_pull_request and not forced else listed)
     return {"action": actions[0]} if actions else {}
 

@@ -154,7 +154,7 @@ def tree(call: ApiCall, name: str) -> Json:
     entries = [
         {key: value for key, value in one._asdict().items() if key != "size" or one.type == "blob"}
         | {"url": f"{call.url}/git/{one.type}s/{one.sha}"}
-        for one in call.job.git.entries(sha, *["-rt"] * ("recursive" in call.query))
+        for one in call.job.git.entries(sha, *(["-rt"] if "recursive" in call.query else []))
     ]
     return {"sha": sha, "url": f"{call.url}/git/trees/{sha}", "tree": entries, "truncated": False}
 

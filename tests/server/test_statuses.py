@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from hotlap.server.forges.statuses import rate_limit_pause
 from tests.project import needs, wait_for
 from tests.server.gitea import PASSWORD, USER, gitea
 from tests.server.serving import NAME, WEBHOOK_SECRET, Server, traces
@@ -163,18 +162,3 @@ def test_a_status_that_is_never_taken_holds_up_no_other_and_is_shown(project):
         wait_for(lambda: 201 in [code for _, code, *_ in github.requests])
         wait_for(lambda: "answered 404 Not Found; check that" in server.http.get("/workers").text)
         github.shutdown()
-
-
-@pytest.mark.parametrize(
-    ("code", "headers", "text", "seconds"),
-    [
-        (201, {"x-ratelimit-remaining": "7"}, "", 0),
-        (201, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1500"}, "", 500),
-        (403, {}, "You have exceeded a secondary rate limit", 60),
-        (403, {}, "Resource not accessible", 0),
-        (429, {"retry-after": "9"}, "", 9),
-    ],
-)
-def test_the_pause_is_the_one_that_github_asks_for(monkeypatch, code, headers, text, seconds):
-    monkeypatch.setattr(time, "time", lambda: 1000)
-    assert rate_limit_pause(httpx.Response(code, headers=headers, text=text)) == seconds

@@ -21,6 +21,7 @@ from hotlap.config.values import (
     read_text,
     read_texts,
 )
+from hotlap.github.urls import api_url
 from hotlap.source.working_tree import WORKFLOWS, Address
 
 
@@ -189,12 +190,12 @@ def _repository(values: dict[str, Any]) -> Repository:
     server = values.get("server_url", address.server_url)
     on_github = address.is_hosted and urlsplit(server).hostname == "github.com"
     forge = values.get("forge", "github" if on_github else "git")
-    api = {"gitea": f"{server}/api/v1", "github": f"{server}/api/v3"}.get(forge, "")
+    api = {"gitea": f"{server}/api/v1", "github": api_url(server)}.get(forge, "")
     defaults = {
         "name": address.name,
         "server_url": server,
         "forge": forge,
-        "api_url": "https://api.github.com" if on_github else api,
+        "api_url": api_url(server) if on_github else api,
         "poll": 60 if forge == "git" else 0,
     }
     return Repository(**defaults | values)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
+from hotlap.github.urls import api_url
 from hotlap.source.change import CodeChange, short_name
 
 Payload = dict[str, Any]
@@ -22,11 +23,6 @@ _REPOSITORY_LINKS = """forks keys{/key_id} collaborators{/collaborator} teams ho
     deployments"""
 _COUNTS = "size stargazers_count watchers_count forks_count open_issues_count forks open_issues"
 _REACTIONS = "total_count +1 -1 laugh hooray confused heart rocket eyes"
-
-
-def api_url(server_url: str) -> str:
-    on_github = server_url == "https://github.com"
-    return "https://api.github.com" if on_github else f"{server_url}/api/v3"
 
 
 def _links(url: str, listed: str) -> Payload:

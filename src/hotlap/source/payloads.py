@@ -7,10 +7,10 @@ from urllib.parse import quote
 from hotlap.common.errors import HotlapError
 from hotlap.common.masking import each_text
 from hotlap.expressions import Scope, to_text
+from hotlap.github.urls import api_url
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, CodeChange, qualified, short_name
 from hotlap.source.payload_objects import Payload as Payload
 from hotlap.source.payload_objects import PayloadObjects
-from hotlap.source.payload_objects import api_url as api_url
 from hotlap.workflow.filters import Occurrence
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.templates import render_text

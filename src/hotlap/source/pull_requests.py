@@ -1,33 +1,26 @@
 """Fetches a real pull request: its payload, and its merge commit as a working tree."""
 
-import json
-import urllib.request
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
 
 from hotlap.common.errors import HotlapError
+from hotlap.github.rest import FixedToken, GitHubError, RestClient
+from hotlap.github.urls import api_url
 from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git
-from hotlap.source.payloads import Payload, api_url, is_from_fork, text_at
+from hotlap.source.payloads import Payload, is_from_fork, text_at
 from hotlap.source.working_tree import WorkingTree
 
-_SECONDS = 60
 _ONLY_OBJECTS = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--refmap=")
 
 
 def fetch_payload(tree: WorkingTree, number: int, token: str) -> Payload:
     url = f"{api_url(tree.server_url)}/repos/{tree.name}/pulls/{number}"
-    request = urllib.request.Request(url, headers={"Accept": "application/vnd.github+json"})
-    if token:
-        request.add_unredirected_header("Authorization", f"Bearer {token}")
     try:
-        with urllib.request.urlopen(request, timeout=_SECONDS) as answer:
-            pull = json.load(answer)
-    except HTTPError as error:
+        pull = RestClient(api_url(tree.server_url), FixedToken(token), patience=0).get(url)
+    except GitHubError as error:
+        if error.status not in (401, 403, 404):
+            raise
         fix = "check the number, and for a private repository set GH_TOKEN"
-        raise HotlapError(f"{url} answered {error.code} {error.reason}; {fix}") from None
-    except (OSError, HTTPException, ValueError) as error:
-        raise HotlapError(f"cannot read {url}: {error}") from None
+        raise HotlapError(f"{error}; {fix}") from None
     if not all(text_at(pull, end, "sha") for end in ("base", "head")):
         raise HotlapError(f"{url} did not answer with a pull request")
     repository, sender = pull["base"]["repo"], pull["user"]

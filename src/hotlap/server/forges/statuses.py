@@ -4,11 +4,10 @@ import asyncio
 import logging
 import time
 
-import httpx
-
 from hotlap import events
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import Wakeup
+from hotlap.common.tasks import Wakeup, in_daemon_thread
+from hotlap.github.rest import FixedToken, GitHubError, RestClient
 from hotlap.planning.plan import RunPlan
 from hotlap.server.settings import Repository, ServerSettings
 from hotlap.server.vault import FORGE_TOKEN, Vault
@@ -23,7 +22,6 @@ _log = logging.getLogger(__name__)
 _STATES = {"success": "success", "skipped": "success", "failure": "failure"}  # The rest are errors.
 _MAX_DESCRIPTION = 140
 _MAX_PAUSE_SECONDS = 300
-_RATE_LIMIT_SECONDS = 60  # what GitHub asks for when it names no time
 
 
 class StatusReporter:
@@ -32,6 +30,7 @@ class StatusReporter:
         self._database = database
         self._settings = settings
         self._vault = vault
+        self._clients: dict[tuple[str, str], RestClient] = {}
         self._changes: dict[str, Wakeup] = {one.name: Wakeup() for one in settings.repositories}
 
     def __call__(self, plan: RunPlan, event: events.RunEvent) -> None:
@@ -54,9 +53,9 @@ class StatusReporter:
         self._changes[repository.name].set()
 
     async def serve(self) -> None:
-        async with httpx.AsyncClient(timeout=30) as client, asyncio.TaskGroup() as tasks:
+        async with asyncio.TaskGroup() as tasks:
             for repository in filter(_wants_statuses, self._settings.repositories):
-                tasks.create_task(self._keep_sending(client, repository))
+                tasks.create_task(self._keep_sending(repository))
 
     def drop_unwanted(self) -> None:
         """The unsent ones of repositories that no longer get any."""
@@ -72,7 +71,7 @@ class StatusReporter:
         status = CommitStatus(*about, state, description, link, time.time())
         table.put_status(self._database, status)
 
-    async def _keep_sending(self, client: httpx.AsyncClient, repository: Repository) -> None:
+    async def _keep_sending(self, repository: Repository) -> None:
         """One at a time, as GitHub asks."""
         database, name, failures = self._database, repository.name, 0
         while True:
@@ -81,54 +80,39 @@ class StatusReporter:
                 continue
             try:
                 # After a failure the next has its turn, in case the fault lies with that one.
-                pause = await self._send(client, repository, rows[failures % len(rows)])
+                await self._send(repository, rows[failures % len(rows)])
                 self.troubles[name], failures = "", 0
-            except (httpx.HTTPError, HotlapError) as error:
+            except HotlapError as error:
                 pause = min(2 ** min(failures, 16), _MAX_PAUSE_SECONDS)
                 failures += 1
-                self.troubles[name] = f"a status is not sent yet: {str(error) or repr(error)}"
+                self.troubles[name] = f"a status is not sent yet: {error}"
                 _log.warning("%s: %s", name, self.troubles[name])
-            await asyncio.sleep(pause)
+                await asyncio.sleep(pause)
 
-    async def _send(
-        self, client: httpx.AsyncClient, repository: Repository, status: CommitStatus
-    ) -> float:
-        """How long to wait before the next."""
+    async def _send(self, repository: Repository, status: CommitStatus) -> None:
         if not (token := await self._database.call(self._vault.get, repository.name, FORGE_TOKEN)):
             raise HotlapError(f"it has no secret {FORGE_TOKEN}; set it with `hotlap secret set`")
-        answer = await client.post(
-            f"{repository.api_url}/repos/{repository.name}/statuses/{status.sha}",
-            headers={"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"},
-            json={
-                "state": status.state,
-                "context": _storable(status.context),
-                "description": _storable(status.description)[:_MAX_DESCRIPTION],
-                "target_url": self._settings.url + status.link,
-            },
-        )
-        pause = rate_limit_pause(answer)
-        if answer.status_code in (400, 422):  # It will never be taken, and must not hold others up.
-            _log.warning("%s: a status was refused: %s", repository.name, answer.text[:300])
-        elif not answer.is_success:
-            if pause:
-                return pause
-            said = f"the forge answered {answer.status_code} {answer.reason_phrase}"
-            if answer.is_client_error:
-                said += f"; check that {FORGE_TOKEN} may write statuses"
-            raise HotlapError(said)
+        interval = 1 if repository.forge == "github" else 0
+        client = RestClient(repository.api_url, FixedToken(token), write_interval=interval)
+        client = self._clients.setdefault((repository.api_url, token), client)
+        body = {
+            "state": status.state,
+            "context": _storable(status.context),
+            "description": _storable(status.description)[:_MAX_DESCRIPTION],
+            "target_url": self._settings.url + status.link,
+        }
+        try:
+            await in_daemon_thread(
+                client.post, f"/repos/{repository.name}/statuses/{status.sha}", body
+            )
+        except GitHubError as error:
+            if error.is_transient:
+                raise
+            if error.status not in (400, 422):
+                raise HotlapError(f"{error}; check that {FORGE_TOKEN} may write statuses") from None
+            # It will never be taken, and must not hold others up.
+            _log.warning("%s: a status was refused: %s", repository.name, error)
         await self._database.call(table.mark_sent, self._database, status)
-        return pause
-
-
-def rate_limit_pause(answer: httpx.Response) -> float:
-    headers = answer.headers
-    if headers.get("retry-after", "").isdecimal():
-        return max(1, int(headers["retry-after"]))
-    if headers.get("x-ratelimit-remaining") == "0":
-        reset = headers.get("x-ratelimit-reset", "")
-        return max(1, int(reset) - time.time()) if reset.isdecimal() else _RATE_LIMIT_SECONDS
-    is_limited = answer.status_code == 429 or (answer.is_error and "rate limit" in answer.text)
-    return _RATE_LIMIT_SECONDS if is_limited else 0
 
 
 def _wants_statuses(repository: Repository) -> bool:

@@ -1,0 +1,1 @@
+"""Clients of GitHub. Their calls block, and they know nothing of runs or of the store."""

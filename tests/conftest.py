@@ -9,7 +9,14 @@ from hypothesis import settings
 
 from tests.project import Project
 
-pytest_plugins = ["tests.docker", "tests.frameworks", "tests.quick", "tests.skips", "tests.toolkit"]
+pytest_plugins = [
+    "tests.docker",
+    "tests.frameworks",
+    "tests.github.openapi",
+    "tests.quick",
+    "tests.skips",
+    "tests.toolkit",
+]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200

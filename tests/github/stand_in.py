@@ -44,6 +44,7 @@ class Seen:
     token: str
     time: float
     status: int = 0
+    answer: object = None
 
 
 class GitHub(ThreadingHTTPServer):
@@ -121,6 +122,7 @@ class Handler(BaseHTTPRequestHandler):
         path, query = url.path.removeprefix("/api/v3"), dict(parse_qsl(url.query))
         request = Seen(self.command, path, query, json.loads(data or "null"), token, time.time())
         request.status, body, *headers = self.server.answer(request)
+        request.answer = body
         self.server.seen.append(request)
         self.reply(request.status, b"" if body is None else json.dumps(body).encode(), *headers)
 

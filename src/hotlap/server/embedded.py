@@ -74,7 +74,7 @@ class EmbeddedBackend:
             happened = [msgspec.msgpack.decode(one, type=ReportedEvent) for one in batch]
             await service.call(service.attempts.record, attempt.id, number, happened)
 
-        request = await service.call(service.request, attempt)
+        request = await service.request(attempt)
         note = self._runner.executor.capacity.fit(request.spec.runs_on).note
         storage = await service.call(service.storage, attempt)
         control = self._controls[attempt.id]

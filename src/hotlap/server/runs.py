@@ -11,6 +11,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
 from hotlap.planning.plan import RunPlan
+from hotlap.server.logins import Logins
 from hotlap.server.settings import ServerSettings
 from hotlap.server.vault import Vault
 from hotlap.store.database import Database
@@ -36,6 +37,9 @@ class Runs:
     settings: ServerSettings
     # They hear of each change inside its transaction, so that what they add is never lost.
     listeners: list[Callable[[RunPlan, events.RunEvent], None]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.logins = Logins(self.vault)
 
     def begin(self, plan: RunPlan) -> int:
         with self.database.transaction():

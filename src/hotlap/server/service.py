@@ -12,6 +12,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread, on_this_loop
 from hotlap.planning.plan import RunPlan
 from hotlap.server.driver import Engines
+from hotlap.server.forges.job_tokens import JobTokens
 from hotlap.server.forges.statuses import StatusReporter
 from hotlap.server.runs import Runs
 from hotlap.server.scheduling.job_requests import job_request
@@ -75,9 +76,10 @@ class Service:
             one.name: RepositoryWatcher(Planner(one, settings.home), self.inbox, self.runs)
             for one in settings.repositories
         }
-        self._statuses = StatusReporter(database, settings, self.vault)
+        self._statuses = StatusReporter(database, settings, self.runs.logins)
+        self._job_tokens = JobTokens(self.runs)
         workflow_runs = WorkflowRunEvents(self.inbox, self.journal, settings.url)
-        self.runs.listeners += [self._statuses, workflow_runs]
+        self.runs.listeners += [self._statuses, self._job_tokens, workflow_runs]
         self._drop_removed_repositories()
 
     def troubles(self) -> dict[str, str]:
@@ -98,6 +100,7 @@ class Service:
             tasks.create_task(self._keep_obeying_cancellations())
             for serve in (backend.serve, self.scheduler.serve, self._statuses.serve):
                 tasks.create_task(serve())
+            tasks.create_task(self._job_tokens.serve())
             for watcher in self.watchers.values():
                 tasks.create_task(watcher.serve())
             tasks.create_task(self._keep_tidy())
@@ -138,10 +141,12 @@ class Service:
     def watcher(self, repository: str) -> RepositoryWatcher:
         return self.watchers[self.settings.repository(repository).name]
 
-    def request(self, attempt: Attempt) -> JobRequest:
-        repository = self.settings.repository_at(self.journal.plan(attempt.run).source.identity)
+    async def request(self, attempt: Attempt) -> JobRequest:
+        plan = await self.call(self.journal.plan, attempt.run)
+        repository = self.settings.repository_at(plan.source.identity)
         refs = self.watchers[repository.name].planner.mirror.refs if repository else {}
-        return job_request(self.runs, attempt, refs)
+        request = await self.call(job_request, self.runs, attempt, refs)
+        return await self._job_tokens.add_to(request, plan)
 
     def storage(self, attempt: Attempt) -> LocalStorage:
         plan = self.journal.plan(attempt.run)

@@ -34,9 +34,14 @@ class Repository(Struct, frozen=True):
     workflows: str = WORKFLOWS
     poll: int = 0  # seconds; 0 relies on webhooks
     statuses: Literal["runs", "jobs", "none"] = "runs"
+    default_permissions: Literal["read", "write"] = "read"  # of a GitHub App's tokens for jobs
     vars: dict[str, str] = {}
     environment_vars: dict[str, dict[str, str]] = {}  # by the environment's name in lower case
     protected_environments: tuple[str, ...] = ()
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("/")[0]
 
     @property
     def identity(self) -> str:
@@ -137,6 +142,7 @@ _REPOSITORY: Readers = {
     "workflows": lambda value: os.path.normpath(read_text(value)),
     "poll": read_count,
     "statuses": one_of("runs", "jobs", "none"),
+    "default-permissions": one_of("read", "write"),
     "vars": read_table,
     "environment-vars": _tables_by_name,
     "protected-environments": read_texts,

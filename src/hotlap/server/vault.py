@@ -10,12 +10,15 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hotlap.common.errors import HotlapError
+from hotlap.github.app import AppKey
 from hotlap.store.database import Database
 from hotlap.store.server import secrets as table
 
 # The server's own. No job gets a secret whose name starts as these do.
 WEBHOOK_SECRET = "HOTLAP_WEBHOOK_SECRET"
 FORGE_TOKEN = "HOTLAP_FORGE_TOKEN"
+APP_ID = "HOTLAP_APP_ID"
+APP_KEY = "HOTLAP_APP_KEY"
 
 _MAX_BYTES = 48 << 10  # GitHub's limit
 _NONCE_BYTES = 12
@@ -33,6 +36,8 @@ class Vault:
             raise HotlapError(f"a secret must hold from 1 byte to {_MAX_BYTES >> 10} KiB")
         if name.upper() == FORGE_TOKEN and not re.fullmatch(r"[!-~]+", value := value.strip()):
             raise HotlapError(f"{FORGE_TOKEN} cannot go in a header; give the token alone")
+        if name.upper() == APP_KEY:
+            AppKey("", value)  # It refuses what is no key.
         key = _key(repository, environment, name)
         table.put_secret(self._database, key, self.seal(value.encode(), _associated_data(key)))
 

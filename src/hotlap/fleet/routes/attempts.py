@@ -23,7 +23,7 @@ from hotlap.server.web.access import BodyLimit
 from hotlap.source.mirror import Mirror
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.attempts import Attempt, AttemptOver
-from hotlap.worker.attempts import JobRequest, ReportedEvent
+from hotlap.worker.attempts import ReportedEvent
 from hotlap.worker.reports import KINDS
 from hotlap.worker.storage import LocalStorage
 
@@ -39,12 +39,12 @@ def attempt_routes(auth: WorkerAuth, service: Service) -> APIRouter:
 
     @router.post("/order")
     async def take_order(own: Annotated[Attempt, its_own]) -> Response:
-        def accept() -> JobRequest:
+        def accept() -> None:
             service.attempts.live(own.id)  # It may have been taken back a moment ago.
             auth.registry.table.accept(own.id)
-            return service.request(own)
 
-        return reply(await service.call(accept))
+        await service.call(accept)
+        return reply(await service.request(own))
 
     @router.post("/source")
     async def fetch_source(request: Request, own: Annotated[Attempt, its_own]) -> Response:

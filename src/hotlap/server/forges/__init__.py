@@ -1,1 +1,1 @@
-"""What is particular to GitHub and Gitea: their commit statuses and their payloads."""
+"""What is particular to GitHub and Gitea: statuses, check runs, the App, and payloads."""

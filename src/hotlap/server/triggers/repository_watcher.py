@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
+from hotlap.server.logins import Login
 from hotlap.server.runs import Runs
 from hotlap.server.triggers.planner import PlannedRuns, Planner
 from hotlap.server.triggers.schedules import fire_due
-from hotlap.server.vault import FORGE_TOKEN
 from hotlap.source.change import NO_COMMIT, short_name
 from hotlap.source.mirror import Unreachable
 from hotlap.source.payloads import Payload, text_at
@@ -25,6 +26,7 @@ _OUTDATING = {
     "synchronize": "its pull request has newer commits",
     "closed": "its pull request was closed",
 }
+_ALSO_FROM_JOBS = ("workflow_dispatch", "repository_dispatch", "workflow_run")
 _REFRESH_SECONDS = 15 * 60  # Without polling, in case a webhook was missed.
 _HAS_LOOKED = "HEAD"
 
@@ -56,6 +58,8 @@ class RepositoryWatcher:
             await asyncio.wait_for(self._refresh(), _CATCH_UP_SECONDS)
 
     async def plan(self, delivery: Delivery) -> PlannedRuns:
+        if await self._is_from_a_job(delivery):
+            return PlannedRuns(objections=["what a job's token does starts no workflow"])
         return await in_daemon_thread(self.planner.plan, delivery, await self._token())
 
     async def workflows(self) -> list[Workflow]:
@@ -153,8 +157,23 @@ class RepositoryWatcher:
         with self._database.transaction():
             fire_due(self._name, workflows, cursors, self._inbox, datetime.now(UTC))
 
+    async def _is_from_a_job(self, delivery: Delivery) -> bool:
+        """As on GitHub, so that a workflow which pushes or comments does not start itself."""
+        sender = text_at(delivery.payload, "sender", "login")
+        if delivery.event in _ALSO_FROM_JOBS or not sender.endswith("[bot]"):
+            return False
+        return sender == await self._ask(lambda login: login.bot)
+
     async def _token(self) -> str:
-        return await self._call(self._runs.vault.get, self._name, FORGE_TOKEN)
+        return await self._ask(lambda login: login.client.credentials.token())
+
+    async def _ask(self, question: Callable[[Login], str]) -> str:
+        """Empty without a login. While a login does not work, deliveries wait."""
+        try:
+            login = await self._call(self._runs.logins.of, self._repository)
+            return await in_daemon_thread(question, login) if login else ""
+        except HotlapError as error:
+            raise Unreachable(str(error)) from None
 
 
 def _named(ref: str) -> dict[str, str]:

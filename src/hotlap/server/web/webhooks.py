@@ -13,6 +13,7 @@ from fastapi.responses import JSONResponse
 
 from hotlap.common.errors import HotlapError
 from hotlap.server.forges import gitea
+from hotlap.server.forges.rerun_buttons import is_about_own_check, rerun_checks
 from hotlap.server.forges.statuses import CONTEXT_PREFIX
 from hotlap.server.service import Service
 from hotlap.server.vault import WEBHOOK_SECRET
@@ -82,6 +83,9 @@ def _payload(body: bytes, content_type: str) -> Payload:
 def _take(service: Service, signers: dict[str, str], event: str, key: str, payload: Payload) -> str:
     # A workflow that ran on `status` would be started by its own.
     is_echo = event == "status" and text_at(payload, "context").startswith(CONTEXT_PREFIX)
+    if event in ("installation", "installation_repositories"):  # The App may now get in.
+        for signer in signers.values():
+            service.watchers[signer].poll_soon.set()
     if event not in _TAKEN or is_echo:
         return "ignored"
     name = text_at(payload, "repository", "full_name")
@@ -90,7 +94,12 @@ def _take(service: Service, signers: dict[str, str], event: str, key: str, paylo
     if service.settings.repository(repository).poll and event in ("push", "create", "delete"):
         service.watchers[repository].poll_soon.set()  # or both would start the same runs
         return "accepted"
+    is_button = is_about_own_check(service.runs, repository, event, payload)
+    if is_button and text_at(payload, "action") != "rerequested":
+        return "ignored"
     only = text_at(payload, "workflow") if event == "workflow_dispatch" else ""
     with service.database.durably():
-        is_new = service.inbox.add(repository, key, Delivery(event, payload, only))
-    return "accepted" if is_new else "already taken"
+        number = service.inbox.add(repository, key, Delivery(event, payload, only))
+        if number and is_button:
+            service.inbox.settle(number, rerun_checks(service.runs, repository, event, payload))
+    return "accepted" if number else "already taken"

@@ -40,15 +40,15 @@ class Inbox:
         self._database = database
         self._arrivals: dict[str, Wakeup] = {}  # Two threads add to it, so with setdefault.
 
-    def add(self, repository: str, key: str, delivery: Delivery) -> bool:
-        """False if one with that key has come before."""
-        added = self._database.execute(
+    def add(self, repository: str, key: str, delivery: Delivery) -> int | None:
+        """Its number, or None if one with that key has come before."""
+        number: int | None = self._database.value(
             "INSERT INTO deliveries (repository, key, event, received, payload) "
-            "VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING",
+            "VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING id",
             *(repository, key, delivery.event, time.time(), DELIVERY_FORMAT.pack(delivery)),
-        ).rowcount
+        )
         self._arrivals.setdefault(repository, Wakeup()).set()
-        return bool(added)
+        return number
 
     async def next(self, repository: str) -> tuple[int, Delivery]:
         query = (

@@ -86,6 +86,7 @@ def _settings_page(request: Request, app: AppState, new_token: str = "") -> Resp
         request,
         "settings",
         secrets={name: app.service.vault.names(name) for name in app.repositories},
+        on_github=[one.name for one in app.service.settings.repositories if one.forge == "github"],
         tokens=access.list_tokens(app.database),
         roles=access.ROLES,
         new_token=new_token,

@@ -23,6 +23,7 @@ class SuiteRequest:
     retries: int = 0
     timeout: float | None = None
     workers: int = 1
+    ranks: int = 1
     keep_order: bool = False
     keeps_stdout_clear: bool = False
 

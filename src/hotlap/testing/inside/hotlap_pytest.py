@@ -56,9 +56,10 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     plugin = HotlapPlugin(early_config, settings)
     early_config.pluginmanager.register(plugin, "hotlap")
     early_config.pluginmanager.register(PropertyFixtures(plugin.hotlap), "hotlap-properties")
-    if settings["is_worker"]:
+    if settings["is_worker"] or settings["ranks"] > 1:
         early_config.pluginmanager.register(WorkerFixtures(), "hotlap-worker")
     early_config.addinivalue_line("markers", "serial: runs while no other test does")
+    early_config.addinivalue_line("markers", "devices(count): needs so many devices to itself")
     if not _has_pytest_timeout(early_config):
         early_config.addinivalue_line("markers", "timeout(seconds): in place of --timeout")
     plugin.hotlap.send("Importing", file="conftest.py")
@@ -83,7 +84,7 @@ class PropertyFixtures:
 
 
 class WorkerFixtures:
-    """xdist's, for the processes of `--workers`."""
+    """xdist's, for the processes of `--workers` and `--ranks`."""
 
     def __init__(self) -> None:
         self._variables = dict(os.environ)
@@ -110,7 +111,8 @@ class RunLoopPlugin:
     def pytest_runtestloop(self, session: Any) -> Wrapper:
         outcome = yield
         self.failures = session.testsfailed
-        if self.failures and outcome.excinfo and isinstance(outcome.excinfo[1], session.Failed):
+        is_cut_short = outcome.excinfo and isinstance(outcome.excinfo[1], session.Failed)
+        if is_cut_short and (self.failures or self.stop):
             outcome.force_result(True)  # After an exception, pytest-cov would save nothing.
 
     @pytest.hookimpl(tryfirst=True)
@@ -136,9 +138,14 @@ class HotlapPlugin:
         self._fixtures: list[dict[str, str] | None] = [None]
         self._fixture_errors: list[tuple[BaseException, dict[str, str]]] = []
         self._interruption = ""
-        self._only_failed = self._only_lists = self._is_vetoed = False
+        self._only_failed = self._only_lists = self._is_vetoed = self._is_rank = False
         self._loop = RunLoopPlugin()
         self.pytest_sessionstart()
+
+    def join_ranks(self, rank: int) -> None:
+        self._is_rank = True
+        self.pytest_sessionstart()
+        self.hotlap.send("RankJoined", rank=rank)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
@@ -155,8 +162,6 @@ class HotlapPlugin:
                 option.benchmark_json = _like(
                     option.benchmark_json, self._settings["benchmark_json"]
                 )
-        if getattr(option, "dist", "") == "each":
-            raise pytest.UsageError("hotlap test runs each test once; leave out --dist each")
         if getattr(option, "dist", "") in ("loadscope", "loadfile", "loadgroup"):
             option.maxworkerrestart = "0"  # These would give the new worker the same test.
         yield
@@ -168,7 +173,7 @@ class HotlapPlugin:
 
     def pytest_sessionstart(self) -> None:
         faulthandler.enable(self._stacks)
-        faulthandler.register(signal.SIGUSR2, self._stacks, chain=True)
+        faulthandler.register(signal.SIGUSR2, self._stacks, chain=not self._is_rank)
 
     def pytest_collectstart(self, collector: Any) -> None:
         if isinstance(collector, pytest.File):
@@ -211,6 +216,7 @@ class HotlapPlugin:
             is_ordered=_is_ordered(session.items, self._collected),
             benchmark_json=_file_name(getattr(option, "benchmark_json", None)),
             named_files=_named_files(option),
+            devices=_devices_needed(self._items),
         )
         kept = self._assigned_items()
         if not self._instructions["more"] and (others := list(set(session.items).difference(kept))):
@@ -262,7 +268,7 @@ class HotlapPlugin:
         attempts = [_attempt(some) for some in _by_attempt(reports)]
         recorded = getattr(reports[-1], "user_properties", ()) if reports else ()
         attempts[-1]["properties"] = [(str(one[0]), str(one[1])) for one in recorded]
-        if attempts[-1]["outcome"] not in ("failed", "error"):
+        if attempts[-1]["outcome"] not in ("failed", "error") and not self._is_rank:
             self.hotlap.send("Finished", attempts=attempts)
             return
         self._instructions = self.hotlap.ask("Finished", attempts=attempts)
@@ -284,6 +290,8 @@ class HotlapPlugin:
             _exit(int(report.failed))
         if self._reports is not None:
             self._reports.append(report)
+            if self._is_rank and report.failed:
+                self.hotlap.send("Failing", attempt=_attempt([report]))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
@@ -354,6 +362,17 @@ def _own_timeout(item: Any) -> float | None:
         return min(float(marker.args[0] if marker.args else marker.kwargs["timeout"]), 1e9)
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
+
+
+def _devices_needed(items: dict[str, Any]) -> dict[str, int]:
+    """A marker with anything but one count is the project's own, as in `devices("cuda")`."""
+    needed = {}
+    for name, item in items.items():
+        marker = item.get_closest_marker("devices")
+        count = marker and (marker.args[0] if len(marker.args) == 1 else marker.kwargs.get("count"))
+        if isinstance(count, int) and count >= 0:
+            needed[name] = int(count)
+    return needed
 
 
 def _file_name(value: Any) -> str:

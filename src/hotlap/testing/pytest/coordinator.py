@@ -1,17 +1,24 @@
 """Answers pytest's processes, and decides what each failure or lost process leads to."""
 
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
 from hotlap.testing.processes import describe_loss
 from hotlap.testing.pytest import messages
-from hotlap.testing.pytest.launch import Launch, PytestProcess
+from hotlap.testing.pytest.launch import Launch
 from hotlap.testing.pytest.messages import Instructions
+from hotlap.testing.pytest.packing import DevicePacker
 from hotlap.testing.pytest.plan import ShardPlan, make_plan
+from hotlap.testing.pytest.process import PytestProcess
 from hotlap.testing.pytest.queue import CaseQueue
+from hotlap.testing.pytest.ranks import RankGroup
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import FAILING, CaseAttempt
+
+Process = PytestProcess | RankGroup
 
 _INTERNAL_ERROR, _USAGE_ERROR, _NO_TESTS = 3, 4, 5  # pytest's exit statuses
 _PLUGIN_FAULT = "a plugin failed the run, as pytest-cov does for low coverage; see above"
@@ -28,6 +35,7 @@ class Coordinator:
         self.locations: dict[str, tuple[str, int]] = {}
         self.properties: dict[tuple[str, str], None] = {}  # the suite's, each once
         self.workers = request.workers
+        self.packer = DevicePacker(request.workers, request.ranks)
         self.fault = ""
         self.plugin_fault = ""  # the last process's, since only that has the coverage of all
         self.is_over = False  # No more tests are to start.
@@ -38,12 +46,15 @@ class Coordinator:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.queue.waiting or self.queue.retrying) and not self.is_over
+        return bool(self.queue.needs) and not self.is_over
 
     @property
     def wants_xdist(self) -> bool:
         """Whether the next process may start xdist's workers, if the project has them."""
-        return self._request.workers == 1 and not self.queue.retrying and not self._is_serial
+        if self._request.workers > 1 or self._request.ranks > 1:
+            return False
+        are_ranks = bool(self.plan and self.plan.suite.ranks > 1)
+        return are_ranks or not (self.queue.retrying or self._is_serial)
 
     def begin_serial(self) -> None:
         """For when all other tests are done."""
@@ -54,19 +65,18 @@ class Coordinator:
 
     def assign_first_batch(self, launch: Launch) -> None:
         """A retry is the first thing that its process does."""
-        retrying = self.queue.retrying
-        launch.batch = [retrying.popleft()] if retrying else []
+        launch.batch = self.queue.take_retry(launch.share.need)
         if launch.batch:
             self._request.say(f"hotlap: trying {launch.batch[0]} again, in a new process")
         uses_xdist = self.plan and self.plan.suite.has_xdist and not self._is_serial
         if not (launch.batch and uses_xdist):  # The rest are for a process with xdist.
-            launch.batch += self.queue.take_batch(self.workers)
+            launch.batch += self.queue.take_batch(self.workers, launch.share.need)
         launch.assign(launch.batch)
 
     def stop(self, fault: str) -> None:
         self.fault, self.is_over = self.fault or fault, True
 
-    def handle(self, launch: Launch, process: PytestProcess, event: messages.Event) -> None:
+    def handle(self, launch: Launch, process: Process, event: messages.Event) -> None:
         match event:
             case messages.Started(test, file, line):
                 self.locations[test] = file, line
@@ -93,6 +103,9 @@ class Coordinator:
         self._uncollected.setdefault(name, attempt)
 
     def _first_instructions(self, launch: Launch, suite: messages.SuiteCollected) -> Instructions:
+        if launch.ranks and launch.ranks.disagreement:
+            self.stop(launch.ranks.disagreement)
+            return Instructions()
         if not self.plan:
             self._begin(suite)
             self.assign_first_batch(launch)
@@ -101,7 +114,7 @@ class Coordinator:
         # Errors end a run in pytest's own loop, unless it was told to go on.
         is_shared = self.workers > 1 and not suite.only_lists and not self.fault
         if self.fault and self.workers > 1:
-            launch.batch += (rest := self.queue.take_batch(1))
+            launch.batch += (rest := self.queue.take_batch(1, launch.share.need))
             launch.assign(rest)
         return Instructions(launch.batch, more=is_shared, broken=self.queue.broken)
 
@@ -110,16 +123,32 @@ class Coordinator:
         self.plan = make_plan(self._request, suite, skipped, self.changed)
         self.workers = 1 if suite.only_lists else self.workers
         is_parallel = self.workers > 1 or suite.has_xdist
+        unfit = {} if suite.only_lists else self._lacking_devices(self.plan)
         together: list[str] = []
         for test in self.plan.tests:
             if test in self._uncollected:
                 self.queue.record_final(test, self._uncollected[test])
+            elif test in unfit:
+                self.queue.record_final(test, CaseAttempt("skipped", message=unfit[test]))
             else:
                 (self._serial if is_parallel and test in suite.serial else together).append(test)
-        self.queue.begin(together, self.plan.times)
+        packed = together if self.workers > 1 else []
+        needs = {test: suite.devices[test] for test in packed if test in suite.devices}
+        self.queue.begin(together, self.plan.times, needs)
+
+    def _lacking_devices(self, plan: ShardPlan) -> dict[str, str]:
+        """The tests that need more devices than there are, each with the reason to skip it."""
+        reasons = {
+            test: f"needs {counted(need, 'device')}, and this run has {len(self.packer.devices)}"
+            for test in plan.tests
+            if (need := plan.suite.devices.get(test)) and need > len(self.packer.devices)
+        }
+        for reason, count in Counter(reasons.values()).items():
+            self._request.say(f"hotlap: skipping {counted(count, 'test')}: {reason}")
+        return reasons
 
     def _next_instructions(self, launch: Launch) -> Instructions:
-        tests = [] if self.is_over else self.queue.take_batch(self.workers)
+        tests = [] if self.is_over else self.queue.take_batch(self.workers, launch.share.need)
         launch.assign(tests)
         self._fail_missing(launch, tests)
         return Instructions(tests, more=True, broken=self.queue.broken)
@@ -131,14 +160,15 @@ class Coordinator:
                 launch.has_progressed = True
                 self.queue.record_final(test, _MISSING)
 
-    def _finish(self, launch: Launch, process: PytestProcess, attempts: list[CaseAttempt]) -> None:
+    def _finish(self, launch: Launch, process: Process, attempts: list[CaseAttempt]) -> None:
         test, awaits_answer = process.test, attempts[-1].outcome in FAILING
         attempts[-1] = process.finish(attempts[-1])
         needs_new_process = self._record(launch, test, attempts, process.fixture)
-        if awaits_answer:
+        if awaits_answer or launch.ranks:
             assert self.plan
-            must_stop = needs_new_process and not self.plan.suite.forks and bool(launch.assigned)
-            stop = "the rest go on in a new process" if must_stop else ""
+            must_stop = needs_new_process and not self.plan.suite.forks
+            must_stop |= bool(launch.ranks and launch.ranks.is_out_of_step)
+            stop = "the rest go on in a new process" if must_stop and launch.assigned else ""
             process.answer(Instructions(broken=self.queue.broken, stop=stop))
 
     def _record(
@@ -147,10 +177,11 @@ class Coordinator:
         test: str,
         attempts: list[CaseAttempt],
         fixture: messages.Fixture | None,
+        is_lost: bool = False,
     ) -> bool:
         if attempts[-1].outcome in FAILING:
             launch.failures[test] = attempts[-1]
-        if attempts[-1].crash:
+        if attempts[-1].crash or is_lost:
             self._show(test, attempts[-1])
         if test not in launch.assigned:
             return False
@@ -161,11 +192,11 @@ class Coordinator:
             self.is_over = True
         return needs_new_process
 
-    def handle_loss(self, launch: Launch, process: PytestProcess, status: int | None) -> None:
+    def handle_loss(self, launch: Launch, process: Process, status: int | None) -> None:
         """Blames the early end of a process on what it was doing."""
         attempt = process.loss(status)
         if process.test:
-            self._record(launch, process.test, [attempt], process.fixture)
+            self._record(launch, process.test, [attempt], process.fixture, is_lost=True)
         elif not self.is_over:
             self._show(process.importing or "pytest", attempt)
             if process.importing:
@@ -183,11 +214,11 @@ class Coordinator:
             self.is_over = True
         if status == _USAGE_ERROR and not self.fault and not launch.has_progressed:
             raise HotlapError("pytest refused its arguments or settings, for the reason above")
-        if launch.processes and launch.processes[0].is_lost:
+        if launch.lead and launch.lead.is_lost:
             for test, attempt in launch.failures.items():  # pytest was saving these for its end.
                 if not attempt.crash:
                     self._show(test, attempt)
-            self.handle_loss(launch, launch.processes[0], status)
+            self.handle_loss(launch, launch.lead, status)
         elif status == _INTERNAL_ERROR:
             self.fault = self.fault or "pytest or a plugin had an internal error, as shown above"
         elif status not in (0, _NO_TESTS) and not launch.failures and not launch.is_vetoed:

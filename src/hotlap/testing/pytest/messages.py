@@ -27,6 +27,22 @@ class ProcessStarted(_Event, frozen=True, tag="Process"):
     pid: int
 
 
+class RanksStarted(_Event, frozen=True):
+    """From xdist's controller, under `--dist each`."""
+
+    count: int
+
+
+class RankJoined(_Event, frozen=True):
+    rank: int
+
+
+class RankLost(_Event, frozen=True):
+    """From xdist's controller."""
+
+    rank: int
+
+
 class Importing(_Event, frozen=True):
     file: str
 
@@ -57,6 +73,8 @@ class SuiteCollected(_Event, frozen=True, tag="Collected"):
     is_ordered: bool  # by the project or a plugin
     benchmark_json: str
     named_files: list[str]  # by the other options, of which some are plugins' reports
+    devices: dict[str, int]  # by test, as its marker asks
+    ranks: int = 1  # that run every test
 
 
 class Idle(_Event, frozen=True):
@@ -77,8 +95,14 @@ class InFixture(_Event, frozen=True):
     fixture: Fixture | None
 
 
+class Failing(_Event, frozen=True):
+    """From a rank, at once, since its tear-down may wait for the others."""
+
+    attempt: CaseAttempt
+
+
 class Finished(_Event, frozen=True):
-    """Waits for Instructions if the last attempt failed."""
+    """Waits for Instructions if the last attempt failed, and always in a rank."""
 
     attempts: list[CaseAttempt]
 
@@ -94,12 +118,16 @@ class SessionEnded(_Event, frozen=True, tag="Ended"):
 
 Event = (
     ProcessStarted
+    | RanksStarted
+    | RankJoined
+    | RankLost
     | Importing
     | Uncollected
     | SuiteCollected
     | Idle
     | Started
     | InFixture
+    | Failing
     | Finished
     | SuiteProperties
     | SessionEnded

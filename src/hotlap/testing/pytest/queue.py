@@ -1,12 +1,13 @@
 """Which tests are left, which are to be tried again, and what came of the others. No I/O."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from hotlap.testing.history.durations import file_of
 from hotlap.testing.pytest.messages import Fixture
+from hotlap.testing.pytest.packing import Need
 from hotlap.testing.quarantine import Quarantine
 from hotlap.testing.results import FAILING, CaseAttempt
 
@@ -17,31 +18,50 @@ class CaseQueue:
         self.broken: dict[str, str] = {}  # the fixtures that are not to run again, and why
         self.failures = 0  # those that are final, and count
         self.retrying: deque[str] = deque()
-        self.waiting: deque[str] = deque()
+        self._waiting: dict[Need, deque[str]] = defaultdict(deque)
+        self._needs: Mapping[str, int] = {}
         self._retries, self._quarantine = retries, quarantine
         self._times: Mapping[str, float] = {}
-        self._time_waiting = 0.0
+        self._time_waiting: dict[Need, float] = defaultdict(float)
 
-    def begin(self, tests: Sequence[str], times: Mapping[str, float]) -> None:
-        self._times = times
+    def begin(
+        self, tests: Sequence[str], times: Mapping[str, float], needs: Mapping[str, int]
+    ) -> None:
+        """A process sees the same devices all its life, so tests wait apart by what they need."""
+        self._times, self._needs = times, needs
         self.put_back(tests)
+
+    @property
+    def needs(self) -> list[Need]:
+        """Those of the retries, and then of the waiting tests, with the hardest to meet first."""
+        waiting = [need for need, tests in self._waiting.items() if tests]
+        return [*map(self._needs.get, self.retrying), *sorted(waiting, key=lambda n: -(n or 0))]
 
     def put_back(self, tests: Sequence[str]) -> None:
         """Tests that were assigned to a process, which did not start them."""
-        self.waiting.extendleft(reversed(tests))
-        self._time_waiting += sum(map(self._times.__getitem__, tests))
+        for test in reversed(tests):
+            need = self._needs.get(test)
+            self._waiting[need].appendleft(test)
+            self._time_waiting[need] += self._times[test]
 
-    def take_batch(self, workers: int) -> list[str]:
+    def take_retry(self, need: Need) -> list[str]:
+        for test in self.retrying:
+            if self._needs.get(test) == need:
+                self.retrying.remove(test)
+                return [test]
+        return []
+
+    def take_batch(self, workers: int, need: Need) -> list[str]:
         """All for a lone worker. Others get a file at most, and less as the end nears."""
         batch: list[str] = []
-        room = self._time_waiting / (2 * workers)
-        while self.waiting:
-            test = self.waiting[0]
+        waiting, room = self._waiting[need], self._time_waiting[need] / (2 * workers)
+        while waiting:
+            test = waiting[0]
             room -= self._times[test]
             if workers > 1 and batch and (room < 0 or file_of(test) != file_of(batch[0])):
                 break
-            batch.append(self.waiting.popleft())
-            self._time_waiting -= self._times[test]
+            batch.append(waiting.popleft())
+            self._time_waiting[need] -= self._times[test]
         return batch
 
     def record(

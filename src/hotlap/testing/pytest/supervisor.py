@@ -7,17 +7,20 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from hotlap.common.errors import HotlapError
-from hotlap.testing.processes import INTERRUPTED, OutputRelay, interrupts_to
+from hotlap.testing.processes import INTERRUPTED, OutputRelay, ProcessGroup, interrupts_to
 from hotlap.testing.pytest.coordinator import Coordinator
-from hotlap.testing.pytest.launch import Launch, PytestProcess
+from hotlap.testing.pytest.launch import Launch
+from hotlap.testing.pytest.packing import DeviceShare, Need
 from hotlap.testing.pytest.plan import changed_files
 from hotlap.testing.pytest.plugin_files import PluginFiles
+from hotlap.testing.pytest.process import PytestProcess
+from hotlap.testing.pytest.ranks import rank_envs
 from hotlap.testing.request import SuiteRequest
 from hotlap.testing.results import FAILING, CaseResult, SuiteReport
 
@@ -55,7 +58,8 @@ def run_pytest(request: SuiteRequest) -> SuiteOutcome:
         request.say(f"hotlap: {warning}")
     has_crashed = any(attempt.crash for one in results for attempt in one.attempts)
     # pytest's has only its last process's tests, and no proof that all shards ran.
-    is_partial = plan.suite.junitxml and (supervisor.launches > 1 or has_crashed or shard)
+    has_several = supervisor.launches > 1 or plan.suite.ranks > 1
+    is_partial = plan.suite.junitxml and (has_several or has_crashed or shard)
     junitxml = Path(os.path.expandvars(plan.suite.junitxml)).expanduser()  # as pytest reads it
     return SuiteOutcome(report, junitxml if is_partial else None)
 
@@ -79,7 +83,7 @@ class PytestSupervisor:
         # Parameters from a set are numbered in its order, which all processes must agree on.
         seed = 0 if request.shard else random.randrange(1, 2**32)
         self._env = {"PYTHONHASHSEED": str(seed), **os.environ}
-        self._worker_envs = _worker_envs(self._env, request.workers)
+        self._id = os.urandom(16).hex()
         self._running: dict[int, Launch] = {}  # by worker number, from 0
         self._selector = selectors.DefaultSelector()
 
@@ -87,7 +91,7 @@ class PytestSupervisor:
         """One process collects first, so that a broken suite fails once."""
         try:
             with interrupts_to(self._interrupt):
-                self._launch(0)
+                self._start_worker(0, [None])
                 if not self._request.keep_order:  # while pytest starts
                     self.coordinator.changed = changed_files(os.environ)
                 while self._running:
@@ -97,7 +101,6 @@ class PytestSupervisor:
                     self._start_workers()
         finally:
             for launch in self._running.values():
-                launch.group.close()
                 launch.close()
             self._selector.close()
 
@@ -106,36 +109,68 @@ class PytestSupervisor:
         is_first = self.coordinator.fault != INTERRUPTED
         self.coordinator.fault, self.coordinator.is_over = INTERRUPTED, True
         for launch in self._running.values():
-            launch.group.signal(signal.SIGINT if is_first else signal.SIGKILL)
+            for group in launch.groups:
+                group.signal(signal.SIGINT if is_first else signal.SIGKILL)
 
     def _start_workers(self) -> None:
         if not self._running and not self.coordinator.has_work:
             self.coordinator.begin_serial()
         for worker in range(self.coordinator.workers):
-            if worker not in self._running and self.coordinator.has_work:
-                self.coordinator.assign_first_batch(self._launch(worker))
+            can_start = worker not in self._running and self.coordinator.has_work
+            if can_start and (launch := self._start_worker(worker, self.coordinator.queue.needs)):
+                self.coordinator.assign_first_batch(launch)
 
-    def _launch(self, worker: int) -> Launch:
+    def _start_worker(self, worker: int, needs: Iterable[Need]) -> Launch | None:
+        """For the first need that the free devices meet. A lone worker keeps all the devices."""
+        if self.coordinator.workers == 1:
+            return self._launch(worker, DeviceShare(None, ()))
+        held = [launch.share for launch in self._running.values()]
+        for need in needs:
+            if share := self.coordinator.packer.share_for(need, held):
+                return self._launch(worker, share)
+        return None
+
+    def _launch(self, worker: int, share: DeviceShare) -> Launch:
         request, plan = self._request, self.coordinator.plan
         is_one_of_many = self.coordinator.workers > 1
-        target = sys.stderr if request.keeps_stdout_clear else sys.stdout
-        output = target.fileno() if request.keeps_stdout_clear else None
+        env = self._worker_env(worker, share) if is_one_of_many else self._env
         append_coverage = ["--cov-append"] if plan and plan.suite.has_coverage else []
         role = {"is_repeat": bool(plan), "is_shard": bool(request.shard)}
         role["is_worker"] = is_one_of_many
         self._running[worker] = launch = Launch(
             self._python,
             [*append_coverage, *request.arguments],
-            self._worker_envs[worker] if is_one_of_many else self._env,
-            OutputRelay(f"[{worker + 1}] ", target.buffer) if is_one_of_many else output,
-            {"xdist": self.coordinator.wants_xdist, **role},
+            rank_envs(env, request.ranks) if request.ranks > 1 else [env],
+            self._outputs(f"[{worker + 1}] " if is_one_of_many else ""),
+            {"xdist": self.coordinator.wants_xdist, "ranks": request.ranks, **role},
+            share,
         )
         self.launches += 1
         self._watch(launch.listener.fileno(), partial(self._accept, launch))
-        self._watch(launch.group.ended, partial(self._reap, worker))
-        if launch.relay:
-            self._watch(launch.relay.source, launch.relay.pass_on)
+        for rank, group in enumerate(launch.groups):
+            self._watch(group.ended, partial(self._reap, worker, rank, group))
+        for relay in launch.relays:
+            self._watch(relay.source, relay.pass_on)
         return launch
+
+    def _worker_env(self, worker: int, share: DeviceShare) -> dict[str, str]:
+        """Suites keep their workers' ports and folders apart by xdist's variables."""
+        return self.coordinator.packer.narrowed(self._env, share) | {
+            "HOTLAP_WORKER": str(worker + 1),
+            "PYTEST_XDIST_WORKER": f"gw{worker}",
+            "PYTEST_XDIST_WORKER_COUNT": str(self._request.workers),
+            "PYTEST_XDIST_TESTRUNUID": self._id,
+        }
+
+    def _outputs(self, prefix: str) -> Sequence[OutputRelay | int | None]:
+        """One for each rank. A process that runs alone writes to the terminal itself."""
+        request = self._request
+        target = sys.stderr if request.keeps_stdout_clear else sys.stdout
+        if request.ranks > 1:
+            return [OutputRelay(f"{prefix}[rank{n}] ", target.buffer) for n in range(request.ranks)]
+        if prefix:
+            return [OutputRelay(prefix, target.buffer)]
+        return [target.fileno() if request.keeps_stdout_clear else None]
 
     def _watch(self, file: int, on_readable: Callable[[], object]) -> None:
         self._selector.register(file, selectors.EVENT_READ, on_readable)
@@ -152,7 +187,8 @@ class PytestSupervisor:
     def _read_events(self, launch: Launch, process: PytestProcess) -> None:
         launch.last_event = time.monotonic()
         for event in process.receive():
-            self.coordinator.handle(launch, process, event)
+            if merged := launch.merge(process, event):
+                self.coordinator.handle(launch, launch.ranks or process, merged)
         if not process.is_open:
             self._disconnect(launch, process)
 
@@ -160,23 +196,35 @@ class PytestSupervisor:
         """pytest's own process is judged when its exit status is known, and a worker at once."""
         self._selector.unregister(process.connection)
         process.is_open = False
-        if process is launch.processes[0] or process.has_ended:
+        if launch.ranks or process is launch.processes[0] or process.has_ended:
             return
         process.deadline = None
         self.coordinator.handle_loss(launch, process, None)
         if process.importing:  # xdist would start one worker after another.
-            launch.group.signal(signal.SIGKILL)
+            launch.kill()
 
-    def _reap(self, worker: int) -> None:
-        launch = self._running.pop(worker)
-        self._selector.unregister(launch.group.ended)
+    def _reap(self, worker: int, rank: int, group: ProcessGroup) -> None:
+        launch = self._running[worker]
+        self._selector.unregister(group.ended)
+        launch.groups.remove(group)
+        status = group.close()
+        if launch.ranks and self._request.ranks > 1:
+            self._read_pending_events(launch)
+            launch.ranks.note_exit(rank, status)
+            status = launch.ranks.status
+        if not launch.groups:
+            self._conclude(self._running.pop(worker), status)
+
+    def _conclude(self, launch: Launch, status: int) -> None:
         self._selector.unregister(launch.listener)
-        status = launch.group.close()
-        if launch.relay:
-            self._selector.unregister(launch.relay.source)
-            launch.relay.close()
+        for relay in launch.relays:
+            self._selector.unregister(relay.source)
+            relay.close()
         try:
-            self._read_remaining_events(launch)
+            self._read_pending_events(launch)
+            for process in launch.processes:
+                if process.is_open:  # Something that it started still has the socket.
+                    self._disconnect(launch, process)
             if status and not launch.processes and not self.coordinator.is_over:
                 fix = "install it there, or put the right python first on PATH"
                 raise HotlapError(f"pytest did not start in {self._python} (see above); {fix}")
@@ -186,60 +234,43 @@ class PytestSupervisor:
         finally:
             launch.close()
 
-    def _read_remaining_events(self, launch: Launch) -> None:
+    def _read_pending_events(self, launch: Launch) -> None:
         while self._accept(launch):
             pass
         for process in launch.processes:
             if process.is_open:
                 self._read_events(launch, process)
-            if process.is_open:  # Something that it started still has the socket.
-                self._disconnect(launch, process)
 
     def _enforce_timeouts(self) -> float | None:
         """Ends what has hung, and gives the time until the next deadline."""
-        if not (timeout := self._request.timeout):
-            return None
-        now, limit = time.monotonic(), timeout + _EXTRA_SECONDS_BETWEEN_TESTS
-        deadlines = [now + limit]
-        for launch in self._running.values():
+        now = time.monotonic()
+        deadlines = [self._enforce(launch, now) for launch in self._running.values()]
+        return min((one - now for one in deadlines if one), default=None)
+
+    def _enforce(self, launch: Launch, now: float) -> float | None:
+        limit = (self._request.timeout or 0) + _EXTRA_SECONDS_BETWEEN_TESTS
+        if launch.ranks:
+            deadline = launch.ranks.enforce_deadlines(now)
+        else:
             for process in launch.processes:
                 if process.deadline and process.deadline <= now:
                     process.time_out(process.limit if process.test else limit)
-            of_tests = [process.deadline for process in launch.processes if process.deadline]
-            if not of_tests and launch.last_event + limit <= now:
-                launch.last_event = now
-                _end_stalled(launch, limit)
-                return 0
-            deadlines += of_tests or [launch.last_event + limit]
-        return min(deadlines) - now
-
-
-def _worker_envs(env: dict[str, str], workers: int) -> list[dict[str, str]]:
-    """A lone worker keeps all the lease's devices. Several are shown one each, in turn."""
-    if workers == 1:
-        return [env]
-    from hotlap.devices import visible
-    from hotlap.devices.hardware import LEASE_VARIABLE, describe_lease, hardware_here
-
-    views = [
-        visible.without_rocr_list(env)
-        | visible.variables([device], alone=False)
-        | {LEASE_VARIABLE: describe_lease([device])}
-        for device in visible.as_listed(hardware_here().found.devices, alone=False)
-    ] or [env]
-    # Suites keep their workers' ports and folders apart by xdist's variables.
-    run = {
-        "PYTEST_XDIST_WORKER_COUNT": str(workers),
-        "PYTEST_XDIST_TESTRUNUID": os.urandom(16).hex(),
-    }
-    own = ({"HOTLAP_WORKER": str(n + 1), "PYTEST_XDIST_WORKER": f"gw{n}"} for n in range(workers))
-    return [views[n % len(views)] | run | variables for n, variables in enumerate(own)]
+            deadline = min(filter(None, (one.deadline for one in launch.processes)), default=None)
+        if deadline or not self._request.timeout:
+            return deadline and min(deadline, now + limit)
+        if now < launch.last_event + limit:
+            return launch.last_event + limit
+        launch.last_event = now
+        _end_stalled(launch, limit)
+        return now
 
 
 def _end_stalled(launch: Launch, seconds: float) -> None:
     """Under xdist, pytest's own process only waits for its workers."""
     alive = [process for process in launch.processes if process.is_open]
-    if stalled := [process for process in alive[1:] if process.importing] or alive[:1]:
+    if launch.ranks:
+        launch.ranks.time_out(seconds)
+    elif stalled := [process for process in alive[1:] if process.importing] or alive[:1]:
         stalled[0].time_out(seconds)
     else:
-        launch.group.signal(signal.SIGKILL)
+        launch.kill()

@@ -26,7 +26,7 @@ from hotlap.testing.wording import counts_of
 _file_option = partial(
     click.option, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE"
 )
-_ONLY_FOR_PYTEST = ("shard", "workers", "durations", "store_durations", "keep_order")
+_ONLY_FOR_PYTEST = ("shard", "workers", "ranks", "durations", "store_durations", "keep_order")
 _TEST_KEYS = ("id", "outcome", "quarantined", "mark", "attempts")
 
 
@@ -56,6 +56,7 @@ class _Command(click.Command):
     help="Stop a test that takes longer, with its fixtures.",
 )
 @count_option("--workers", 1, 1024, help="Run so many processes at once (default 1).")
+@count_option("--ranks", 1, 1024, help="Run every test on so many ranks, as under torchrun.")
 @click.option("--keep-order", is_flag=True, help="Do not run failed and touched tests first.")
 @_file_option("--junitxml", help="Write a JUnit report.")
 @_file_option(
@@ -89,6 +90,7 @@ def command(as_json: bool, **options: Any) -> int:
         retries=options["retries"],
         timeout=options["timeout"],
         workers=options["workers"] or 1,
+        ranks=options["ranks"] or 1,
         keep_order=options["keep_order"],
         keeps_stdout_clear=as_json,
     )

@@ -20,6 +20,7 @@ _SECTIONS = (
     HelpSection(
         "Tests and benchmarks", "testing.{}", ("test", "shard", "tests", "assert", "bench")
     ),
+    HelpSection("With github.com", "{}", ("runner",)),
     HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),
     HelpSection("Setting up", "setup.{}", ("init", "doctor", "completion")),
 )

@@ -15,6 +15,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 server_option = click.option(
     "--server", metavar="URL", help="The team server; also HOTLAP_SERVER. HOTLAP_TOKEN signs in."
 )
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False),
+    help="This machine's settings, beside your own hotlap.toml; also HOTLAP_CONFIG.",
+    expose_value=False,
+    callback=lambda _, __, path: path and os.environ.update(HOTLAP_CONFIG=os.path.abspath(path)),
+)
 
 
 def _read_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:

@@ -76,3 +76,13 @@ def on_this_loop(function: Callable[..., object]) -> Callable[..., None]:
             loop.call_soon_threadsafe(function, *arguments)
 
     return schedule
+
+
+async def any_of(*events: asyncio.Event, seconds: float | None = None) -> None:
+    """Until one of them is set, or the time is up."""
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()

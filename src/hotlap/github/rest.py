@@ -47,10 +47,11 @@ class FixedToken:
 class GitHubError(HotlapError):
     """`status` is 0 if no answer came. `pause` is the seconds for which a rate limit holds."""
 
-    def __init__(self, message: str, status: int = 0, pause: float = 0) -> None:
+    def __init__(self, message: str, status: int = 0, pause: float = 0, body: bytes = b"") -> None:
         super().__init__(message)
         self.status = status
         self.pause = pause
+        self.body = body
 
     @property
     def is_transient(self) -> bool:
@@ -97,9 +98,13 @@ class RestClient:
         *,
         patience: float = 120,
         write_interval: float = 1,
+        headers: Mapping[str, str] = {},
+        timeout: float = _TIMEOUT_SECONDS,
     ) -> None:
         self.api_url = api_url.rstrip("/")
         self.credentials = credentials
+        self.headers = headers  # for the API's own host, in place of the usual ones
+        self._timeout = timeout
         self._patience = patience
         self._write_interval = write_interval
         self._writing = threading.Lock()
@@ -153,7 +158,8 @@ class RestClient:
             if 200 <= response.status < 300:
                 return response
             if not (response.pause and response.status in (403, 429)):
-                raise GitHubError(_refusal(method, response), response.status, response.pause)
+                refusal = _refusal(method, response)
+                raise GitHubError(refusal, response.status, response.pause, response.body)
 
     def _signed_in(self, method: str, url: str, data: bytes | None) -> RestResponse:
         response = self._redirected(method, url, data, token := self.credentials.token())
@@ -165,7 +171,8 @@ class RestClient:
         """A renamed repository redirects writes too, which urllib would turn into reads."""
         for _ in range(_MAX_REDIRECTS):
             is_own = urlsplit(url)[:2] == urlsplit(self.api_url)[:2]
-            response = _exchange(method, url, data, token if is_own else "")
+            own = {**({"Authorization": f"Bearer {token}"} if token else {}), **self.headers}
+            response = _exchange(method, url, data, own if is_own else {}, self._timeout)
             if response.status not in (301, 302, 303, 307, 308):
                 break
             url = urljoin(url, response.headers.get("location", ""))
@@ -174,14 +181,15 @@ class RestClient:
         return response
 
 
-def _exchange(method: str, url: str, data: bytes | None, token: str) -> RestResponse:
+def _exchange(
+    method: str, url: str, data: bytes | None, more: Mapping[str, str], timeout: float
+) -> RestResponse:
     headers = {
         "Accept": "application/vnd.github+json",
         "User-Agent": f"hotlap/{hotlap.__version__}",
         "X-GitHub-Api-Version": "2022-11-28",
+        **more,
     }
-    if token:
-        headers["Authorization"] = f"Bearer {token}"
     if data is not None:
         headers["Content-Type"] = "application/json"
     # With only these handlers, every status is an answer, and no redirect leads to a local file.
@@ -192,7 +200,7 @@ def _exchange(method: str, url: str, data: bytes | None, token: str) -> RestResp
     opener.add_handler(urllib.request.UnknownHandler())
     try:
         request = urllib.request.Request(url, data, headers, method=method)
-        with opener.open(request, timeout=_TIMEOUT_SECONDS) as answer:
+        with opener.open(request, timeout=timeout) as answer:
             named = {name.lower(): value for name, value in answer.headers.items()}
             return RestResponse(url, answer.status, named, answer.read())
     except (OSError, HTTPException, ValueError) as error:

@@ -100,7 +100,7 @@ def load_run(
     if not file.exists():
         raise HotlapError(
             f"run {run} was not started by `hotlap run` here; "
-            "if a server made it, repeat it from the server's page of that run"
+            "if a server or GitHub made it, repeat it from its page there"
         )
     secrets = _secrets(read_back(file, LOCAL_RUN_FORMAT, {}), run, given, ask)
     local = read_back(file, LOCAL_RUN_FORMAT, secrets)

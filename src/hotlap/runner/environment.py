@@ -14,7 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.runner.command_runner import CommandRunner
 from hotlap.runner.logs.job_logger import JobLogger
 from hotlap.runner.resources import Machine
-from hotlap.runner.storage import Storage
+from hotlap.runner.storage import ReportStorage
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JOB_DIR_VARIABLE, JobFolder
 from hotlap.sandbox.host import HostTarget
@@ -64,7 +64,7 @@ class EarlierPlace(Struct, frozen=True):
 class EnvironmentRequest(Struct, frozen=True):
     log: JobLogger
     interrupts: Interrupts
-    storage: Storage
+    storage: ReportStorage
     repository_name: str
     labels: tuple[str, ...]
     group: str = ""

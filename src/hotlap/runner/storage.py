@@ -14,7 +14,19 @@ MAX_RETENTION_DAYS = 90
 T = TypeVar("T")
 
 
-class Storage(Protocol):
+class ReportStorage(Protocol):
+    """What Hotlap's commands in a job need, whatever program runs its steps."""
+
+    async def fetch_inputs(self, folder: Path) -> None:
+        """Copies into `folder` what the run knows of history. Every job gets the same files."""
+
+    async def collect_reports(
+        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
+    ) -> None:
+        """Keeps what Hotlap's commands left in `job_dir`. Workflows never see it as artifacts."""
+
+
+class Storage(ReportStorage, Protocol):
     """Files that are handed in are complete, and are moved. Those handed out are the caller's."""
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
@@ -35,14 +47,6 @@ class Storage(Protocol):
         """None if the name is taken."""
 
     async def delete_artifact(self, artifact: Artifact) -> None: ...
-
-    async def fetch_inputs(self, folder: Path) -> None:
-        """Copies into `folder` what the run knows of history. Every job gets the same files."""
-
-    async def collect_reports(
-        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
-    ) -> None:
-        """Keeps what Hotlap's commands left in `job_dir`. Workflows never see it as artifacts."""
 
 
 class ApiStorage(Protocol):

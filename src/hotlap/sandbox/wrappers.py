@@ -33,6 +33,13 @@ def write_wrappers(
     return programs
 
 
+def add_wrapper_facts(folder: JobFolder, **tables: Mapping[str, object]) -> None:
+    """Before the job's first command."""
+    facts = json.loads((file := folder.job_dir / "wrappers.json").read_bytes())
+    facts |= {name: {**facts.get(name, {}), **table} for name, table in tables.items()}
+    write_file(file, json.dumps(facts).encode())
+
+
 def write_lease_wrapper(devices: JobDevices, docker: str | None) -> Path | None:
     """The same for `hotlap lease`, which only narrows what containers get."""
     facts = {"id": os.urandom(4).hex(), "docker": docker, "only_lease": True}

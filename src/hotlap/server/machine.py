@@ -20,13 +20,17 @@ from hotlap.worker.machine import MachineOptions
 
 @contextlib.contextmanager
 def open_shared_executor(
-    settings: ServerSettings, scratch: Path, tell: Callable[[str], None]
+    settings: ServerSettings,
+    scratch: Path,
+    tell: Callable[[str], None],
+    *,
+    needs_sandbox: bool = False,
 ) -> Iterator[JobExecutor]:
     machine = settings.machine
     with contextlib.closing(Launcher(host_environment(os.environ))) as launcher:
         options = MachineOptions(
             settings=machine,
-            is_sandboxed=_may_sandbox(machine.isolation, launcher, scratch),
+            is_sandboxed=_may_sandbox(machine.isolation, launcher, scratch, needs_sandbox),
             pass_env=machine.pass_env,
             shares=read_shares(reversed(machine.share), Path()),
             platforms=settings.platforms,
@@ -40,10 +44,12 @@ def open_shared_executor(
             yield executor
 
 
-def _may_sandbox(isolation: str, launcher: Launcher, scratch: Path) -> bool:
-    if isolation == "none":
+def _may_sandbox(isolation: str, launcher: Launcher, scratch: Path, is_needed: bool) -> bool:
+    if isolation == "none" and not is_needed:
         return False
     obstacle = SandboxProbe(launcher, scratch).obstacle
+    if obstacle and is_needed:
+        raise HotlapError(with_fix(f"these jobs need a sandbox, and cannot have one: {obstacle}"))
     if obstacle and isolation != "auto":
         refusal = (
             f'jobs cannot have a sandbox here: {obstacle}; set isolation = "none" to run them '

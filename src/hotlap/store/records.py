@@ -66,3 +66,4 @@ class RunRecord(Struct, frozen=True, omit_defaults=True):
     resumed: bool = False  # whether some job's steps did not all run in one go on this commit
     changed: bool = False  # whether its workflow differed from its file
     changes: list[str] = []  # how; lists of runs leave them out
+    url: str = ""  # its page on GitHub, if GitHub ran it and this machine had one of its jobs

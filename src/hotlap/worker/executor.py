@@ -125,6 +125,9 @@ class JobExecutor:
             finally:
                 self._own_devices -= keys
 
+    def rename_lease(self, lease: Lease, holder: str) -> None:
+        self._pool.rename(lease, holder)
+
     def _admitted(self, job: ReadyJob) -> contextlib.AbstractAsyncContextManager[Lease]:
         def tell(reason: str) -> None:
             job.emit(events.JobWaiting(job.run, job.spec.number, reason))

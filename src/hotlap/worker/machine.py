@@ -55,12 +55,16 @@ class MachineSetup:
         self, snapshot: Snapshot, borrowed: Iterable[Path], remotes: Remotes, owner: str
     ) -> Machine:
         """As the jobs of one snapshot see it. That has its git objects in `borrowed` folders."""
-        options, sandbox = self.options, None
-        if options.is_sandboxed:
-            common = self._sandbox(owner, borrowed)
+        sandbox = None
+        if self.options.is_sandboxed:
+            common = self.sandbox(owner, borrowed)
             origin = os.path.realpath(snapshot.origin)
             mounts = (*common.mounts, Mount("share", origin, origin))
             sandbox = structs.replace(common, mounts=mounts)
+        return self.with_sandbox(sandbox, remotes)
+
+    def with_sandbox(self, sandbox: Sandbox | None, remotes: Remotes) -> Machine:
+        options = self.options
         return Machine(
             home=options.settings.home,
             launcher=self._launcher,
@@ -77,7 +81,8 @@ class MachineSetup:
             is_sealed=options.is_sandboxed and not options.shares_docker,
         )
 
-    def _sandbox(self, owner: str, visible: Iterable[Path]) -> Sandbox:
+    def sandbox(self, owner: str, visible: Iterable[Path] = ()) -> Sandbox:
+        """For the jobs that use this owner's download caches."""
         options, home = self.options, self.options.settings.home
         downloads = use_downloads(home, owner)
         if downloads not in self._sandboxes or not any(downloads.iterdir()):  # as after a clean-up

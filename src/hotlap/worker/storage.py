@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate
@@ -14,6 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact
 from hotlap.planning.plan import RunPlan
+from hotlap.source.ancestry import Ancestor, ancestors_of
 from hotlap.store.api_writes import add_api_write, list_api_writes
 from hotlap.store.baselines import set_default_ref
 from hotlap.store.connections import errors_reported_as
@@ -24,18 +25,62 @@ from hotlap.store.reports import freeze_inputs, inputs_folder
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
 
-class LocalStorage:
+class LocalReports:
+    def __init__(
+        self,
+        database: Database,
+        run: int,
+        identity: str,
+        ancestry: Callable[[], Mapping[str, Ancestor]],
+    ) -> None:
+        """`ancestry` is that of the run's commit. It is asked for in a thread, if it is needed."""
+        self._database = database
+        self._run = run
+        self._identity = identity
+        self._ancestry = ancestry
+
+    async def fetch_inputs(self, folder: Path) -> None:
+        frozen = inputs_folder(self._database.home, self._run)
+        if not frozen.exists():
+            freeze_inputs(frozen, await self._call(frozen_history, self._identity, self._run))
+        if any(frozen.iterdir()):  # Not links: a job could write to those, and so to its peers'.
+            await asyncio.to_thread(shutil.copytree, frozen, folder, dirs_exist_ok=True)
+
+    async def collect_reports(
+        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
+    ) -> None:
+        await collect_reports(job_dir, masker, note, partial(self.add_report, job))
+
+    async def add_report(self, job: int, kind: str, report: bytes) -> None:
+        if kind not in KINDS:
+            raise HotlapError(f'"{kind}" is no kind of report that this Hotlap knows; upgrade it')
+        with errors_reported_as("cannot write to the history"):
+            await self._add_ancestry()
+            await self._call(KINDS[kind].load().keep, self._run, job, report)
+
+    async def _add_ancestry(self) -> None:
+        from hotlap.store.commits import add_commits
+
+        if ancestors := await asyncio.to_thread(self._ancestry):
+            await self._call(add_commits, self._identity, ancestors)
+        self._ancestry = dict  # Once is enough.
+
+    async def _call(
+        self, query: Callable[Concatenate[Database, P], T], *arguments: P.args, **named: P.kwargs
+    ) -> T:
+        return await self._database.call(query, self._database, *arguments, **named)
+
+
+class LocalStorage(LocalReports):
     def __init__(self, database: Database, run: int, plan: RunPlan, repository: Path) -> None:
         """`repository` has the run's commit."""
         scopes = plan.cache_scopes
         # No other code, and no changed workflow, speaks for the default branch.
         if plan.trust == "own" and not plan.workflow.changes and len(scopes) > 1:
             set_default_ref(database, run, scopes[-1])
-        self._database = database
-        self._identity = plan.source.identity
-        self._run = run
-        self._repository = repository
-        self._commit = plan.source.sha if plan.trust in ("own", "fork") else ""
+        commit = plan.source.sha if plan.trust in ("own", "fork") else ""
+        ancestry = partial(ancestors_of, repository, commit)
+        super().__init__(database, run, plan.source.identity, ancestry)
         self._scopes = list(dict.fromkeys(scopes))
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
@@ -83,38 +128,6 @@ class LocalStorage:
 
     async def run_record(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(await self._call(read_run, self._run)))
-
-    async def fetch_inputs(self, folder: Path) -> None:
-        frozen = inputs_folder(self._database.home, self._run)
-        if not frozen.exists():
-            freeze_inputs(frozen, await self._call(frozen_history, self._identity, self._run))
-        if any(frozen.iterdir()):  # Not links: a job could write to those, and so to its peers'.
-            await asyncio.to_thread(shutil.copytree, frozen, folder, dirs_exist_ok=True)
-
-    async def collect_reports(
-        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
-    ) -> None:
-        await collect_reports(job_dir, masker, note, partial(self.add_report, job))
-
-    async def add_report(self, job: int, kind: str, report: bytes) -> None:
-        if kind not in KINDS:
-            raise HotlapError(f'"{kind}" is no kind of report that this Hotlap knows; upgrade it')
-        with errors_reported_as("cannot write to the history"):
-            await self._add_ancestry()
-            await self._call(KINDS[kind].load().keep, self._run, job, report)
-
-    async def _add_ancestry(self) -> None:
-        from hotlap.source.ancestry import ancestors_of
-        from hotlap.store.commits import add_commits
-
-        if ancestors := await asyncio.to_thread(ancestors_of, self._repository, self._commit):
-            await self._call(add_commits, self._identity, ancestors)
-        self._commit = ""  # Once is enough.
-
-    async def _call(
-        self, query: Callable[Concatenate[Database, P], T], *arguments: P.args, **named: P.kwargs
-    ) -> T:
-        return await self._database.call(query, self._database, *arguments, **named)
 
 
 async def _link_or_copy(stored: Path, into: Path) -> None:

@@ -1,7 +1,6 @@
 """The team server's commands: `serve`, `worker`, `token`, `secret` and `dispatch`."""
 
 import logging
-import os
 import socket
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hotlap.cli.lazy import needs_extra
-from hotlap.cli.options import server_option
+from hotlap.cli.options import config_option, server_option
 from hotlap.cli.output.text import json_option, print_output, table
 from hotlap.client.api import ApiClient
 from hotlap.common.formatting import local_time
@@ -22,13 +21,6 @@ from hotlap.source.working_tree import WorkingTree
 from hotlap.store.access import ROLES, Role, create_token, list_tokens, revoke_token
 from hotlap.worker.state import open_state
 
-_config_option = click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False),
-    help="This machine's settings, beside your own hotlap.toml; also HOTLAP_CONFIG.",
-    expose_value=False,
-    callback=lambda _, __, path: path and os.environ.update(HOTLAP_CONFIG=os.path.abspath(path)),
-)
 _environment_option = click.option(
     "-e", "--environment", default="", help="Only for the jobs that name this environment."
 )
@@ -37,7 +29,7 @@ _environment_option = click.option(
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8080, show_default=True, type=click.IntRange(0, 65535))
-@_config_option
+@config_option
 def serve(host: str, port: int) -> None:
     """Run the team server: triggers, the queue, the dashboard and the API."""
     with needs_extra("server"):
@@ -70,7 +62,7 @@ def _log_to_terminal() -> None:
 @click.option(
     "--label", "labels", multiple=True, help="A label for each of its runners; can be repeated."
 )
-@_config_option
+@config_option
 def worker(server: str, name: str | None, labels: tuple[str, ...]) -> None:
     """Run a server's jobs on this machine.
 
@@ -138,7 +130,7 @@ def secret() -> None:
 @click.argument("repository")
 @click.argument("name")
 @_environment_option
-@_config_option
+@config_option
 def _set(repository: str, name: str, environment: str) -> None:
     """Store a secret. Its value is asked for, or read from standard input."""
     load_server_settings().repository(repository)  # Without its settings, the key may be another.
@@ -152,7 +144,7 @@ def _set(repository: str, name: str, environment: str) -> None:
 
 @secret.command("list")
 @click.argument("repository")
-@_config_option
+@config_option
 @json_option
 def _list(repository: str, as_json: bool) -> None:
     """List the names of a repository's secrets."""
@@ -167,7 +159,7 @@ def _list(repository: str, as_json: bool) -> None:
 @click.argument("repository")
 @click.argument("name")
 @_environment_option
-@_config_option
+@config_option
 def _delete(repository: str, name: str, environment: str) -> None:
     """Delete a secret."""
     with _vault(repository) as vault:

@@ -34,8 +34,8 @@ def run_lines(
     facts += f", attempt {run.attempt} (repeats run {run.repeats})" if run.repeats else ""
     name = click.style(plain(run.workflow), bold=True)
     yield _line(0, f"{mark(run.conclusion)} {name}: {verdict}", facts, _took(run))
-    if run.reason:
-        yield _line(1, plain(run.reason))
+    link = run.url and f"One job of a run on GitHub, which has its logs: {run.url}"
+    yield from (_line(1, plain(text)) for text in (run.reason, link) if text)
     for change in run.changes:
         yield _line(1, click.style(plain(f"! changed: {change}"), fg="yellow"))
     if run.changed:

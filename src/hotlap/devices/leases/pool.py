@@ -85,6 +85,13 @@ class Pool:
                 for entry in (one for one in table.tickets if one.token == ticket.token):
                     entry.owner = ""
 
+    def rename(self, lease: Lease, holder: str) -> None:
+        """For a lease that was taken before its job was known."""
+        own = next(one for one in self._holdings.values() if one.slot == lease.slot)
+        with self._edit_and_grant() as table:
+            for ticket in (own, *(one for one in table.tickets if one.token == own.token)):
+                ticket.holder = holder
+
     async def _healthy_grant(self, waiter: _Waiter) -> tuple[LeaseTicket, dict[str, Device]]:
         problems: dict[str, str] = {}
         while True:

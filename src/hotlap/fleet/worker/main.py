@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import ipaddress
-import logging
 import os
 import re
-import signal
 from collections.abc import Callable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
@@ -26,9 +24,8 @@ from hotlap.server.settings import ServerSettings
 from hotlap.store.processes import hold_process_lock
 from hotlap.worker.attempts import AttemptRunner
 from hotlap.worker.state import open_state, tidy
+from hotlap.worker.upkeep import keep_tidy, on_stop_signal
 
-_log = logging.getLogger(__name__)
-_TIDY_SECONDS = 600
 _BATCH_SECONDS = 0.1  # A job that prints line by line makes ten calls a second, not thousands.
 
 
@@ -65,36 +62,19 @@ async def _run(
 ) -> None:
     task, server = asyncio.current_task(), worker.server
     assert task
-    _on_signal(task.cancel)
+    on_stop_signal(task.cancel)
     async with server.http:
         request = JoinRequest(worker.name, hotlap.__version__)
         joined: JoinReply = await ServerLink(server).call("POST", "/join", request, JoinReply)
         server.http.headers[SESSION_HEADER] = joined.session
         loop = WorkerLoop(worker, joined, connection or TemporalConnection(joined.temporal))
-        _on_signal(loop.drain)
+        on_stop_signal(loop.drain)
         worker.tell(f"{worker.name} is working for {server.url}")
-        tidying = asyncio.create_task(_keep_tidy(loop, tidy_up))
+        tidying = asyncio.create_task(keep_tidy(tidy_up, lambda: loop.is_idle))
         try:
             await loop.serve()
         finally:
             tidying.cancel()
-
-
-def _on_signal(action: Callable[[], object]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, action)
-
-
-async def _keep_tidy(loop: WorkerLoop, tidy_up: Callable[[], object]) -> None:
-    """On the event loop, so that no job starts while its download caches are being dropped."""
-    while True:
-        await asyncio.sleep(_TIDY_SECONDS)
-        while not loop.is_idle:
-            await asyncio.sleep(1)
-        try:
-            tidy_up()
-        except (OSError, HotlapError) as error:
-            _log.warning("cannot tidy the state folder: %s", error)
 
 
 def _check(url: str, token: str) -> None:

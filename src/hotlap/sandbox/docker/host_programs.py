@@ -20,7 +20,7 @@ IS_POSSIBLE = sys.platform == "linux"  # Elsewhere, the host's programs are not 
 _AT_THEIR_OWN_PATHS = ("/usr/share/nodejs",)
 
 
-def mounts(programs: Iterable[str]) -> list[str]:
+def mounts(programs: Iterable[str], under: str = EXTERNALS) -> list[str]:
     paths = {str(SANDBOX_PACKAGE.parent), *_library_folders()}
     for program in (own_python(), *programs) if IS_POSSIBLE else ():
         loader, folders = _linkage(program)
@@ -28,22 +28,22 @@ def mounts(programs: Iterable[str]) -> list[str]:
     paths |= {os.path.realpath(os.path.dirname(os.__file__))} if IS_POSSIBLE else set()
     outermost = (p for p in paths if not any(p != up and is_within(p, up) for up in paths))
     own = (path for path in _AT_THEIR_OWN_PATHS if os.path.isdir(path))
-    return [*(f"{p}:{EXTERNALS}{p}:ro" for p in sorted(outermost)), *(f"{p}:{p}:ro" for p in own)]
+    return [*(f"{p}:{under}{p}:ro" for p in sorted(outermost)), *(f"{p}:{p}:ro" for p in own)]
 
 
-def with_host_libraries(program: str) -> list[str]:
+def with_host_libraries(program: str, under: str = EXTERNALS) -> list[str]:
     if not IS_POSSIBLE:
         return ["python3" if program == own_python() else os.path.basename(program)]
     loader, folders = _linkage(program)
     if not loader:
-        return [EXTERNALS + program]
-    libraries = ":".join(EXTERNALS + folder for folder in folders)
-    return [EXTERNALS + loader, "--library-path", libraries, EXTERNALS + program]
+        return [under + program]
+    libraries = ":".join(under + folder for folder in folders)
+    return [under + loader, "--library-path", libraries, under + program]
 
 
-def hotlap_command(python: str) -> list[str]:
+def hotlap_command(python: str, under: str = EXTERNALS) -> list[str]:
     """`python` is a script that starts the host's Python, which cannot start itself."""
-    folders = [EXTERNALS + str(one) for one in (*_library_folders(), SANDBOX_PACKAGE.parents[1])]
+    folders = [under + str(one) for one in (*_library_folders(), SANDBOX_PACKAGE.parents[1])]
     settings = f"import sys; sys.path += {folders!r}; sys.executable = {python!r}"
     return [python, "-I", "-S", "-c", f"{settings}; from hotlap.cli.main import main; main()"]
 

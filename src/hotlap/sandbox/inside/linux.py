@@ -11,7 +11,8 @@ NO_SUID_DEV_EXEC = 2 | 4 | 8
 BIND_ALL = 0x1000 | 0x4000
 UNBINDABLE, PRIVATE, SLAVE_ALL = 1 << 17, 1 << 18, 1 << 19 | 0x4000
 
-_MOUNT_SETATTR = 442  # the same on every architecture
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # the same on every architecture
+_CLONE_TREE, _FROM_DESCRIPTOR = 1, 4
 _AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
 _MNT_DETACH = 2
 _PR_SET_CHILD_SUBREAPER = 36
@@ -31,6 +32,10 @@ def join_mounts(namespace: int) -> bool:
     return bool(libc.setns(namespace, NEW_MOUNTS) == 0)
 
 
+def join_user(namespace: int) -> None:
+    check(libc.setns(namespace, NEW_USER), "joining a job's user namespace")
+
+
 def join_network(pid: int) -> None:
     """That of a supervisor. A plain user may enter it only with the user namespace that owns it."""
     names = {"user": NEW_USER, "net": NEW_NETWORK} if os.geteuid() else {"net": NEW_NETWORK}
@@ -44,6 +49,16 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
     source_, target_, kind_, options_ = map(os.fsencode, (source, target, kind, options))
     result = libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_ or None)
     check(result, f"mount {kind or source} on {target}")
+
+
+def detached_mount(source: str) -> int:
+    """A bind mount that is in no namespace yet, as a file descriptor."""
+    return check(libc.syscall(_OPEN_TREE, _AT_FDCWD, os.fsencode(source), _CLONE_TREE), source)
+
+
+def attach_mount(detached: int, target: str) -> None:
+    arguments = (detached, b"", _AT_FDCWD, os.fsencode(target), _FROM_DESCRIPTOR)
+    check(libc.syscall(_MOVE_MOUNT, *arguments), f"mount on {target}")
 
 
 def make_read_only(target: str, *, recursive: bool = True) -> None:

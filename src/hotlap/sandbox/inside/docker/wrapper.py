@@ -13,7 +13,7 @@ import sys
 from ..arguments import Arguments
 from ..paths import translate
 from ..wrapped_job import CONTAINER_FACTS, WrappedJob, exec_program
-from . import options
+from . import options, runner_container
 from .client import call
 from .devices import narrow_devices
 from .images import MAKING_IMAGES, JobImages
@@ -139,9 +139,12 @@ class _Wrapper:
     def _new_container(self, words: list[str]) -> list[str]:
         arguments, facts = options.read_run_arguments(words), self._job.facts
         names = self._names
-        narrow_devices(arguments, facts["lease"], self._job.note)
+        is_jobs = runner_container.is_for_the_job(arguments, facts)
+        narrow_devices(arguments, facts["lease"], self._job.note, by_default=is_jobs)
         options.move_mounts(arguments, facts.get("host_paths", {}))
         options.place_mounts(arguments, facts["real_paths"], self._job.note)
+        if is_jobs:
+            runner_container.equip(arguments, facts)
         claim_mounted_volumes(names, arguments, self._job.note)
         options.make_name_unique(arguments, names.suffix)
         arguments.change("--network --net", names.network)

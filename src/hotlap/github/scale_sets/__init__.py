@@ -1,0 +1,1 @@
+"""GitHub's runner scale sets, as its own client `actions/scaleset` uses them."""

@@ -1,0 +1,1 @@
+"""`hotlap runner`: offers this machine to GitHub as runner scale sets."""

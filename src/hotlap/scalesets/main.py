@@ -1,0 +1,180 @@
+"""Starts `hotlap runner`, and stops it in good order."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
+from hotlap.github.scale_sets.client import ScaleSetClient
+from hotlap.github.scale_sets.messages import ScaleSet
+from hotlap.scalesets.autoscaler import Autoscaler
+from hotlap.scalesets.backoff import Backoff, through_outages
+from hotlap.scalesets.listener import ScaleSetListener
+from hotlap.scalesets.local_runners import LocalRunners
+from hotlap.scalesets.offers import ScaleSetOffer, scale_set_offers
+from hotlap.scalesets.program import RunnerProgram
+from hotlap.scalesets.registry import Registry
+from hotlap.scalesets.watchdog import watched
+from hotlap.server.machine import open_shared_executor
+from hotlap.server.settings import ServerSettings
+from hotlap.store.database import Database
+from hotlap.store.processes import hold_process_lock
+from hotlap.store.registrations import Registrations
+from hotlap.worker.state import open_state, tidy
+from hotlap.worker.upkeep import keep_tidy, on_stop_signal
+
+_log = logging.getLogger(__name__)
+_LEAVING_SECONDS = 30
+
+
+class RunnerOptions(Struct, frozen=True):
+    settings: ServerSettings
+    client: ScaleSetClient
+    name: str
+    runner_dir: Path | None
+    idle_seconds: float
+    tell: Callable[[str], None]
+
+
+class _Machine(Struct, frozen=True):
+    database: Database
+    wakeup_fd: int
+    offers: list[ScaleSetOffer]
+    program: RunnerProgram
+    runners: LocalRunners
+
+
+def serve_scale_sets(options: RunnerOptions) -> None:
+    owner = f"{options.client.scope.url} as {options.name}".lower()
+    with watched(options.client, owner), _open_machine(options) as machine:
+        made = Registrations(machine.database, owner)
+        with made.claimed():
+            asyncio.run(_Service(options, machine, Registry(options.client, made)).serve())
+
+
+def check_scale_sets(options: RunnerOptions) -> None:
+    """Tries all that can be tried without making anything on GitHub."""
+    client, tell = options.client, options.tell
+    with _open_machine(options) as machine:
+        for offer in machine.offers:
+            client.find_scale_set(offer.name, client.group_id(offer.rule.group))
+        tell(f"The credentials can manage the runners of {client.scope.url}.")
+        asyncio.run(machine.program.update())
+        tell(f"GitHub's runner {asyncio.run(machine.runners.version())} starts in a sandbox.")
+        _describe(options, [(offer, None) for offer in machine.offers])
+
+
+@contextlib.contextmanager
+def _open_machine(options: RunnerOptions) -> Iterator[_Machine]:
+    settings = options.settings
+    program = RunnerProgram(options.client, settings.home, options.runner_dir)
+    with (
+        open_state() as database,
+        hold_process_lock(database) as process,
+        open_shared_executor(
+            settings, process.folder, options.tell, needs_sandbox=True
+        ) as executor,
+    ):
+        offers = scale_set_offers(options.name, settings.machine.runners, executor.capacity)
+        runners = LocalRunners(executor, program, database, process)
+        yield _Machine(database, process.wakeup_fd, offers, program, runners)
+
+
+def _describe(
+    options: RunnerOptions, offers: Sequence[tuple[ScaleSetOffer, ScaleSet | None]]
+) -> None:
+    """An Enterprise Server may silently drop all labels but the name."""
+    lines = {}
+    for offer, made in offers:
+        kept = {label.name.lower() for label in made.labels} if made else None
+        is_whole = kept is None or kept >= {label.lower() for label in offer.rule.labels}
+        if not is_whole:
+            options.tell(f"Warning: GitHub did not keep the labels of {offer.name}, only its name")
+        labels = offer.rule.labels if is_whole and offer.rule.labels else [offer.name]
+        lines[offer.runs_on(labels)] = f"{offer.summary}, {offer.capacity} at a time"
+    options.tell("Workflows reach this machine with:")
+    for line, comment in lines.items():
+        options.tell(f"  {line:{max(map(len, lines))}}  # {comment}")
+    if not options.settings.share_docker:
+        options.tell("Jobs cannot use containers unless the settings have share-docker = true.")
+
+
+class _Service:
+    def __init__(self, options: RunnerOptions, machine: _Machine, registry: Registry) -> None:
+        self._options = options
+        self._machine = machine
+        self._registry = registry
+        self._listeners: list[ScaleSetListener] = []
+        self._is_stopping = asyncio.Event()
+        self._signals = itertools.count(1)
+
+    async def serve(self) -> None:
+        on_stop_signal(self._on_signal)
+        machine = self._machine
+        asyncio.get_running_loop().add_reader(machine.wakeup_fd, machine.runners.obey_cancellations)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                await unless(self._is_stopping, self._start(tasks))
+                await self._is_stopping.wait()
+                await asyncio.gather(*(listener.drain() for listener in self._listeners))
+                raise Interrupted  # which cancels the tasks
+        except BaseExceptionGroup as group:
+            if failures := group.split(Interrupted)[1]:
+                raise failures.exceptions[0] from None
+        finally:
+            await self._leave()
+
+    async def _start(self, tasks: asyncio.TaskGroup) -> None:
+        """A refusal now is a mistake in the settings. Later ones are waited out."""
+        options, machine, registry = self._options, self._machine, self._registry
+        sign_in = partial(in_daemon_thread, lambda: registry.client.service_url)
+        await through_outages(sign_in, "signing in")
+        await through_outages(machine.program.update, "fetching GitHub's runner")
+        listeners = [
+            ScaleSetListener(
+                registry, Autoscaler(offer, registry, machine.runners, tasks, options.idle_seconds)
+            )
+            for offer in machine.offers
+        ]
+        made = [await through_outages(one.create, one.scaler.offer.name) for one in listeners]
+        await registry.remove_all(keeping=frozenset(scale_set.id for scale_set in made))
+        _describe(options, list(zip(machine.offers, made, strict=True)))
+        self._listeners = listeners
+        for listener in listeners:
+            tasks.create_task(listener.listen())
+        tasks.create_task(machine.program.keep_current())
+        cap = options.settings.machine.max_state_size
+        tasks.create_task(
+            keep_tidy(partial(tidy, machine.database, cap, spare=(0,)), self._is_idle)
+        )
+
+    def _is_idle(self) -> bool:
+        return all(listener.scaler.is_idle for listener in self._listeners)
+
+    def _on_signal(self) -> None:
+        self._is_stopping.set()
+        if (count := next(self._signals)) > 1:
+            for listener in self._listeners:
+                listener.scaler.stop_all("`hotlap runner` was stopped", kill=count > 2)
+        elif not self._is_idle():
+            _log.info("taking no more jobs; signal again to cancel those that are running")
+
+    async def _leave(self) -> None:
+        backoff, cause = Backoff(), "GitHub does not answer"
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LEAVING_SECONDS):
+                while refusals := await self._registry.remove_all():
+                    cause = str(refusals[0])
+                    if not any(error.is_transient for error in refusals):
+                        break
+                    await backoff.after(refusals[0], "leaving")
+        if left := self._registry.made.all():
+            names = ", ".join(f"the {one.kind} {one.name}" for one in left)
+            raise HotlapError(f"cannot remove {names} from GitHub: {cause}; the next start will")

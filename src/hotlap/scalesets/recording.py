@@ -1,0 +1,67 @@
+"""Keeps a runner's job in this machine's history."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import structs
+
+from hotlap import events
+from hotlap.common.masking import Masker
+from hotlap.store.baselines import set_default_ref
+from hotlap.store.database import Database
+from hotlap.store.github_runs import create_github_run
+from hotlap.store.recorder import Recorder
+from hotlap.worker.github_runner.ephemeral import JOB_NUMBER, RunnerOutcome
+from hotlap.worker.github_runner.job import GitHubJob
+from hotlap.worker.storage import LocalReports
+
+
+class StoredJobRecording:
+    """A runner that never gets a job leaves nothing."""
+
+    def __init__(
+        self, database: Database, process: str, on_begin: Callable[[int, GitHubJob], str]
+    ) -> None:
+        """`on_begin` hears of the new run, and gives what to tell the job's log."""
+        self.run = 0
+        self._database = database
+        self._process = process
+        self._on_begin = on_begin
+        self._record = Recorder(database)
+        self._early: list[events.RunEvent] = []
+        self._reports: LocalReports | None = None
+
+    def emit(self, event: events.RunEvent) -> None:
+        if self.run:
+            self._record(structs.replace(event, run=self.run))
+        else:
+            self._early.append(event)
+
+    def begin(self, job: GitHubJob) -> str:
+        database, github = self._database, job.github
+        where = (self._process, job.identity, job.workflow_path)
+        self.run = create_github_run(database, *where, github, url=job.run_url, inputs=job.inputs)
+        if job.trust == "own" and job.default_branch:
+            set_default_ref(database, self.run, f"refs/heads/{job.default_branch}")
+        self._reports = LocalReports(database, self.run, job.identity, job.ancestry)
+        first = [
+            events.RunStarted(0, github["workflow"], job.name),
+            events.JobQueued(0, JOB_NUMBER, github["job"], job.name, None),
+            events.JobStarted(0, JOB_NUMBER),
+        ]
+        self._record.together(structs.replace(one, run=self.run) for one in (*first, *self._early))
+        return self._on_begin(self.run, job)
+
+    def finish(self, outcome: RunnerOutcome) -> None:
+        self.emit(events.JobFinished(0, JOB_NUMBER, outcome.conclusion, outcome.reason))
+        self.emit(events.RunFinished(0, outcome.conclusion))
+
+    async def fetch_inputs(self, folder: Path) -> None:
+        if self._reports:
+            await self._reports.fetch_inputs(folder)
+
+    async def collect_reports(
+        self, job: int, job_dir: Path, masker: Masker, note: Callable[[str], None]
+    ) -> None:
+        if self._reports:
+            await self._reports.collect_reports(job, job_dir, masker, note)

@@ -1,0 +1,53 @@
+"""GitHub's real runner takes jobs from a stand-in for GitHub, in Hotlap's sandbox."""
+
+
+import pytest
+
+from tests.project import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def files_of(folder):
+    return {path: path.lstat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+
+def test_mixed_jobs_on_eight_devices_share_none_and_leave_nothing(box, project, github):
+    project.declare_devices(8)
+    runner_files = files_of(box.runner_dir)
+    box.start()
+    assert box.holders() == []
+    script = """
+        echo "+ $CUDA_VISIBLE_DEVICES" >> $TRACE
+        test ! -e ~/left && test ! -e /usr/left && test -z "$(ls)"
+        touch ~/left left && sudo touch /usr/left
+        setsid env -u RUNNER_TRACKING_ID sleep 999 &> /dev/null &
+        python3 -c 'import socket, time; s = socket.create_server(("127.0.0.1", 29500)); time.sleep(1)'
+        hold
+        echo "- $CUDA_VISIBLE_DEVICES" >> $TRACE
+    """
+
+    jobs = [box.queue(script, f"hotlap-{size}gpu", f"on {size}") for size in (4, 2, 2)]
+    wait_for(lambda: len(project.trace) == 3, 200)
+    jobs.append(box.queue(script, "hotlap-8gpu", "on 8"))
+    box.says("box-8gpu: waiting for 8 devices")
+    holders = box.holders()
+    local = project.start("lease", "--devices", "1", "--", "sh", "-c", f'printf "%s $CUDA_VISIBLE_DEVICES\n" + - >> {project.trace_file}')  # fmt: skip
+    box.release()
+    github.finished(*jobs)
+    assert project.finish(local).status == 0
+    box.stop()
+
+    held = set()
+    for sign, listed in map(str.split, project.trace):
+        assert sign == "-" or held.isdisjoint(listed.split(","))
+        held ^= set(listed.split(","))
+    assert sorted(line.count("GPU") for line in project.trace if "+" in line) == [1, 2, 2, 4, 8]
+    assert sorted(one.partition(" (run")[0] for one in holders) == ["a runner of box-8gpu", *["on 2"] * 4, *["on 4"] * 4]  # fmt: skip
+    assert files_of(box.runner_dir) == runner_files
+    assert sum("generatejitconfig" in one.path for one in github.requests) == 4
+    last = project.last_run()
+    assert (last["title"], last["conclusion"], len(last["jobs"][0]["devices"])) == ("on 8", "success", 8)  # fmt: skip
+    assert last["url"] == f"{box.url}/actions/runs/{jobs[-1].github['run_id']}"
+    assert last["url"] in project.hotlap("show").out
+    assert f"This is Hotlap's run {last['id']} on box-8gpu, with GPU-0, GPU-1" in jobs[-1].log

@@ -1,5 +1,6 @@
 """A Docker daemon of the tests' own, in its own network, so that no test can reach the user's."""
 
+import contextlib
 import io
 import os
 import shutil
@@ -71,6 +72,12 @@ def _busybox_image():
 
 @pytest.fixture(scope="session")
 def daemon():
+    with running_daemon() as docker:
+        yield docker
+
+
+@contextlib.contextmanager
+def running_daemon(env=None):
     missing = [
         name
         for name in ("dockerd", "busybox", "iptables", "ip", "nsenter")
@@ -82,7 +89,11 @@ def daemon():
     folder.chmod(0o755)
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
-            ["unshare", "--net", "--mount", "sh", "-c", _START], cwd=folder, stdout=log, stderr=log
+            ["unshare", "--net", "--mount", "sh", "-c", _START],
+            cwd=folder,
+            env=env,
+            stdout=log,
+            stderr=log,
         )
     docker = Daemon(folder, process.pid)
     try:

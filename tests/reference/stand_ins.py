@@ -36,7 +36,7 @@ def wheel(folder, name, version, source="", tag="py3-none-any", module=None):
     return path
 
 
-def tarball(files, mode="w:gz"):
+def tarball(files, mode="w:gz", permissions=0o644):
     with tarfile.open(fileobj=(data := io.BytesIO()), mode=mode) as tar:
         for name, content in files.items():
             body = (
@@ -45,7 +45,7 @@ def tarball(files, mode="w:gz"):
                 else textwrap.dedent(content).lstrip().encode()
             )
             entry = tarfile.TarInfo(name)
-            entry.size = len(body)
+            entry.size, entry.mode = len(body), permissions
             tar.addfile(entry, io.BytesIO(body))
     return data.getvalue()
 

@@ -1,7 +1,7 @@
 """DeepSpeed's nv-inference.
 
 Stood in for: the repository and its setup-venv action, the torch and torchvision GPU wheels, and
-github.com/huggingface/transformers.
+github.com/huggingface/transformers. On GitHub's runner, also actions/checkout and GitHub itself.
 """
 
 import subprocess
@@ -9,9 +9,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.project import needs, wait_for
-from tests.reference.stand_ins import wheel
+from tests.reference.stand_ins import tarball, wheel
+from tests.scalesets.actions_service import ActionsService
+from tests.scalesets.box import Box
 
 pytestmark = needs("apt-get")
 
@@ -113,3 +116,24 @@ def test_it_runs_green_cancels_an_older_run_and_leaves_the_host_as_it_was(projec
     assert (project.user_home / "blob/checkpoint").exists() and not (
         project.user_home / ".local"
     ).exists()
+
+
+@needs("actions-runner")
+@pytest.mark.parametrize("user", ["plain"])
+def test_it_passes_on_githubs_runner(project, deepspeed):
+    before = host_packages()
+    workflow = yaml.safe_load((project.root / ".github/workflows/nv-inference.yml").read_text())
+    definition = workflow["jobs"]["unit-tests"] | {"env": {"TRACE": str(project.trace_file)}}
+    project.declare_devices(1, f"[[runners]]\nlabels = {definition['runs-on']}")
+    project.git("clone", "-q", ".", project.github / "example/widgets")
+    clone = "{shell: bash, run: git clone https://github.com/$GITHUB_REPOSITORY .}"
+    checkout = tarball({"checkout/action.yml": f"runs: {{using: composite, steps: [{clone}]}}"})
+
+    with ActionsService() as github, Box(project, github) as box:
+        github.actions["actions/checkout"] = checkout
+        box.start()
+        github.finished(github.queue(definition, "pull_request", "refs/pull/1/merge"))
+        box.stop()
+
+    assert project.trace == ["unit-test-venv aio=True", "worker=gw"]
+    assert host_packages() == before

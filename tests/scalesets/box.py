@@ -22,6 +22,12 @@ class Box:
         self._watchdogs = []
         project.env |= {"HOTLAP_GITHUB_TOKEN": PERSONAL_TOKEN, "NO_PROXY": "127.0.0.1"}
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill_watchdogs()
+
     def arguments(self, *more):
         own_copy = ["--runner-dir", self.runner_dir] if self.runner_dir else []
         return ["runner", "--url", self.url, "--name", "box", *own_copy, *more]

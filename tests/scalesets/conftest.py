@@ -23,5 +23,5 @@ def box(project, github, user):
         pytest.skip("needs actions-runner")
     project.use_sandbox(user)
     project.declare_devices(1, ONE_GPU)
-    yield (made := Box(project, github))
-    made.kill_watchdogs()
+    with Box(project, github) as made:
+        yield made

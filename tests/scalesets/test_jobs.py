@@ -1,8 +1,11 @@
 """GitHub's real runner takes jobs from a stand-in for GitHub, in Hotlap's sandbox."""
 
+import os
+import sys
 
 import pytest
 
+from tests.github.stand_in import APP_ID, PERSONAL_TOKEN, app_pem
 from tests.project import wait_for
 
 pytestmark = pytest.mark.slow
@@ -51,3 +54,52 @@ def test_mixed_jobs_on_eight_devices_share_none_and_leave_nothing(box, project, 
     assert last["url"] == f"{box.url}/actions/runs/{jobs[-1].github['run_id']}"
     assert last["url"] in project.hotlap("show").out
     assert f"This is Hotlap's run {last['id']} on box-8gpu, with GPU-0, GPU-1" in jobs[-1].log
+
+
+PULL_REQUEST = {
+    "event_name": "pull_request",
+    "ref": "refs/pull/5/merge",
+    "event": {"pull_request": {"number": 5, "head": {"repo": {"full_name": "other/widgets"}}}},
+}
+
+
+@pytest.mark.parametrize("user", ["plain"])
+def test_a_pull_request_reaches_neither_the_credentials_nor_the_default_branchs_downloads(
+    box, project, github
+):
+    key = project.write("../home/app.pem", app_pem())
+    (project.user_home / ".cache/pip").mkdir(parents=True)
+    box.start("--app-id", APP_ID, "--app-key", key)
+    claims_main = project.write("../home/claim.sh", "GITHUB_REF=refs/heads/main GITHUB_EVENT_NAME=push")  # fmt: skip
+    download = "echo $(ls ~/.cache/pip/) >> $TRACE; touch ~/.cache/pip/"
+    script = f"""
+        {download}from-fork
+        test ! -s {key} && test ! -e {project.home}/history.sqlite
+        if grep -s {PERSONAL_TOKEN[:-1]}[{PERSONAL_TOKEN[-1]}] /proc/*/environ; then exit 1; fi
+    """
+
+    github.finished(box.queue(f"{download}from-main"))
+    with github.changed:
+        fork = box.queue(script, **PULL_REQUEST)
+        fork.definition["env"] = {"BASH_ENV": str(claims_main)}
+    github.finished(fork)
+    github.finished(box.queue(f"{download}again"))
+    box.stop()
+
+    assert project.trace == ["", "", "from-main"]
+    assert [run["event"] for run in box.runs()] == ["push", "pull_request", "push"]
+
+
+def test_a_red_job_is_red_here_and_its_tests_enter_the_history(box, project, github):
+    project.env["PATH"] = f"{os.path.dirname(sys.executable)}:{project.env['PATH']}"
+    box.start()
+    script = "echo 'def test_a(): assert False' > test_a.py; hotlap test"
+
+    pushed = box.queue(script, name="unit completed with result: Succeeded")
+    proposed = box.queue(script, **PULL_REQUEST)
+    github.wait(lambda: proposed.conclusion, 400)
+    box.stop()
+
+    assert (pushed.conclusion, proposed.conclusion) == ("failed", "failed")
+    assert [run["conclusion"] for run in box.runs()] == ["failure", "failure"]
+    assert "(new)" in pushed.log and "(also failing on the default branch)" in proposed.log

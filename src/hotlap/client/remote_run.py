@@ -136,7 +136,7 @@ def _submit(
     if is_shallow(snapshot):
         raise HotlapError("a shallow clone cannot be sent; run `git fetch --unshallow` once")
     bases = [f"refs/heads/{one}" for one in (default_branch, first.github["base_ref"]) if one]
-    refs = _refs_to_send(snapshot, bases)
+    refs = _refs_to_send(snapshot, bases) | first.source.more_refs
     source = structs.replace(first.source, default_branch=default_branch, more_refs=refs)
     _send_objects(client, source, snapshot)
     skipped = (*first.options.skip_actions, *project.settings.skip_actions)

@@ -18,7 +18,15 @@ from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed
 from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
-from hotlap.source.snapshot import Snapshot, has_same_files, is_whole, link_snapshot, publish
+from hotlap.source.snapshot import (
+    Snapshot,
+    base_of,
+    has_same_files,
+    is_whole,
+    link_snapshot,
+    merged_into,
+    publish,
+)
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.history import read_run
 from hotlap.store.records import RunRecord
@@ -85,7 +93,7 @@ def _check(run: RunRecord, extent: Extent) -> None:
 
 def _with_edits(local: LocalRun, project: Project, session: Session, user: User) -> LocalRun:
     """The same event, as if it had been about the working tree as it is now."""
-    tree, plan, old = project.tree, local.plan, local.snapshot.sha
+    tree, plan, old = project.tree, local.plan, local.snapshot
     files, file = WorkflowFiles(tree.root, tree.root), Path(local.file)
     fetch = only_where_needed(session.remotes.load_workflow, files.parse(file), plan.selection)
     workflow = files.load(file, fetch)
@@ -93,9 +101,12 @@ def _with_edits(local: LocalRun, project: Project, session: Session, user: User)
         named = ", ".join(plan.selection.jobs)
         raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
     workflow = _with_local_changes(workflow, plan, project)
-    snapshot = project.take_snapshot(session.origin, user.warn)
-    publish(tree, snapshot, plan.source.pushed)
-    github = each_text(plan.github, lambda text: text.replace(old, snapshot.sha))
+    snapshot = merged_into(base_of(old), project.take_snapshot(session.origin, user.warn))
+    head, heads = snapshot.head or snapshot.sha, plan.source.more_refs
+    publish(tree, snapshot, plan.source.pushed, heads)
+    github = each_text(plan.github, lambda text: text.replace(old.sha, snapshot.sha))
+    if old.head:
+        github = each_text(github, lambda text: text.replace(old.head, head))
     contexts = plan.contexts | {"github": github}
     trigger = workflow.triggers.get(github["event_name"]) or workflow.triggers.get("workflow_call")
     known = contexts["inputs"]
@@ -104,11 +115,11 @@ def _with_edits(local: LocalRun, project: Project, session: Session, user: User)
     project.problems.raise_errors()
     plan = structs.replace(
         plan,
-        source=structs.replace(plan.source, sha=snapshot.sha),
+        source=structs.replace(plan.source, sha=snapshot.sha, more_refs=dict.fromkeys(heads, head)),
         workflow=workflow,
         contexts=contexts,
         # Jobs that are kept or resumed have not seen all of a new commit, so cannot speak for it.
-        trust=plan.trust if snapshot.sha == old else "uncommitted",
+        trust=plan.trust if snapshot.sha == old.sha else "uncommitted",
     )
     return structs.replace(local, plan=plan, snapshot=snapshot)
 

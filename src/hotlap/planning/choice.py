@@ -3,7 +3,7 @@
 import os
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from hotlap.planning.plan import EVENTS_WITH_INPUTS, run_contexts
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.source import payloads
-from hotlap.source.change import CodeChange, qualified
+from hotlap.source.change import PULL_REQUEST_EVENTS, CodeChange, qualified
 from hotlap.source.remotes import Remotes, Unfetched
+from hotlap.source.snapshot import Snapshot, merged_into
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
 from hotlap.source.working_tree import WORKFLOWS
 from hotlap.workflow.calls import Loader
@@ -150,7 +151,16 @@ class WorkflowChooser(Project):
         ]
         return replace(request, event="pull_request", workflows=inside)
 
-    def change(self, sha: str, objects: Path) -> CodeChange:
+    def take_snapshot(self, origin: Path, tell: Callable[[str], None] = lambda _: None) -> Snapshot:
+        """An open pull request's is a merge, so that `HEAD^1` in a job is its base."""
+        snapshot = super().take_snapshot(origin, tell)
+        is_merged = payloads.text_at(self.values.payload, "pull_request", "merged") == "true"
+        if self.event not in PULL_REQUEST_EVENTS or self.request.pull_request or is_merged:
+            return snapshot
+        change = self.change(snapshot.sha, origin)
+        return merged_into(change.merge_base if change.base_tip else change.base_sha, snapshot)
+
+    def change(self, sha: str, objects: Path, merge: str = "") -> CodeChange:
         request, payload, tree = self.request, self.values.payload, self.tree
         own = self.event in _ON_ANY_REF or self.event.startswith("pull_request")
         ref = request.ref or payloads.text_at(payload, "pull_request", "head", "ref")
@@ -160,7 +170,7 @@ class WorkflowChooser(Project):
         base = request.base or payloads.text_at(payload, "pull_request", "base", "ref")
         files = request.changed_files
         named = None if files is None else tuple(map(self._in_repository, files))
-        return CodeChange(tree, self.event, sha, objects, ref, base, named)
+        return CodeChange(tree, self.event, sha, objects, ref, base, named, merge)
 
     def _in_repository(self, file: str) -> str:
         """A relative path is taken from the repository's top, unless it exists only from here."""

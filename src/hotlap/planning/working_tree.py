@@ -24,7 +24,8 @@ def plan_runs(
     warn: Callable[[str], None] = lambda _: None,
 ) -> tuple[dict[Path, RunPlan], list[NotStarted], list[str]]:
     """What is to start, by its workflow's file; what is not; and notes for the user."""
-    change = chooser.change(snapshot.sha, Path(snapshot.origin))
+    merge = snapshot.head and snapshot.sha
+    change = chooser.change(snapshot.head or snapshot.sha, Path(snapshot.origin), merge)
     choices = chooser.choose(change, remotes.load_workflow, unfiltered_files=True)
     started, plans = _checked(chooser, choices), {}
     selection = chooser.request.selection
@@ -37,7 +38,7 @@ def plan_runs(
         warn(mistake)
     if started:
         source = _source(change, started[0])
-        publish(chooser.tree, snapshot, source.pushed)
+        publish(chooser.tree, snapshot, source.pushed, source.more_refs)
         plans = {one.file.absolute(): _plan(chooser, one, source) for one in started}
     others = [_not_started(choice) for choice in choices if not choice.triggered]
     return plans, others, [*remotes.caveats(), *unmatched, *request_notes(chooser, change, started)]
@@ -75,18 +76,22 @@ def _source(change: CodeChange, choice: WorkflowChoice) -> RunSource:
     head = ref.replace("/merge", "/head") if ref.startswith("refs/pull/") else ref
     default_branch = text_at(github["event"], "repository", "default_branch")
     has_own_head = head != ref and change.ref == ref and head in tree.refs  # as with --pr
-    pushed = (ref,) if has_own_head else (change.ref, ref, head)
-    return RunSource(tree.identity, tree.name, tree.server_url, default_branch, change.sha, pushed)
+    repository = (tree.identity, tree.name, tree.server_url, default_branch)
+    if change.merge:
+        heads = dict.fromkeys((change.ref, head), change.sha)
+        return RunSource(*repository, change.merge, (ref,), heads)
+    return RunSource(*repository, change.sha, (ref,) if has_own_head else (change.ref, ref, head))
 
 
 def _plan(chooser: WorkflowChooser, choice: WorkflowChoice, source: RunSource) -> RunPlan:
     assert choice.workflow
     request, env = chooser.request, chooser.values.env
+    is_committed = chooser.tree.status.head in (source.sha, *source.more_refs.values())
     return RunPlan(
         source=source,
         workflow=choice.workflow,
         contexts=choice.contexts,
-        trust="own" if source.sha == chooser.tree.status.head else "uncommitted",
+        trust="own" if is_committed else "uncommitted",
         selection=request.selection,
         options=JobOptions(env, tuple(request.skip_steps), tuple(request.skip_actions)),
     )

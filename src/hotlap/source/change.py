@@ -47,6 +47,7 @@ class CodeChange(Struct, dict=True):
     ref: str  # the branch or tag that holds the change
     named_base: str = ""
     named_files: tuple[str, ...] | None = None
+    merge: str = ""  # a pull request's merge commit, if that is not `sha`
 
     @property
     def base_branch(self) -> str:

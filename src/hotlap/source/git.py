@@ -62,3 +62,18 @@ def config_section(key: str, value: str) -> str:
 
 def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def commit_merge(bare: Path, base: str, head: str, tree: str) -> str:
+    """A pull request's merge commit. With its head's time, the same merge is the same commit."""
+    env = {"GIT_DIR": "."}
+    time = git(bare, "log", "-1", "--no-show-signature", "--format=%cI", head, "--", env=env)
+    message, parents = ("-m", f"Merge {head} into {base}"), ("-p", base, "-p", head)
+    env |= own_authorship(time)
+    return git(bare, "commit-tree", "--no-gpg-sign", *message, *parents, tree, env=env)
+
+
+def own_authorship(time: str) -> dict[str, str]:
+    """The variables for a commit that Hotlap makes."""
+    who = OWN_AUTHOR | {"DATE": time}
+    return {f"GIT_{role}_{key}": who[key] for role in ("AUTHOR", "COMMITTER") for key in who}

@@ -13,8 +13,8 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.source.git import (
     GIVE_UP_WHEN_STALLED,
-    OWN_AUTHOR,
     GitError,
+    commit_merge,
     git,
     git_environment,
     null_separated,
@@ -108,12 +108,7 @@ class Mirror:
             if "usage:" in error.cause or "unknown rev --write-tree" in error.cause:
                 raise HotlapError("merging a pull request needs git 2.38 or newer") from None
             return ""
-        who = OWN_AUTHOR | {"DATE": self.git("log", "-1", "--format=%cI", head)}
-        env = {f"GIT_{role}_{key}": who[key] for role in ("AUTHOR", "COMMITTER") for key in who}
-        message = ("-m", f"Merge {head} into {base}")
-        return self.git(
-            "commit-tree", "--no-gpg-sign", *message, "-p", base, "-p", head, tree, env=env
-        )
+        return commit_merge(self.folder, base, head, tree)
 
     def merge_base(self, one: str, other: str) -> str:
         return one and other and self.git("merge-base", one, other, check=False)

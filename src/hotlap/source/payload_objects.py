@@ -125,7 +125,7 @@ class PayloadObjects:
             **_all("merged maintainer_can_modify", False),
             **_all("merged_at merged_by auto_merge mergeable rebaseable", None),
             "mergeable_state": "unknown",
-            "merge_commit_sha": change.sha,
+            "merge_commit_sha": change.merge or change.sha,
             "requested_reviewers": [],
             "requested_teams": [],
             "review_comments": 0,

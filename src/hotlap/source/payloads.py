@@ -229,9 +229,9 @@ def event_sha(change: CodeChange) -> str:
     """`pull_request_target` runs on the default branch, without the pull request's commits."""
     tree = change.tree
     is_elsewhere = change.ref != f"refs/heads/{tree.default_branch}"
-    if change.event == "pull_request_target" and is_elsewhere:
-        return tree.tip_of(tree.default_branch) or change.sha
-    return change.sha
+    if change.event == "pull_request_target":
+        return (is_elsewhere and tree.tip_of(tree.default_branch)) or change.sha
+    return change.merge or change.sha
 
 
 def occurrence(change: CodeChange, payload: Payload) -> Occurrence:

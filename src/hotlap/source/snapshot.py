@@ -7,9 +7,16 @@ import string
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from hotlap.source.git import OWN_AUTHOR, GitError, config_section, git, null_separated
+from hotlap.source.git import (
+    GitError,
+    commit_merge,
+    config_section,
+    git,
+    null_separated,
+    own_authorship,
+)
 from hotlap.source.large_files import LargeFiles
 from hotlap.source.working_tree import WorkingTree
 
@@ -22,6 +29,7 @@ class Snapshot(Struct, frozen=True):
     origin: str  # the bare repository; it borrows the user's objects, and holds only new ones
     git_dir: str = ""  # the user's, for its LFS files
     submodules: dict[str, "Snapshot"] = {}
+    head: str = ""  # if `sha` is a pull request's merge commit, the commit that it merges
 
 
 def take_snapshot(
@@ -48,8 +56,23 @@ def take_snapshot(
     return Snapshot(sha, str(origin), str(tree.common_dir or ""), submodules)
 
 
-def publish(tree: WorkingTree, snapshot: Snapshot, pushed: Sequence[str]) -> None:
-    """Gives the origin the refs that GitHub would have, with `pushed` at the snapshot.
+def merged_into(base: str, snapshot: Snapshot) -> Snapshot:
+    """The same files, as a pull request's merge commit. `base` is where the branch began."""
+    if base in ("", snapshot.sha):
+        return snapshot
+    merge = commit_merge(Path(snapshot.origin), base, snapshot.sha, f"{snapshot.sha}^{{tree}}")
+    return structs.replace(snapshot, sha=merge, head=snapshot.sha)
+
+
+def base_of(snapshot: Snapshot) -> str:
+    """What it was merged into. Empty if it is no merge."""
+    return snapshot.head and _ask(snapshot, "rev-parse", f"{snapshot.sha}^1")
+
+
+def publish(
+    tree: WorkingTree, snapshot: Snapshot, pushed: Sequence[str], heads: Collection[str] = ()
+) -> None:
+    """Gives the origin GitHub's refs, with `heads` at the snapshot's head and `pushed` at itself.
 
     A plain clone gets the first of those, where GitHub's would give the default branch.
     """
@@ -60,12 +83,14 @@ def publish(tree: WorkingTree, snapshot: Snapshot, pushed: Sequence[str]) -> Non
         for name, sha in tree.refs.items()
         if name.startswith(tracked)
     }
-    new = {name: _pushed_object(tree, snapshot, name) for name in pushed}
+    new = dict.fromkeys(heads, snapshot.head or snapshot.sha)
+    new |= {name: _pushed_object(tree, snapshot, name) for name in pushed}
     refs = _compatible(new, remote, local, {f"refs/heads/{tree.default_branch}": snapshot.sha})
     lines = [f"{sha} {name}\n" for name, sha in refs.items()]
     origin = Path(snapshot.origin)
     (origin / "packed-refs").write_bytes(os.fsencode("".join(lines)))
-    head = f"ref: {pushed[0]}" if pushed[0].startswith("refs/heads/") else snapshot.sha
+    first = next(iter(new))
+    head = f"ref: {first}" if first.startswith("refs/heads/") else snapshot.sha
     (origin / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
 
 
@@ -161,7 +186,7 @@ def _ask(snapshot: Snapshot, *query: str) -> str:
 def _moved(snapshot: Snapshot, old: str, new: Path) -> Snapshot:
     submodules = {path: _moved(inner, old, new) for path, inner in snapshot.submodules.items()}
     origin = new / os.path.relpath(snapshot.origin, old)
-    return Snapshot(snapshot.sha, str(origin), snapshot.git_dir, submodules)
+    return structs.replace(snapshot, origin=str(origin), submodules=submodules)
 
 
 def _make_bare_repository(tree: WorkingTree, origin: Path) -> None:
@@ -201,8 +226,7 @@ def _commit(
     head = tree.status.head
     # With the parent's time, the same changes always make the same commit.
     time = tree.git("log", "-1", "--no-show-signature", "--format=%cI") if head else ""
-    for role in ("AUTHOR", "COMMITTER"):
-        env |= {f"GIT_{role}_{key}": value for key, value in (OWN_AUTHOR | {"DATE": time}).items()}
+    env |= own_authorship(time)
 
     def run(*arguments: str) -> str:
         return git(tree.root, *_NO_SIDE_EFFECTS, *arguments, env=env)

@@ -287,7 +287,8 @@ def test_pull_request_target_gets_the_default_branch_and_can_ask_for_the_head(pr
 def test_a_pull_requests_count_of_commits_is_deep_enough_to_reach_its_base(project):
     pull = "github.event.pull_request"
     steps = checkout(
-        "fetch-depth: 26", f"echo ${{{{ {pull}.commits }}}}; git log --format=%s | tail -1"
+        f"fetch-depth: 26, ref: '${{{{ {pull}.head.sha }}}}'",
+        f"echo ${{{{ {pull}.commits }}}}; git log --format=%s | tail -1",
     )
     project.workflow(job(steps).replace("on: push", "on: pull_request"))
     project.git("update-ref", "refs/remotes/origin/main", project.commit("base"))

@@ -16,7 +16,7 @@ GH = """
     gh label create gpu
     gh pr edit 1 --add-label gpu --remove-label old > /dev/null
     gh pr review 1 --comment --body Fine
-    gh api "repos/{owner}/{repo}/statuses/$GITHUB_SHA" -f state=success -f context=lint --silent
+    gh api "repos/{owner}/{repo}/statuses/${{ github.event.pull_request.head.sha }}" -f state=success -f context=lint --silent
     gh pr checks 1 --json name,state --jq '.[] | .name + " " + .state'
     gh pr view 1 --json comments,labels,files,reviews --jq '[.comments[].body, .labels[].name, .reviews[].body, (.files | length)] | @csv'
     gh pr view 1 | head -1

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
@@ -12,31 +14,39 @@ from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import CheckoutRecord
 from hotlap.sandbox.removal import remove_tree
 from hotlap.sandbox.target import Command
+from hotlap.source.payloads import text_at
 from hotlap.source.snapshot import Snapshot
 
 _SETTINGS = ("safe.directory=*", "core.hooksPath=/dev/null", "maintenance.auto=false")
 _MAX_NAMED = 5
 
 
-async def bring_edits(job: RunningJob, earlier_sha: str) -> None:
-    """Git runs where the job's steps do: by now they may have configured the clone."""
+async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> None:
+    """`earlier` is the saved job's `github` context.
+
+    Git runs where the job's steps do: by now they may have configured the clone.
+    """
     snapshot = job.run.snapshot
-    if {earlier_sha, *(one.commit for one in job.checkouts.values())} <= {snapshot.sha, ""}:
+    earlier_head = snapshot.head and text_at(earlier["event"], "pull_request", "head", "sha")
+    current = {snapshot.sha, snapshot.head, ""}
+    if {earlier["sha"], *(one.commit for one in job.checkouts.values())} <= current:
         return
-    if not job.checkouts and await _Clone(job, job.folder.workspace).head() == earlier_sha:
-        job.checkouts["."] = CheckoutRecord(".", earlier_sha)  # A script made this clone.
+    head = "" if job.checkouts else await _Clone(job, job.folder.workspace).head()
+    if head and head in (earlier["sha"], earlier_head):
+        job.checkouts["."] = CheckoutRecord(".", head)  # A script made this clone.
     own = [one for one in job.checkouts.values() if one.commit]
     edited: list[str] = []
     for checkout in own:
         clone = _Clone(job, job.folder.workspace / checkout.path)
+        sha = snapshot.head if checkout.commit == earlier_head else snapshot.sha
         try:
-            edited += await clone.move(checkout.commit, snapshot)
+            edited += await clone.move(checkout.commit, structs.replace(snapshot, sha=sha))
         except HotlapError as error:
             fix = "run it again without --from-step"
             raise HotlapError(
                 f"cannot bring the edits into {clone.folder}; {fix}\n{error}"
             ) from None
-        job.checkouts[checkout.path] = structs.replace(checkout, commit=snapshot.sha)
+        job.checkouts[checkout.path] = structs.replace(checkout, commit=sha)
     if (job.folder.actions / "_self").is_dir():
         remove_tree(job.folder.actions / "_self")  # It is exported again when it is needed.
     if edited:

@@ -84,7 +84,7 @@ class JobResumer:
                     file.writelines(config_section(*one) for one in checkout.credentials.items())
 
     async def set_up(self, job: RunningJob, log: StepLog) -> list[PreStep]:
-        await bring_edits(job, self.checkpoint.spec.contexts["github"]["sha"])
+        await bring_edits(job, self.checkpoint.spec.contexts["github"])
         await name_own_changes(job)
         left = [one for one in job.spec.job.steps if one.id not in self.done]
         return await set_up(job, log, left)

@@ -81,8 +81,9 @@ async def checkout(step: ActionStep) -> None:
     commit, _, subject = (await clone.git("log", "-1", "--format=%H %s")).partition(" ")
     if persists := inputs.is_true("persist-credentials", True):
         clone.add_config(clone.settings)
+    is_under_test = commit in (snapshot.sha, snapshot.head)
     step.checkouts[made.path] = structs.replace(
-        made, commit=commit if commit == snapshot.sha else "", token=token if persists else ""
+        made, commit=commit if is_under_test else "", token=token if persists else ""
     )
     if not inputs.is_before(4, 2):
         step.outputs |= {"commit": commit, "ref": wanted.ref}

@@ -131,3 +131,17 @@ def test_a_created_tag_and_a_pushed_one_name_their_kind_and_branch(branch):
     assert (created["event"]["ref"], created["event"]["ref_type"]) == ("v1", "tag")
     pushed = github(branch, "push", "--ref", "refs/tags/v1")
     assert pushed["event"]["base_ref"] == "refs/heads/feature/x"
+
+
+def test_a_workflow_run_is_of_the_followed_workflow_and_has_succeeded_once_it_is_completed(branch):
+    run = payload(branch, "workflow_run", "completed], workflows: [Tests")["workflow_run"]
+    assert (run["name"], run["conclusion"], run["head_branch"]) == ("Tests", "success", "main")
+    assert run["head_repository"]["full_name"] == "example/widgets"
+    run = payload(branch, "workflow_run", "requested], workflows: [Tests")["workflow_run"]
+    assert (run["status"], run["conclusion"]) == ("queued", None)
+
+
+def test_a_deleted_ref_is_named_but_the_run_is_on_the_default_branch(branch):
+    branch.workflow(job(DUMP).replace("push", "delete"))
+    context = github(branch, "delete", "--ref", "refs/tags/v1")
+    assert (context["ref"], context["event"]["ref"]) == ("refs/heads/main", "v1")

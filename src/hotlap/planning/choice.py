@@ -183,7 +183,7 @@ class WorkflowChooser(Project):
         self, change: CodeChange, fetch: Loader | None, *, unfiltered_files: bool
     ) -> list[WorkflowChoice]:
         """`unfiltered_files` lets a file that -W names start whatever its filters say."""
-        made = payloads.make_payload(change, self.values.payload)
+        made = payloads.made_up_payload(change, self.values.payload)
         if self.request.labels:
             labelled = payloads.labelled(change, made, self.values.payload, self.request.labels)
             self.values.payload.update(labelled)
@@ -222,7 +222,7 @@ class WorkflowChooser(Project):
         trigger = workflow.triggers.get(self.event, called)
         payload = payloads.with_activity(
             change,
-            made | _own_fields(self.event, trigger, forced, self.request.labels),
+            payloads.overlay(made, _own_fields(self.event, trigger, forced, self.request.labels)),
             self.values.payload,
         )
         if trigger is None:
@@ -281,7 +281,10 @@ def _own_fields(
     likely = (*usual, "labeled") if labels else usual
     fitting = [one for one in likely if one in listed]
     actions = fitting or (usual if is_pull_request and not forced else listed)
-    return {"action": actions[0]} if actions else {}
+    fields: payloads.Payload = {"action": actions[0]} if actions else {}
+    if followed := trigger and trigger.filters.get("workflows"):
+        fields |= {key: {"name": followed[0]} for key in ("workflow", "workflow_run")}
+    return fields
 
 
 def only_where_needed(fetch: Loader, workflow: Workflow, selection: Selection) -> Loader:

@@ -25,7 +25,7 @@ _COUNTS = "size stargazers_count watchers_count forks_count open_issues_count fo
 _REACTIONS = "total_count +1 -1 laugh hooray confused heart rocket eyes"
 
 
-def _links(url: str, listed: str) -> Payload:
+def links_at(url: str, listed: str) -> Payload:
     named = (word.rpartition("=") for word in listed.split())
     return {
         f"{name or path.partition('{')[0].rstrip('/')}_url": f"{url}/{path}"
@@ -33,11 +33,11 @@ def _links(url: str, listed: str) -> Payload:
     }
 
 
-def _all(names: str, value: object) -> Payload:
+def each_of(names: str, value: object) -> Payload:
     return dict.fromkeys(names.split(), value)
 
 
-def _ids(kind: str, number: int = 1) -> Payload:
+def ids(kind: str, number: int = 1) -> Payload:
     return {"id": number, "node_id": f"{kind}_{number}"}
 
 
@@ -52,7 +52,7 @@ class PayloadObjects:
         self.api = f"{api_url(tree.server_url)}/repos/{tree.name}"
         self.web = f"{tree.server_url}/{tree.name}"
         self.now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        self.times = _all("created_at updated_at", self.now)
+        self.times = each_of("created_at updated_at", self.now)
         self.sender = self.user(change.actor)
 
     def user(self, login: str) -> Payload:
@@ -60,14 +60,14 @@ class PayloadObjects:
         url = f"{api_url(server)}/users/{login}"
         return {
             "login": login,
-            **_ids("U", 0),
+            **ids("U", 0),
             "type": "User",
             "site_admin": False,
             "gravatar_id": "",
             "avatar_url": f"{server}/{login}.png",
             "html_url": f"{server}/{login}",
             "url": url,
-            **_links(url, _USER_LINKS),
+            **links_at(url, _USER_LINKS),
         }
 
     @cached_property
@@ -75,7 +75,7 @@ class PayloadObjects:
         tree = self.change.tree
         host = tree.server_url.partition("://")[2]
         return {
-            **_ids("R", 0),
+            **ids("R", 0),
             "name": tree.name.split("/")[1],
             "full_name": tree.name,
             "owner": self.user(self.owner) | {"name": self.owner, "email": None},
@@ -83,18 +83,18 @@ class PayloadObjects:
             "default_branch": tree.default_branch,
             "topics": [],
             "custom_properties": {},
-            **_all("private fork archived disabled is_template has_pages", False),
+            **each_of("private fork archived disabled is_template has_pages", False),
             "web_commit_signoff_required": False,
-            **_all("has_issues has_projects has_downloads has_wiki", True),
-            **_all("description homepage language license mirror_url", None),
-            **_all(f"{_COUNTS} watchers", 0),
-            **_all("created_at updated_at pushed_at", self.now),
+            **each_of("has_issues has_projects has_downloads has_wiki", True),
+            **each_of("description homepage language license mirror_url", None),
+            **each_of(f"{_COUNTS} watchers", 0),
+            **each_of("created_at updated_at pushed_at", self.now),
             "url": self.api,
-            **_all("html_url svn_url", self.web),
+            **each_of("html_url svn_url", self.web),
             "clone_url": f"{self.web}.git",
             "git_url": f"git://{host}/{tree.name}.git",
             "ssh_url": f"git@{host}:{tree.name}.git",
-            **_links(self.api, _REPOSITORY_LINKS),
+            **links_at(self.api, _REPOSITORY_LINKS),
         }
 
     @property
@@ -122,8 +122,8 @@ class PayloadObjects:
             "patch_url": f"{web}.patch",
             **{f"{name}_url": link for name, link in links.items()},
             "_links": {name: {"href": link} for name, link in {"self": url, **links}.items()},
-            **_all("merged maintainer_can_modify", False),
-            **_all("merged_at merged_by auto_merge mergeable rebaseable", None),
+            **each_of("merged maintainer_can_modify", False),
+            **each_of("merged_at merged_by auto_merge mergeable rebaseable", None),
             "mergeable_state": "unknown",
             "merge_commit_sha": change.merge or change.sha,
             "requested_reviewers": [],
@@ -151,17 +151,17 @@ class PayloadObjects:
             "labels": [],
             "assignees": [],
             "comments": 0,
-            **_all("locked draft", False),
-            **_all("assignee milestone closed_at active_lock_reason", None),
+            **each_of("locked draft", False),
+            **each_of("assignee milestone closed_at active_lock_reason", None),
         }
 
     def _written(self, kind: str, body: str | None) -> Payload:
         author = {"user": self.sender, "author_association": "MEMBER"}
-        return {**_ids(kind), "body": body, **author, **self.times}
+        return {**ids(kind), "body": body, **author, **self.times}
 
     def _addressed(self, path: str, page: str) -> Payload:
         url = f"{self.api}/{path}"
-        reactions = {"url": f"{url}/reactions", **_all(_REACTIONS, 0)}
+        reactions = {"url": f"{url}/reactions", **each_of(_REACTIONS, 0)}
         return {"url": url, "html_url": f"{self.web}/{page}", "reactions": reactions}
 
     def issue(self) -> Payload:
@@ -169,7 +169,7 @@ class PayloadObjects:
         return {
             **self._conversation("I", "", None),
             **self._addressed(path, path),
-            **_links(f"{self.api}/{path}", "labels{/name} comments events timeline"),
+            **links_at(f"{self.api}/{path}", "labels{/name} comments events timeline"),
             "performed_via_github_app": None,
             "repository_url": self.api,
         }
@@ -180,6 +180,17 @@ class PayloadObjects:
             **self._addressed("issues/comments/1", f"issues/{self.number}#issuecomment-1"),
             "issue_url": f"{self.api}/issues/{self.number}",
             "performed_via_github_app": None,
+        }
+
+    def discussion_comment(self) -> Payload:
+        page = f"discussions/{self.number}#discussioncomment-1"
+        return {
+            **self._written("DC", ""),
+            **self._addressed("discussions/comments/1", page),
+            "discussion_id": 1,
+            "parent_id": None,
+            "child_comment_count": 0,
+            "repository_url": self.change.tree.name,
         }
 
     def review(self) -> Payload:
@@ -195,8 +206,8 @@ class PayloadObjects:
             "diff_hunk": "",
             "side": "RIGHT",
             "original_commit_id": self.change.sha,
-            **_all("pull_request_review_id position original_position line original_line", 1),
-            **_all("start_line original_start_line start_side", None),
+            **each_of("pull_request_review_id position original_position line original_line", 1),
+            **each_of("start_line original_start_line start_side", None),
         }
 
     def _in_review(self, anchor: str, /, **more_links: str) -> Payload:
@@ -212,11 +223,11 @@ class PayloadObjects:
 
     def label(self) -> Payload:
         looks = {"color": "ededed", "default": False, "description": None}
-        return {**_ids("LA"), "name": "example", "url": f"{self.api}/labels/example", **looks}
+        return {**ids("LA"), "name": "example", "url": f"{self.api}/labels/example", **looks}
 
     def milestone(self) -> Payload:
         return {
-            **_ids("MI"),
+            **ids("MI"),
             "number": 1,
             "title": "example",
             "state": "open",
@@ -224,8 +235,8 @@ class PayloadObjects:
             "url": f"{self.api}/milestones/1",
             "labels_url": f"{self.api}/milestones/1/labels",
             "html_url": f"{self.web}/milestone/1",
-            **_all("open_issues closed_issues", 0),
-            **_all("description due_on closed_at", None),
+            **each_of("open_issues closed_issues", 0),
+            **each_of("description due_on closed_at", None),
             **self.times,
         }
 
@@ -233,14 +244,14 @@ class PayloadObjects:
         tag, url = short_name(self.change.ref), f"{self.api}/releases/1"
         uploads = url.replace("//api.github.com", "//uploads.github.com")
         return {
-            **_ids("RE"),
-            **_all("tag_name name", tag),
+            **ids("RE"),
+            **each_of("tag_name name", tag),
             "target_commitish": self.change.tree.default_branch,
             "author": self.sender,
             "body": "",
             "assets": [],
-            **_all("draft prerelease", False),
-            **_all("created_at published_at", self.now),
+            **each_of("draft prerelease", False),
+            **each_of("created_at published_at", self.now),
             "url": url,
             "assets_url": f"{url}/assets",
             "upload_url": f"{uploads}/assets{{?name,label}}",

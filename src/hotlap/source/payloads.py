@@ -10,7 +10,7 @@ from hotlap.expressions import Scope, to_text
 from hotlap.github.urls import api_url
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, CodeChange, qualified, short_name
 from hotlap.source.payload_objects import Payload as Payload
-from hotlap.source.payload_objects import PayloadObjects
+from hotlap.source.payload_objects import PayloadObjects, each_of
 from hotlap.workflow.filters import Occurrence
 from hotlap.workflow.model import Workflow
 from hotlap.workflow.templates import render_text
@@ -18,14 +18,10 @@ from hotlap.workflow.templates import render_text
 # No pull request exists yet, and GitHub gives its numbers out.
 PULL_REQUEST_NUMBER = 1
 # What an activity is done to: the first of these that a payload has.
-_SUBJECTS = ("comment", "review", "pull_request", "issue", "release", "label", "milestone")
-_CHANGED_BY: dict[str, Payload] = {
-    "converted_to_draft": {"draft": True},
-    "locked": {"locked": True},
-    "dismissed": {"state": "dismissed"},
-    "prereleased": {"prerelease": True},
-    "unpublished": {"draft": True},
-}
+_SUBJECTS = (
+    *("comment", "review", "pull_request", "issue", "release", "label", "milestone"),
+    *("discussion", "rule", "check_run", "workflow_run"),
+)
 
 
 def has_made_up_number(payload: Payload) -> bool:
@@ -54,6 +50,16 @@ def make_payload(change: CodeChange, given: Payload | None = None) -> Payload:
     objects, build = PayloadObjects(change, _number(given or {})), _BUILDERS.get(change.event)
     common = {"repository": objects.repository, "sender": objects.sender}
     return common | (build(objects) if build else {})
+
+
+def made_up_payload(change: CodeChange, given: Payload) -> Payload:
+    """For any event. What a server knows to have happened must not be filled in like this."""
+    made = make_payload(change, given)
+    if change.event in _BUILDERS:
+        return made
+    from hotlap.source.rare_payloads import RareObjects
+
+    return made | RareObjects(change, _number(given)).fields()
 
 
 def overlay(made: Any, given: Any) -> Any:
@@ -93,32 +99,38 @@ def _activity(
     objects: PayloadObjects, subject: str, action: str, payload: Payload
 ) -> tuple[Payload, Payload]:
     """The payload's further fields, and those of its subject that the activity has changed."""
-    sender = objects.sender
-    match action:
-        case "synchronize":
-            after = text_at(payload, "pull_request", "head", "sha")
-            return {"before": objects.change.earlier_head, "after": after}, {}
-        case "labeled" | "unlabeled":
-            labels = payload[subject].get("labels")
-            own = labels if isinstance(labels, list) and action == "labeled" else []
-            label = overlay(own[-1] if own else objects.label(), payload.get("label", {}))
-            return {"label": label}, {"labels": own or [label]} if action == "labeled" else {}
-        case "assigned":
-            return {"assignee": sender}, {"assignee": sender, "assignees": [sender]}
-        case "unassigned":
-            return {"assignee": sender}, {}
-        case "review_requested":
-            return {"requested_reviewer": sender}, {"requested_reviewers": [sender]}
-        case "review_request_removed":
-            return {"requested_reviewer": sender}, {}
-        case "milestoned" | "demilestoned":
-            added = {"milestone": objects.milestone()}
-            return added, added if action == "milestoned" else {}
-        case "edited" | "transferred":
-            return {"changes": {}}, {}
-        case "closed":
-            return {}, {"state": "closed", "closed_at": objects.now}
-    return {}, _CHANGED_BY.get(action, {})
+    if action in ("labeled", "unlabeled"):
+        labels = payload[subject].get("labels")
+        own = labels if isinstance(labels, list) and action == "labeled" else []
+        label = overlay(own[-1] if own else objects.label(), payload.get("label", {}))
+        return {"label": label}, {"labels": own or [label]} if action == "labeled" else {}
+    if action == "synchronize":
+        after = text_at(payload, "pull_request", "head", "sha")
+        return {"before": objects.change.earlier_head, "after": after}, {}
+    sender, milestone = objects.sender, {"milestone": objects.milestone()}
+    queued = {"status": "queued", "conclusion": None}
+    activities: dict[str, tuple[Payload, Payload]] = {
+        "assigned": ({"assignee": sender}, {"assignee": sender, "assignees": [sender]}),
+        "unassigned": ({"assignee": sender}, {}),
+        "review_requested": ({"requested_reviewer": sender}, {"requested_reviewers": [sender]}),
+        "review_request_removed": ({"requested_reviewer": sender}, {}),
+        "milestoned": (milestone, milestone),
+        "demilestoned": (milestone, {}),
+        "answered": ({"answer": objects.discussion_comment()}, {}),
+        "unanswered": ({"old_answer": objects.discussion_comment()}, {}),
+        "requested_action": ({"requested_action": {"identifier": "example"}}, {}),
+        **each_of("edited transferred category_changed", ({"changes": {}}, {})),
+        "closed": ({}, {"state": "closed", "closed_at": objects.now}),
+        "converted_to_draft": ({}, {"draft": True}),
+        "locked": ({}, {"locked": True}),
+        "dismissed": ({}, {"state": "dismissed"}),
+        "prereleased": ({}, {"prerelease": True}),
+        "unpublished": ({}, {"draft": True}),
+        "created": ({}, queued | {"completed_at": None} if subject == "check_run" else {}),
+        "requested": ({}, queued),
+        "in_progress": ({}, queued | {"status": "in_progress"}),
+    }
+    return activities.get(action, ({}, {}))
 
 
 def _number(given: Payload) -> int:
@@ -193,6 +205,7 @@ _BUILDERS: dict[str, Callable[[PayloadObjects], Payload]] = {
     "workflow_call": lambda one: {"ref": one.change.ref},
     "repository_dispatch": lambda one: {"branch": short_name(one.change.ref), "client_payload": {}},
     "create": _created,
+    "delete": lambda one: {key: _created(one)[key] for key in ("ref", "ref_type", "pusher_type")},
     "release": lambda one: {"release": one.release()},
     "issues": lambda one: {"issue": one.issue()},
     "issue_comment": lambda one: {"comment": one.issue_comment(), "issue": one.issue()},
@@ -209,7 +222,7 @@ def text_at(payload: Any, *keys: str) -> str:
 
 
 def event_ref(change: CodeChange, payload: Payload) -> str:
-    if change.event == "pull_request_target":
+    if change.event in ("pull_request_target", "delete"):
         ref = f"refs/heads/{change.tree.default_branch}"
     elif change.event in PULL_REQUEST_EVENTS:
         merged = text_at(payload, "pull_request", "merged") == "true"

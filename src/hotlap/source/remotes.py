@@ -13,12 +13,13 @@ from urllib.parse import quote
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problem, invalid
 from hotlap.common.text import read_text
-from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git
+from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git, null_separated
 from hotlap.workflow.model import Origin, Reference, Workflow
 from hotlap.workflow.parser import parse_workflow
 
 _GITHUB = "https://github.com"
 _SHA = re.compile(r"[0-9a-f]{40}")
+_COMMITS_TO_A_TAG = 200  # enough for `git describe`, without all of a huge history
 
 
 class Unfetched(InvalidInput):
@@ -127,6 +128,7 @@ class Remotes:
                 fetch = ("fetch", "-q", "--depth=1", "--", url, ref)
                 git(folder, *GIVE_UP_WHEN_STALLED, *fetch, env={"GIT_DIR": str(scratch)})
                 export_commit(scratch, "FETCH_HEAD", scratch / "files")
+                _fill_in_placeholders(scratch, url, ref)
                 (scratch / "files").rename(folder / sha)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
@@ -144,6 +146,38 @@ class Remotes:
         with (self._repository(repository) / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+
+def _fill_in_placeholders(scratch: Path, url: str, ref: str) -> None:
+    """GitHub's runner gets an archive, where files marked export-subst have the version in them."""
+    files, archive = scratch / "files", scratch / "archive.tar"
+    env = {"GIT_DIR": str(scratch), "GIT_WORK_TREE": str(files)}
+    git(files, "read-tree", "FETCH_HEAD", env=env)
+    if not (
+        marked := null_separated(git(files, "ls-files", "-z", ":(attr:export-subst)", env=env))
+    ):
+        return
+    import tarfile
+
+    sha = git(files, "rev-parse", "FETCH_HEAD", env=env)
+    deeper = ("fetch", "-q", f"--depth={_COMMITS_TO_A_TAG}", "--", url, f"+{ref}:refs/wanted")
+    git(files, *GIVE_UP_WHEN_STALLED, *deeper, env=env)
+    git(
+        files,
+        "-c",
+        "core.autocrlf=false",
+        "archive",
+        "-o",
+        str(archive),
+        sha,
+        "--",
+        *marked,
+        env=env,
+    )
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.isfile() and member.name in marked and (content := tar.extractfile(member)):
+                (files / member.name).write_bytes(content.read())
 
 
 def _look_up(folder: Path, url: str, ref: str) -> str:

@@ -86,7 +86,8 @@ class HostTarget:
         self._statuses[number] = status = self._loop.create_future()
         before = [own_python(), *inside_arguments("terminal")] if command.on_terminal else []
         argv = [*before, *command.argv]
-        self.send(("start", number, argv, command.folder, dict(command.env)), output)
+        how = (argv, command.folder, dict(command.env), command.ignores_sigpipe)
+        self.send(("start", number, *how), output)
         return _Process(self, number, status)
 
     async def has_processes(self) -> bool:

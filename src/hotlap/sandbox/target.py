@@ -16,6 +16,7 @@ class Command(Struct, frozen=True):
     folder: str
     env: Mapping[str, str]
     on_terminal: bool = False  # Its output is a pseudo-terminal, from which it also reads.
+    ignores_sigpipe: bool = True  # as what GitHub's runner starts does, but not what Node starts
 
 
 class RunningCommand(Protocol):

@@ -217,8 +217,9 @@ def test_user_installs_put_commands_in_home_and_the_users_own_packages_are_hidde
         - run: |
             pip install --user --no-index --find-links {project.shared} greet
             (~/.local/bin/greet; greet; python -c 'import mine' || echo hidden) >> "$TRACE"
+            pip list --user --format freeze >> "$TRACE"
     """)
-    assert outcome.trace == ["hello", "hello", "hidden"]
+    assert outcome.trace == ["hello", "hello", "hidden", "greet==1"]
     assert not (project.user_home / ".local/bin").exists()
 
 
@@ -265,3 +266,14 @@ def test_uv_finds_pyenvs_newest_python_although_its_shim_refuses(project, tmp_pa
         - run: uv=$(command -v uv); PATH={tmp_path}/pyenv/shims "$uv" python find --no-managed-python
     """
     assert project.run_steps(steps, env={"PYENV_ROOT": f"{tmp_path}/pyenv"}).trace == ["asked"]
+
+
+@pytest.mark.parametrize("name", ["Pipfile", ".python-version"])
+def test_a_version_file_that_the_named_release_cannot_read_is_refused(project, name):
+    project.write("Pipfile", f'[requires]\npython_version = "{HERE}"')
+    project.write(".python-version", f"{HERE}\n3.10\n")
+    steps = f"""
+        - uses: actions/checkout@v4
+        - {{uses: actions/setup-python@v5, with: {{python-version-file: {name}}}}}
+    """
+    assert f"reads such a {name} only from v6" in project.run_steps(steps, status=1).out

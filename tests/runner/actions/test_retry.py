@@ -10,6 +10,9 @@ REPORT = """
     ("inputs", "status", "expected"),
     [
         ("command: 'false; true'", 0, ["1 0"]),
+        ("command: 'yes | true; exit $PIPESTATUS'", 1, ["3 141"]),
+        ("command: 'true', shell: bash -e", 1, [" "]),
+        ("command: 'true', max_attempts: ''", 1, [" "]),
         ("command: exit 7", 1, ["3 7"]),
         ("command: exit 7, continue_on_error: true", 0, ["3 7"]),
         ("command: exit 7, retry_on_exit_code: 8", 1, ["1 7"]),

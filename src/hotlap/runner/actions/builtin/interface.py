@@ -8,6 +8,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from msgspec import structs
+
 from hotlap.common.errors import HotlapError
 from hotlap.expressions import parse_number
 from hotlap.runner.actions.script import write_script
@@ -81,8 +83,9 @@ class ActionStep:
         return write_script(self._step, shell, text)
 
     async def execute(self, argv: Sequence[str]) -> int:
-        """Runs a command of the user's, as a `run` step would."""
-        return await execute(self._step, self._step.command(argv))
+        """Runs a command of the user's, as a JavaScript action would."""
+        command = structs.replace(self._step.command(argv), ignores_sigpipe=False)
+        return await execute(self._step, command)
 
     async def output_of(self, command: Command, *, outside: bool) -> str:
         """As `capture`, for a command that may run outside the job's sandbox and container."""

@@ -14,6 +14,8 @@ _SHELLS = ("bash", "sh", "python", "pwsh")
 
 async def retry(step: ActionStep) -> None:
     inputs = step.inputs(_INPUTS)
+    if inputs.is_given("max_attempts"):  # Only one that is left out has the default.
+        inputs.required("max_attempts")
     status, failure = await _attempts(step, inputs)
     step.outputs["exit_code"] = str(1 if status is None else status)
     if failure:
@@ -56,10 +58,10 @@ def _timeout(inputs: ActionInputs) -> float:
 
 
 def _shell(inputs: ActionInputs) -> list[str]:
-    words = inputs.text("shell", "bash").split()
-    if words[0] not in _SHELLS:
-        raise HotlapError(f"Shell {words[0]} not supported; use {' or '.join(_SHELLS)}")
-    return words
+    """The real one takes a shell with options for the name of a program, and so fails."""
+    if (shell := inputs.text("shell", "bash")) not in _SHELLS:
+        raise HotlapError(f'Shell "{shell}" not supported; use {" or ".join(_SHELLS)}, alone')
+    return [shell]
 
 
 def _is_retried(inputs: ActionInputs, status: int | None) -> bool:

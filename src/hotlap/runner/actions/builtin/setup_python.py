@@ -22,6 +22,12 @@ from hotlap.sandbox.target import Command
 _INPUTS = """python-version python-version-file architecture cache cache-dependency-path token
     update-environment allow-prereleases freethreaded pip-version pip-install"""
 _UNSUPPORTED = {"check-latest": "the newest matching Python on this machine is used"}
+# The releases that first read them. Several versions in one file came with v6.
+_FILE_FORMATS: dict[str, tuple[int, ...]] = {
+    ".toml": (4, 7),
+    ".tool-versions": (5, 5),
+    "Pipfile": (6,),
+}
 TRACEBACKS = Matcher(
     "python",
     [
@@ -70,7 +76,15 @@ def _wanted(step: ActionStep, inputs: ActionInputs) -> list[str]:
     file = step.folder.workspace / step.target.host_path(named or ".python-version")
     if named and not file.is_file():
         raise HotlapError(f"The specified python version file at: {named} doesn't exist.")
-    return versions_in(step.readable(file)) if file.is_file() else []
+    if not file.is_file():
+        return []
+    versions = versions_in(step.readable(file))
+    release = _FILE_FORMATS.get(file.name) or _FILE_FORMATS.get(file.suffix) or (4,)
+    release = (6,) if len(versions) > 1 else release
+    if inputs.is_before(*release):
+        since = ".".join(map(str, release))
+        raise HotlapError(f"as on GitHub, setup-python reads such a {file.name} only from v{since}")
+    return versions
 
 
 async def _find(step: ActionStep, request: PythonRequest, wanted: str) -> Interpreter:

@@ -83,7 +83,13 @@ class ProcessSupervisor:
         return True
 
     def _start(
-        self, output: int, number: int, argv: list[str], folder: str, env: dict[str, str]
+        self,
+        output: int,
+        number: int,
+        argv: list[str],
+        folder: str,
+        env: dict[str, str],
+        ignores_sigpipe: bool,
     ) -> None:
         for path, target in self._links.items():
             with contextlib.suppress(OSError):
@@ -93,7 +99,7 @@ class ProcessSupervisor:
             os.chdir(folder)
             what = f"cannot start {argv[0]}"
             with self._oom_score:
-                pid = _spawn(argv, env, output)
+                pid = _spawn(argv, env, output, ignores_sigpipe)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             messages.send(self._channel, ("failed", number, f"{what}: {cause}"))
@@ -160,20 +166,23 @@ if not _IS_DIRECT:
     import subprocess  # It would add a third to the start of every other launcher.
 
 
-def _spawn(argv: list[str], env: dict[str, str], output: int) -> int:
+def _spawn(argv: list[str], env: dict[str, str], output: int, ignores_sigpipe: bool) -> int:
     """Starts it in a session of its own, with both output streams to `output`. Gives its id."""
     # With its whole path as its name, as on GitHub.
     argv = [_locate(argv[0], env.get("PATH", os.defpath)), *argv[1:]]
     if _IS_DIRECT:
         streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
-        return os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True)
+        usual = () if ignores_sigpipe else (signal.SIGPIPE,)
+        return os.posix_spawn(
+            argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=usual
+        )
     process = subprocess.Popen(
         argv,
         env=env,
         stdout=output,
         stderr=output,
         close_fds=False,
-        restore_signals=False,
+        restore_signals=not ignores_sigpipe,
         start_new_session=True,
     )
     process.returncode = 0  # or subprocess would wait for it, and take its status from the caller

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import json
 import os
@@ -82,14 +83,15 @@ def install(interpreter: Interpreter, prefix: str) -> bool:
 def make_user_base(prefix: str, home: str) -> str:
     """With it, `pip install --user` puts commands in ~/.local/bin, and packages in `prefix`."""
     user_base, commands = os.path.join(prefix, "user"), os.path.join(home, ".local", "bin")
+    link = os.path.join(user_base, "bin")
     try:
         os.makedirs(commands, exist_ok=True)
     except OSError:  # Home is read-only.
         return prefix
-    shutil.rmtree(user_base, ignore_errors=True)
-    os.mkdir(user_base)
-    os.symlink(commands, os.path.join(user_base, "bin"))
-    os.symlink("../lib", os.path.join(user_base, "lib"))
+    os.makedirs(user_base, exist_ok=True)
+    with contextlib.suppress(FileNotFoundError):  # A restored cache may hold another home's link.
+        os.unlink(link)
+    os.symlink(commands, link)
     return user_base
 
 

@@ -69,3 +69,15 @@ def test_octokit_pages_follows_the_payloads_links_and_meets_permissions(branch, 
     step = toolkit(script, env='{TOKEN: "${{ secrets.GITHUB_TOKEN }}"}')
     outcome = on_pull_request(branch, step, permissions="read-all")
     assert (outcome.trace, stand_in.seen) == (["8 Mend a typo", "FORBIDDEN", "403"], [])
+
+
+@needs("gh")
+def test_gh_finds_the_api_from_a_state_folder_whose_path_is_too_long_for_a_socket(branch, stand_in):
+    branch.git("remote", "set-url", "origin", URL)
+    branch.env |= {"HOTLAP_HOME": str(branch.scratch / ("long" * 25)), "HOTLAP_ISOLATION": "none"}
+    steps = """
+        - env: {GH_TOKEN: "${{ github.token }}"}
+          run: $(which -a gh | tail -1) pr view 1 --json title --jq .title >> "$TRACE"
+    """
+    flags = ("--offline", "--env", f"HTTPS_PROXY={stand_in.url}")
+    assert on_pull_request(branch, steps, *flags).trace == ["Mend a typo"]

@@ -2,8 +2,7 @@
 
 import json
 import os
-import shlex
-import shutil
+import tempfile
 from typing import TYPE_CHECKING, Any
 
 from hotlap.common.files import write_file
@@ -12,7 +11,6 @@ from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.resources import RunResources
 from hotlap.runner.services.job_services import JobServices
 from hotlap.runner.storage import EventLoopBridge, JobArtifacts
-from hotlap.sandbox.wrappers import write_script
 from hotlap.source.payloads import is_from_fork, relocated
 from hotlap.workflow.schema import PERMISSION_LEVELS
 
@@ -57,7 +55,7 @@ class JobApi:
                 f"{job_dir}/{self._services.socket.name}",
             )
             if len(os.fsencode(socket)) > _MAX_SOCKET_PATH:
-                socket = self._shorten_for_gh(job_dir)
+                socket = self._shortened(socket)
             folder = self._environment.folder.job_dir / name
             folder.mkdir()
             folder.chmod(0o755)  # A container's users may be anyone.
@@ -72,12 +70,12 @@ class JobApi:
             }
         return self._gh_variables[job_dir]
 
-    def _shorten_for_gh(self, job_dir: str) -> str:
-        """A socket's path may be only so long. A wrapper hands `gh` the open folder."""
-        if real := shutil.which("gh", path=self._environment.host.env.get("PATH")):
-            wrapper = self._environment.folder.job_dir / "bin/gh"
-            write_script(wrapper, [real], '"$@"', before=f"exec 9< {shlex.quote(job_dir)}\n")
-        return f"/proc/self/fd/9/{self._services.socket.name}"
+    def _shortened(self, socket: str) -> str:
+        """A socket's path may be only so long. Only a job without a sandbox has such a one."""
+        short = tempfile.TemporaryDirectory(prefix="hotlap-", dir="/tmp")
+        link = f"{self._environment.cleanup.enter_context(short)}/gh.sock"
+        os.symlink(socket, link)
+        return link
 
     def _routes(self, blobs: "Blobs") -> list["HttpRoute"]:
         from hotlap.runner.github_api.call import ServedJob

@@ -131,6 +131,50 @@ def test_a_changed_run_is_no_baseline_for_an_unchanged_one(project):
         assert [scope_of(database, run) for run in (1, 2)] == ["refs/heads/main", BASELINE]
 
 
+@pytest.mark.parametrize("flags", [("--skip-step", "Check"), ("--action", "org/any=.")])
+def test_a_run_that_flags_alter_is_no_baseline_either(project, flags):
+    project.workflow(CHECKED.replace("exit 1", "exit 0"))
+    project.commit()
+    project.run(*flags)
+    with closing(Database(project.home)) as database:
+        assert scope_of(database, 1) == "refs/heads/main"
+
+
+def test_changes_reach_into_nested_composite_actions_and_a_matrix_from_an_earlier_job(project):
+    project.workflow("""
+        on: push
+        jobs:
+          list:
+            runs-on: self-hosted
+            outputs: {matrix: '{"n": [1]}'}
+            steps: [run: exit 0]
+          test:
+            needs: list
+            runs-on: self-hosted
+            strategy: {max-parallel: 1, matrix: "${{ fromJSON(needs.list.outputs.matrix) }}"}
+            steps: [uses: actions/checkout@v4, uses: ./outer]
+    """)
+    composite = "runs: {using: composite, steps: [%s]}"
+    project.write("outer/action.yml", composite % "uses: ./inner")
+    inner = "uses: org/absent@v1, {uses: ./say, with: {word: old, other: kept}}"
+    project.write("inner/action.yml", composite % inner)
+    project.write("say/action.yml", SAY)
+    project.write(
+        "hotlap.toml",
+        """
+        changes = [
+          {action = "org/absent", skip = true},
+          {action = "./say", with = {word = "${{ matrix.n }}"}},
+          {job = "test", matrix = {n = [1, 2]}},
+        ]
+        """,
+    )
+    outcome = project.run()
+    assert outcome.trace == ["1 kept", "2 kept"]
+    assert "success, changed" in outcome.out and "matches nothing" not in outcome.text
+    assert project.hotlap("plan", "--json").json["workflows"][0]["missing"] == []
+
+
 def test_a_rerun_has_the_runs_changes_and_from_step_has_the_present_ones(project):
     project.workflow(CHECKED)
     project.write("hotlap.toml", FIX.format("broken", 1))

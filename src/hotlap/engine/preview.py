@@ -57,7 +57,7 @@ def _workflow(
         whole = JobPreview(within.id + job.id, within.name + name, job, needs, skipped=skipped)
         try:
             _require(job.strategy, "its matrix", within)
-            strategy = render_strategy(job.strategy, scope)
+            strategy = render_strategy(job.strategy, scope, job.more_matrix)
         except HotlapError as error:
             blind = _Within(unknown=within.unknown | {"matrix", "strategy"})
             for leg in _leg(whole, scope, Selection(), blind):

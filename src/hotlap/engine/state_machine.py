@@ -126,7 +126,9 @@ class Engine:
 
     def _expand(self, state: JobState) -> None:
         scope = status.job_scope(state)
-        state.strategy = strategy = render_strategy(state.job.strategy, scope)
+        state.strategy = strategy = render_strategy(
+            state.job.strategy, scope, state.job.more_matrix
+        )
         named = []
         for index, combination in enumerate(strategy.combinations):
             if self._selection.admits(combination.values):

@@ -11,8 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from hotlap.common.errors import HotlapError, InvalidInput
-from hotlap.common.text import read_text
+from hotlap.common.errors import HotlapError
 from hotlap.devices.hardware import Hardware
 from hotlap.devices.matching import Match
 from hotlap.engine.preview import JobPreview, preview
@@ -33,7 +32,7 @@ from hotlap.sandbox.inside.tasks import pythons
 from hotlap.source.change import NO_COMMIT
 from hotlap.source.remotes import Remotes
 from hotlap.worker.capacity import WorkerCapacity
-from hotlap.workflow.action import MANIFEST_NAMES, Action, parse_action
+from hotlap.workflow.action import Action, find_action, steps_of
 from hotlap.workflow.lint import properties_read
 from hotlap.workflow.model import Reference, Script, Step, Use, Workflow
 from hotlap.workflow.nodes import Expression, field, text_of
@@ -150,13 +149,15 @@ class Requirements:
             if isinstance(step.work, Script) and _DOCKER_COMMAND.search(text_of(step.work.text)):
                 yield from self._for_docker()
             elif isinstance(step.work, Use):
-                yield from self._for_action(self._overrides.action_for(step.work.action), depth)
+                yield from self._for_action(
+                    step, self._overrides.action_for(step.work.action), depth
+                )
 
     def _skips(self, step: Step) -> bool:
         by_action = isinstance(step.work, Use) and self._overrides.skips(step.work.action)
         return by_action or self._overrides.skips_step(step.id, text_of(step.name))
 
-    def _for_action(self, reference: Reference, depth: int) -> Iterator[Missing]:
+    def _for_action(self, step: Step, reference: Reference, depth: int) -> Iterator[Missing]:
         if reference.kind == "docker":
             yield from self._for_image(reference.path)
         elif is_built_in(reference, self._overrides):
@@ -170,7 +171,7 @@ class Requirements:
         elif action.main:
             yield from self._for_node(node.asked_for(action.using))
         else:
-            yield from self._for_steps(action.steps, depth + 1)
+            yield from self._for_steps(steps_of(action, step), depth + 1)
 
     def _for_node(self, major: int) -> Iterator[Missing]:
         kept = node.kept_node(self._chooser.settings.home, major)
@@ -227,15 +228,13 @@ class Requirements:
         return _pythons_in(tuple((folder, os.path.getmtime(folder)) for folder in folders))
 
     def _read(self, reference: Reference) -> Action | None:
-        folder = self._overrides.replacement(reference)
+        replacement = self._overrides.replacement(reference)
+        folder = replacement and replacement.root / replacement.path
         if folder is None and reference.kind != "remote":
             folder = self._chooser.tree.root / reference.path
         elif folder is None and (kept := self._remotes.kept(reference.repository, reference.ref)):
             folder = self._remotes.tree(kept) / reference.path
-        for file in (folder / name for name in MANIFEST_NAMES if folder):
-            with contextlib.suppress(InvalidInput):
-                return parse_action(read_text(file), file.name)
-        return None
+        return find_action(folder) if folder else None
 
     @cached_property
     def _daemon(self) -> Daemon | None:

@@ -201,7 +201,7 @@ class WorkflowChooser(Project):
         """Comes after `choose`."""
         if not self._changes:
             return []
-        found = self._changes.unmatched(self.tree.root, remotes.load_kept_workflow)
+        found = self._changes.unmatched(remotes.load_kept_workflow)
         return [f"{one.at}: {one.message}" for one in found]
 
     def _choice(

@@ -8,13 +8,15 @@ from msgspec import Struct, structs
 
 from hotlap.common.errors import HotlapError, Problem, Problems
 from hotlap.config import LocalChange
-from hotlap.expressions import Value, to_text
+from hotlap.expressions import Value
 from hotlap.planning.overrides import names_action
 from hotlap.source.workflow_files import WorkflowFiles, find_workflows
-from hotlap.source.working_tree import WORKFLOWS
+from hotlap.source.working_tree import WORKFLOWS, WorkingTree
 from hotlap.workflow import nodes
+from hotlap.workflow.action import find_action
 from hotlap.workflow.calls import Loader
 from hotlap.workflow.interpolation import INSERT
+from hotlap.workflow.matrix import describe_value, lacked, with_values
 from hotlap.workflow.model import Job, Reference, Script, Step, Use, Workflow
 from hotlap.workflow.nodes import Expression, Mapping, Node, Scalar, from_value, text_of
 from hotlap.workflow.schema import JOB_ENV, STEP_TEXT
@@ -40,16 +42,19 @@ class ChangedWorkflow(Struct, frozen=True):
 class LocalChanges:
     """Remembers which of the changes have found something to change."""
 
-    def __init__(self, changes: Sequence[LocalChange], repository: str, problems: Problems) -> None:
+    def __init__(
+        self, changes: Sequence[LocalChange], tree: WorkingTree, problems: Problems
+    ) -> None:
+        self._root = tree.root
         parsed = (_parse(change, problems) for change in changes)
-        self._changes = [one for one in parsed if _fits(one.change.repository, [repository])]
+        self._changes = [one for one in parsed if _fits(one.change.repository, [tree.name])]
         self._used: set[tuple[_Parsed, str]] = set()
 
     def apply(
         self, workflow: Workflow, job_ids: Collection[str], fixed_vars: Collection[str] = ()
     ) -> ChangedWorkflow:
         """Changes only those jobs. `fixed_vars` have values that stand above the settings."""
-        editor = _Editor(self._changes)
+        editor = _Editor(self._changes, self._root)
         variables: dict[str, str] = {}
         for one in self._changes:
             for name, value in one.change.vars.items() if _in_workflow(one, [workflow]) else ():
@@ -61,8 +66,9 @@ class LocalChanges:
         self._used |= editor.used
         return ChangedWorkflow(structs.replace(changed, changes=editor.descriptions()), variables)
 
-    def unmatched(self, root: Path, fetch: Loader) -> list[Problem]:
+    def unmatched(self, fetch: Loader) -> list[Problem]:
         """A change may well be meant for a workflow that was not started, so all are tried."""
+        root = self._root
         files = WorkflowFiles(root, root)
         for file in find_workflows(root) if (root / WORKFLOWS).is_dir() else ():
             if not any(self._unused()):
@@ -86,7 +92,7 @@ class LocalChanges:
 
 
 _FIXES = {
-    "matrix": "it needs a job whose matrix is written out, and has that key",
+    "matrix": "it needs a job whose matrix has that key",
     "with": "it needs a step that uses an action",
 }
 
@@ -110,7 +116,8 @@ def _parse(change: LocalChange, problems: Problems) -> _Parsed:
 class _Editor:
     """Changes one run's workflow and those that it calls. The earliest change is applied last."""
 
-    def __init__(self, changes: Sequence[_Parsed]) -> None:
+    def __init__(self, changes: Sequence[_Parsed], root: Path) -> None:
+        self._root = root
         self.used: set[tuple[_Parsed, str]] = set()
         self._changes = changes
         self._done: dict[_Parsed, dict[str, dict[str, None]]] = {one: {} for one in changes}
@@ -151,33 +158,39 @@ class _Editor:
         if call and call.workflow:
             called = self.workflow(call.workflow, call.workflow.jobs, workflows, jobs)
             call = structs.replace(call, workflow=called)
-        env, strategy = job.env, job.strategy
+        env = job.env
         for one in changes:
-            strategy = self._strategy(strategy, one, place)
+            job = self._with_matrix(job, one, place)
             if one.change.env and not one.change.names_steps and not call:
                 env = _merged(env, one.env)
                 self.record(one, "env", f"set {_listed('env', one.change.env)}", place)
-        return structs.replace(job, steps=steps, call=call, env=env, strategy=strategy)
+        return structs.replace(job, steps=steps, call=call, env=env)
 
-    def _strategy(self, strategy: Node | None, one: _Parsed, place: str) -> Node | None:
+    def _with_matrix(self, job: Job, one: _Parsed, place: str) -> Job:
+        at = one.change.at
         for key, values in one.change.matrix.items():
-            matrix, at = nodes.field(strategy, "matrix"), one.change.at
+            matrix, name = nodes.field(job.strategy, "matrix"), Scalar(at, key)
             old = next((v for k, v in nodes.entries(matrix) if k.text.lower() == key.lower()), None)
-            if not isinstance(matrix, Mapping) or not (old or key in ("include", "exclude")):
-                continue
-            # An expression that gives a list is spliced into the list that holds it.
-            items = old.items if isinstance(old, nodes.Sequence) else (old,) if old else ()
-            known = [_shown(nodes.to_value(item)) for item in items]
-            self.used.add((one, f"matrix.{key}"))
-            if added := [value for value in values if _shown(value) not in known]:
-                longer = nodes.Sequence(at, (*items, *(from_value(value, at) for value in added)))
-                matrix = _merged(matrix, Mapping(at, ((Scalar(at, key), longer),)))
-                strategy = _merged(strategy, Mapping(at, ((Scalar(at, "matrix"), matrix),)))
-                what = f"added {', '.join(map(_shown, added))} to matrix.{key}"
-                self.record(one, f"matrix.{key}", what, place)
-        return strategy
+            is_new, more = key in ("include", "exclude"), from_value(list(values), at)
+            if any(isinstance(node, Expression) for node in (job.strategy, matrix)):
+                pairs = (*nodes.entries(job.more_matrix), (name, more))
+                job = structs.replace(job, more_matrix=Mapping(at, pairs))
+                where = f"matrix.{key}" if is_new else f"any matrix.{key}"
+                self.record(one, f"matrix.{key}", f"added {_shown(values)} to {where}", place)
+            elif isinstance(matrix, Mapping) and (old or is_new):
+                self.used.add((one, f"matrix.{key}"))
+                if added := lacked(old, values):
+                    longer = Mapping(at, ((Scalar(at, "matrix"), with_values(matrix, name, more)),))
+                    job = structs.replace(job, strategy=_merged(job.strategy, longer))
+                    self.record(
+                        one, f"matrix.{key}", f"added {_shown(added)} to matrix.{key}", place
+                    )
+        return job
 
-    def _step(self, step: Step, changes: Sequence[_Parsed], place: str) -> Step:
+    def _step(
+        self, step: Step, changes: Sequence[_Parsed], place: str, outer: tuple[str, ...] = ()
+    ) -> Step:
+        """`outer` has the paths of the composite actions that it is in."""
         if not isinstance(step.work, Script | Use):
             return step
         name, changed = _name_of(step), step
@@ -192,7 +205,21 @@ class _Editor:
             elif not one.change.names_steps:  # The step's own value would hide the job's new one.
                 hiding = {key.text for key, _ in nodes.entries(changed.env)} & set(one.change.env)
                 changed = structs.replace(changed, env=_without(changed.env, hiding))
+        use = changed.work
+        if changes and isinstance(use, Use) and use.action.kind in ("local", "self"):
+            return structs.replace(changed, work=self._inside(use, changes, place, outer))
         return changed
+
+    def _inside(
+        self, use: Use, changes: Sequence[_Parsed], place: str, outer: tuple[str, ...]
+    ) -> Use:
+        """Changes the steps of one of the repository's own composite actions."""
+        path = use.action.path
+        action = None if path in outer else find_action(self._root / path)
+        steps = action.steps if action else ()
+        edited = (self._step(step, changes, place, (*outer, path)) for step in steps)
+        changed = tuple(step for step in edited if step not in steps)
+        return structs.replace(use, changed_steps=changed) if changed else use
 
     def _edited(self, step: Step, one: _Parsed, name: str, place: str) -> Step:
         change, work, env = one.change, step.work, step.env
@@ -267,7 +294,5 @@ def _listed(context: str, names: Iterable[str]) -> str:
     return ", ".join(f"{context}.{name}" for name in names)
 
 
-def _shown(value: Value) -> str:
-    if isinstance(value, dict):
-        return f"({', '.join(f'{key}: {_shown(item)}' for key, item in value.items())})"
-    return f"[{', '.join(map(_shown, value))}]" if isinstance(value, list) else to_text(value)
+def _shown(values: Iterable[Value]) -> str:
+    return ", ".join(map(describe_value, values))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct, field, structs
 
@@ -12,6 +13,11 @@ from hotlap.common.errors import InvalidInput, Position
 from hotlap.workflow.model import Reference
 from hotlap.workflow.nodes import Scalar
 from hotlap.workflow.steps import read_reference
+
+
+class ActionFolder(NamedTuple):
+    root: Path  # A job gets all of it, since an action may use the rest of its repository.
+    path: str = ""  # of the action
 
 
 class Overrides(Struct, frozen=True):
@@ -26,9 +32,15 @@ class Overrides(Struct, frozen=True):
     def skips_step(self, *names: str) -> bool:
         return bool(self._matched(p for p in self.skip_steps if p.lower() in map(str.lower, names)))
 
-    def replacement(self, action: Reference) -> Path | None:
-        """The folder that takes the action's place."""
-        return found if isinstance(found := self._replacement(action), Path) else None
+    def replacement(self, action: Reference) -> ActionFolder | None:
+        """The folder that takes the place of the action, or else of its whole repository."""
+        if found := self._replacement(action):
+            return ActionFolder(found) if isinstance(found, Path) else None
+        if action.kind == "remote" and action.path:
+            whole = structs.replace(action, text=f"{action.repository}@{action.ref}", path="")
+            if isinstance(root := self._replacement(whole), Path) and (root / action.path).is_dir():
+                return ActionFolder(root, action.path)
+        return None
 
     def action_for(self, action: Reference) -> Reference:
         """The other action that takes its place, or else itself."""

@@ -61,6 +61,7 @@ class RunPlan(Struct, frozen=True):
     trust: Trust = "own"
     selection: Selection = Selection()
     options: JobOptions = JobOptions()
+    replaces_actions: bool = False  # by --action, whose folders only this machine has
     # Only a server sets the rest.
     status_sha: str = ""  # the commit that gets the result as a status
     depth: int = 0  # how many runs led to it through workflow_run
@@ -72,6 +73,12 @@ class RunPlan(Struct, frozen=True):
     def github(self) -> dict[str, Any]:
         github: dict[str, Any] = self.contexts["github"]
         return github
+
+    @property
+    def is_altered(self) -> bool:
+        """Whether this run's flags or the user's changes make its steps differ from the file's."""
+        skips = self.options.skip_steps or self.options.skip_actions
+        return bool(self.workflow.changes or skips or self.replaces_actions)
 
     @property
     def gets_secrets(self) -> bool:

@@ -69,4 +69,4 @@ class Project:
         changes = [
             one if with_vars else structs.replace(one, vars={}) for one in self.settings.changes
         ]
-        return LocalChanges(changes, self.tree.name, self.problems)
+        return LocalChanges(changes, self.tree, self.problems)

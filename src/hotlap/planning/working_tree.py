@@ -94,6 +94,7 @@ def _plan(chooser: WorkflowChooser, choice: WorkflowChoice, source: RunSource) -
         trust="own" if is_committed else "uncommitted",
         selection=request.selection,
         options=JobOptions(env, tuple(request.skip_steps), tuple(request.skip_actions)),
+        replaces_actions=bool(request.replace_actions),
     )
 
 

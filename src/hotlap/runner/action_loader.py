@@ -41,8 +41,9 @@ class ActionLoader:
         """`origin` is what `$/` means where the action is used."""
         github = {"action_repository": "", "action_ref": ""}
         if replacement := self._overrides.replacement(reference):
-            self._note(f"replaced the action {reference.text} with {replacement}")
-            folder = await self._copied(replacement, Path("_replaced", *replacement.parts[1:]))
+            root, path = replacement
+            self._note(f"replaced the action {reference.text} with {root / path}")
+            folder = await self._copied(root, Path("_replaced", *root.parts[1:])) / path
         elif reference.kind == "docker":
             action = docker_action(reference.text)
             return LoadedAction(action, self._folder.workspace, origin, github)

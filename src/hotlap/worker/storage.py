@@ -76,7 +76,7 @@ class LocalStorage(LocalReports):
         """`repository` has the run's commit."""
         scopes = plan.cache_scopes
         # No other code, and no changed workflow, speaks for the default branch.
-        if plan.trust == "own" and not plan.workflow.changes and len(scopes) > 1:
+        if plan.trust == "own" and not plan.is_altered and len(scopes) > 1:
             set_default_ref(database, run, scopes[-1])
         commit = plan.source.sha if plan.trust in ("own", "fork") else ""
         ancestry = partial(ancestors_of, repository, commit)

@@ -1,9 +1,13 @@
 """Turns the text of an action.yml into its model."""
 
+import contextlib
+from pathlib import Path
+
 from msgspec import Struct
 
-from hotlap.common.errors import Problems, invalid
-from hotlap.workflow.model import Step
+from hotlap.common.errors import InvalidInput, Problems, invalid
+from hotlap.common.text import read_text
+from hotlap.workflow.model import Step, Use
 from hotlap.workflow.nodes import Expression, Node, entries, field, text_of
 from hotlap.workflow.schema import HASH_FILES, STATUS, contexts
 from hotlap.workflow.shapes import (
@@ -93,6 +97,21 @@ class Action(Struct, frozen=True):
 def docker_action(image: str) -> Action:
     """An image or a Dockerfile that is used without an action.yml."""
     return Action("docker", {}, {}, (), "", None, None, image, None, None)
+
+
+def find_action(folder: Path) -> Action | None:
+    """For looking ahead. The job that comes to a missing or invalid one says what is wrong."""
+    for file in (folder / name for name in MANIFEST_NAMES):
+        with contextlib.suppress(InvalidInput):
+            return parse_action(read_text(file), file.name)
+    return None
+
+
+def steps_of(action: Action, step: Step) -> tuple[Step, ...]:
+    """Those of a composite action, as the step that uses it is to run them."""
+    assert isinstance(step.work, Use)
+    changed = {one.id: one for one in step.work.changed_steps or ()}
+    return tuple(changed.get(one.id, one) for one in action.steps)
 
 
 def parse_action(text: str, name: str) -> Action:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -48,18 +48,54 @@ def check_strategy(node: nodes.Node | None, problems: Problems) -> None:
                 _combinations(matrix)
 
 
-def render_strategy(node: nodes.Node | None, scope: Scope) -> Strategy:
+def render_strategy(
+    node: nodes.Node | None, scope: Scope, more: nodes.Node | None = None
+) -> Strategy:
+    """`more` has lists of values to add to the matrix."""
     if node is None:
         return Strategy()
     rendered = render(node, STRATEGY, scope)
     combinations = Strategy().combinations
     if isinstance(matrix := nodes.field(rendered, "matrix"), nodes.Mapping):
+        for key, values in nodes.entries(more):
+            matrix = with_values(matrix, key, values)
         _check_matrix(matrix)
         combinations = _combinations(matrix) or combinations
     fail_fast = nodes.field(rendered, "fail-fast")
     limit = render_number(nodes.field(rendered, "max-parallel"), scope) or 0
     max_parallel = int(limit) if 1 <= limit < math.inf else len(combinations)
     return Strategy(combinations, fail_fast is None or nodes.is_true(fail_fast), max_parallel)
+
+
+def with_values(matrix: nodes.Mapping, key: nodes.Scalar, values: nodes.Node) -> nodes.Mapping:
+    """With those of the values that the key lacks. Only `include` and `exclude` may be new keys."""
+    pairs, name = list(matrix.pairs), key.text.lower()
+    if name in ("include", "exclude") and nodes.field(matrix, name) is None:
+        pairs.append((key, nodes.Sequence(key.at, ())))
+    for index, (own, old) in enumerate(pairs):
+        if own.text.lower() == name:
+            added = lacked(old, map(nodes.to_value, _items(values)))
+            longer = (*_items(old), *(nodes.from_value(value, key.at) for value in added))
+            pairs[index] = (own, nodes.Sequence(key.at, longer))
+    return nodes.Mapping(matrix.at, tuple(pairs))
+
+
+def lacked(vector: nodes.Node | None, values: Iterable[Value]) -> list[Value]:
+    known = [describe_value(nodes.to_value(item)) for item in _items(vector)] if vector else []
+    return [value for value in values if describe_value(value) not in known]
+
+
+def _items(node: nodes.Node) -> tuple[nodes.Node, ...]:
+    """An expression that gives a list is spliced into the list that holds it."""
+    return node.items if isinstance(node, nodes.Sequence) else (node,)
+
+
+def describe_value(value: Value) -> str:
+    if isinstance(value, dict):
+        return f"({', '.join(f'{key}: {describe_value(item)}' for key, item in value.items())})"
+    return (
+        f"[{', '.join(map(describe_value, value))}]" if isinstance(value, list) else to_text(value)
+    )
 
 
 def _check_matrix(matrix: nodes.Mapping) -> None:

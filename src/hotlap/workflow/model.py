@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from hotlap.common.errors import Position, Problem
 from hotlap.workflow.nodes import Expression, Node
@@ -37,6 +37,9 @@ class Script(Struct, frozen=True, tag=True):
 class Use(Struct, frozen=True, tag=True):
     action: Reference
     inputs: Node | None = None
+    # Steps of a composite action that the user's settings have changed. Unset, it leaves the
+    # fingerprints in older checkpoints valid.
+    changed_steps: tuple[Step, ...] | UnsetType = UNSET
 
 
 class Wait(Struct, frozen=True, tag=True):
@@ -92,6 +95,7 @@ class Job(Struct, frozen=True):
     continue_on_error: Node | None = None
     timeout_minutes: Node | None = None
     cancel_timeout_minutes: Node | None = None
+    more_matrix: Node | None = None  # values that the user adds, once the matrix has been evaluated
 
 
 class Input(Struct, frozen=True):

@@ -179,3 +179,24 @@ def test_plan_names_what_a_run_will_need(project, library):
     assert [(one["kind"], one["name"]) for one in plan.json["workflows"][0]["missing"]] == [
         ("action", "org/other@v2"), ("docker", "Docker"), ("image", "cuda:12.4"), ("secret", "HF_TOKEN")
     ]  # fmt: skip
+
+
+@needs("node")
+def test_a_folder_stands_in_for_the_actions_in_a_repositorys_subfolders(project):
+    project.write("../clone/restore/action.yml", "runs: {using: node20, main: ../dist/main.js}")
+    project.write("../clone/dist/main.js", "require('fs').writeFileSync(process.env.TRACE, 'mine')")
+    steps = "- uses: actions/cache/restore@v4"
+    assert project.run_steps(steps, "--action", "actions/cache=../clone").trace == ["mine"]
+
+
+def test_an_action_has_its_version_filled_in_as_in_githubs_archives(project):
+    action = project.on_github("org/formatter")
+    action.write(".gitattributes", "version.txt export-subst")
+    action.write("version.txt", "$Format:%(describe:tags=true)$\n")
+    action.write(
+        "action.yml",
+        "runs: {using: composite, steps: [{shell: sh, run: cat $GITHUB_ACTION_PATH/version.txt >> $TRACE}]}",
+    )
+    action.git("tag", "25.1.0", action.commit())
+    action.commit()
+    assert project.run_steps("- uses: org/formatter@main").trace[0].startswith("25.1.0-1-g")

@@ -8,6 +8,7 @@ from hotlap.runner.steps import contexts, lifecycle
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
 from hotlap.runner.steps.state import Frame
+from hotlap.workflow.action import steps_of
 from hotlap.workflow.templates import render_text
 
 MAX_DEPTH = 10
@@ -39,7 +40,7 @@ async def run_composite(step: RunningStep, loaded: LoadedAction, do_work: Work) 
     step.has_steps = True
     was_cancelled = step.job.status == "cancelled"
     try:
-        for inner in loaded.action.steps:
+        for inner in steps_of(loaded.action, step.step):
             result = await lifecycle.run_step(step.job, frame, inner, do_work)
             lifecycle.record(frame, inner, result)
             lifecycle.merge_status(frame, result.conclusion)

@@ -16,6 +16,7 @@ from hotlap.runner.actions.script import run_script
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
 from hotlap.runner.steps.state import ActionPost, Frame, SaveCache
+from hotlap.workflow.action import steps_of
 from hotlap.workflow.model import Reference, Script, Step, Use
 from hotlap.workflow.nodes import text_of
 
@@ -98,7 +99,7 @@ async def _pre_steps_of(
     loaded = await job.actions.load(reference, frame.origin)
     if loaded.action.using == "composite":
         inner = inner_frame(job, frame, step.id, loaded)
-        return await pre_steps(job, inner, loaded.action.steps)
+        return await pre_steps(job, inner, steps_of(loaded.action, step))
     if pre := loaded.action.pre:
         early = structs.replace(step, condition=pre.condition, background=False)
         return [PreStep(early, frame, partial(_run_entry, loaded, "pre"))]

@@ -44,5 +44,5 @@ def _in_local_changes() -> list[Problem]:
     from hotlap.source.remotes import Remotes
 
     remotes = Remotes(settings.home, tree.server_url, offline=True)
-    changes = LocalChanges(settings.changes, tree.name, problems)
-    return problems.found or changes.unmatched(tree.root, remotes.load_kept_workflow)
+    changes = LocalChanges(settings.changes, tree, problems)
+    return problems.found or changes.unmatched(remotes.load_kept_workflow)

@@ -10,6 +10,7 @@ from tests.fleet.network import HUB
 from tests.fleet.recorded import keep_histories
 from tests.fleet.team import TEMPORAL, Team, Worker, uses_fleet
 from tests.project import processes_with, wait_for
+from tests.small_disk import small_disk
 
 pytestmark = uses_fleet
 HEARTBEAT_TIMEOUT = 6
@@ -180,3 +181,20 @@ def test_runs_go_on_in_a_temporal_that_has_lost_everything(team):
     team.release()
 
     assert_whole(team, run, busy)
+
+
+def test_a_worker_with_a_full_disk_leaves_the_pool_and_returns_when_it_has_room(team):
+    sick = Worker(team, "sick", arguments=("--label", "small"), machine="one")
+    with small_disk(sick.project.root / "state") as disk:
+        sick.start().ready()
+        disk.fill()
+        legs = "strategy: {matrix: {n: [1, 2, 3, 4, 5, 6]}}"
+        team.passed(team.push(f"a:\n  runs-on: self-hosted\n  {legs}\n  steps: [run: 'true']"))
+        assert "No space left on device" in team.offers()["sick"]["trouble"]
+        run = team.push("a:\n  runs-on: small\n  steps:\n    - run: note on $WORKER")
+        team.server.waiting(run, "sick, which is unwell")
+        disk.free()
+        team.passed(run)
+        assert team.project.trace == ["on sick"]
+        sick.process.terminate()
+        assert "taking jobs again" in sick.finish().err

@@ -1,6 +1,5 @@
 """The `hotlap` command, and the one place where errors become exit statuses."""
 
-import errno
 import gc
 import os
 import sys
@@ -22,6 +21,7 @@ _SECTIONS = (
     ),
     HelpSection("With github.com", "{}", ("runner",)),
     HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),
+    HelpSection("The state folder", "state", ("backup", "restore", "verify")),
     HelpSection("Setting up", "setup.{}", ("init", "doctor", "completion")),
 )
 
@@ -53,19 +53,18 @@ def _status() -> int:
     except HotlapError as error:
         click.echo(f"hotlap: {error}", err=True)
     except Exception as error:
-        if not _is_full_disk(error):
+        from hotlap.store.database import DAMAGED, is_damage, is_out_of_space
+
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if is_damage(error):
+            click.echo(f"hotlap: {DAMAGED}", err=True)
+            return 2
+        if not is_out_of_space(error):
             return _report_bug(error)
         click.echo("hotlap: the disk is full; free some space, as with `hotlap gc --all`", err=True)
         return 1
     return 2
-
-
-def _is_full_disk(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT)
-    from hotlap.store.database import is_out_of_space
-
-    return is_out_of_space(error)
 
 
 def _report_bug(error: Exception) -> int:

@@ -76,6 +76,9 @@ class Settings(Struct, frozen=True):
     home: Path
     concurrent_jobs: int | None = None
     max_state_size: int = 20 << 30
+    max_log_size: int = 1 << 30
+    max_artifacts_size: int = 10 << 30
+    min_free_space: int | None = None
     pass_env: tuple[str, ...] = ()
     ref_protected: bool | None = None
     isolation: str = "sandbox"

@@ -116,7 +116,10 @@ Readers = dict[str, Callable[[object], Any]]
 SINGLE: Readers = {
     "concurrent-jobs": read_count,
     "isolation": one_of(*ISOLATIONS),
+    "max-artifacts-size": parse_size,
+    "max-log-size": parse_size,
     "max-state-size": parse_size,
+    "min-free-space": parse_size,
     "ref-protected": read_flag,
 }
 LISTS: Readers = {"pass-env": read_texts, "share": read_texts}

@@ -62,6 +62,9 @@ class FleetBackend:
     def stop(self, attempt: Attempt) -> None:
         self._to_stop.put_nowait(attempt)
 
+    async def drain(self) -> None:
+        """The workers go on with their jobs, and report when the server is back."""
+
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._connection.serve(self._worker))

@@ -10,7 +10,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.fleet.protocol import CHUNK_BYTES, PackRequest
 from hotlap.source.git import git_environment
-from hotlap.source.mirror import Mirror
+from hotlap.source.mirror import Mirror, discard_if_damaged
 
 _TIPS = "tips"
 _MAX_TIPS = 1000
@@ -20,6 +20,7 @@ _MAX_PACKS = 50
 async def pack(mirror: Mirror, request: PackRequest) -> AsyncIterator[bytes]:
     known = set(await in_daemon_thread(mirror.known, [*request.wanted, *request.had]))
     if missing := set(request.wanted) - known:
+        await in_daemon_thread(discard_if_damaged, mirror.folder)
         raise HotlapError(f"the server's mirror has no commit {min(missing)[:40]!r}")
     excluded = (f"^{sha}" for sha in request.had if sha in known)
     return _pack_objects(mirror, [*request.wanted, *excluded])
@@ -40,7 +41,8 @@ async def _pack_objects(mirror: Mirror, revisions: list[str]) -> AsyncIterator[b
         process.stdin.close()
         while chunk := await process.stdout.read(CHUNK_BYTES):
             yield chunk
-        await process.wait()
+        if await process.wait():
+            await in_daemon_thread(discard_if_damaged, mirror.folder)
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()

@@ -55,6 +55,7 @@ class WorkerRegistry:
 
     def leave(self, worker: WorkerSession) -> None:
         self.session(worker.session, worker.token)  # A successor may have joined a moment ago.
+        self._attempts.excuse(self.table.live_attempts(worker.name))
         self._dismiss(worker.name, f"the worker {worker.name} was stopped")
 
     def session(self, session: str, token: str) -> WorkerSession:
@@ -104,7 +105,9 @@ class WorkerRegistry:
         self._expect(name)
         self._wakeups[name] = wakeup
         self._scheduler.update(structs.replace(said.offer, name=name, is_alone=False))
-        if said.offer.is_draining:
+        if said.offer.is_draining:  # Its service manager may kill it before it can take its leave.
+            self._attempts.excuse(self.table.live_attempts(name))
+        if said.offer.is_draining or said.offer.trouble:
             self._take_back(name)
         if self._reply(worker, said.running) != CheckInReply(said.stops, [], []):
             wakeup.set()

@@ -34,6 +34,8 @@ class Machine(Struct, frozen=True):
     offline: bool = False
     cpu: bool = False
     is_sealed: bool = False  # Jobs are not the user's own, so even git stays in their sandbox.
+    max_log_size: int = 0  # of each job; 0 is no limit
+    max_artifacts_size: int = 0
 
 
 class SavedJob(Struct, frozen=True):

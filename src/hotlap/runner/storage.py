@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import size
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact, Uploaded
 from hotlap.runner.logs.job_logger import JobLogger
@@ -81,16 +83,17 @@ class JobCaches:
 class JobArtifacts:
     """Names are stored with their secrets disguised."""
 
-    def __init__(self, storage: Storage, log: JobLogger, merging: asyncio.Lock) -> None:
+    def __init__(self, storage: Storage, log: JobLogger, merging: asyncio.Lock, limit: int) -> None:
         self.uploaded: dict[str, list[int]] = {}  # by the id of the job's step
         self.merging = merging  # held while an artifact is replaced or added to
         self.all = storage.artifacts
         self.fetch = storage.fetch_artifact
-        self.delete = storage.delete_artifact
         self.stored_name = log.masker.disguise
         self.given_name = log.masker.reveal
         self._storage = storage
         self._log = log
+        self._limit = limit
+        self._sizes: dict[int, int] = {}  # of the job's own, by their ids
 
     async def named(self, name: str) -> Artifact | None:
         return next((one for one in await self.all() if one.name == self.stored_name(name)), None)
@@ -99,12 +102,22 @@ class JobArtifacts:
         self, step_id: str, name: str, file: Path, *, zipped: bool, days: float
     ) -> Artifact | None:
         """None says that the name is taken."""
-        stored_name = self.stored_name(name)
+        stored_name, total = self.stored_name(name), file.stat().st_size + sum(self._sizes.values())
+        if 0 < self._limit < total:
+            raise HotlapError(
+                f'with "{name}", the job\'s artifacts would take {size(total)}, and the limit is '
+                f"{size(self._limit)}; upload less, or raise max-artifacts-size"
+            )
         artifact = await self._storage.add_artifact(stored_name, file, zipped=zipped, days=days)
         if artifact:
             self.uploaded.setdefault(step_id, []).append(artifact.id)
+            self._sizes[artifact.id] = artifact.size
             self._log.emit(Uploaded(*self._log.key, artifact.id))
         return artifact
+
+    async def delete(self, artifact: Artifact) -> None:
+        await self._storage.delete_artifact(artifact)
+        self._sizes.pop(artifact.id, None)
 
 
 class EventLoopBridge:

@@ -27,6 +27,10 @@ class Launcher:
         self._free: dict[bool, list[socket.socket]] = {False: [], True: []}
         self.network_obstacle = ""  # why jobs cannot have networks of their own, once that is known
         self.has_told_of_network = False
+        self._env = env
+        self._start()
+
+    def _start(self) -> None:
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -35,7 +39,7 @@ class Launcher:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env=env,
+                env=self._env,
                 start_new_session=True,  # Ctrl-C is for Hotlap, which passes it on in its own way.
             )
 
@@ -48,6 +52,9 @@ class Launcher:
                 messages.send(channel, request)
                 return channel
             channel.close()
+        if self._process.poll() is not None:  # It was killed, and a server must go on.
+            self._channel.close()
+            self._start()
         ours, theirs = socket.socketpair()
         with theirs:
             try:

@@ -10,6 +10,7 @@ from hotlap.engine.spec import JobSpec
 from hotlap.engine.state_machine import Engine
 from hotlap.expressions import Scope
 from hotlap.server.runs import Runs
+from hotlap.store.database import is_storage_fault
 from hotlap.store.reruns import EarlierResults
 from hotlap.store.server.attempts import CANCEL
 from hotlap.workflow.concurrency import Concurrency
@@ -39,6 +40,8 @@ class Engines:
                     seen += 1
                     self._obey(run, seen, engine.handle(event))
         except Exception as error:
+            if is_storage_fault(error):
+                raise
             _log.exception("run %d cannot go on", run)
             reason = str(error) if isinstance(error, HotlapError) else "it met a bug in Hotlap"
             self._runs.end_now(run, "failure", reason)

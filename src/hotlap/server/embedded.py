@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 from msgspec import structs
@@ -10,7 +12,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup
 from hotlap.engine.messages import JobEnded
 from hotlap.server.service import Service
-from hotlap.store.server.attempts import KILL, Attempt
+from hotlap.store.server.attempts import KILL, Attempt, AttemptLost
 from hotlap.worker.attempts import AttemptRunner, ReportedEvent, failure_from
 from hotlap.worker.executor import JobControl
 
@@ -18,13 +20,18 @@ _CAPACITY_SECONDS = 1
 
 
 class EmbeddedBackend:
-    def __init__(self, service: Service, runner: AttemptRunner) -> None:
+    def __init__(
+        self, service: Service, runner: AttemptRunner, tell: Callable[[str], None]
+    ) -> None:
         self._service = service
+        self._tell = tell
         self._runner = runner
         self._behind: dict[int, None] = {}  # the runs whose journals have grown, in order
         self._woken = Wakeup()
         self._controls: dict[int, JobControl] = {}
         self._tasks = asyncio.TaskGroup()
+        self._is_draining = False
+        self._job_ended = Wakeup()
 
     def wake(self, run: int) -> None:
         self._behind[run] = None
@@ -38,6 +45,18 @@ class EmbeddedBackend:
     def stop(self, attempt: Attempt) -> None:
         if control := self._controls.get(attempt.id):
             control.stop(kill=attempt.stop == KILL)
+
+    async def drain(self) -> None:
+        service, self._is_draining = self._service, True
+        await self._update_capacity()
+        # Now, since a service manager may lose patience and kill the server.
+        await service.call(
+            lambda: service.attempts.excuse(one.id for one in service.attempts.all_live())
+        )
+        if self._controls:
+            self._tell("Draining: the running jobs finish first; a second signal kills them")
+        while self._controls:
+            await self._job_ended.wait()
 
     async def serve(self) -> None:
         service = self._service
@@ -53,21 +72,26 @@ class EmbeddedBackend:
 
     async def _keep_capacity_current(self) -> None:
         while True:
-            capacity = await self._runner.executor.current_capacity()
-            await self._service.call(self._service.scheduler.update, capacity)
+            await self._update_capacity()
             await asyncio.sleep(_CAPACITY_SECONDS)
+
+    async def _update_capacity(self) -> None:
+        capacity = structs.replace(await self._runner.capacity(), is_draining=self._is_draining)
+        await self._service.call(self._service.scheduler.update, capacity)
 
     async def _run(self, attempt: Attempt) -> None:
         try:
             ended = await self._result(attempt)
         except Exception as error:
             ended = failure_from(error, f"job {attempt.job} of run {attempt.run}")
-        finally:
-            del self._controls[attempt.id]
+        if isinstance(ended, AttemptLost):  # or the job would come straight back
+            await self._update_capacity()
         with contextlib.suppress(HotlapError):
             await self._service.call(self._service.attempts.finish, attempt.id, ended)
+        del self._controls[attempt.id]
+        self._job_ended.set()
 
-    async def _result(self, attempt: Attempt) -> JobEnded:
+    async def _result(self, attempt: Attempt) -> JobEnded | AttemptLost:
         service = self._service
 
         async def send(number: int, batch: list[msgspec.Raw]) -> None:
@@ -77,5 +101,6 @@ class EmbeddedBackend:
         request = await service.request(attempt)
         note = self._runner.executor.capacity.fit(request.spec.runs_on).note
         storage = await service.call(service.storage, attempt)
-        control = self._controls[attempt.id]
-        return await self._runner.run(structs.replace(request, note=note), storage, send, control)
+        request, control = structs.replace(request, note=note), self._controls[attempt.id]
+        fetch = partial(service.restore_mirror, request.source)
+        return await self._runner.run(request, fetch, storage, send, control)

@@ -1,5 +1,6 @@
 """Begins, cancels and repeats the server's runs. For the database's thread."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from msgspec import structs
 
 from hotlap import events
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import duration
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
 from hotlap.planning.plan import RunPlan
@@ -19,6 +21,7 @@ from hotlap.store.groups import ConcurrencyGroups
 from hotlap.store.processes import SERVER
 from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.reruns import create_attempt
+from hotlap.store.server.activity import waiting_jobs, waiting_runs
 from hotlap.store.server.attempts import KILL, Attempts
 from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
@@ -76,6 +79,18 @@ class Runs:
                 self.journal.tell(run, messages.Begin())
             else:
                 self.conclude(run, "cancelled", f"{by} rejected it")
+
+    def expire_approvals(self) -> None:
+        """Ends what has waited too long for one, so that old code cannot be deployed by mistake."""
+        limit = self.settings.approval_timeout
+        reason, before = f"nobody approved it within {duration(limit)}", time.time() - limit
+        with self.database.transaction():
+            for run in waiting_runs(self.database, None):
+                if run.group is None and run.since < before:
+                    self.conclude(run.id, "cancelled", reason)
+            for job in waiting_jobs(self.database, None):
+                if job.state == "approval" and job.since < before:
+                    self.queue.end(job.run, messages.JobEnded(job.number, "failure", reason=reason))
 
     def cancel(self, run: int, reason: str, *, kill: bool = False) -> None:
         with self.database.transaction():

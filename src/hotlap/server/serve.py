@@ -14,6 +14,7 @@ from fastapi import APIRouter
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Interrupted, unless
 from hotlap.server.embedded import EmbeddedBackend
 from hotlap.server.machine import open_shared_executor
 from hotlap.server.remote.routes import remote_routes
@@ -24,7 +25,8 @@ from hotlap.server.web.webhooks import webhook_routes
 from hotlap.store.connections import ServerDatabase
 from hotlap.store.processes import ProcessLock, hold_process_lock, hold_server_lock
 from hotlap.worker.attempts import AttemptRunner
-from hotlap.worker.state import open_state
+from hotlap.worker.state import recover
+from hotlap.worker.upkeep import on_stop_signal
 
 Tell = Callable[[str], None]
 # Given the service, a scratch folder and a way to speak: a backend, and the routes that it adds.
@@ -40,7 +42,7 @@ def open_embedded(
     service: Service, scratch: Path, tell: Tell
 ) -> Iterator[tuple[Backend, Sequence[APIRouter]]]:
     with open_shared_executor(service.settings, scratch, tell) as executor:
-        yield EmbeddedBackend(service, AttemptRunner(executor, scratch)), []
+        yield EmbeddedBackend(service, AttemptRunner(executor, scratch), tell), []
 
 
 def run_server(
@@ -48,11 +50,12 @@ def run_server(
 ) -> None:
     first_token = os.environ.pop("HOTLAP_TOKEN", None)  # No child process may inherit it.
     with (
-        open_state(ServerDatabase) as database,
+        contextlib.closing(ServerDatabase(settings.home)) as database,
         hold_process_lock(database) as process,
         hold_server_lock(settings.home, process),
         _listen(host, port) as listener,
     ):
+        recover(database)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         service = Service(structs.replace(settings, url=settings.url or address), database)
         with open_backend(service, process.folder, tell) as (backend, routes):
@@ -90,12 +93,19 @@ async def _run(
         process.clear_wakeups()
         service.cancel_requested.set()
 
-    loop = asyncio.get_running_loop()
+    async def stop_when_drained() -> None:
+        await signalled.wait()
+        signalled.clear()
+        with contextlib.suppress(Interrupted):
+            await unless(signalled, backend.drain())
+        web.should_exit = True
+
+    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(process.wakeup_fd, on_wakeup)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, setattr, web, "should_exit", True)
+    on_stop_signal(signalled.set)
     async with asyncio.TaskGroup() as tasks:
         core = tasks.create_task(service.serve(backend))
+        tasks.create_task(stop_when_drained())
         await web.serve([listener])
         core.cancel()
 

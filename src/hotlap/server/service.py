@@ -4,13 +4,13 @@ Its coroutines run on one event loop, and pass whatever uses the database to `ca
 """
 
 import asyncio
-import logging
 from collections.abc import Mapping
 from typing import Protocol
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import Wakeup, in_daemon_thread, on_this_loop
-from hotlap.planning.plan import RunPlan
+from hotlap.common.tasks import Wakeup, on_this_loop
+from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.server.disk_watcher import DiskWatcher
 from hotlap.server.driver import Engines
 from hotlap.server.forges.job_tokens import JobTokens
 from hotlap.server.forges.statuses import StatusReporter
@@ -22,7 +22,7 @@ from hotlap.server.triggers.planner import Planner
 from hotlap.server.triggers.repository_watcher import RepositoryWatcher
 from hotlap.server.triggers.workflow_run import WorkflowRunEvents
 from hotlap.server.vault import WEBHOOK_SECRET, Vault
-from hotlap.store.database import Database
+from hotlap.store.connections import ServerDatabase
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.groups import ConcurrencyGroups
 from hotlap.store.processes import SERVER, cancellation_requests, request_cancellation
@@ -31,11 +31,10 @@ from hotlap.store.server.deliveries import Delivery, Inbox
 from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
 from hotlap.worker.attempts import JobRequest
-from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
+from hotlap.worker.upkeep import keep_tidy, on_stop_signal
 
-_log = logging.getLogger(__name__)
-_TIDY_SECONDS = 600
+_EXPIRY_SECONDS = 600
 
 
 class Backend(Protocol):
@@ -49,12 +48,15 @@ class Backend(Protocol):
 
     def stop(self, attempt: Attempt) -> None: ...
 
+    async def drain(self) -> None:
+        """Returns once the server can stop without losing a job."""
+
     async def serve(self) -> None:
         """Also picks up the attempts that were live when the server last stopped."""
 
 
 class Service:
-    def __init__(self, settings: ServerSettings, database: Database) -> None:
+    def __init__(self, settings: ServerSettings, database: ServerDatabase) -> None:
         self.settings = settings
         self.database = database
         self.call = database.call
@@ -68,12 +70,15 @@ class Service:
         self.attempts = Attempts(database, self.queue, settings.attempts)
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
         self.waiting = self.scheduler.waiting
+        self.disk = DiskWatcher(database, settings.machine, self.scheduler)
         self.runs = Runs(
             database, self.journal, self.groups, self.queue, self.attempts, self.vault, settings
         )
         self.engines = Engines(self.runs)
         self.watchers = {
-            one.name: RepositoryWatcher(Planner(one, settings.home), self.inbox, self.runs)
+            one.name: RepositoryWatcher(
+                Planner(one, settings.home), self.inbox, self.runs, self.disk
+            )
             for one in settings.repositories
         }
         self._statuses = StatusReporter(database, settings, self.runs.logins)
@@ -96,14 +101,18 @@ class Service:
         self.journal.on_entry = on_this_loop(backend.wake)
         self.scheduler.on_start = on_this_loop(backend.start)
         self.attempts.on_stop = on_this_loop(backend.stop)
+        await self.disk.look()
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.disk.serve())
             tasks.create_task(self._keep_obeying_cancellations())
             for serve in (backend.serve, self.scheduler.serve, self._statuses.serve):
                 tasks.create_task(serve())
             tasks.create_task(self._job_tokens.serve())
             for watcher in self.watchers.values():
                 tasks.create_task(watcher.serve())
-            tasks.create_task(self._keep_tidy())
+            mirrors = [watcher.planner.mirror.folder for watcher in self.watchers.values()]
+            tasks.create_task(keep_tidy(self.settings.machine, mirrors))
+            tasks.create_task(self._keep_expiring())
             for run in await self.call(self.journal.begun_runs):
                 backend.wake(run)
 
@@ -140,6 +149,11 @@ class Service:
 
     def watcher(self, repository: str) -> RepositoryWatcher:
         return self.watchers[self.settings.repository(repository).name]
+
+    async def restore_mirror(self, source: RunSource) -> None:
+        """Fetches the repository again, if its mirror was found damaged and removed."""
+        if repository := self.settings.repository_at(source.identity):
+            await self.watchers[repository.name].restore_mirror()
 
     async def request(self, attempt: Attempt) -> JobRequest:
         plan = await self.call(self.journal.plan, attempt.run)
@@ -181,16 +195,8 @@ class Service:
                 await self.call(self.runs.cancel, run, reason, kill=count > 1)
             await self.cancel_requested.wait()
 
-    async def _keep_tidy(self) -> None:
+    async def _keep_expiring(self) -> None:
         while True:
-            await asyncio.sleep(_TIDY_SECONDS)
             await self.call(self.inbox.forget_old)
-            try:
-                await in_daemon_thread(self._tidy)
-            except (OSError, HotlapError) as error:
-                _log.warning("cannot tidy the state folder: %s", error)
-
-    def _tidy(self) -> None:
-        # Sparing anything lets it drop download caches too, which is safe while no job runs.
-        spare = () if self.attempts.all_live() else (0,)
-        tidy(self.database, self.settings.machine.max_state_size, spare)
+            await self.call(self.runs.expire_approvals)
+            await asyncio.sleep(min(_EXPIRY_SECONDS, self.settings.approval_timeout / 2))

@@ -69,6 +69,7 @@ class ServerSettings(Struct, frozen=True):
     key_file: str = ""
     attempts: int = 3
     unmatched_timeout: int = 24 * 60 * 60
+    approval_timeout: int = 30 * 24 * 60 * 60  # as on GitHub
     repositories: tuple[Repository, ...] = ()
     temporal: Temporal | None = None
 
@@ -132,7 +133,9 @@ def _tables_by_name(value: object) -> dict[str, dict[str, str]]:
     return {name.lower(): read_table(table) for name, table in value.items()}
 
 
-_SERVER: Readers = {"url": _web_address, "attempts": read_count, "unmatched-timeout": read_count}
+_SERVER: Readers = {"url": _web_address} | dict.fromkeys(
+    ("attempts", "unmatched-timeout", "approval-timeout"), read_count
+)
 _REPOSITORY: Readers = {
     "url": read_text,
     "name": _repository_name,

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import threading
 from collections.abc import Iterable
@@ -25,6 +26,12 @@ _REFSPECS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _IMPATIENT_SSH = "ssh -o BatchMode=yes -o ConnectTimeout=30 -o ServerAliveInterval=20"
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")  # Such a name could not be stored or sent.
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+# In what git says. They only decide whether to check the mirror, which takes long in a large one.
+SIGNS_OF_DAMAGE = re.compile(
+    rb"object file |corrupt|inflate: |packfile |index file |bad (object|tree|config)|not a tree"
+    rb"|not a git repo|unable to (read|unpack)|did not send all necessary|has no commit"
+    rb"|cannot lock ref|invalid (object|sha1)|[Cc]ould not read [0-9a-f]{40}"
+)
 
 
 class Unreachable(HotlapError):
@@ -37,19 +44,39 @@ def clear_locks(folder: Path) -> None:
         lock.unlink(missing_ok=True)
 
 
+def discard_if_damaged(folder: Path) -> bool:
+    """Checks every object. A mirror that fails is removed, since it can be fetched again."""
+    if not folder.exists():
+        return False
+    try:
+        git(folder, "fsck", "--no-dangling", env={"GIT_DIR": "."})
+    except GitError as error:
+        # It also fails for old commits with odd dates or authors, which do no harm.
+        if not error.cause or SIGNS_OF_DAMAGE.search(error.cause.encode()):
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(folder.rename(folder.with_suffix(f".{os.urandom(4).hex()}")))
+            return True
+    return False
+
+
 class Mirror:
     def __init__(self, folder: Path, url: str = "") -> None:
         self.folder = folder
         self._url = url
         self._fetching = threading.Lock()
-        if not (folder / "ready").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            self.git("init", "-q", "--bare", "--template=", "--initial-branch=main")
-            # A rerun needs its commit, though a forced push or a merge left it without a ref.
-            self.git("config", "gc.pruneExpire", "never")
-            self.git("config", "gc.autoDetach", "false")
-            (folder / "ready").touch()
-        self._read_refs()
+        self._is_emptied = False
+        self.default_branch: str = "main"
+        try:
+            self._open()
+        except GitError:
+            if not discard_if_damaged(folder):
+                raise
+            self._open()
+
+    @property
+    def is_missing(self) -> bool:
+        """Its folder was removed, and no fetch has filled it again."""
+        return self._is_emptied or not self._has_folder
 
     def git(self, *arguments: str, check: bool = True, env: dict[str, str] | None = None) -> str:
         return git(self.folder, *arguments, check=check, env={"GIT_DIR": ".", **(env or {})})
@@ -80,12 +107,16 @@ class Mirror:
     def set_default_branch(self, branch: str) -> None:
         if branch != self.default_branch:
             self.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-            self.default_branch: str = branch
+            self.default_branch = branch
 
     def fetch(self, token: str) -> None:
         with self._fetching:
+            if not self._has_folder:
+                self._is_emptied = True
+                self._create()
             self._ask(token, "fetch", "-q", "--prune", "--no-tags", "--", self._url, *_REFSPECS)
             self._read_refs()
+            self._is_emptied = False
 
     def obtain(self, token: str, sha: str, ref: str = "") -> str:
         """A commit that no branch has: a fork's, or one that was pushed over."""
@@ -107,6 +138,8 @@ class Mirror:
         except GitError as error:
             if "usage:" in error.cause or "unknown rev --write-tree" in error.cause:
                 raise HotlapError("merging a pull request needs git 2.38 or newer") from None
+            if error.cause and "unrelated histories" not in error.cause:  # A conflict is silent.
+                raise
             return ""
         return commit_merge(self.folder, base, head, tree)
 
@@ -141,6 +174,23 @@ class Mirror:
             command, input=asked, capture_output=True, text=True, check=True, env=git_environment()
         )
         return [line[:40] for line in done.stdout.splitlines() if not line.endswith("missing")]
+
+    @property
+    def _has_folder(self) -> bool:
+        return (self.folder / "ready").exists()
+
+    def _open(self) -> None:
+        if not self._has_folder:
+            self._create()
+        self._read_refs()
+
+    def _create(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "--bare", "--template=", f"--initial-branch={self.default_branch}")
+        # A rerun needs its commit, though a forced push or a merge left it without a ref.
+        self.git("config", "gc.pruneExpire", "never")
+        self.git("config", "gc.autoDetach", "false")
+        (self.folder / "ready").touch()
 
     def _ask(self, token: str, *arguments: str) -> str:
         try:

@@ -6,10 +6,17 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
-from hotlap.store.database import Database, P, T
+from hotlap.store.database import Database, P, T, is_locked, is_out_of_space
+from hotlap.store.space import DiskReserve
+
+_RETRY_SECONDS = 1
+# False while a request is being answered: its sender would rather hear that the disk is full.
+waits_for_room = ContextVar("waits_for_room", default=True)
 
 
 class ServerDatabase(Database):
@@ -22,10 +29,22 @@ class ServerDatabase(Database):
     def __init__(self, home: Path) -> None:
         self._of_thread = threading.local()
         self._writer = ThreadPoolExecutor(1, "database")
+        self.reserve = DiskReserve(home)
+        self.reserve.release_if_full()
         super().__init__(home)
 
     async def call(self, function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
-        return await asyncio.wrap_future(self._writer.submit(function, *arguments, **named))
+        """It is tried again while the disk is full, or another process keeps the write lock."""
+        while True:
+            try:
+                work = self._writer.submit(partial(function, *arguments, **named))
+                return await asyncio.wrap_future(work)
+            except (OSError, sqlite3.OperationalError) as error:
+                if is_out_of_space(error) and self.reserve.release():
+                    continue
+                if not (waits_for_room.get() and (is_out_of_space(error) or is_locked(error))):
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -42,13 +61,13 @@ class ServerDatabase(Database):
 
 @contextmanager
 def unless_locked(database: Database) -> Iterator[None]:
-    """For writes that can be put off: the block ends at once if another connection is writing."""
+    """For writes that can be put off: the block ends at once on another's lock or a full disk."""
     timeout = database.value("PRAGMA busy_timeout")
     database.execute("PRAGMA busy_timeout = 0")
     try:
         yield
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+        if not (is_locked(error) or is_out_of_space(error)):
             raise
     finally:
         database.execute(f"PRAGMA busy_timeout = {timeout}")

@@ -1,7 +1,9 @@
 """Opens the SQLite database, and brings its schema up to date."""
 
+import errno
 import fcntl
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,12 +13,16 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 
 from hotlap.common.errors import HotlapError
+from hotlap.store.numbering import continue_after, last_remembered, remember_run
 from hotlap.store.safety import check_sqlite, claim_for_this_host
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_FILE = "history.sqlite"
+DatabaseError = sqlite3.DatabaseError
+DATABASE_FILE = "history.sqlite"
+_WAY_OUT = "bring back a backup with `hotlap restore`, or move the file away to start afresh"
+DAMAGED = f"{DATABASE_FILE} in the state folder is damaged; {_WAY_OUT}"
 # The schema's version is the number of files applied. Append only: never edit a released one.
 MIGRATIONS = tuple(
     file.read_text() for file in sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -30,11 +36,16 @@ class Database:
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             claim_for_this_host(home)
+            is_new = not (home / DATABASE_FILE).exists()
             if self._version() != len(migrations):
-                self._migrate(migrations)
+                self._migrate(migrations, is_new)
+            if migrations is MIGRATIONS:
+                self._skip_used_numbers()
         except (OSError, sqlite3.DatabaseError) as error:
-            fix = "repair it, or set HOTLAP_HOME to another folder"
-            raise HotlapError(f"cannot open {home / _FILE}: {error}; {fix}") from None
+            fix = (
+                _WAY_OUT if is_damage(error) else "repair it, or set HOTLAP_HOME to another folder"
+            )
+            raise HotlapError(f"cannot open {home / DATABASE_FILE}: {error}; {fix}") from None
 
     async def call(self, function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
         """How a coroutine runs code that uses the database. A server's runs it in a thread."""
@@ -79,6 +90,10 @@ class Database:
         finally:
             self.execute("PRAGMA synchronous=NORMAL")
 
+    def copy_to(self, file: Path) -> None:
+        """As it is at one moment. Writers go on meanwhile."""
+        self.execute("VACUUM INTO ?", str(file))
+
     def close(self) -> None:
         self._connection.close()
 
@@ -87,7 +102,7 @@ class Database:
         return self._connect()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.home / _FILE, timeout=60, isolation_level=None)
+        connection = sqlite3.connect(self.home / DATABASE_FILE, timeout=60, isolation_level=None)
         connection.row_factory = sqlite3.Row
         connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL")
         return connection
@@ -95,7 +110,26 @@ class Database:
     def _version(self) -> int:
         return int(self.value("PRAGMA user_version"))
 
-    def _migrate(self, migrations: Sequence[str]) -> None:
+    def _skip_used_numbers(self) -> None:
+        try:
+            continue_after(self, last_remembered(self.home))
+        except sqlite3.OperationalError as error:
+            if not is_out_of_space(error):  # `hotlap gc` must work on a full disk.
+                raise
+
+    def _set_orphans_aside(self, is_new: bool) -> None:
+        """The runs and caches of a database that is gone. They are the first to make room."""
+        if not any(self.home.glob("runs/*")):
+            return
+        if not is_new:
+            file = self.home / DATABASE_FILE
+            raise HotlapError(f"{file} is empty, though there are runs beside it; {_WAY_OUT}")
+        remember_run(self.home, last_remembered(self.home))
+        (orphans := self.home / "orphans" / str(time.time_ns())).mkdir(parents=True)
+        for folder in (*self.home.glob("runs"), *self.home.glob("caches")):
+            folder.rename(orphans / folder.name)
+
+    def _migrate(self, migrations: Sequence[str], is_new: bool) -> None:
         # SQLite does not wait for others when it changes the journal mode, so a lock does.
         with (self.home / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -105,6 +139,8 @@ class Database:
                     f"{self.home} was written by a newer Hotlap (schema {version}); "
                     "upgrade Hotlap, or set HOTLAP_HOME to another folder"
                 )
+            if not version:
+                self._set_orphans_aside(is_new)
             self._connection.executescript("PRAGMA auto_vacuum=FULL; PRAGMA journal_mode=WAL")
             for number, script in enumerate(migrations[version:], version + 1):
                 with self._connection:
@@ -113,6 +149,23 @@ class Database:
 
 
 def is_out_of_space(error: Exception) -> bool:
-    """Whether this is how SQLite reports a full disk."""
-    codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-    return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in codes
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def is_locked(error: Exception) -> bool:
+    return _code(error) == sqlite3.SQLITE_BUSY
+
+
+def is_damage(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def is_storage_fault(error: Exception) -> bool:
+    """Such an error says nothing of the run or the event that met it."""
+    return is_out_of_space(error) or is_locked(error) or is_damage(error)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

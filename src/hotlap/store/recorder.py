@@ -17,7 +17,8 @@ from hotlap.store.api_writes import copy_api_writes
 from hotlap.store.database import Database, is_out_of_space
 from hotlap.store.files.artifacts import copy_artifacts
 from hotlap.store.files.layout import local_plan_file, run_folder, snapshot_size
-from hotlap.store.files.logs import JobLog, LogWriter
+from hotlap.store.files.logs import JobLog, LogWriter, record_log_size
+from hotlap.store.numbering import next_number, remember_run
 
 _BYTES_PER_ROW = 150
 
@@ -38,18 +39,14 @@ def create_run(
 ) -> tuple[int, int]:
     """The new run's id, and its number among the runs of its workflow."""
     with database.transaction():
-        number = database.value(
-            "INSERT INTO run_numbers VALUES (?, ?, 1) "
-            "ON CONFLICT DO UPDATE SET last = last + 1 RETURNING last",
-            identity,
-            path,
-        )
+        number = next_number(database, identity, path)
         run = database.value(
             "INSERT INTO runs (identity, path, number, process, started, "
             "repository, workflow, event, ref, sha) VALUES (?,?,?,?,?,?,?,?,?,?) RETURNING id",
             *(identity, path, number, process, time.time()),
             *(github[key] for key in ("repository", "workflow", "event_name", "ref", "sha")),
         )
+        remember_run(database.home, run)
     run_folder(database.home, run).mkdir(parents=True, exist_ok=True)
     return run, number
 
@@ -143,6 +140,7 @@ class Recorder:
             case events.JobFinished():
                 if log := self._logs.pop(key, None):
                     log.close()
+                record_log_size(self._database, *key)
                 update = "UPDATE steps SET outcome = ?1, conclusion = ?1, finished = ?2"
                 unfinished = "WHERE run = ? AND job = ? AND outcome IS NULL"
                 execute(f"{update} {unfinished}", event.conclusion, time.time(), *key)

@@ -13,6 +13,7 @@ from hotlap.store.files.artifacts import artifacts_of_job, copy_artifacts
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.files.saved_jobs import has_saved_job
+from hotlap.store.numbering import remember_run
 from hotlap.store.reports import environment_file, inputs_folder
 
 _COPIED_COLUMNS = {
@@ -40,6 +41,7 @@ def create_attempt(
             "RETURNING id, number, attempt",
             *(sha or None, process, time.time(), (latest or 1) + 1, first, earlier),
         )[0]
+        remember_run(database.home, run)
     old, new = (inputs_folder(database.home, one) for one in (earlier, run))
     run_folder(database.home, run).mkdir(parents=True, exist_ok=True)
     if old.is_dir():  # Shards that run again must divide the tests as the others did.

@@ -1,10 +1,10 @@
 """Keeps the state folder under its size cap."""
 
-import contextlib
 import json
 import shutil
 import time
 from collections.abc import Collection
+from pathlib import Path
 
 from msgspec import Struct, field
 
@@ -12,10 +12,13 @@ from hotlap.store.database import Database
 from hotlap.store.files.artifacts import KNOWN_ID, delete_artifact
 from hotlap.store.files.blobs import blobs_of
 from hotlap.store.files.caches import delete_cache
-from hotlap.store.files.layout import DOWNLOADED_FOLDERS, run_folder, run_prefix, size_of
+from hotlap.store.files.folders import drop_folder, measure_folders
+from hotlap.store.files.layout import run_folder, run_prefix
 from hotlap.store.files.saved_jobs import drop_saved_job, measure_saved_jobs
+from hotlap.store.records import REMOTE_SUFFIX
 
-_MEASURE_EVERY = 60 * 60  # A download cache has too many files to count after every run.
+_HOUR = 60 * 60
+_BYTES_PER_POINT = 25
 _OLDEST_FIRST = """
     SELECT 'run' AS kind, id, finished AS used,
         bytes + (SELECT total(size) FROM artifacts WHERE run = runs.id) AS size
@@ -24,9 +27,14 @@ _OLDEST_FIRST = """
     WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = run AND process IS NOT NULL)
     AND NOT EXISTS (SELECT 1 FROM json_each(?2) WHERE value = run)
     UNION ALL SELECT 'cache', id, used, size FROM caches
-    UNION ALL SELECT 'folder', path, used, size FROM folders
-    WHERE (SELECT count(*) FROM processes) <= ?1  -- Another process's jobs may be using them.
+    UNION ALL SELECT 'folder', path, used, size FROM folders WHERE path NOT LIKE 'mirrors/%'
+    -- Another process may be reading an action or a large file outside any job.
+    AND (path LIKE 'downloads/%' OR (SELECT count(*) FROM processes) <= ?1)
     ORDER BY used
+"""
+_IDLE_MIRRORS = """
+    SELECT path, size FROM folders WHERE path LIKE 'mirrors/%'
+    AND (SELECT count(*) FROM processes) <= ? ORDER BY used
 """
 
 
@@ -39,14 +47,28 @@ class CleanupTotals(Struct):
     freed_bytes: int = 0
     kept_bytes: int = 0
 
+    def free(self, size: float) -> None:
+        self.kept_bytes -= int(size)
+        self.freed_bytes += int(size)
 
-def collect(database: Database, max_bytes: int, spare: Collection[int] = ()) -> CleanupTotals:
-    """Drops expired artifacts, saved jobs, then what was used longest ago.
+    def fits(self, cap: int) -> bool:
+        """A cap of 0 is for dropping everything, whatever its size."""
+        return bool(cap) and self.kept_bytes <= cap
 
-    A run spares its own results.
+
+def collect(
+    database: Database,
+    max_bytes: int,
+    spare: Collection[int] = (),
+    mirrors: Collection[Path] = (),
+    measure_seconds: float = _HOUR,
+) -> CleanupTotals:
+    """Drops expired artifacts, saved jobs, then what was used longest ago, and mirrors last.
+
+    A process that runs jobs spares its own runs, or 0, and the `mirrors` that it must keep.
     """
     done = CleanupTotals()
-    _measure_folders(database, every=not spare)
+    measure_folders(database, measure_seconds if spare else 0)
     measure_saved_jobs(database)
     query = f"SELECT run, {KNOWN_ID}, size FROM artifacts WHERE expires < ?"
     for run, artifact, size in database.rows(query, time.time()):
@@ -54,41 +76,80 @@ def collect(database: Database, max_bytes: int, spare: Collection[int] = ()) -> 
         done.artifacts += 1
         done.freed_bytes += size
     done.kept_bytes = stored_bytes(database)
-    if done.kept_bytes <= max_bytes and max_bytes:
-        return done
-    _drop_saved_jobs(database, done, max_bytes, spare)
-    for kind, number, _, size in database.rows(_OLDEST_FIRST, len(spare) > 0, json.dumps([*spare])):
-        if done.kept_bytes <= max_bytes and max_bytes:
+    if not done.fits(max_bytes):
+        _drop_saved_jobs(database, done, max_bytes, spare)
+        thinned = _drop_oldest(database, done, max_bytes, spare)
+        _drop_git_objects(database, done, max_bytes, thinned, mirrors, is_working=bool(spare))
+    return done
+
+
+def stored_bytes(database: Database) -> int:
+    """Benchmark history counts, but is never dropped: nothing could measure it again."""
+    totals = (
+        "SELECT (SELECT total(bytes) FROM runs) + (SELECT total(size) FROM artifacts)"
+        " + (SELECT total(size) FROM caches) + (SELECT total(size) FROM folders)"
+        " + (SELECT total(size) FROM remains) + (SELECT total(size) FROM reports)"
+        " + (SELECT total(length(body)) FROM sweeps) + (SELECT total(length(body)) FROM digests)"
+        " + (SELECT count(*) * ? FROM points)"
+    )
+    return int(database.value(totals, _BYTES_PER_POINT))
+
+
+def _drop_oldest(
+    database: Database, done: CleanupTotals, cap: int, spare: Collection[int]
+) -> set[str]:
+    """Gives the identities of the repositories that have lost a run."""
+    thinned, retired_bytes = set(), 0
+    for kind, number, used, size in database.rows(_OLDEST_FIRST, bool(spare), json.dumps([*spare])):
+        if cap and done.kept_bytes - retired_bytes <= cap:
             break
         if kind == "cache":
-            delete_cache(database, number)
+            if not delete_cache(database, number, unless_used_after=used):
+                continue
             done.caches += 1
         elif kind == "report":
             database.execute("DELETE FROM reports WHERE id = ?", number)
         elif kind == "folder":
-            database.execute("DELETE FROM folders WHERE path = ?", number)
-            shutil.rmtree(database.home / number, ignore_errors=True)
+            if not drop_folder(database, number):
+                # It goes when its jobs have ended, so newer runs need not make room for it.
+                retired_bytes += size if number.startswith("downloads/") else 0
+                continue
             done.folders += 1
         elif number not in spare:
-            database.execute("DELETE FROM runs WHERE id = ?", number)
+            thinned |= {
+                *database.column("DELETE FROM runs WHERE id = ? RETURNING identity", number)
+            }
             blobs_of(database.home).delete_all(run_prefix(number))
             shutil.rmtree(run_folder(database.home, number), ignore_errors=True)  # what is no blob
             done.runs += 1
         else:
             continue
-        done.kept_bytes -= int(size)
-        done.freed_bytes += int(size)
-    return done
+        done.free(size)
+    return thinned
 
 
-def stored_bytes(database: Database) -> int:
-    totals = (
-        "SELECT (SELECT total(bytes) FROM runs) + (SELECT total(size) FROM artifacts)"
-        " + (SELECT total(size) FROM caches) + (SELECT total(size) FROM folders)"
-        " + (SELECT total(size) FROM remains)"
-        " + (SELECT total(size) FROM reports)"
-    )
-    return int(database.value(totals))
+def _drop_git_objects(
+    database: Database,
+    done: CleanupTotals,
+    cap: int,
+    thinned: set[str],
+    spare: Collection[Path],
+    *,
+    is_working: bool,
+) -> None:
+    from hotlap.store.files.mirrors import needed_mirrors, prune_sent_objects
+
+    needed = {*spare, *needed_mirrors(database)}
+    for path, size in database.rows(_IDLE_MIRRORS, is_working):
+        folder = database.home / path
+        # A server may be receiving a working tree in it, or a worker a commit.
+        is_new = is_working and time.time() - folder.stat().st_mtime < _HOUR
+        if not (done.fits(cap) or is_new or folder in needed) and drop_folder(database, path):
+            done.folders += 1
+            done.free(size)
+    for identity in thinned:
+        if identity.endswith(REMOTE_SUFFIX):
+            done.free(prune_sent_objects(database, identity))
 
 
 def _drop_saved_jobs(
@@ -103,21 +164,4 @@ def _drop_saved_jobs(
         drop_saved_job(database, run, job)
         own_bytes -= size if run in spare else 0
         done.saved_jobs += 1
-        done.kept_bytes -= size
-        done.freed_bytes += size
-
-
-def _measure_folders(database: Database, *, every: bool) -> None:
-    now = time.time()
-    rows = database.rows("SELECT path, used, measured FROM folders")
-    known = {path: (used, measured) for path, used, measured in rows}
-    for folder in (one for pattern in DOWNLOADED_FOLDERS for one in database.home.glob(pattern)):
-        path = str(folder.relative_to(database.home))
-        used, measured = known.pop(path, (0, 0))
-        with contextlib.suppress(OSError):
-            changed = folder.lstat().st_mtime
-            if every or (changed > used and now - measured > _MEASURE_EVERY):
-                values = (path, size_of(folder), changed, now)
-                database.execute("INSERT OR REPLACE INTO folders VALUES (?,?,?,?)", *values)
-    for path in known:
-        database.execute("DELETE FROM folders WHERE path = ?", path)
+        done.free(size)

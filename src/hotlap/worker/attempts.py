@@ -3,22 +3,20 @@
 import asyncio
 import contextlib
 import functools
-import itertools
 import logging
 import operator
-import os
-import struct
+import re
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-import msgspec
 from msgspec import Struct, structs
 
 from hotlap import events
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
 from hotlap.devices.leases.queue import Need
 from hotlap.devices.matching import Match
 from hotlap.engine.messages import JobEnded
@@ -29,21 +27,27 @@ from hotlap.planning.plan import JobOptions, RunSource, Trust
 from hotlap.runner.resources import RunResources
 from hotlap.runner.storage import Storage
 from hotlap.sandbox.removal import remove_tree
+from hotlap.source.mirror import SIGNS_OF_DAMAGE, discard_if_damaged
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import publish, take_snapshot, write_redirects
+from hotlap.store.files.folders import using
 from hotlap.store.files.layout import mirror_folder
+from hotlap.store.server.attempts import AttemptLost
+from hotlap.worker.capacity import WorkerCapacity
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
+from hotlap.worker.health import MachineHealth
 from hotlap.worker.machine import downloads_owner
+from hotlap.worker.outbox import Outbox, SendBatch
 
 _log = logging.getLogger(__name__)
-_LENGTH = struct.Struct("<I")
-_BATCH_BYTES = 1 << 20
+_FULL_DISK = re.compile(rb"No space left on device|Disk quota exceeded|database or disk is full")
+_SIGN_BYTES = 4096  # A program's last words say why it failed.
+_SET_UP_STEP = 1
 
 ReportedEvent: Any = functools.reduce(
     operator.or_,
     (one for one in vars(events).values() if events.JobEvent in getattr(one, "__mro__", ())),
 )
-SendBatch = Callable[[int, list[msgspec.Raw]], Awaitable[None]]  # its number, and its events
 
 
 class JobRequest(Struct, frozen=True):
@@ -61,6 +65,27 @@ class JobRequest(Struct, frozen=True):
     note: str = ""  # how the machine differs from what the job asked for
 
 
+class _Signs:
+    """What an attempt's events tell of whose fault its failure is."""
+
+    def __init__(self) -> None:
+        self.has_source = False
+        self.has_begun = False  # its first step
+        self.of_full_disk = False
+        self.of_damaged_mirror = False
+
+    def watch(self, emit: events.Emit, event: events.RunEvent) -> None:
+        if isinstance(event, events.Output):
+            self.read(event.data[-_SIGN_BYTES:])
+        elif isinstance(event, events.StepStarted):
+            self.has_begun |= event.step > _SET_UP_STEP
+        emit(event)
+
+    def read(self, text: bytes) -> None:
+        self.of_full_disk |= bool(_FULL_DISK.search(text))
+        self.of_damaged_mirror |= bool(SIGNS_OF_DAMAGE.search(text))
+
+
 class AttemptRunner:
     def __init__(self, executor: JobExecutor, scratch: Path, batch_seconds: float = 0) -> None:
         """`scratch` lies in the state folder, and is cleared away when this process ends."""
@@ -68,22 +93,71 @@ class AttemptRunner:
         self._scratch = scratch
         self._batch_seconds = batch_seconds
         self._merging_artifact = asyncio.Lock()
+        self._health = MachineHealth(executor.setup.options, scratch)
+
+    async def capacity(self) -> WorkerCapacity:
+        capacity = await self.executor.current_capacity()
+        return structs.replace(capacity, trouble=await self._health.check())
 
     async def run(
-        self, request: JobRequest, storage: Storage, send: SendBatch, control: JobControl
+        self,
+        request: JobRequest,
+        fetch_source: Callable[[], Coroutine[Any, Any, None]],
+        storage: Storage,
+        send: SendBatch,
+        control: JobControl,
+    ) -> JobEnded | AttemptLost:
+        """`fetch_source` puts the commit in the mirror. It returns after the last event is sent."""
+        signs = _Signs()
+        try:
+            await unless(control.is_stopped, fetch_source())
+            signs.has_source = True
+            ended = await self._run(request, storage, send, control, signs)
+        except Interrupted:
+            ended = JobEnded(0, "cancelled")
+        except Exception as error:
+            ended = failure_from(error, f"job {request.spec.number} of run {request.run}")
+        if ended.conclusion != "failure":
+            return ended
+        signs.read(ended.reason.encode(errors="replace"))
+        return await self._fault_of_machine(request, ended.reason, signs) or ended
+
+    async def _fault_of_machine(
+        self, request: JobRequest, reason: str, signs: _Signs
+    ) -> AttemptLost | None:
+        """The job's folder is gone by now, so a disk that the job itself filled has room again."""
+        is_suspect = signs.of_full_disk or not signs.has_begun
+        if is_suspect and (trouble := await self._health.check(thoroughly=not signs.has_begun)):
+            return AttemptLost(trouble, is_excused=not signs.has_begun)
+        if signs.of_damaged_mirror or not signs.has_source:
+            mirror = mirror_folder(
+                self.executor.setup.options.settings.home, request.source.identity
+            )
+            if await in_daemon_thread(discard_if_damaged, mirror):
+                return AttemptLost("its copy of the repository was damaged, and is fetched anew")
+        if not signs.has_source or (signs.of_full_disk and not signs.has_begun):
+            return AttemptLost(reason or "the disk was full")
+        return None
+
+    async def _run(
+        self,
+        request: JobRequest,
+        storage: Storage,
+        send: SendBatch,
+        control: JobControl,
+        signs: _Signs,
     ) -> JobEnded:
-        """The commit must be in this machine's mirror. It returns after the last event is sent."""
         with tempfile.TemporaryFile(dir=self._scratch) as spool:
             outbox = Outbox(send, spool, self._batch_seconds)
-            sending = asyncio.create_task(outbox.send())
+            emit, sending = partial(signs.watch, outbox.emit), asyncio.create_task(outbox.send())
             sending.add_done_callback(lambda _: control.stop(kill=True))  # Its log is not kept.
             job = ReadyJob(
                 run=request.run,
                 spec=request.spec,
                 match=Match(request.need, note=request.note),
                 holder=f"run {request.run}",
-                emit=outbox.emit,
-                prepare=partial(self._inputs, request, storage, outbox.emit),
+                emit=emit,
+                prepare=partial(self._inputs, request, storage, emit),
             )
             try:
                 return await self.executor.run(job, control)
@@ -104,7 +178,9 @@ class AttemptRunner:
         skipped = (*options.skip_actions, *settings.skip_actions)
         remotes = Remotes(settings.home, source.server_url, offline=False)
         owner = downloads_owner(source, request.trust, request.spec.contexts["github"])
-        try:
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(remove_tree, folder)
+            cleanup.enter_context(using(mirror))
             snapshot = take_snapshot(tree, folder / source.name)
             publish(tree, snapshot, source.pushed)
             run = RunResources(
@@ -118,9 +194,7 @@ class AttemptRunner:
                 overrides=Overrides(options.skip_steps, skipped, replacements),
                 merging_artifact=self._merging_artifact,
             )
-            yield JobInputs(run, setup.for_source(snapshot, [mirror], remotes, owner))
-        finally:
-            remove_tree(folder)
+            yield JobInputs(run, setup.for_source(snapshot, [mirror], remotes, owner, cleanup))
 
 
 def failure_from(error: Exception, title: str) -> JobEnded:
@@ -129,54 +203,3 @@ def failure_from(error: Exception, title: str) -> JobEnded:
         return JobEnded(0, "failure", reason=str(error))
     _log.error("%s cannot go on", title, exc_info=error)
     return JobEnded(0, "failure", reason="it met a bug in Hotlap")
-
-
-class Outbox:
-    """Sends a job's events in numbered batches. Those that wait are on disk, however many."""
-
-    def __init__(self, send: SendBatch, spool: BinaryIO, batch_seconds: float) -> None:
-        """An event waits for up to `batch_seconds`, so that others can go with it."""
-        self._send = send
-        self._batch_seconds = batch_seconds
-        self._spool = spool.fileno()
-        self._read = self._written = 0
-        self._has_news = asyncio.Event()
-        self._closed = asyncio.Event()
-
-    def emit(self, event: events.RunEvent) -> None:
-        data = msgspec.msgpack.encode(event)
-        record, at = memoryview(_LENGTH.pack(len(data)) + data), self._written
-        while record:  # A full disk first shortens a write, and refuses only the next.
-            size = os.pwrite(self._spool, record, at)
-            record, at = record[size:], at + size
-        self._written = at
-        self._has_news.set()
-
-    def close(self) -> None:
-        self._closed.set()
-        self._has_news.set()
-
-    async def send(self) -> None:
-        """Returns once it is closed and the server has everything."""
-        numbers = itertools.count(1)
-        while True:
-            await self._has_news.wait()
-            if self._batch_seconds and self._written - self._read < _BATCH_BYTES:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closed.wait(), self._batch_seconds)
-            if batch := self._take():
-                await self._send(next(numbers), batch)
-            if self._read == self._written:
-                if self._closed.is_set():
-                    return
-                self._has_news.clear()
-                self._read = self._written = 0
-                os.ftruncate(self._spool, 0)
-
-    def _take(self) -> list[msgspec.Raw]:
-        batch, end = [], min(self._written, self._read + _BATCH_BYTES)
-        while self._read < end:
-            (size,) = _LENGTH.unpack(os.pread(self._spool, _LENGTH.size, self._read))
-            batch.append(msgspec.Raw(os.pread(self._spool, size, self._read + _LENGTH.size)))
-            self._read += _LENGTH.size + size
-        return batch

@@ -32,6 +32,7 @@ class WorkerCapacity(Struct, frozen=True):
     is_alone: bool = False  # With no other machine to wait for, it stands in where it can.
     is_draining: bool = False
     cpu: bool | None = None  # `--cpu`, where the user can give that
+    trouble: str = ""  # why the machine is unwell, and takes no job
 
     @classmethod
     def here(
@@ -75,7 +76,8 @@ class WorkerCapacity(Struct, frozen=True):
     def claim(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket | None:
         """What the job would hold here beside the others, if there is room for it now."""
         counted = [one for one in held if self.takes_slot(one.need)]
-        if self.is_draining or (self.takes_slot(need) and len(counted) >= self.slots):
+        is_full = self.takes_slot(need) and len(counted) >= self.slots
+        if self.is_draining or self.trouble or is_full:
             return None
         return next(iter(grant([*held, LeaseTicket("", need)], self.capacity, self.taken)), None)
 

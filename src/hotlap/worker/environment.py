@@ -54,6 +54,7 @@ async def open_environment(
     def report_use(devices: list[events.DeviceUse]) -> None:
         log.emit(events.DevicesUsed(*log.key, devices))
 
+    log.allowance.set_limit(machine.max_log_size)
     for password in passwords_in(machine.env):
         log.masker.add(password)
     async with AsyncExitStack() as cleanup:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from hotlap.sandbox.removal import BackgroundRemover
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
 from hotlap.store.baselines import ON_BEHALF_OF_OTHERS
-from hotlap.store.files.layout import use_downloads, use_pythons
+from hotlap.store.files.folders import using_downloads
+from hotlap.store.files.layout import use_pythons
 
 
 class MachineOptions(Struct, frozen=True):
@@ -47,17 +49,26 @@ class MachineSetup:
         self._env = host_environment(os.environ, options.pass_env)
         self._docker = find_daemon(self._env)
         self._sandboxes: dict[Path, Sandbox] = {}  # by the folder of their download caches
+        self._in_use = ExitStack()
 
     def close(self) -> None:
+        self._in_use.close()
         self._remover.close()
 
     def for_source(
-        self, snapshot: Snapshot, borrowed: Iterable[Path], remotes: Remotes, owner: str
+        self,
+        snapshot: Snapshot,
+        borrowed: Iterable[Path],
+        remotes: Remotes,
+        owner: str,
+        in_use: ExitStack | None = None,
     ) -> Machine:
         """As the jobs of one snapshot see it. That has its git objects in `borrowed` folders."""
         sandbox = None
-        if self.options.is_sandboxed:
-            common = self.sandbox(owner, borrowed)
+        if not self.options.is_sandboxed:
+            self._downloads(owner, in_use)  # Its actions and interpreters must stay all the same.
+        else:
+            common = self.sandbox(owner, borrowed, in_use)
             origin = os.path.realpath(snapshot.origin)
             mounts = (*common.mounts, Mount("share", origin, origin))
             sandbox = structs.replace(common, mounts=mounts)
@@ -78,13 +89,24 @@ class MachineSetup:
             platforms=options.platforms,
             offline=options.offline,
             cpu=bool(options.cpu),
+            max_log_size=options.settings.max_log_size,
+            max_artifacts_size=options.settings.max_artifacts_size,
             is_sealed=options.is_sandboxed and not options.shares_docker,
         )
 
-    def sandbox(self, owner: str, visible: Iterable[Path] = ()) -> Sandbox:
-        """For the jobs that use this owner's download caches."""
+    def _downloads(self, owner: str, in_use: ExitStack | None) -> Path:
+        using = using_downloads(self.options.settings.home, owner)
+        return (in_use or self._in_use).enter_context(using)
+
+    def sandbox(
+        self, owner: str, visible: Iterable[Path] = (), in_use: ExitStack | None = None
+    ) -> Sandbox:
+        """For the jobs that use this owner's download caches.
+
+        Those are not dropped until `in_use` is closed, or else this set-up.
+        """
         options, home = self.options, self.options.settings.home
-        downloads = use_downloads(home, owner)
+        downloads = self._downloads(owner, in_use)
         if downloads not in self._sandboxes or not any(downloads.iterdir()):  # as after a clean-up
             usual = Daemon("docker", "")
             planned = plan_sandbox(

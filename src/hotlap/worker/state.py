@@ -14,8 +14,8 @@ from hotlap.store.retention import CleanupTotals, collect
 
 
 @contextmanager
-def open_state(kind: type[Database] = Database) -> Iterator[Database]:
-    with closing(kind(state_home())) as database:
+def open_state() -> Iterator[Database]:
+    with closing(Database(state_home())) as database:
         recover(database)
         yield database
 
@@ -25,17 +25,17 @@ def recover(database: Database) -> None:
         from hotlap.sandbox.folder import clear_abandoned
 
         clear_abandoned(database.home)
-        _remove_dropped(database.home)
+        remove_dropped(database.home)
 
 
 def tidy(database: Database, max_bytes: int, spare: Collection[int] = ()) -> CleanupTotals:
     """Brings the state folder under its size cap."""
     done = collect(database, max_bytes, spare)
-    _remove_dropped(database.home)
+    remove_dropped(database.home)
     return done
 
 
-def _remove_dropped(home: Path) -> None:
+def remove_dropped(home: Path) -> None:
     """The folders of jobs that are over. Their scripts may hold secrets."""
     from hotlap.sandbox.folder import JobFolder, remove_folder
 

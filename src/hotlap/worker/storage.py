@@ -1,6 +1,7 @@
 """The runner's storage on one machine: the state folder itself."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from hotlap.store.baselines import set_default_ref
 from hotlap.store.connections import errors_reported_as
 from hotlap.store.database import Database, P, T
 from hotlap.store.files import artifacts, caches
+from hotlap.store.files.blobs import is_whole, sha256_of
 from hotlap.store.history import identity_of, read_run
 from hotlap.store.reports import freeze_inputs, inputs_folder
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
@@ -84,18 +86,23 @@ class LocalStorage(LocalReports):
         self._scopes = list(dict.fromkeys(scopes))
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
-        found = await self._call(caches.find_cache, self._identity, self._scopes, version, keys)
-        if not found:
-            return None
-        cache, key = found
-        if into:
-            await _link_or_copy(caches.cache_file(self._database, cache), into)
-        return key
+        """One that is damaged is removed, so that the job misses it and saves it again."""
+        wanted = (self._identity, self._scopes, version, keys)
+        while cache := await self._call(caches.find_cache, *wanted):
+            if into is None:
+                return cache.key
+            with contextlib.suppress(FileNotFoundError):
+                await _link_or_copy(caches.cache_file(self._database, cache.id), into)
+            if await asyncio.to_thread(is_whole, into, cache.size, cache.digest):
+                return cache.key
+            into.unlink(missing_ok=True)
+            await self._call(caches.delete_cache, cache.id)
+        return None
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
-        scope = self._scopes[0]
-        added = await self._call(caches.add_cache, self._identity, scope, version, key, archive)
-        return bool(added)
+        digest = await asyncio.to_thread(sha256_of, archive)
+        entry = (self._identity, self._scopes[0], version, key)
+        return bool(await self._call(caches.add_cache, *entry, archive, digest))
 
     async def artifacts(self, run: int | None = None) -> list[Artifact]:
         if run and await self._call(identity_of, run) != self._identity:
@@ -104,14 +111,13 @@ class LocalStorage(LocalReports):
 
     async def fetch_artifact(self, artifact: Artifact, into: Path, run: int | None = None) -> None:
         stored = artifacts.artifact_file(self._database, run or self._run, artifact.id)
+        await asyncio.to_thread(artifacts.check_artifact, artifact, stored)
         await _link_or_copy(stored, into)
 
     async def add_artifact(
         self, name: str, file: Path, *, zipped: bool, days: float
     ) -> Artifact | None:
-        from hotlap.sandbox.inside.tasks.globs import digest_of
-
-        digest = (await asyncio.to_thread(digest_of, str(file))).hex()
+        digest = await asyncio.to_thread(sha256_of, file)
         added = await self._call(
             artifacts.add_artifact, self._run, name, file, digest, zipped, days
         )

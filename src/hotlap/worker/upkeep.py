@@ -3,12 +3,21 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import closing
+from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.config import Settings
+from hotlap.store.database import Database, DatabaseError
+from hotlap.store.retention import collect
+from hotlap.worker.state import remove_dropped
 
 _log = logging.getLogger(__name__)
-_TIDY_SECONDS = 600
+_FIRST_SECONDS = 1
+_LONGEST_SECONDS = 60
+_MEASURE_SECONDS = 10 * 60
 
 
 def on_stop_signal(action: Callable[[], object]) -> None:
@@ -16,13 +25,21 @@ def on_stop_signal(action: Callable[[], object]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, action)
 
 
-async def keep_tidy(tidy_up: Callable[[], object], is_idle: Callable[[], bool]) -> None:
-    """On the event loop, so that no job starts while its download caches are being dropped."""
+async def keep_tidy(settings: Settings, mirrors: Collection[Path] = ()) -> None:
+    """Often at first and while there is much to drop, and otherwise once a minute."""
+    pause = _FIRST_SECONDS
     while True:
-        await asyncio.sleep(_TIDY_SECONDS)
-        while not is_idle():
-            await asyncio.sleep(1)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_SECONDS)
         try:
-            tidy_up()
-        except (OSError, HotlapError) as error:
+            if await in_daemon_thread(_tidy, settings, mirrors) > settings.max_state_size / 10:
+                pause = _FIRST_SECONDS
+        except (OSError, HotlapError, DatabaseError) as error:
             _log.warning("cannot tidy the state folder: %s", error)
+
+
+def _tidy(settings: Settings, mirrors: Collection[Path]) -> int:
+    with closing(Database(settings.home)) as database:
+        done = collect(database, settings.max_state_size, (0,), mirrors, _MEASURE_SECONDS)
+    remove_dropped(settings.home)
+    return done.freed_bytes

@@ -12,18 +12,21 @@ from hotlap.cli.output.text import json_option, prefixed, print_json, print_outp
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.formatting import counted, local_time, size, time_between
-from hotlap.config import load_settings
+from hotlap.config import load_settings, state_home
 from hotlap.events import Artifact
 from hotlap.sandbox.folder import clear_abandoned
 from hotlap.sandbox.inside.tasks.artifact_archives import unpack
 from hotlap.source.change import short_name
 from hotlap.source.working_tree import WorkingTree
-from hotlap.store.files.artifacts import artifact_file, list_artifacts
-from hotlap.store.files.logs import JobLog
+from hotlap.store.files.artifacts import artifact_file, check_artifact, list_artifacts
+from hotlap.store.files.logs import JobLog, is_log_damaged
 from hotlap.store.history import list_runs, read_run
 from hotlap.store.processes import request_cancellation
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
+from hotlap.store.space import DiskReserve
 from hotlap.worker.state import current_identity, open_state, resolve_run, tidy
+
+_StepLogs = Iterator[tuple[JobRecord, StepRecord, Iterator[bytes]]]
 
 
 @click.command()
@@ -76,14 +79,21 @@ def logs(run: str, job: str | None, job_option: str | None, failed: bool, as_jso
     """Print a run's logs. JOB is a job's id or name."""
     with open_state() as database:
         record = read_run(database, resolve_run(database, run))
-    jobs = _chosen(record, job or job_option)
-    logs = _logs(database.home, record.id, jobs, failed)
+        jobs = _chosen(record, job or job_option)
+        damaged = [one.name for one in jobs if is_log_damaged(database, record.id, one.number)]
+    _print_logs(_logs(database.home, record.id, jobs, failed), len(jobs) > 1, as_json)
+    if damaged:
+        names = ", ".join(f'"{name}"' for name in damaged)
+        raise HotlapError(f"the log of {names} is damaged, and part of it is lost; rerun the job")
+
+
+def _print_logs(logs: _StepLogs, names_jobs: bool, as_json: bool) -> None:
     if as_json:
         texts = ((one, step, b"".join(log).decode(errors="replace")) for one, step, log in logs)
         print_json([{"job": one.name, "step": step.name, "log": log} for one, step, log in texts])
         return
     for one, step, blocks in logs:
-        prefix = plain(f"[{one.name}] ").encode() if len(jobs) > 1 else b""
+        prefix = plain(f"[{one.name}] ").encode() if names_jobs else b""
         click.echo(prefix + plain(f"▶ {step.name}").encode())
         for block in blocks:
             click.echo(prefixed(prefix, readable(block)), nl=False)
@@ -97,9 +107,7 @@ def _chosen(run: RunRecord, name: str | None) -> list[JobRecord]:
     return jobs
 
 
-def _logs(
-    home: Path, run: int, jobs: list[JobRecord], only_failed: bool
-) -> Iterator[tuple[JobRecord, StepRecord, Iterator[bytes]]]:
+def _logs(home: Path, run: int, jobs: list[JobRecord], only_failed: bool) -> _StepLogs:
     for job in jobs:
         steps = {s.number: s for s in job.steps if s.outcome == "failure" or not only_failed}
         for number, blocks in groupby(JobLog(home, run, job.number).read_steps(), lambda b: b[0]):
@@ -133,6 +141,7 @@ def artifacts(run: str, name: str | None, output: Path | None, as_json: bool) ->
 
 
 def _unpack(artifact: Artifact, file: Path, folder: Path) -> None:
+    check_artifact(artifact, file)
     try:
         unpack(str(file), str(folder), None if artifact.zipped else artifact.name)
     except (OSError, ValueError) as error:
@@ -159,6 +168,7 @@ def gc(max_size: int | None, everything: bool, as_json: bool) -> None:
     """Bring the state folder under its size cap, dropping what was used longest ago."""
     if max_size is None:
         max_size = load_settings(WorkingTree.find(Path()).root).max_state_size
+    DiskReserve(state_home()).release_if_full()
     with open_state() as database:
         clear_abandoned(database.home)
         done = tidy(database, 0 if everything else max_size)

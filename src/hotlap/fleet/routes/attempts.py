@@ -22,8 +22,8 @@ from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit
 from hotlap.source.mirror import Mirror
 from hotlap.store.files.layout import mirror_folder
-from hotlap.store.server.attempts import Attempt, AttemptOver
-from hotlap.worker.attempts import ReportedEvent
+from hotlap.store.server.attempts import Attempt, AttemptLost, AttemptOver
+from hotlap.worker.attempts import JobRequest, ReportedEvent
 from hotlap.worker.reports import KINDS
 from hotlap.worker.storage import LocalStorage
 
@@ -49,6 +49,7 @@ def attempt_routes(auth: WorkerAuth, service: Service) -> APIRouter:
     @router.post("/source")
     async def fetch_source(request: Request, own: Annotated[Attempt, its_own]) -> Response:
         plan = await service.call(service.journal.plan, own.run)
+        await service.restore_mirror(plan.source)
         folder = mirror_folder(service.settings.home, plan.source.identity)
         wanted: PackRequest = await message(request, PackRequest)
         return StreamingResponse(await pack(await in_daemon_thread(Mirror, folder), wanted))
@@ -61,7 +62,8 @@ def attempt_routes(auth: WorkerAuth, service: Service) -> APIRouter:
 
     @router.put("/result")
     async def finish(request: Request, own: Annotated[Attempt, its_own]) -> Response:
-        await service.call(service.attempts.finish, own.id, await message(request, JobEnded))
+        ended = await message(request, JobEnded | AttemptLost)
+        await service.call(service.attempts.finish, own.id, ended)
         return reply(None)
 
     return router

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import msgspec
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
+from hotlap.common.tasks import in_daemon_thread
 from hotlap.engine.messages import JobEnded
 from hotlap.fleet.git_packs import pack_request, take_pack
 from hotlap.fleet.worker.link import Dismissed, ServerConnection, ServerLink
 from hotlap.fleet.worker.storage import RemoteStorage
 from hotlap.source.mirror import Mirror, clear_locks
 from hotlap.store.files.layout import mirror_folder
-from hotlap.store.server.attempts import AttemptOver
+from hotlap.store.server.attempts import AttemptLost, AttemptOver
 from hotlap.worker.attempts import AttemptRunner, JobRequest, failure_from
 from hotlap.worker.executor import JobControl
 
@@ -38,7 +38,9 @@ class MirrorUpdater:
         """Jobs take turns, so those after the first find that they lack nothing."""
         folder = mirror_folder(self._home, request.source.identity)
         needed = {request.source.sha, *request.refs.values()}
-        if needed <= self._latest.get(folder, set()) and folder.exists():
+        if not folder.exists():  # It was damaged, or dropped for the size cap.
+            self._latest.pop(folder, None)
+        if needed <= self._latest.get(folder, set()):
             return
         async with self._locks[folder]:
             if folder not in self._latest:
@@ -85,23 +87,23 @@ class Assignment:
             ended = await self._result()
             self._is_ending = True
             await self._link.call("PUT", "/result", ended)
-            self._worker.tell(f"{self._title}: {ended.conclusion}")
+            is_lost = isinstance(ended, AttemptLost)
+            outcome = ended.conclusion if isinstance(ended, JobEnded) else ended.reason
+            self._worker.tell(f"{self._title}: {'handed back: ' if is_lost else ''}{outcome}")
         except (AttemptOver, Dismissed):
             if self._has_request:
                 self._worker.tell(f"{self._title}: dropped, since its result would no longer count")
         except HotlapError as error:
             _log.warning("%s: the server did not take its result: %s", self._title, error)
 
-    async def _result(self) -> JobEnded:
+    async def _result(self) -> JobEnded | AttemptLost:
         link, worker = self._link, self._worker
         try:
             request: JobRequest = await link.call("POST", "/order", None, JobRequest)
             self._title, self._has_request = f"Run {request.run}, job {request.spec.number}", True
             worker.tell(f"{self._title}: started")
-            await unless(self.control.is_stopped, worker.mirrors.fetch(request, link))
-            return await worker.runner.run(request, RemoteStorage(link), self._send, self.control)
-        except Interrupted:
-            return JobEnded(0, "cancelled")
+            fetch, storage = partial(worker.mirrors.fetch, request, link), RemoteStorage(link)
+            return await worker.runner.run(request, fetch, storage, self._send, self.control)
         except (AttemptOver, Dismissed):
             raise
         except Exception as error:

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 _TIMEOUT = httpx.Timeout(60, connect=5, pool=None)
 _TRANSFER_TIMEOUT = httpx.Timeout(600, connect=5, pool=None)  # Packing and hashing are silent.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2
-_AWAY = (404, 408, 429, 502, 503, 504)  # Some proxies say 404 while the server is down.
+_AWAY = (404, 408, 429, 502, 503, 504, 507)  # Some proxies say 404 while the server is down.
 _TRIES_ON_A_FAULT = 5
 
 

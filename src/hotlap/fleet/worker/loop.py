@@ -46,10 +46,6 @@ class WorkerLoop:
         self._jobs: dict[int, tuple[Assignment, asyncio.Task[None]]] = {}
         self._draining = asyncio.Event()
 
-    @property
-    def is_idle(self) -> bool:
-        return not self._jobs
-
     def drain(self) -> None:
         """The first call drains the worker, and the second kills its jobs."""
         if self._draining.is_set():
@@ -149,7 +145,7 @@ class WorkerLoop:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._connection.is_up.wait(), _CAPACITY_SECONDS)
         while True:
-            capacity = await self._worker.runner.executor.current_capacity()
+            capacity = await self._worker.runner.capacity()
             is_open = self._connection.is_up.is_set() and not self._draining.is_set()
             self._offer(structs.replace(capacity, is_draining=not is_open))
             await asyncio.sleep(_CAPACITY_SECONDS)

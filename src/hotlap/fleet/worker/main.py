@@ -6,7 +6,6 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec import structs
@@ -23,7 +22,7 @@ from hotlap.server.machine import open_shared_executor
 from hotlap.server.settings import ServerSettings
 from hotlap.store.processes import hold_process_lock
 from hotlap.worker.attempts import AttemptRunner
-from hotlap.worker.state import open_state, tidy
+from hotlap.worker.state import open_state
 from hotlap.worker.upkeep import keep_tidy, on_stop_signal
 
 _BATCH_SECONDS = 0.1  # A job that prints line by line makes ten calls a second, not thousands.
@@ -52,14 +51,11 @@ def work(
         runner = AttemptRunner(executor, process.folder, _BATCH_SECONDS)
         mirrors = MirrorUpdater(settings.home, process.folder)
         worker = WorkerParts(name, ServerConnection(url, token), runner, mirrors, tell)
-        tidy_up = partial(tidy, database, settings.machine.max_state_size, spare=(0,))
         with contextlib.suppress(asyncio.CancelledError):
-            asyncio.run(_run(worker, own_connection, tidy_up))
+            asyncio.run(_run(worker, own_connection))
 
 
-async def _run(
-    worker: WorkerParts, connection: TemporalConnection | None, tidy_up: Callable[[], object]
-) -> None:
+async def _run(worker: WorkerParts, connection: TemporalConnection | None) -> None:
     task, server = asyncio.current_task(), worker.server
     assert task
     on_stop_signal(task.cancel)
@@ -70,7 +66,7 @@ async def _run(
         loop = WorkerLoop(worker, joined, connection or TemporalConnection(joined.temporal))
         on_stop_signal(loop.drain)
         worker.tell(f"{worker.name} is working for {server.url}")
-        tidying = asyncio.create_task(keep_tidy(tidy_up, lambda: loop.is_idle))
+        tidying = asyncio.create_task(keep_tidy(worker.runner.executor.setup.options.settings))
         try:
             await loop.serve()
         finally:

@@ -11,7 +11,7 @@ from hotlap.common.masking import Masker
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
 from hotlap.fleet.worker.link import ServerLink
-from hotlap.sandbox.inside.tasks.globs import digest_of
+from hotlap.store.files.blobs import sha256_of
 from hotlap.worker.reports import KINDS, collect_reports
 
 
@@ -48,7 +48,7 @@ class RemoteStorage:
             "/artifacts", file, Artifact | None, name=name, zipped=zipped, days=days
         )
         if not added and was_repeated:  # The name may be taken by this very file.
-            same = name, (await asyncio.to_thread(digest_of, str(file))).hex()
+            same = name, await asyncio.to_thread(sha256_of, file)
             added = next((a for a in await self.artifacts() if (a.name, a.digest) == same), None)
         if added:
             file.unlink()

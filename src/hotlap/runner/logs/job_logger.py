@@ -9,6 +9,7 @@ from hotlap import events
 from hotlap.common.masking import Masker, encode
 from hotlap.events import Annotation, Conclusion, Emit, Level
 from hotlap.runner.logs.matchers import Matcher
+from hotlap.runner.logs.size_limit import LogAllowance, StepEnd
 
 _MAX_ANNOTATIONS = 10  # of each level, as on GitHub; the log shows them all
 _MAX_MESSAGE = 4096
@@ -17,13 +18,15 @@ _MAX_MESSAGE = 4096
 class StepLog:
     """Everything that a step shows passes through here, and is masked here."""
 
-    def __init__(self, emit: Emit, masker: Masker, key: tuple[int, int, int], name: str) -> None:
-        self.name = masker.text(name)
+    def __init__(self, job: "JobLogger", number: int, name: str) -> None:
+        self.name = job.masker.text(name)
         self.started = False
         self.failed_script = ""  # in a composite action, the first that failed it
-        self._emit = emit
-        self._masker = masker
-        self._key = key
+        self._job = job
+        self._emit = job.emit
+        self._masker = job.masker
+        self._key = (*job.key, number)
+        self._end: StepEnd | None = None
         self._annotations: Counter[Level] = Counter()
 
     def start(self) -> None:
@@ -32,9 +35,18 @@ class StepLog:
             self._emit(events.StepStarted(*self._key, self.name))
 
     def write(self, block: bytes) -> None:
-        if block:
-            self.start()
-            self._emit(events.Output(*self._key, self._masker.mask(block)))
+        if not block:
+            return
+        self.start()
+        block, allowance = self._masker.mask(block), self._job.allowance
+        allowance.for_start -= len(block)
+        if allowance.for_start >= 0:
+            self._emit(events.Output(*self._key, block))
+            return
+        if self._end is None:
+            self._end = allowance.new_end()
+            self._job.note("its log passed max-log-size, so only the end of later output is kept")
+        self._end.add(block)
 
     def line(self, text: str) -> None:
         self.write(encode(text) + b"\n")
@@ -59,6 +71,8 @@ class StepLog:
         self._emit(events.Summarised(*self._key, self._masker.text(markdown)))
 
     def finish(self, outcome: Conclusion, conclusion: Conclusion) -> None:
+        if self._end:
+            self._emit(events.Output(*self._key, self._end.text()))
         script = self._masker.text(self.failed_script).strip("\n")
         if len(script) > _MAX_MESSAGE:
             script = f"{script[:_MAX_MESSAGE]}…"
@@ -73,11 +87,12 @@ class JobLogger:
         self.key = (run, job)
         self.matchers: dict[str, Matcher] = {}
         self.has_added_masks = False
+        self.allowance = LogAllowance()
         self._step_numbers = itertools.count(1)
         self._notes: set[str] = set()
 
     def new_step(self, name: str) -> StepLog:
-        return StepLog(self.emit, self.masker, (*self.key, next(self._step_numbers)), name)
+        return StepLog(self, next(self._step_numbers), name)
 
     def note(self, text: str) -> None:
         """Names something that was skipped, replaced or not honoured in the run's summary."""

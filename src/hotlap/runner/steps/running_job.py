@@ -28,7 +28,8 @@ class RunningJob:
         self.log = environment.log
         self.actions = ActionLoader(environment, run.overrides, run.snapshot)
         self.caches = JobCaches(run.storage, self.log.masker, spec.cache_access)
-        self.artifacts = JobArtifacts(run.storage, self.log, run.merging_artifact)
+        limit = environment.machine.max_artifacts_size
+        self.artifacts = JobArtifacts(run.storage, self.log, run.merging_artifact, limit)
         self._services: JobServices | None = None
         self.api = (
             JobApi(spec, run, environment, self.services(), self.artifacts)

@@ -19,12 +19,13 @@ from hotlap.server.web.access import BodyLimit, admin, reader
 from hotlap.source.change import is_valid_ref
 from hotlap.source.git import GitError, git_environment
 from hotlap.source.mirror import Mirror
+from hotlap.store.files.folders import using
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.files.logs import JobLog
+from hotlap.store.files.mirrors import SENT_REFS
 from hotlap.store.history import find_run, read_run
 from hotlap.store.records import REMOTE_SUFFIX
 
-_KEPT = "refs/sent"
 _BYTES_PER_ANSWER = 4 << 20
 
 
@@ -33,12 +34,13 @@ def remote_routes(service: Service) -> APIRouter:
 
     async def mirror_of(identity: str) -> Mirror:
         folder = mirror_folder(service.settings.home, identity + REMOTE_SUFFIX)
-        return await in_daemon_thread(Mirror, folder)
+        with using(folder):  # That marks it as new, so it outlasts the requests that follow.
+            return await in_daemon_thread(Mirror, folder)
 
     @router.get("/commits", dependencies=[Depends(admin)])
     async def list_commits(identity: str) -> list[str]:
         """The newest that the server has, each with its whole history."""
-        query = ("--count=200", "--sort=-committerdate", "--format=%(objectname)", _KEPT)
+        query = ("--count=200", "--sort=-committerdate", "--format=%(objectname)", SENT_REFS)
         mirror = await mirror_of(identity)
         return (await in_daemon_thread(mirror.git, "for-each-ref", *query)).split()
 
@@ -103,7 +105,7 @@ def _keep(mirror: Mirror, source: RunSource) -> None:
         mirror.git("rev-list", "--objects", "--quiet", *tips, "--not", "--all")
     except GitError as error:
         raise HotlapError(f"the server lacks part of the history: {error.cause}") from None
-    mirror.git("update-ref", f"{_KEPT}/{source.sha}", source.sha)
+    mirror.git("update-ref", f"{SENT_REFS}/{source.sha}", source.sha)
 
 
 def _plans(service: Service, submission: Submission) -> list[RunPlan]:

@@ -55,6 +55,7 @@ class Scheduler:
         # Pages read this from other threads, so it is replaced and never changed.
         self.workers: dict[str, WorkerCapacity] = {}
         self._settled = 0.0  # when it last found that no job could move
+        self._paused_for = ""
         self.on_start: Callable[[Attempt], None] = lambda _: None
         self._database = database
         self._queue = queue
@@ -72,6 +73,11 @@ class Scheduler:
 
     def withdraw(self, worker: str) -> None:
         self.workers = {name: one for name, one in self.workers.items() if name != worker}
+        self._changed.set()
+
+    def pause(self, reason: str) -> None:
+        """No job starts, until it is called without a reason."""
+        self._paused_for = reason
         self._changed.set()
 
     async def serve(self) -> None:
@@ -93,6 +99,8 @@ class Scheduler:
                 reason = f'waiting for approval of the environment "{job.environment}"'
             elif job.state == "placed":
                 reason = f"{self._attempts.waits.get(job.attempt, 'starting')} on {job.worker}"
+            elif self._paused_for:
+                reason = f"waiting, since {self._paused_for}"
             elif job.since > settled:  # It has not been tried yet, and there may well be room.
                 reason = "starting"
             else:
@@ -110,12 +118,16 @@ class Scheduler:
         reason = f"waiting for {room} on {', '.join(names[:5])}{', ...' if names[5:] else ''}"
         if _able(workers, needs):
             return reason
+        if all(workers[name].trouble for name in needs):
+            return f"waiting for {names[0]}, which is unwell: {workers[names[0]].trouble}"
         if all(workers[name].is_draining for name in needs):
             return f"{reason} (draining)"
         return f"{reason} (too many are unwell, or leased by others)"
 
     def move_one(self) -> bool:
         """Starts a job, or gives one up. False if none can move."""
+        if self._paused_for:
+            return False
         heads = [_Candidate(one, _needs(self.workers, one.runs_on)) for one in self._queue.heads()]
         unmatched = [one.entry for one in heads if not one.needs]
         self._unmatched_since = {

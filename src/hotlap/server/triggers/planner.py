@@ -53,7 +53,7 @@ class Planner:
         self._home = home
 
     def refresh(self, token: str) -> None:
-        if self.mirror.remote_refs(token) != self.mirror.refs:
+        if self.mirror.is_missing or self.mirror.remote_refs(token) != self.mirror.refs:
             self.mirror.fetch(token)
 
     def default_workflows(self) -> list[Workflow]:
@@ -61,6 +61,8 @@ class Planner:
         return [one for one in found if isinstance(one, Workflow)]
 
     def plan(self, delivery: Delivery, token: str) -> PlannedRuns:
+        if self.mirror.is_missing:
+            self.mirror.fetch(token)
         if branch := payloads.text_at(delivery.payload, "repository", "default_branch"):
             self.mirror.set_default_branch(branch)
         planned = PlannedRuns()

@@ -10,18 +10,22 @@ from datetime import UTC, datetime
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
 from hotlap.server.logins import Login
+from hotlap.server.disk_watcher import DiskWatcher
 from hotlap.server.runs import Runs
 from hotlap.server.triggers.planner import PlannedRuns, Planner
 from hotlap.server.triggers.schedules import fire_due
 from hotlap.source.change import NO_COMMIT, short_name
-from hotlap.source.mirror import Unreachable
+from hotlap.source.git import GitError
+from hotlap.source.mirror import SIGNS_OF_DAMAGE, Unreachable, discard_if_damaged
 from hotlap.source.payloads import Payload, text_at
+from hotlap.store.database import is_damage
 from hotlap.store.server.deliveries import Cursors, Delivery, Inbox
 from hotlap.workflow.model import Workflow
 
 _log = logging.getLogger(__name__)
 _MAX_PAUSE_SECONDS = 60
 _CATCH_UP_SECONDS = 3
+_TRIES = 3  # after a fault that neither the remote, the disk nor the mirror explains
 _OUTDATING = {
     "synchronize": "its pull request has newer commits",
     "closed": "its pull request was closed",
@@ -32,7 +36,7 @@ _HAS_LOOKED = "HEAD"
 
 
 class RepositoryWatcher:
-    def __init__(self, planner: Planner, inbox: Inbox, runs: Runs) -> None:
+    def __init__(self, planner: Planner, inbox: Inbox, runs: Runs, disk: DiskWatcher) -> None:
         self.planner = planner
         self.trouble = ""  # why the repository cannot be reached
         self.poll_soon = Wakeup()
@@ -40,6 +44,7 @@ class RepositoryWatcher:
         self._name = planner.repository.name
         self._inbox = inbox
         self._runs = runs
+        self._disk = disk
         self._database = runs.database
         self._call = runs.database.call
         self._ref_cursors = Cursors(runs.database, self._name, "ref")
@@ -62,25 +67,49 @@ class RepositoryWatcher:
             return PlannedRuns(objections=["what a job's token does starts no workflow"])
         return await in_daemon_thread(self.planner.plan, delivery, await self._token())
 
+    async def restore_mirror(self) -> None:
+        if self.planner.mirror.is_missing:
+            await in_daemon_thread(self.planner.mirror.fetch, await self._token())
+
     async def workflows(self) -> list[Workflow]:
         """Those of the default branch."""
         return await in_daemon_thread(self.planner.default_workflows)
 
     async def _deal_with_deliveries(self) -> None:
-        pause = 1
         while True:
-            number, delivery = await self._inbox.next(self._name)
+            await self._deal_with(*await self._inbox.next(self._name))
+
+    async def _deal_with(self, number: int, delivery: Delivery) -> None:
+        """Only an outcome settles it. One that is given up can be delivered again."""
+        pause, faults = 1, 0
+        while faults < _TRIES:
+            await self._disk.until_there_is_room()
             try:
-                await self._call(self._start, number, delivery, await self.plan(delivery))
-                pause = 1
-            except Unreachable as error:
-                await self._call(self._inbox.explain, number, f"{error}; trying again")
-                await asyncio.sleep(pause := min(2 * pause, _MAX_PAUSE_SECONDS))
-            except HotlapError as error:
-                await self._call(self._inbox.settle, number, str(error))
-            except Exception:
-                _log.exception("delivery %d cannot be dealt with", number)
-                await self._call(self._inbox.settle, number, "it met a bug in Hotlap")
+                return await self._call(self._start, number, delivery, await self.plan(delivery))
+            except Exception as error:
+                if is_damage(error):
+                    raise
+                if await self._disk.look() or await self._mend_mirror(error):
+                    continue
+                if not isinstance(error, HotlapError | OSError):
+                    _log.exception("delivery %d cannot be dealt with", number)
+                    cause = "it met a bug in Hotlap"
+                elif isinstance(error, Unreachable | GitError | OSError):
+                    cause = str(error)
+                else:
+                    return await self._call(self._inbox.settle, number, str(error))
+                faults += not isinstance(error, Unreachable)
+            await self._call(self._inbox.explain, number, f"{cause}; trying again")
+            await asyncio.sleep(pause := min(2 * pause, _MAX_PAUSE_SECONDS))
+        return await self._call(self._inbox.give_up, number, f"{cause}; deliver it again")
+
+    async def _mend_mirror(self, error: Exception) -> bool:
+        """Whether the mirror was damaged. It is then removed, and will be fetched anew."""
+        if not SIGNS_OF_DAMAGE.search(str(error).encode(errors="replace")):
+            return False
+        if is_gone := await in_daemon_thread(discard_if_damaged, self.planner.mirror.folder):
+            _log.warning("%s: its mirror was damaged, and is fetched anew: %s", self._name, error)
+        return is_gone
 
     def _start(self, number: int, delivery: Delivery, planned: PlannedRuns) -> None:
         with self._database.transaction():
@@ -115,6 +144,8 @@ class RepositoryWatcher:
             if self.trouble != str(error):
                 _log.warning("%s: %s", self._name, error)
             self.trouble = str(error)
+            if await self._mend_mirror(error):
+                self.poll_soon.set()
             return
         self.trouble = ""
         if self._repository.poll:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
+from shutil import disk_usage
 
 from fastapi import APIRouter, Depends, Response
 from fastapi.responses import PlainTextResponse
@@ -61,9 +62,12 @@ class _Gauges(Collector):
         yield _gauge("statuses_unsent", "Commit statuses not yet sent", load.statuses_unsent)
         yield _gauge("jobs_waiting", "Jobs that wait for a worker", load.jobs_waiting)
         yield _gauge("longest_wait_seconds", "Of those jobs", longest)
+        is_short, free = bool(self._app.service.disk.shortage), disk_usage(self._app.home).free
+        yield _gauge("disk_short", "1 while no job starts for lack of space", is_short)
+        yield _gauge("disk_free_bytes", "On the state folder's disk", free)
         workers = describe_workers(self._app)
-        states = Tally("draining" if one.is_draining else "ready" for one in workers)
-        yield _by_state("workers", "Connected workers", states, "ready", "draining")
+        states = Tally(one.state for one in workers)
+        yield _by_state("workers", "Connected workers", states, "ready", "draining", "unwell")
         states = Tally(device.state for one in workers for device in one.devices)
         yield _by_state("devices", "Accelerators of the workers", states, "free", "busy", "taken")
 

@@ -11,8 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hotlap.server.web.access import Caller, Policy, policy_of, require
 from hotlap.server.web.dependencies import AppState
-from hotlap.server.web.rendering import error_response
+from hotlap.server.web.rendering import STORAGE_ERRORS, error_response
 from hotlap.store.access import find_session, find_token
+from hotlap.store.connections import waits_for_room
 
 COOKIE = "hotlap_session"
 _UNLISTED = Policy()  # An address that is in no router is an administrator's, whatever serves it.
@@ -46,9 +47,10 @@ class AccessMiddleware:
             return await send({"type": "websocket.close"})
         request, send = Request(scope), _with_headers(send)
         policy = self._policy(scope)
+        waits_for_room.set(False)
         try:
             await self._check(request, policy)
-        except HTTPException as error:
+        except (HTTPException, *STORAGE_ERRORS) as error:
             response = error_response(request, error)
             if request.method != "GET":
                 response.headers["Connection"] = "close"  # so that its body is never read

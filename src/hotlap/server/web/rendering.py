@@ -18,10 +18,12 @@ from hotlap.server.web import wording
 from hotlap.server.web.access import caller_of
 from hotlap.server.web.logs.window import coloured
 from hotlap.server.web.markdown import render_summary
+from hotlap.store.database import DAMAGED, DatabaseError, is_damage, is_locked, is_out_of_space
 from hotlap.testing.wording import describe_marks
 
 STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
-ERRORS = (HTTPException, RequestValidationError, HotlapError)
+STORAGE_ERRORS = (OSError, DatabaseError)
+ERRORS = (HTTPException, RequestValidationError, HotlapError, *STORAGE_ERRORS)
 
 
 def page(
@@ -31,6 +33,7 @@ def page(
     html = _templates.get_template(f"{template}.html").render(
         values,
         request=request,
+        shortage=request.app.state.shared.service.disk.shortage if caller else "",
         visitor=caller,  # "caller" is taken in Jinja.
         is_admin=bool(caller and caller.token.role == "admin"),
     )
@@ -66,6 +69,14 @@ def _as_http(error: Exception) -> HTTPException:
         # FastAPI's own answer quotes the input, which may be a secret.
         faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
         return HTTPException(422, "; ".join(faults))
+    if is_out_of_space(error):
+        return HTTPException(507, "the server's disk is full; try again once it has room")
+    if is_locked(error):
+        return HTTPException(503, "another process has locked the server's database; try again")
+    if is_damage(error):
+        return HTTPException(500, DAMAGED)
+    if not isinstance(error, HotlapError):
+        raise error
     return HTTPException(400, str(error).encode(errors="replace").decode())
 
 

@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
 from hotlap.store.database import Database
-from hotlap.store.files.blobs import blobs_of
+from hotlap.store.files.blobs import blobs_of, is_whole
 from hotlap.store.files.layout import run_prefix
 
 _DAY = 24 * 60 * 60
@@ -28,6 +29,13 @@ def artifacts_of_job(database: Database, run: int, job: int) -> list[int]:
 def artifact_file(database: Database, run: int, artifact: int) -> Path:
     """To be read, and never changed."""
     return blobs_of(database.home).local_file(_key(run, artifact))
+
+
+def check_artifact(artifact: Artifact, file: Path) -> None:
+    if not is_whole(file, artifact.size, artifact.digest):
+        raise HotlapError(
+            f'the stored artifact "{artifact.name}" is damaged or gone; rerun the job that made it'
+        )
 
 
 def add_artifact(

@@ -1,5 +1,6 @@
 """Stores whole files under keys such as `caches/7`: caches, artifacts and logs."""
 
+import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -65,6 +66,19 @@ class FolderBlobStore:
 
     def delete_all(self, prefix: str) -> None:
         shutil.rmtree(self._folder / prefix, ignore_errors=True)
+
+
+def is_whole(file: Path, size: int, digest: str) -> bool:
+    """Whether it is as it was stored. Without a digest, only its size can tell."""
+    try:
+        return file.stat().st_size == size and (not digest or sha256_of(file) == digest)
+    except OSError:
+        return False
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as data:
+        return hashlib.file_digest(data, "sha256").hexdigest()
 
 
 def blobs_of(home: Path) -> BlobStore:

@@ -1,11 +1,20 @@
 """The Actions cache: archives under keys, scoped by repository and branch."""
 
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from hotlap.store.database import Database
 from hotlap.store.files.blobs import blobs_of
+
+
+class StoredCache(NamedTuple):
+    id: int
+    key: str
+    size: int
+    digest: str  # SHA-256; empty for those of earlier releases
 
 
 def cache_file(database: Database, cache: int) -> Path:
@@ -13,45 +22,57 @@ def cache_file(database: Database, cache: int) -> Path:
     return blobs_of(database.home).local_file(_key(cache))
 
 
+def list_caches(database: Database) -> list[StoredCache]:
+    return [StoredCache(*row) for row in database.rows("SELECT id, key, size, digest FROM caches")]
+
+
 def find_cache(
     database: Database, identity: str, scopes: Sequence[str], version: str, keys: Sequence[str]
-) -> tuple[int, str] | None:
-    """The id and key of the first match.
-
-    In each scope in turn, for each key: that very key, or else the newest that it starts.
-    """
+) -> StoredCache | None:
+    """In each scope in turn, for each key: that very key, or else the newest that it starts."""
     query = (
-        "SELECT id, key FROM caches WHERE identity = ?1 AND scope = ?2 AND version = ?3 "
-        "AND substr(key, 1, length(?4)) = ?4 ORDER BY key = ?4 DESC, id DESC"
+        "SELECT id, key, size, digest FROM caches WHERE identity = ?1 AND scope = ?2 "
+        "AND version = ?3 AND substr(key, 1, length(?4)) = ?4 ORDER BY key = ?4 DESC, id DESC"
     )
     for scope in scopes:
         for key in keys:
-            for cache, found in database.rows(query, identity, scope, version, key):
-                if blobs_of(database.home).stat(_key(cache)):
-                    database.execute("UPDATE caches SET used = ? WHERE id = ?", time.time(), cache)
-                    return cache, found
-                delete_cache(database, cache)
+            for row in database.rows(query, identity, scope, version, key):
+                cache = StoredCache(*row)
+                stat = blobs_of(database.home).stat(_key(cache.id))
+                if stat and stat.size == cache.size:
+                    update = "UPDATE caches SET used = ? WHERE id = ?"
+                    database.execute(update, time.time(), cache.id)
+                    return cache
+                delete_cache(database, cache.id)
     return None
 
 
 def add_cache(
-    database: Database, identity: str, scope: str, version: str, key: str, archive: Path
+    database: Database,
+    identity: str,
+    scope: str,
+    version: str,
+    key: str,
+    archive: Path,
+    digest: str = "",
 ) -> int | None:
     """Moves a complete archive in. An entry is never replaced: None says the key is taken."""
     with database.transaction():
         cache: int | None = database.value(
-            "INSERT INTO caches (identity, scope, version, key, size, used) VALUES (?,?,?,?,?,?) "
-            "ON CONFLICT DO NOTHING RETURNING id",
-            *(identity, scope, version, key, archive.stat().st_size, time.time()),
+            "INSERT INTO caches (identity, scope, version, key, size, used, digest) "
+            "VALUES (?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING id",
+            *(identity, scope, version, key, archive.stat().st_size, time.time(), digest),
         )
         if cache:
             blobs_of(database.home).put(_key(cache), archive)
     return cache
 
 
-def delete_cache(database: Database, cache: int) -> None:
-    database.execute("DELETE FROM caches WHERE id = ?", cache)
-    blobs_of(database.home).delete(_key(cache))
+def delete_cache(database: Database, cache: int, unless_used_after: float = math.inf) -> bool:
+    delete = "DELETE FROM caches WHERE id = ? AND used <= ?"
+    if is_deleted := bool(database.execute(delete, cache, unless_used_after).rowcount):
+        blobs_of(database.home).delete(_key(cache))
+    return is_deleted
 
 
 def _key(cache: int) -> str:

@@ -5,16 +5,6 @@ import hashlib
 import os
 from pathlib import Path
 
-# What can be fetched again, and so may be removed for the size cap. The middle one is for an
-# action's commits, and leaves out the lock and the refs that lie beside them.
-DOWNLOADED_FOLDERS = (
-    "downloads/*",
-    "actions/*/*/[0-9a-f]*",
-    "pythons/[a-z]*",
-    "nodes/v*",
-    "large-files/*",
-)
-
 
 def run_prefix(run: int) -> str:
     """How the keys of a run's blobs start."""
@@ -46,7 +36,7 @@ def snapshot_size(home: Path, run: int) -> int:
 
 
 def mirror_folder(home: Path, identity: str) -> Path:
-    return home / "mirrors" / f"{_digest(identity)[:16]}.git"
+    return home / "mirrors" / f"{name_for(identity)}.git"
 
 
 def consent_file(home: Path, subject: str) -> Path:
@@ -64,12 +54,9 @@ def use_pythons(home: Path) -> Path:
     return folder
 
 
-def use_downloads(home: Path, owner: str) -> Path:
-    """The folder of an owner's download caches, marked as just used for the size cap."""
-    folder = home / "downloads" / _digest(owner)[:16]
-    folder.mkdir(parents=True, exist_ok=True)
-    os.utime(folder)
-    return folder
+def name_for(owner: str) -> str:
+    """A folder's name, for an owner whose own may hold anything."""
+    return _digest(owner)[:16]
 
 
 def size_of(folder: Path) -> int:

@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,8 +17,13 @@ from hotlap.store.files.layout import run_prefix
 if TYPE_CHECKING:
     import zstandard
 
-_HEADER = struct.Struct("<II?")  # the step's number, the block's length, whether it is compressed
+    from hotlap.store.database import Database
+
+_HEADER = struct.Struct("<IIB")  # the step's number, the block's length, and its flags
+_COMPRESSED, _CHECKED = 1, 2  # A checked block ends in the CRC-32 of its header and its data.
+_CHECKSUM = struct.Struct("<I")
 _WORTH_COMPRESSING = 512
+_DAMAGE = b"##[error]Part of this log is lost here, since its file is damaged.\n"
 
 
 class JobLog(NamedTuple):
@@ -58,6 +64,11 @@ class JobLog(NamedTuple):
                     break
         return b"".join(data.splitlines(keepends=True)[-count:])
 
+    def is_damaged(self, size: int) -> bool:
+        """`size` is what it had when its job ended, or 0 if that is not known."""
+        ends = [end if data is not _DAMAGE else -1 for _, data, end in self.read_from()]
+        return -1 in ends or max(ends, default=0) < size
+
     def copy_to(self, other: "JobLog") -> None:
         if self.stat():
             blobs_of(self.home).copy(self._key, other._key)
@@ -86,6 +97,28 @@ class JobLog(NamedTuple):
             yield _Reader(file)
 
 
+def record_log_size(database: "Database", run: int, job: int) -> None:
+    """A finished log that is shorter than this has been cut."""
+    if stat := JobLog(database.home, run, job).stat():
+        update = "UPDATE jobs SET log_bytes = ? WHERE run = ? AND number = ?"
+        database.execute(update, stat.size, run, job)
+
+
+def is_log_cut(database: "Database", run: int, job: int) -> bool:
+    stat = JobLog(database.home, run, job).stat()
+    return (stat.size if stat else 0) < _recorded_size(database, run, job)
+
+
+def is_log_damaged(database: "Database", run: int, job: int) -> bool:
+    """Unlike `is_log_cut`, it reads the whole log."""
+    return JobLog(database.home, run, job).is_damaged(_recorded_size(database, run, job))
+
+
+def _recorded_size(database: "Database", run: int, job: int) -> int:
+    query = "SELECT log_bytes FROM jobs WHERE run = ? AND number = ?"
+    return int(database.value(query, run, job) or 0)
+
+
 class LogWriter:
     def __init__(self, path: Path, keep_bytes: int | None) -> None:
         self._file = path.open("ab", buffering=0)
@@ -99,7 +132,9 @@ class LogWriter:
     def write(self, step: int, data: bytes) -> None:
         compressed = len(data) >= _WORTH_COMPRESSING
         block = _compressor().compress(data) if compressed else data
-        record = _HEADER.pack(step, len(block), compressed) + block
+        flags = _CHECKED | (_COMPRESSED if compressed else 0)
+        record = _HEADER.pack(step, len(block) + _CHECKSUM.size, flags) + block
+        record += _CHECKSUM.pack(zlib.crc32(record))
         if (written := self._file.write(record)) < len(record):
             self._file.truncate(self._file.tell() - written)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -112,7 +147,7 @@ class _Block(NamedTuple):
     step: int
     start: int
     end: int
-    is_compressed: bool
+    flags: int | None  # None for the rest of a file, from a header that is damaged
 
 
 class _Reader:
@@ -122,19 +157,39 @@ class _Reader:
     def blocks(self, offset: int = 0, stop: int | None = None) -> Iterator[_Block]:
         size = self._file.seek(0, os.SEEK_END)
         stop = size if stop is None else min(stop, size)
+        step = 1
         while (start := offset + _HEADER.size) <= stop:
             self._file.seek(offset)
             if len(header := self._file.read(_HEADER.size)) < _HEADER.size:
                 return  # The log has been cut short since.
-            step, length, is_compressed = _HEADER.unpack(header)
+            number, length, flags = _HEADER.unpack(header)
+            if not length or flags > _COMPRESSED | _CHECKED:
+                yield _Block(step, start, stop, None)
+                return
             if (offset := start + length) > stop:
                 return  # The writer is half-way through this block, or was killed there.
-            yield _Block(step, start, offset, is_compressed)
+            yield _Block(step := number, start, offset, flags)
 
     def read(self, block: _Block) -> bytes:
+        """A line that says so takes the place of a damaged block."""
+        if block.flags is None:
+            return _DAMAGE
         self._file.seek(block.start)
-        data = self._file.read(block.end - block.start)
-        return self._decompressor.decompress(data) if block.is_compressed else data
+        data = self._file.read(length := block.end - block.start)
+        if block.flags & _CHECKED:
+            data, checksum = data[: -_CHECKSUM.size], data[-_CHECKSUM.size :]
+            header = _HEADER.pack(block.step, length, block.flags)
+            if _CHECKSUM.pack(zlib.crc32(data, zlib.crc32(header))) != checksum:
+                return _DAMAGE
+        return self._decompressed(data) if block.flags & _COMPRESSED else data
+
+    def _decompressed(self, data: bytes) -> bytes:
+        import zstandard
+
+        try:
+            return self._decompressor.decompress(data)
+        except zstandard.ZstdError:  # Those of earlier releases have no checksum.
+            return _DAMAGE
 
     @cached_property
     def _decompressor(self) -> "zstandard.ZstdDecompressor":

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -27,6 +27,13 @@ _FROM_RUNNERS = (
 
 class AttemptOver(HotlapError):
     """The attempt is over, so what it says no longer counts."""
+
+
+class AttemptLost(Struct, frozen=True, tag=True):
+    """In place of a result, when the fault was the machine's."""
+
+    reason: str
+    is_excused: bool = False  # It does not count towards the job's attempts.
 
 
 class Attempt(Struct, frozen=True):
@@ -113,10 +120,22 @@ class Attempts:
         own = self.live(attempt)
         self._recorder(events.Uploaded(own.run, own.job, artifact))
 
-    def finish(self, attempt: int, ended: JobEnded) -> None:
+    def finish(self, attempt: int, ended: JobEnded | AttemptLost) -> None:
         with self._database.transaction():
+            if isinstance(ended, AttemptLost):
+                reason = f"on {self.live(attempt).worker}, {ended.reason}"
+                if ended.is_excused:
+                    self.excuse([attempt])
+                self.lose(attempt, reason)
+                return
             own = self._close(attempt, ended.conclusion, ended.reason)
             self._queue.end(own.run, msgspec.structs.replace(ended, job=own.job, is_kept=False))
+
+    def excuse(self, attempts: Iterable[int]) -> None:
+        """Should they be lost, that will not count towards their jobs' attempts."""
+        for attempt in attempts:
+            update = "UPDATE attempts SET is_excused = 1 WHERE id = ? AND NOT is_excused"
+            self._database.execute(update, attempt)
 
     def lose(self, attempt: int, reason: str) -> None:
         """The job runs again, unless it has had all its attempts or was being cancelled."""
@@ -124,7 +143,7 @@ class Attempts:
             own = self._close(attempt, "lost", reason)
             if own.stop:
                 self._queue.end(own.run, JobEnded(own.job, "cancelled"))
-            elif own.number >= self._limit:
+            elif self._counted(own) >= self._limit:
                 last = f"{reason}, in the last of {self._limit} attempts"
                 self._queue.end(own.run, JobEnded(own.job, "failure", reason=last))
             else:
@@ -146,6 +165,10 @@ class Attempts:
         update += f" AND stop < ?1 RETURNING {_COLUMNS}"
         for row in self._database.rows(update, how, run, job):
             self.on_stop(Attempt(*row))
+
+    def _counted(self, last: Attempt) -> int:
+        query = "SELECT count(*) FROM attempts WHERE run = ? AND job = ? AND NOT is_excused"
+        return int(self._database.value(query, last.run, last.job))
 
     def _take(self, own: Attempt, event: events.RunEvent, log: LogWriter) -> None:
         if not isinstance(event, events.JobEvent) or (event.run, event.job) != (own.run, own.job):

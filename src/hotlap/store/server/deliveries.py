@@ -67,6 +67,11 @@ class Inbox:
         update = "UPDATE deliveries SET payload = NULL, outcome = ? WHERE id = ?"
         self._database.execute(update, outcome, delivery)
 
+    def give_up(self, delivery: int, outcome: str) -> None:
+        """Its key is free again, so that the forge's redelivery is no duplicate."""
+        update = "UPDATE deliveries SET payload = NULL, outcome = ?, key = key || ' #' || id"
+        self._database.execute(f"{update} WHERE id = ?", outcome, delivery)
+
     def settle_all_but(self, repositories: Iterable[str], outcome: str) -> None:
         self._database.execute(
             "UPDATE deliveries SET payload = NULL, outcome = ? WHERE payload IS NOT NULL "

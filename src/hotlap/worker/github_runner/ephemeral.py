@@ -3,7 +3,8 @@
 import asyncio
 import base64
 import json
-from contextlib import AbstractAsyncContextManager
+from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Protocol
 
@@ -74,6 +75,7 @@ class EphemeralRunner:
         """`program` is the folder of the unpacked runner, of which the sandbox gets a copy."""
         self._setup = setup
         self._rule = rule
+        self._in_use = ExitStack()
         self._program = program
         self._control = control
 
@@ -101,16 +103,19 @@ class EphemeralRunner:
             command = environment.command(str(self._program / LISTENER), "--version")
             return await environment.commands.output_of(environment.host, command)
 
-    def _open(
+    @asynccontextmanager
+    async def _open(
         self, lease: Lease, log: JobLogger, storage: ReportStorage
-    ) -> AbstractAsyncContextManager[JobEnvironment]:
+    ) -> AsyncIterator[JobEnvironment]:
         rule, interrupts = self._rule, self._control.interrupts
         request = EnvironmentRequest(log, interrupts, storage, "", rule.labels, rule.group)
-        return open_environment(self._machine(), lease, request)
+        with self._in_use:
+            async with open_environment(self._machine(), lease, request) as environment:
+                yield environment
 
     def _machine(self) -> Machine:
         setup, program = self._setup, str(self._program)
-        common = with_read_only_downloads(setup.sandbox(_NO_OWNER))
+        common = with_read_only_downloads(setup.sandbox(_NO_OWNER, in_use=self._in_use))
         earlier = (str(path) for pattern in _EARLIER_USE for path in self._program.glob(pattern))
         sandbox = structs.replace(
             common,
@@ -168,7 +173,7 @@ class EphemeralRunner:
             job = GitHubJob(console.job_name or context["job"], context)
             greeting = recording.begin(job)
             await recording.fetch_inputs(environment.folder.job_dir / INPUTS)
-            planned = self._setup.sandbox(job.downloads_owner)
+            planned = self._setup.sandbox(job.downloads_owner, in_use=self._in_use)
             await share_downloads(planned, await environment.host.supervisor_pid())
         except Exception as error:  # Whatever it is, the hook must not wait for ever.
             hook.answer(f"Hotlap cannot set this job up: {error}", fails=True)

@@ -21,7 +21,7 @@ from hotlap.server.web.dependencies import (
 )
 from hotlap.server.web.logs.index import Hit, index_of, search
 from hotlap.server.web.views.failures import diagnose_jobs
-from hotlap.store.files.artifacts import artifact_file, list_artifacts
+from hotlap.store.files.artifacts import artifact_file, check_artifact, list_artifacts
 from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.search import RunFilter, filter_runs
@@ -111,6 +111,7 @@ def download_artifact(app: ThisApp, run: RunId, artifact: Number) -> Response:
     path = artifact_file(app.database, run, artifact)
     if found is None or not path.exists():
         raise HTTPException(404, f"run {run} has no artifact {artifact}; it may have expired")
+    check_artifact(found, path)
     name = re.sub(r"[\x00-\x1f/\\]", "_", found.name) + (".zip" if found.zipped else "")
     sandbox = {"Content-Security-Policy": "sandbox; default-src 'none'"}
     return FileResponse(path, headers=sandbox, media_type="application/octet-stream", filename=name)

@@ -40,6 +40,11 @@ class WorkerView(Struct, frozen=True):
     groups: list[str]
     devices: list[DeviceView]
     jobs: list[JobView]
+    trouble: str  # why it is unwell, and takes no job
+
+    @property
+    def state(self) -> str:
+        return "unwell" if self.trouble else "draining" if self.is_draining else "ready"
 
 
 def describe_workers(app: AppState) -> list[WorkerView]:
@@ -64,6 +69,7 @@ def _worker(worker: WorkerCapacity, jobs: list[PlacedJob]) -> WorkerView:
         groups=list(dict.fromkeys(one.group for one in worker.runners if one.group)),
         devices=[_device(device, worker, reserved) for device in worker.survey.devices],
         jobs=[JobView(one.run, one.job, one.name, one.started) for one in jobs],
+        trouble=worker.trouble,
     )
 
 

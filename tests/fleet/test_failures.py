@@ -184,14 +184,14 @@ def test_runs_go_on_in_a_temporal_that_has_lost_everything(team):
 
 
 def test_a_worker_with_a_full_disk_leaves_the_pool_and_returns_when_it_has_room(team):
-    sick = Worker(team, "sick", arguments=("--label", "small"), machine="one")
+    sick = Worker(team, "sick", '[[devices]]\nid = "GPU-0"', machine="one")
     with small_disk(sick.project.root / "state") as disk:
         sick.start().ready()
         disk.fill()
         legs = "strategy: {matrix: {n: [1, 2, 3, 4, 5, 6]}}"
         team.passed(team.push(f"a:\n  runs-on: self-hosted\n  {legs}\n  steps: [run: 'true']"))
         assert "No space left on device" in team.offers()["sick"]["trouble"]
-        run = team.push("a:\n  runs-on: small\n  steps:\n    - run: note on $WORKER")
+        run = team.push("a:\n  runs-on: gpu\n  steps:\n    - run: note on $WORKER")
         team.server.waiting(run, "sick, which is unwell")
         disk.free()
         team.passed(run)

@@ -53,6 +53,9 @@ class Server:
         self.process.wait()
 
     def stop(self):
+        """A second signal spares the wait for its jobs."""
+        self.process.terminate()
+        wait_for(lambda: self.process.poll() is not None or "Draining" in self.output)
         self.process.terminate()
         outcome = self.project.finish(self.process)
         assert outcome.status == 0, outcome.text

@@ -5,7 +5,6 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 import webencodings
 
@@ -50,7 +49,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
         chunks = iter(lambda: file.read(_CHUNK_BYTES), b"")
         texts, _ = webencodings.iter_decode(chunks, webencodings.UTF8, "replace")
         line_end = ""
-        for text in cast(Iterator[str], texts):
+        for text in texts:
             # Among newlines, a carriage return only redraws a progress bar.
             line_end = line_end or ("\n" if "\n" in text else "\r")
             yield text.replace(line_end, "\n").encode()

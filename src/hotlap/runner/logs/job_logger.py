@@ -44,7 +44,10 @@ class StepLog:
             self._emit(events.Output(*self._key, block))
             return
         if self._end is None:
-            self._end = allowance.new_end()
+            fitting = block.rfind(b"\n", 0, int(max(0, allowance.for_start + len(block)))) + 1
+            if fitting:
+                self._emit(events.Output(*self._key, block[:fitting]))
+            block, self._end = block[fitting:], allowance.new_end()
             self._job.note("its log passed max-log-size, so only the end of later output is kept")
         self._end.add(block)
 

@@ -27,7 +27,7 @@ from hotlap.server.settings import ServerSettings
 from hotlap.store.database import Database
 from hotlap.store.processes import hold_process_lock
 from hotlap.store.registrations import Registrations
-from hotlap.worker.state import open_state, tidy
+from hotlap.worker.state import open_state
 from hotlap.worker.upkeep import keep_tidy, on_stop_signal
 
 _log = logging.getLogger(__name__)
@@ -150,10 +150,7 @@ class _Service:
         for listener in listeners:
             tasks.create_task(listener.listen())
         tasks.create_task(machine.program.keep_current())
-        cap = options.settings.machine.max_state_size
-        tasks.create_task(
-            keep_tidy(partial(tidy, machine.database, cap, spare=(0,)), self._is_idle)
-        )
+        tasks.create_task(keep_tidy(options.settings.machine))
 
     def _is_idle(self) -> bool:
         return all(listener.scaler.is_idle for listener in self._listeners)

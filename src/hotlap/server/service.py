@@ -32,7 +32,7 @@ from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
 from hotlap.worker.attempts import JobRequest
 from hotlap.worker.storage import LocalStorage
-from hotlap.worker.upkeep import keep_tidy, on_stop_signal
+from hotlap.worker.upkeep import keep_tidy
 
 _EXPIRY_SECONDS = 600
 

@@ -23,7 +23,7 @@ from hotlap.server.web.access import BodyLimit
 from hotlap.source.mirror import Mirror
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.attempts import Attempt, AttemptLost, AttemptOver
-from hotlap.worker.attempts import JobRequest, ReportedEvent
+from hotlap.worker.attempts import ReportedEvent
 from hotlap.worker.reports import KINDS
 from hotlap.worker.storage import LocalStorage
 

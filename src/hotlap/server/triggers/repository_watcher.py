@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
-from hotlap.server.logins import Login
 from hotlap.server.disk_watcher import DiskWatcher
+from hotlap.server.logins import Login
 from hotlap.server.runs import Runs
 from hotlap.server.triggers.planner import PlannedRuns, Planner
 from hotlap.server.triggers.schedules import fire_due

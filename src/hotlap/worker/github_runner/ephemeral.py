@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import json
-from contextlib import ExitStack, asynccontextmanager
 from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Protocol
 

@@ -130,3 +130,39 @@ def test_a_rerun_that_fails_again_says_if_it_lacks_the_users_changes(project):
     project.write("file", "mended")
     said = rerun(project, "2", "--failed", status=1).out
     assert "run 2's source, without your changes since; `hotlap rerun 3 --from-step`" in said
+
+
+def test_flags_are_added_to_a_runs_own_and_stay_for_its_next_attempt(project):
+    project.use_sandbox()
+    project.write("../env", "B=file\nC=file\n")
+    project.workflow(
+        """
+        on: {workflow_dispatch: {inputs: {size: {type: number}, kind: {default: same}}}}
+        jobs:
+          a:
+            runs-on: self-hosted
+            steps:
+              - run: echo install >> "$TRACE"
+              - {name: Upload, run: exit 1}
+              - run: |
+                  echo "$A $B $C ${{ vars.V }} ${{ inputs.size }} ${{ inputs.kind }}" >> "$TRACE"
+                  echo written > "${OUT:?}/file"; test $GITHUB_RUN_ATTEMPT = 3
+        """
+    )
+    out = project.scratch / "out"
+    project.run("workflow_dispatch", "--env", "A=own", "--env", "B=own", status=1)
+    flags = ("--skip-step", "Upload", "--env-file", "../env", "--env", "C=flag", "--var", "v=var")
+    first = rerun(project, "--from-step", *flags, "--input", "size=3", status=1)
+    assert first.trace == ["own file flag var 3 same"]
+    assert "has not seen the new flags" in first.out
+    second = rerun(project, "--from-step", "--share", "../out", "--env", f"OUT={out}")
+    assert second.trace == first.trace and (out / "file").read_text() == "written\n"
+
+    for arguments, message in (
+        (["--ref", "other"], "--ref cannot change a rerun"),
+        (["--input", "sise=1"], 'did you mean "size"'),
+        (["--input", "size=big"], "pass a number"),
+        (["-j", "b"], 'has no job "b"'),
+        (["--secret-file", "missing"], "missing"),
+    ):
+        assert message in rerun(project, *arguments, status=2).err

@@ -154,10 +154,10 @@ def test_edits_reach_submodules_and_a_composite_actions_post_step_is_kept(projec
     project.write("library/value", "new\n")
     project.write("both", "user\n")
     outcome, run = resume(project)
-    assert outcome.trace == ["new", "user", "2001"]
+    assert outcome.trace == ["new", "job", "2001"]
     assert "Cache saved with key: inner" in outcome.err
-    assert "the edits replaced what its steps had written to both" in run["jobs"][0]["notes"]
-    assert any("both, library/value" in note for note in run["jobs"][0]["notes"])
+    assert "brought in your edits to src/both, src/library/value" in run["jobs"][0]["notes"]
+    assert run["jobs"][0]["resumed_at"].startswith("Run echo job")
 
 
 def test_a_step_that_is_removed_or_runs_again_takes_its_exports_with_it(project):

@@ -142,3 +142,30 @@ def test_in_a_container_a_pause_has_the_services_and_a_resume_names_their_loss(p
     resumed = project.hotlap("rerun", "last", "--from-step")
     assert resumed.status == 0, resumed.text
     assert "the job's container" in resumed.out and "services (web)" in resumed.out
+
+
+def test_the_step_of_a_shell_is_the_script_that_failed_inside_a_composite_action(project):
+    project.write(
+        "inner/action.yml",
+        """
+        inputs: {word: {}}
+        runs:
+          using: composite
+          steps:
+            - {id: made, shell: sh, run: 'mkdir sub; echo A=set >> "$GITHUB_ENV"; echo b=out >> "$GITHUB_OUTPUT"'}
+            - {shell: sh, run: exit 4, continue-on-error: true}
+            - shell: sh
+              working-directory: sub
+              run: echo ${{ inputs.word }} $A ${{ steps.made.outputs.b }} ${PWD##*/} ${GITHUB_ACTION_PATH##*/}; exit 5
+        """,
+    )
+    project.write(
+        "outer/action.yml", "runs: {using: composite, steps: [{uses: ./inner, with: {word: hi}}]}"
+    )
+    project.run_steps("- uses: actions/checkout@v4\n- uses: ./outer", status=1)
+    again = project.hotlap("shell", "-c", "$HOTLAP_STEP")
+    assert (again.status, again.out) == (5, "hi set out sub inner\n")
+
+    project.run_steps("- {uses: actions/download-artifact@v4, with: {name: none}}", status=1)
+    again = project.hotlap("shell", "-c", "$HOTLAP_STEP")
+    assert again.status == 2 and "has no script" in again.out

@@ -14,7 +14,7 @@ from hotlap.common.errors import HotlapError, InvalidInput
 _SECTIONS = (
     HelpSection("Workflows", "workflows.{}", ("run", "plan", "check", "eval")),
     HelpSection("History", "history", ("runs", "show", "logs", "artifacts", "cancel", "gc")),
-    HelpSection("A failed run", "failures.{}", ("why", "rerun", "shell")),
+    HelpSection("A failed run", "failures.{}", ("why", "rerun", "shell", "diff")),
     HelpSection("Accelerators", "accelerators.{}", ("devices", "lease", "env")),
     HelpSection(
         "Tests and benchmarks", "testing.{}", ("test", "shard", "tests", "assert", "bench")

@@ -51,15 +51,6 @@ def read_secrets(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     return secrets
 
 
-secret_option = click.option(
-    "-s",
-    "--secret",
-    "secrets",
-    multiple=True,
-    metavar="NAME[=VALUE]",
-    help="Give a secret again.",
-    callback=read_secrets,
-)
 pause_option = click.option(
     "--pause-on-failure", "pauses", is_flag=True, help="Open a shell where a step has failed."
 )

@@ -1,6 +1,7 @@
 """Counts, sizes, durations and times, written for people."""
 
 import time
+from collections.abc import Iterable
 
 
 def plural(count: int, noun: str) -> str:
@@ -12,6 +13,12 @@ def plural(count: int, noun: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {plural(count, noun)}"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    names = list(dict.fromkeys(names))
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def size(count: float) -> str:

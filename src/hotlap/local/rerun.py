@@ -1,15 +1,17 @@
 """Repeats a run: all of it, its failed jobs, or those from their failed steps."""
 
 import contextlib
+import shlex
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import structs
 
-from hotlap.common.errors import HotlapError
+from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.masking import each_text
 from hotlap.expressions import Scope
+from hotlap.local.added_flags import Flags
 from hotlap.local.driver.session import Extent, Repeat, Session
 from hotlap.local.run import Result, result_of
 from hotlap.local.runtime import open_runtime
@@ -18,6 +20,7 @@ from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed
 from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
+from hotlap.planning.request import RunRequest
 from hotlap.source.snapshot import (
     Snapshot,
     base_of,
@@ -29,42 +32,85 @@ from hotlap.source.snapshot import (
 )
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.history import read_run
-from hotlap.store.records import RunRecord
+from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
 from hotlap.workflow.inputs import typed_inputs
-from hotlap.workflow.model import Trigger, Workflow
+from hotlap.workflow.model import Job, Trigger, Workflow
+from hotlap.workflow.step_names import find_step, written_name
 
 _INHERITED = "in an earlier attempt, "
+_UNSEEN_BY_STEPS = {"secrets", "secret_files", "jobs", "matrix", "concurrent_jobs", "require_all"}
 
 
-def rerun(name: str, extent: Extent, secrets: Mapping[str, str], user: User) -> Result:
+def rerun(name: str, extent: Extent, flags: Flags, user: User, from_step: str = "") -> Result:
     with open_runtime() as runtime:
         database = runtime.database
         named = resolve_run(database, name)
         newest = attempt_with_saved_jobs(database, named) if extent == "from-step" else named
         run = read_run(database, newest)
         _check(run, extent)
-        local, project = load_run(database.home, run.id, secrets, user.ask_secret)
+        local, project = load_run(database.home, run.id, flags, user.ask_secret)
         session = Session(project, user, runtime)
         takes_edits = not project.request.pull_request  # Its code is not the working tree's.
         if extent == "from-step" and takes_edits:
             local = _with_edits(local, project, session, user)
         else:
             local = with_own_source(local, run.id, session.origin)
+        if from_step:
+            _check_step(from_step, local.plan.workflow, run)
         sha = local.snapshot.sha
-        repeat = Repeat(run.id, extent, "" if sha == run.sha else sha)
+        repeat = Repeat(run.id, extent, "" if sha == run.sha else sha, from_step)
         runs = session.run([local], repeat)
         notes = [*session.remotes.caveats(), *session.notes]
+        notes += session.unused_skips(RunRequest(**flags))
         if newest != named:
             notes.append(f"went on from run {newest}, which had taken over from run {named}")
-        if repeat.new_sha and any(job.kept_from for job in runs[0].jobs):
-            notes.append("the jobs that were kept have not seen the edits; `hotlap run` runs them")
+        notes += _notes_on_unseen(runs[0], bool(repeat.new_sha), flags)
+        notes += _notes_on_same_failures(run, runs[0]) if not from_step else []
         failed_again = extent != "from-step" and runs[0].conclusion == "failure"
         if failed_again and takes_edits and _is_edited(project, local.snapshot):
             ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
             notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
         return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
+
+
+def _notes_on_unseen(run: RunRecord, has_edits: bool, flags: Flags) -> Iterator[str]:
+    has_kept = any(job.kept_from for job in run.jobs)
+    if has_edits and has_kept:
+        yield "the jobs that were kept have not seen the edits; `hotlap run` runs them"
+    if flags.keys() - _UNSEEN_BY_STEPS and (has_kept or run.resumed):
+        yield "what did not run again has not seen the new flags; `hotlap rerun` runs it all"
+
+
+def _notes_on_same_failures(earlier: RunRecord, run: RunRecord) -> Iterator[str]:
+    """The fix may be in a file that an earlier step had copied, and nothing could tell."""
+    before = {(job.name, _failed_step(job)) for job in earlier.jobs}
+    for job in (one for one in run.jobs if one.resumed_at):
+        names = [step.name for step in job.steps if step.outcome != "skipped"]
+        names = names[: names.index(job.resumed_at)] if job.resumed_at in names else []
+        if names and (failed := _failed_step(job)) and (job.name, failed) in before:
+            command = f"hotlap rerun {run.id} --from {shlex.quote(names[-1])}"
+            yield f'{job.name} failed at "{failed}" again; to repeat an earlier step too: {command}'
+
+
+def _failed_step(job: JobRecord) -> str:
+    return next((step.name for step in job.steps if step.conclusion == "failure"), "")
+
+
+def _check_step(wanted: str, workflow: Workflow, run: RunRecord) -> None:
+    failed = {job.id for job in run.jobs if job.conclusion in ("failure", "cancelled")}
+    steps = tuple(step for path, job in _jobs(workflow) if path in failed for step in job.steps)
+    if not find_step(steps, wanted):
+        hint = suggest(wanted, dict.fromkeys(map(written_name, steps)))
+        raise HotlapError(f'no failed job of run {run.id} has a step "{wanted}"{hint}')
+
+
+def _jobs(workflow: Workflow, path: str = "") -> Iterator[tuple[str, Job]]:
+    for job in workflow.jobs.values():
+        yield path + job.id, job
+        if job.call and job.call.workflow:
+            yield from _jobs(job.call.workflow, f"{path}{job.id}/")
 
 
 def with_own_source(local: LocalRun, run: int, origin: Path) -> LocalRun:

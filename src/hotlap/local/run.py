@@ -46,7 +46,7 @@ def run_request(request: RunRequest, user: User) -> Result:
         runs = []
         if plans:
             runs = session.run([local_run(chooser, snapshot, *one) for one in plans.items()])
-            notes += [*session.notes, *session.unused_skips()]
+            notes += [*session.notes, *session.unused_skips(request)]
         return result_of(chooser.event, runs, others, notes, interrupted=session.interrupted)
 
 

@@ -93,24 +93,40 @@ def started_in(home: Path, run: int) -> Path:
 
 
 def load_run(
-    home: Path, run: int, given: Mapping[str, str], ask: AskSecret | None
+    home: Path,
+    run: int,
+    flags: Mapping[str, Any],
+    ask: AskSecret | None,
+    *,
+    needs_secrets: bool = True,
 ) -> tuple[LocalRun, Project]:
-    """Secrets come from `given`, from the files that the run read them from, or from the user."""
+    """With more flags. Secrets come from those, from the run's own files, or from the user."""
+    from hotlap.local import added_flags
+
     file = local_plan_file(home, run)
     if not file.exists():
         raise HotlapError(
             f"run {run} was not started by `hotlap run` here; "
             "if a server or GitHub made it, repeat it from its page there"
         )
-    secrets = _secrets(read_back(file, LOCAL_RUN_FORMAT, {}), run, given, ask)
-    local = read_back(file, LOCAL_RUN_FORMAT, secrets)
+    flags = added_flags.resolved(flags)
+    given = flags.pop("secrets", {})
+
+    def read(secrets: Mapping[str, str]) -> LocalRun:
+        local = read_back(file, LOCAL_RUN_FORMAT, secrets)
+        return structs.replace(local, request=added_flags.request_with(local.request, flags))
+
+    secrets = _secrets(read({}), run, given, ask) if needs_secrets else {}
+    local = read(secrets)
+    local = structs.replace(local, plan=added_flags.plan_with(local.plan, flags))
     if not os.path.isdir(directory := local.request["directory"]):
         fix = "move it back, or start afresh with `hotlap run`"
         raise HotlapError(f"run {run} was started in {directory}, which is gone; {fix}")
     project = Project(_request(local, secrets))
     project.problems.raise_errors()
     source = structs.replace(local.plan.source, identity=project.tree.identity)
-    return structs.replace(local, plan=structs.replace(local.plan, source=source)), project
+    plan = structs.replace(local.plan, source=source)
+    return local_run(project, local.snapshot, Path(local.file), plan), project
 
 
 def _request(local: LocalRun, secrets: Mapping[str, str]) -> RunRequest:

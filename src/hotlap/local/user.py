@@ -1,7 +1,7 @@
 """The ways in which a run reaches whoever started it, and the consent that they have given."""
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,6 +22,8 @@ class User(Struct, frozen=True):
     why_cancelled: Callable[[], str] = lambda: "`hotlap cancel` asked for it"
     # Lends the terminal to a job that has failed, given its run and its number.
     pause: Callable[[int, int], AbstractAsyncContextManager[None]] | None = None
+    # Lends it to a shell, given the words that say where that is.
+    lend_terminal: Callable[[str], AbstractContextManager[object]] = nullcontext
 
 
 def agrees(home: Path, subject: str, question: str, ask: Ask | None) -> bool:

@@ -21,6 +21,7 @@ from hotlap.workflow.model import Job, Reference, Script, Step, Use, Workflow
 from hotlap.workflow.nodes import Expression, Mapping, Node, Scalar, from_value, text_of
 from hotlap.workflow.schema import JOB_ENV, STEP_TEXT
 from hotlap.workflow.shapes import Checker, Shape, mapping_of
+from hotlap.workflow.step_names import written_name
 from hotlap.workflow.steps import read_reference
 
 
@@ -193,7 +194,7 @@ class _Editor:
         """`outer` has the paths of the composite actions that it is in."""
         if not isinstance(step.work, Script | Use):
             return step
-        name, changed = _name_of(step), step
+        name, changed = written_name(step), step
         own = [one for one in changes if _selects(one.change, step)]
         if skip := next((one for one in reversed(own) if one.change.skip), None):
             self.used.update((one, key) for one in own for key in one.change.keys)
@@ -256,20 +257,13 @@ def _selects(change: LocalChange, step: Step) -> bool:
     by_action = not change.action or (
         isinstance(work, Use) and names_action(change.action, work.action)
     )
-    names = ["" if step.id.startswith("__") else step.id, _name_of(step)]
+    names = ["" if step.id.startswith("__") else step.id, written_name(step)]
     return change.names_steps and by_action and _fits(change.step, names)
-
-
-def _name_of(step: Step) -> str:
-    """As a log has it, but with any expressions as they are written."""
-    work = step.work
-    source = work.action.text if isinstance(work, Use) else text_of(getattr(work, "text", None))
-    return (text_of(step.name).strip() or f"Run {source.strip()}").partition("\n")[0]
 
 
 def _skipped(step: Step) -> Step:
     """Its action goes too, or that would be fetched and its pre step would run."""
-    never, name = Expression(step.at, "false", "false"), Scalar(step.at, _name_of(step))
+    never, name = Expression(step.at, "false", "false"), Scalar(step.at, written_name(step))
     nothing = Script(Scalar(step.at, ""))
     return Step(step.at, step.id, nothing, never, step.name or name, background=step.background)
 

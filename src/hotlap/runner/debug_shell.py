@@ -17,6 +17,7 @@ from hotlap.runner.actions.script import script_command, write_script
 from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep
+from hotlap.runner.steps.state import Frame
 from hotlap.sandbox.target import Command, ExecutionTarget
 from hotlap.workflow.model import Script, Step
 from hotlap.workflow.templates import render_texts
@@ -29,11 +30,11 @@ _KILLED = 137
 _BLOCK = 1 << 16
 
 
-async def open_shell(job: RunningJob, step: Step, script: str | None) -> int:
+async def open_shell(job: RunningJob, step: Step, frame: Frame, script: str | None) -> int:
     """The shell's exit status. Without a script or a terminal, it runs standard input."""
     if script is None and not sys.stdin.isatty():
         script = os.fsdecode(await in_daemon_thread(_read_input))
-    command = _command(_running_step(job, step), script)
+    command = _command(_running_step(job, step, frame), script)
     if command.on_terminal:
         work = _on_terminal(job.target, command)
     else:
@@ -42,22 +43,19 @@ async def open_shell(job: RunningJob, step: Step, script: str | None) -> int:
     return _KILLED if status is None else status
 
 
-def _running_step(job: RunningJob, step: Step) -> RunningStep:
-    files, scope = lifecycle.files_and_scope(job, job.frame, step)
+def _running_step(job: RunningJob, step: Step, frame: Frame) -> RunningStep:
+    files, scope = lifecycle.files_and_scope(job, frame, step)
     files.create(job.declared)
     env = {}
     with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
         env = render_texts(step.env, scope)
     scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env))
-    return RunningStep(job, job.frame, step, scope, env, job.log.new_step("Shell"))
+    return RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"))
 
 
 def _command(run: RunningStep, script: str | None) -> Command:
-    extra, folder = {}, ""
-    with contextlib.suppress(HotlapError):
-        if isinstance(run.step.work, Script):
-            argv, folder = script_command(run, run.step.work)
-            extra[_STEP_VARIABLE] = _executable(run, argv)
+    argv, folder = _step_command(run)
+    extra = {_STEP_VARIABLE: _executable(run, argv)}
     if script is None:
         prompt = {"PS1": "(hotlap) $PWD $ ", "HISTFILE": os.devnull}
         extra |= prompt | {"TERM": os.environ.get("TERM", "dumb")}
@@ -65,6 +63,17 @@ def _command(run: RunningStep, script: str | None) -> Command:
     file = write_script(run, ["sh"], script or "")
     argv = ["sh", "-c", f'cd "$1"; {start}', "sh", os.path.join(run.workspace, folder), file]
     return Command(argv, run.workspace, run.variables(extra), on_terminal=script is None)
+
+
+def _step_command(run: RunningStep) -> tuple[list[str], str]:
+    """With its folder. Where there is no script to run, it says so and fails."""
+    why = "this step has no script of its own"
+    if isinstance(run.step.work, Script):
+        try:
+            return script_command(run, run.step.work)
+        except HotlapError as error:
+            why = run.job.log.masker.text(str(error))
+    return ["sh", "-c", 'printf "%s\\n" "$0" >&2; exit 2', f"${_STEP_VARIABLE}: {why}"], ""
 
 
 def _executable(run: RunningStep, argv: list[str]) -> str:

@@ -18,6 +18,7 @@ from hotlap.engine.spec import JobSpec
 from hotlap.runner.actions.dispatch import PreStep, do_post, do_work
 from hotlap.runner.checkpoints.progress import ProgressTracker
 from hotlap.runner.checkpoints.saver import JobSaver
+from hotlap.runner.checkpoints.tracked_files import SHELL, TrackedFiles
 from hotlap.runner.environment import (
     CancelledBeforeStart,
     EnvironmentRequest,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from hotlap.runner.checkpoints.resume import JobResumer
 
 _MAX_OUTPUT_BYTES = 1 << 20
+_StepHook = Callable[[Step], Awaitable[None]]
 
 
 class JobRunner:
@@ -70,7 +72,7 @@ class JobRunner:
         self._log.emit(events.JobStarted(*self._log.key))
         self._limit(self._spec.timeout_minutes)
         try:
-            async with self._open() as job:
+            async with self._open(is_recorded=not self._run.breakpoint) as job:
                 return await self._run_steps(job)
         except CancelledBeforeStart:
             return JobEnded(number, "cancelled", reason=self._reason)
@@ -84,14 +86,18 @@ class JobRunner:
         """In place of `run`: opens a shell in the saved job, and gives its exit status."""
         from hotlap.runner.debug_shell import open_shell
 
-        async with self._open(is_recorded=False) as job:
-            if self._resumer is None:
-                fix = "repeat the job with `hotlap rerun`"
-                raise HotlapError(f"the job's folder is no longer kept; {fix}")
+        async with self._reopen() as (job, resumer):
             await set_up(job, job.log.new_step("Set up job"), ())
-            self._resumer.restore(job)
-            step = self._resumer.checkpoint.failed or job.spec.job.steps[-1]
-            return await open_shell(job, step, script)
+            resumer.restore(job)
+            return await open_shell(job, *resumer.failed_step(job), script)
+
+    async def patch(self) -> bytes:
+        """In place of `run`: gives what the saved job has changed in tracked files."""
+        from hotlap.runner.checkpoints import edits
+
+        async with self._reopen() as (job, _):
+            await edits.adopt_clone(job, job.github)
+            return await edits.as_patch(job)
 
     def cancel(self, reason: str = "") -> None:
         """As on GitHub: steps whose conditions still hold go on, but not for ever."""
@@ -112,7 +118,15 @@ class JobRunner:
         self._timers.append(asyncio.get_running_loop().call_later(minutes * 60, action, reason))
 
     @asynccontextmanager
-    async def _open(self, *, is_recorded: bool = True) -> AsyncIterator[RunningJob]:
+    async def _reopen(self) -> AsyncIterator[tuple[RunningJob, "JobResumer"]]:
+        async with self._open(is_recorded=False) as job:
+            if self._resumer is None:
+                fix = "repeat the job with `hotlap rerun`"
+                raise HotlapError(f"the job's folder is no longer kept; {fix}")
+            yield job, self._resumer
+
+    @asynccontextmanager
+    async def _open(self, *, is_recorded: bool) -> AsyncIterator[RunningJob]:
         spec, run, github = self._spec, self._run, self._spec.contexts["github"]
         secrets = contexts.granted_secrets(spec, run.secrets)
         for secret in secrets.values():
@@ -165,15 +179,29 @@ class JobRunner:
         if pres is not None:
             if resumer:
                 resumer.restore(job)
-            progress = ProgressTracker(job, resumer.exported if resumer else [])
-            await _StepSequence(progress, partial(self._pause, job)).run(pres, resumer)
+            files = TrackedFiles(job, resumer.files if resumer else None)
+            progress = ProgressTracker(job, resumer.exported if resumer else [], files)
+            hooks = (partial(self._break, job), partial(self._pause, job, files))
+            await _StepSequence(progress, *hooks).run(pres, resumer)
             with _own_step(job, "Complete job") as log:
                 outputs = _outputs(job, log)
         ended = JobEnded(job.spec.number, job.status, outputs, self._reason)
+        self._saver.checkpoint = resumer.checkpoint if resumer else None
         await self._saver.update(job, progress, resumer.done if resumer else {})
         return ended
 
-    async def _pause(self, job: RunningJob, step: Step) -> None:
+    async def _break(self, job: RunningJob, step: Step) -> None:
+        stop = self._run.breakpoint
+        if stop and stop.step == step.id and job.status == "success":
+            from hotlap.runner.debug_shell import open_shell
+
+            self._timers[0].cancel()
+            name = lifecycle.step_name(step, contexts.scope_of(job, job.frame))
+            with stop.terminal(job.log.masker.text(name)):
+                stop.ended(await open_shell(job, step, job.frame, stop.script))
+            self._saver.is_wanted = False
+
+    async def _pause(self, job: RunningJob, files: TrackedFiles, step: Step) -> None:
         """The job's time limit stands still meanwhile."""
         if self._run.pause is None:
             return
@@ -184,19 +212,20 @@ class JobRunner:
         seconds_left = limit.when() - asyncio.get_running_loop().time()
         async with self._run.pause(self._spec.number):
             if not self._interrupts.cancelled.done():
-                await open_shell(job, step, None)
+                await files.hand_to(SHELL)
+                await open_shell(job, *job.innermost_failure(step), None)
+                await files.hand_to(step.id)
         self._limit(seconds_left / 60)
 
 
 class _StepSequence:
     """Takes a job through its steps in order: pre steps, its own, and post steps."""
 
-    def __init__(
-        self, progress: ProgressTracker, on_failure: Callable[[Step], Awaitable[None]]
-    ) -> None:
+    def __init__(self, progress: ProgressTracker, before: _StepHook, on_failure: _StepHook) -> None:
         """`on_failure` is called for the step that fails the job, before any other runs."""
         self._job = progress.job
         self._progress = progress
+        self._before = before
         self._on_failure = on_failure
         self._background = BackgroundSteps(progress.job)
 
@@ -209,6 +238,8 @@ class _StepSequence:
                 resumer.pass_over(self._job, step)
             else:
                 self._progress.before(step, count, unsettled())
+                await self._progress.files.hand_to(step.id, *unsettled())
+                await self._before(step)
                 await self._run_step(step)
         self._progress.before(None, len(own), unsettled())
         if failed := await self._background.finish():

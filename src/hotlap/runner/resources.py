@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -44,6 +44,16 @@ class SavedJob(Struct, frozen=True):
     run: int
     checkpoint: Path
     folder: Path  # on the file system of the slots
+    from_step: str = ""  # the id or name of the step at which the user wants it to go on
+
+
+class Breakpoint(Struct, frozen=True):
+    """A shell opens in place of one of the job's steps."""
+
+    step: str  # its id
+    script: str | None
+    terminal: Callable[[str], AbstractContextManager[object]]  # given the step's name
+    ended: Callable[[int], None]  # Given the shell's exit status, it stops the job.
 
 
 class RunResources(Struct, frozen=True):
@@ -60,3 +70,4 @@ class RunResources(Struct, frozen=True):
     # Each is called with the number of a job that has failed.
     keep: Callable[[int], SavedJob] | None = None
     pause: Callable[[int], AbstractAsyncContextManager[None]] | None = None  # lends the terminal
+    breakpoint: Breakpoint | None = None

@@ -161,6 +161,12 @@ def has_same_files(one: Snapshot, other: Snapshot) -> bool:
     return ours == theirs
 
 
+def tracked_paths(snapshot: Snapshot) -> list[str]:
+    """Of its files and links, but not of its submodules."""
+    entries = null_separated(_ask(snapshot, "ls-tree", "-rz", snapshot.sha))
+    return [entry.partition("\t")[2] for entry in entries if not entry.startswith("160000")]
+
+
 def is_shallow(snapshot: Snapshot) -> bool:
     return os.path.exists(f"{snapshot.origin}/shallow")
 

@@ -116,16 +116,20 @@ def _drop_oldest(
                 continue
             done.folders += 1
         elif number not in spare:
-            thinned |= {
-                *database.column("DELETE FROM runs WHERE id = ? RETURNING identity", number)
-            }
-            blobs_of(database.home).delete_all(run_prefix(number))
-            shutil.rmtree(run_folder(database.home, number), ignore_errors=True)  # what is no blob
+            thinned.update(delete_run(database, number))
             done.runs += 1
         else:
             continue
         done.free(size)
     return thinned
+
+
+def delete_run(database: Database, run: int) -> list[str]:
+    """Gives its repository's identity, unless another process has deleted it first."""
+    identities = database.column("DELETE FROM runs WHERE id = ? RETURNING identity", run)
+    blobs_of(database.home).delete_all(run_prefix(run))
+    shutil.rmtree(run_folder(database.home, run), ignore_errors=True)  # what is no blob
+    return identities
 
 
 def _drop_git_objects(

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct, structs
 
@@ -25,6 +25,8 @@ from hotlap.sandbox.launcher import Launcher
 from hotlap.worker.capacity import WorkerCapacity
 from hotlap.worker.environment import open_environment
 from hotlap.worker.machine import MachineOptions, MachineSetup
+
+T = TypeVar("T")
 
 
 class JobInputs(NamedTuple):
@@ -103,11 +105,11 @@ class JobExecutor:
         except (HotlapError, OSError) as error:
             return JobEnded(job.spec.number, "failure", reason=str(error))
 
-    async def open_shell(self, job: ReadyJob, script: str | None) -> int:
-        """In a saved job, in place of its steps. Gives the shell's exit status."""
+    async def reopen(self, job: ReadyJob, work: Callable[[JobRunner], Awaitable[T]]) -> T:
+        """Does the work in a saved job, in place of its steps."""
         async with self._admitted(job) as lease:
             with job.prepare() as inputs:
-                return await _runner(job.spec, inputs, lease).debug(script)
+                return await work(_runner(job.spec, inputs, lease))
 
     @contextlib.asynccontextmanager
     async def lease(

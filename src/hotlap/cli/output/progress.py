@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
+from functools import partial
 
 import click
 from msgspec.structs import replace
@@ -24,18 +25,45 @@ Hide = Callable[[], AbstractContextManager[None]]
 
 
 @contextmanager
-def on_screen(*, as_json: bool, verbose: bool, pauses: bool) -> Iterator[User]:
+def on_screen(*, as_json: bool, verbose: bool, pauses: bool, hints: bool = True) -> Iterator[User]:
+    """`hints` says whether a shell is introduced with how to use it."""
     stream = sys.stderr if as_json else sys.stdout
     if verbose or not stream.isatty() or os.environ.get("TERM") == "dumb":
         with closing(Spool(stream.fileno())) as spool:
             view = PlainView(spool.write)
             shows_output = stream.isatty() or not sys.stdin.isatty()
-            yield _Pauses(view, spool.held, shows_output).user() if pauses else at_keyboard(view)
+            user = _Pauses(view, spool.held, shows_output).user() if pauses else at_keyboard(view)
+            yield replace(user, lend_terminal=partial(_lent, spool.held, hints))
     else:
         from hotlap.cli.output.live_view import LiveScreen
 
         with closing(LiveScreen(stream)) as live:
-            yield _Pauses(live, live.hidden, False).user() if pauses else at_keyboard(live)
+            user = _Pauses(live, live.hidden, False).user() if pauses else at_keyboard(live)
+            yield replace(user, lend_terminal=partial(_lent, live.hidden, hints))
+
+
+@contextmanager
+def _lent(hide: Hide, hints: bool, place: str) -> Iterator[None]:
+    with hide():
+        click.echo(plain(f"{place} {shell_hint()}" if hints else place), err=True)
+        yield
+
+
+def in_kept_job(*, is_interactive: bool) -> User:
+    """Standard output is left to what is done in the job."""
+
+    def show(event: events.RunEvent) -> None:
+        match event:
+            case events.JobResumed() if is_interactive:
+                click.echo(plain(f'At "{event.step_name}". {shell_hint()}'), err=True)
+            case events.Output():
+                sys.stderr.write(readable(event.data).decode(errors="replace"))
+            case events.JobWaiting():
+                click.echo(plain(event.reason), err=True)
+            case events.Noted():
+                click.echo(plain(f"Note: {event.text}"), err=True)
+
+    return at_keyboard(show)
 
 
 def at_keyboard(show: events.Emit) -> User:

@@ -5,6 +5,8 @@ import contextlib
 from functools import partial
 from pathlib import Path
 
+from msgspec import structs
+
 from hotlap import events
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
@@ -24,12 +26,13 @@ class EarlierRun:
     """What each job of a rerun takes from the run that it repeats."""
 
     def __init__(
-        self, database: Database, earlier: int, run: RunResources, *, resumes: bool
+        self, database: Database, earlier: int, run: RunResources, *, resumes: bool, from_step: str
     ) -> None:
         self._home = database.home
         self.results = EarlierResults(database, earlier, run.id)
         self._run = run
         self._resumes = resumes
+        self._from_step = from_step
 
     def saved_job(self, spec: JobSpec) -> SavedJob | None:
         """Says why, if a job that failed has to start from its first step."""
@@ -38,7 +41,7 @@ class EarlierRun:
         if spec.follows_new_work:
             why = "a job before it ran again"
         elif found := self.results.saved_job(spec.number):
-            return saved_job_of(self._home, *found)
+            return structs.replace(saved_job_of(self._home, *found), from_step=self._from_step)
         elif self.results.knows(spec.number):
             why = why_not_saved(self.results.earlier)
         else:
@@ -152,8 +155,10 @@ class LocalDriver(RunDriver):
         del self._jobs[job.spec.number]
 
     def _prepare(self, spec: JobSpec) -> contextlib.nullcontext[JobInputs]:
-        saved = self._earlier.saved_job(spec) if self._earlier else None
-        return contextlib.nullcontext(self._inputs._replace(saved=saved))
+        return contextlib.nullcontext(self._inputs_of(spec))
+
+    def _inputs_of(self, spec: JobSpec) -> JobInputs:
+        return self._inputs._replace(saved=self._earlier.saved_job(spec) if self._earlier else None)
 
     def _group_changed(self, ticket: int, group: str, state: TicketState) -> None:
         if state == "waiting":

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from hotlap.local.saved_run import LocalRun, save_run
 from hotlap.local.user import User
 from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
+from hotlap.planning.request import RunRequest
 from hotlap.runner.resources import RunResources, SavedJob
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import write_redirects
@@ -38,6 +39,7 @@ from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
 
 Extent = Literal["all", "failed", "from-step"]
+MakeDriver = Callable[..., LocalDriver]
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _DELAY_SECONDS = 0.001  # by when the step's process has been started
 
@@ -46,6 +48,7 @@ class Repeat(Struct, frozen=True):
     run: int
     extent: Extent
     new_sha: str = ""  # if the user's edits have been brought in
+    from_step: str = ""  # as the user named it
 
 
 class Session:
@@ -67,11 +70,16 @@ class Session:
         self._record = DeferredRecorder(database)
         self._overrides = project.overrides()
 
-    def run(self, runs: Sequence[LocalRun], repeat: Repeat | None = None) -> list[RunRecord]:
+    def run(
+        self,
+        runs: Sequence[LocalRun],
+        repeat: Repeat | None = None,
+        driver: MakeDriver = LocalDriver,
+    ) -> list[RunRecord]:
         """The runs have one snapshot, which is at `origin`."""
         with self.open_executor() as executor:
             try:
-                ids = asyncio.run(self._drive(runs, repeat, executor))
+                ids = asyncio.run(self._drive(runs, repeat, executor, driver))
             except BaseExceptionGroup as group:
                 raise _first(group) from None
         records = [read_run(self._database, run) for run in ids]
@@ -108,8 +116,7 @@ class Session:
         machine = executor.setup.for_source(snapshot, borrowed, self.remotes, owner)
         return JobInputs(resources, machine)
 
-    def unused_skips(self) -> list[str]:
-        request = self._project.request
+    def unused_skips(self, request: RunRequest) -> list[str]:
         asked = (*request.skip_steps, *request.skip_actions, *request.replace_actions)
         return [
             f'"{name}" was to be skipped or replaced, but no step that ran has that name'
@@ -118,7 +125,11 @@ class Session:
         ]
 
     async def _drive(
-        self, runs: Sequence[LocalRun], repeat: Repeat | None, executor: JobExecutor
+        self,
+        runs: Sequence[LocalRun],
+        repeat: Repeat | None,
+        executor: JobExecutor,
+        make: MakeDriver,
     ) -> list[int]:
         database, require_all = self._database, self._project.request.require_all
         for local in runs:
@@ -126,8 +137,10 @@ class Session:
             inputs, earlier = self.job_inputs(run, local, executor, self._emit), None
             if repeat and repeat.extent != "all":
                 resumes = repeat.extent == "from-step"
-                earlier = EarlierRun(database, repeat.run, inputs.run, resumes=resumes)
-            self._drivers[run] = LocalDriver(
+                earlier = EarlierRun(
+                    database, repeat.run, inputs.run, resumes=resumes, from_step=repeat.from_step
+                )
+            self._drivers[run] = make(
                 plan.engine(), inputs, executor, self._groups, earlier, require_all=require_all
             )
         with self._listening():

@@ -43,6 +43,8 @@ async def run_composite(step: RunningStep, loaded: LoadedAction, do_work: Work) 
         for inner in steps_of(loaded.action, step.step):
             result = await lifecycle.run_step(step.job, frame, inner, do_work)
             lifecycle.record(frame, inner, result)
+            if result.conclusion in ("failure", "cancelled"):
+                step.job.failed_inside.setdefault(frame.address, (inner, frame))
             lifecycle.merge_status(frame, result.conclusion)
             if step.job.status == "cancelled" and not was_cancelled:
                 lifecycle.merge_status(frame, "cancelled")

@@ -14,9 +14,17 @@ from hotlap.common.versioned import StoredFormat
 from hotlap.engine.spec import JobSpec
 from hotlap.events import Conclusion
 from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, StepExports
+from hotlap.runner.checkpoints.tracked_files import FileHistory
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps.running_job import RunningJob
-from hotlap.runner.steps.state import ActionPost, Address, CheckoutRecord, PostStep, SaveCache
+from hotlap.runner.steps.state import (
+    ActionPost,
+    Address,
+    CheckoutRecord,
+    Exports,
+    PostStep,
+    SaveCache,
+)
 from hotlap.sandbox.job_paths import JobPaths
 from hotlap.workflow.model import Origin, Step, Use
 
@@ -46,6 +54,19 @@ class SavedPost(Struct, frozen=True):
     inputs: dict[str, str] | None
 
 
+class SavedInnerStep(Struct, frozen=True):
+    """A step of a composite action, with that action's scope."""
+
+    step: Step
+    address: Address
+    origin: Origin | None
+    steps: dict[str, Any]
+    env: dict[str, str]
+    github: dict[str, str]
+    inputs: dict[str, str] | None
+    exports: Exports  # the job's, with what the action's earlier steps added
+
+
 class SavedMatcher(Struct, frozen=True):
     owner: str
     patterns: list[tuple[str, bool, dict[str, int]]]
@@ -63,6 +84,8 @@ class Checkpoint(Struct, frozen=True):
     checkouts: list[CheckoutRecord]
     lost: list[str]  # what cannot be restored
     paths: JobPaths | None = None  # where it saw its folder, if not in its slot
+    files: FileHistory = msgspec.field(default_factory=FileHistory)
+    failed_inside: SavedInnerStep | None = None  # if `failed` uses a composite action
 
 
 CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
@@ -104,6 +127,8 @@ async def take_checkpoint(
     steps = job.spec.job.steps[: boundary.count]
     done = [_done(job, step, boundary, public) for step in steps]
     posts = [_post(post, state) for post, state in progress.posts]
+    inner = _failed_inside(job, boundary.step, public) if boundary.step else None
+    await progress.files.hand_to()
     other_losses = _other_losses(progress, has_processes)
     return Checkpoint(
         spec=job.spec,
@@ -119,6 +144,8 @@ async def take_checkpoint(
         checkouts=[public.checkout(one) for one in job.checkouts.values()],
         lost=[*dict.fromkeys([*lost_before, *public.lost, *other_losses])],
         paths=job.folder.seen if job.folder.seen != JobPaths.under(job.folder.root) else None,
+        files=progress.files.history,
+        failed_inside=inner,
     )
 
 
@@ -170,6 +197,16 @@ def _post(post: PostStep, state: dict[str, str]) -> SavedPost:
     return SavedPost(post.step, post.work, state, *scope)
 
 
+def _failed_inside(job: RunningJob, failed: Step, public: _SecretFilter) -> SavedInnerStep | None:
+    step, frame = job.innermost_failure(failed)
+    if step is failed:
+        return None
+    own = public.exported(StepExports("", frame.layers[0].env, frame.layers[0].path))
+    scope = (frame.address, frame.origin, frame.steps, frame.env, frame.github, frame.inputs)
+    saved = SavedInnerStep(step, *scope, Exports(own.env, own.path))
+    return saved if public.passes(saved, "the failed step's action") else None
+
+
 def _action(post: SavedPost) -> str:
     return post.step.work.action.text if isinstance(post.step.work, Use) else post.step.id
 
@@ -191,4 +228,4 @@ def _other_losses(progress: ProgressTracker, has_processes: bool) -> Iterator[st
     if job.log.has_added_masks:
         yield "the masks of add-mask, so files that hold such values can now be printed"
     if progress.went_on:
-        yield "files that steps changed after the failure, which keep those changes"
+        yield "untracked files that steps changed after the failure, which keep those changes"

@@ -1,8 +1,12 @@
-"""Brings the user's edits into the checkouts of a resumed job, and leaves all else in them."""
+"""Reads and changes tracked files in the checkouts of a kept job, and leaves all else in them.
+
+Git runs where the job's steps do: by now they may have configured the clone. Files go by their
+paths from the workspace.
+"""
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,62 +22,119 @@ from hotlap.source.payloads import text_at
 from hotlap.source.snapshot import Snapshot
 
 _SETTINGS = ("safe.directory=*", "core.hooksPath=/dev/null", "maintenance.auto=false")
-_MAX_NAMED = 5
+_PATHS_A_COMMAND = 200
 
 
-async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> None:
-    """`earlier` is the saved job's `github` context.
+async def adopt_clone(job: RunningJob, earlier: Mapping[str, Any]) -> None:
+    """One that a script made counts as a checkout. `earlier` is the kept job's `github` context."""
+    head = "" if job.checkouts else await _Clone(job, ".").head()
+    if head and head in (earlier["sha"], _merged_head(job, earlier)):
+        job.checkouts["."] = CheckoutRecord(".", head)
 
-    Git runs where the job's steps do: by now they may have configured the clone.
-    """
+
+def _merged_head(job: RunningJob, github: Mapping[str, Any]) -> str:
+    return job.run.snapshot.head and text_at(github["event"], "pull_request", "head", "sha")
+
+
+async def own_changes(job: RunningJob) -> list[str]:
+    """The files that are not as they were checked out."""
+    changed: list[str] = []
+    async for clone, commit in _clones(job):
+        with contextlib.suppress(HotlapError):  # A step may have removed the clone.
+            changed += await clone.differing(commit)
+    return changed
+
+
+async def as_patch(job: RunningJob) -> bytes:
+    """What `own_changes` names, with paths from the top of the repository."""
+    patches: dict[bytes, str] = {}
+    for checkout in [one for one in job.checkouts.values() if one.commit]:
+        top, found = _Clone(job, checkout.path), b""
+        async for clone, commit in _with_submodules(top, checkout.commit):
+            found += await clone.patch(commit, clone.prefix.removeprefix(top.prefix))
+        patches |= {found: checkout.path} if found else {}
+    if len(patches) > 1:
+        problem = f"the job changed several checkouts ({', '.join(patches.values())})"
+        raise HotlapError(f"{problem}; use `git diff` in `hotlap shell`")
+    return next(iter(patches), b"")
+
+
+async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> list[str]:
+    """Gives the files that the user has edited."""
     snapshot = job.run.snapshot
-    earlier_head = snapshot.head and text_at(earlier["event"], "pull_request", "head", "sha")
-    current = {snapshot.sha, snapshot.head, ""}
-    if {earlier["sha"], *(one.commit for one in job.checkouts.values())} <= current:
-        return
-    head = "" if job.checkouts else await _Clone(job, job.folder.workspace).head()
-    if head and head in (earlier["sha"], earlier_head):
-        job.checkouts["."] = CheckoutRecord(".", head)  # A script made this clone.
     own = [one for one in job.checkouts.values() if one.commit]
+    if {earlier["sha"], *(one.commit for one in own)} <= {snapshot.sha, snapshot.head}:
+        return []
     edited: list[str] = []
     for checkout in own:
-        clone = _Clone(job, job.folder.workspace / checkout.path)
-        sha = snapshot.head if checkout.commit == earlier_head else snapshot.sha
+        sha = snapshot.head if checkout.commit == _merged_head(job, earlier) else snapshot.sha
+        wanted = structs.replace(snapshot, sha=sha)
         try:
-            edited += await clone.move(checkout.commit, structs.replace(snapshot, sha=sha))
+            edited += await _Clone(job, checkout.path).move(checkout.commit, wanted)
         except HotlapError as error:
-            fix = "run it again without --from-step"
-            raise HotlapError(
-                f"cannot bring the edits into {clone.folder}; {fix}\n{error}"
-            ) from None
+            raise _cannot("bring the edits into", checkout.path, job, error) from None
         job.checkouts[checkout.path] = structs.replace(checkout, commit=sha)
     if (job.folder.actions / "_self").is_dir():
         remove_tree(job.folder.actions / "_self")  # It is exported again when it is needed.
-    if edited:
-        job.log.note(f"brought in edits that its earlier steps have not seen: {_listed(edited)}")
-    elif not own:
+    if not own:
         job.log.note(
             "it had no checkout of this commit, so only edits to the workflow were brought in"
         )
+    return edited
 
 
-async def name_own_changes(job: RunningJob) -> None:
-    """A formatter that fails as it fixes, or a fix in the shell, makes only this copy pass."""
-    changed: list[str] = []
-    for checkout in (one for one in job.checkouts.values() if one.commit):
-        clone = _Clone(job, job.folder.workspace / checkout.path)
-        with contextlib.suppress(HotlapError):  # A step may have removed the clone.
-            changed += await clone.differing(checkout.commit)
-    if changed:
-        job.log.note(
-            f"not as in your working tree, but as a step or shell left them: {_listed(changed)}"
-        )
+async def undo_changes(job: RunningJob, paths: Collection[str]) -> None:
+    left = set(paths)
+    clones = [one async for one in _clones(job)] if left else []
+    for clone, commit in sorted(clones, key=lambda one: -len(one[0].prefix)):  # the innermost first
+        inside = {path for path in left if path.startswith(clone.prefix)}
+        left -= inside
+        try:
+            await clone.restore(commit, sorted(inside))
+        except HotlapError as error:
+            raise _cannot("undo the failed step's changes in", clone.path, job, error) from None
+
+
+def _cannot(what: str, path: str, job: RunningJob, error: HotlapError) -> HotlapError:
+    fix = "run it again without --from-step"
+    return HotlapError(f"cannot {what} {job.folder.workspace / path}; {fix}\n{error}")
+
+
+async def _clones(job: RunningJob) -> AsyncIterator[tuple["_Clone", str]]:
+    """Those of the run's own commit and of its submodules, each with its commit."""
+    for checkout in [one for one in job.checkouts.values() if one.commit]:
+        async for one in _with_submodules(_Clone(job, checkout.path), checkout.commit):
+            yield one
+
+
+async def _with_submodules(clone: "_Clone", commit: str) -> AsyncIterator[tuple["_Clone", str]]:
+    yield clone, commit
+    for path in _submodule_paths(clone.job.run.snapshot):
+        if head := await (submodule := clone.submodule(path)).head():
+            yield submodule, head
+
+
+def _submodule_paths(snapshot: Snapshot) -> Iterable[str]:
+    for path, inner in snapshot.submodules.items():
+        yield path
+        yield from (f"{path}/{deeper}" for deeper in _submodule_paths(inner))
 
 
 @dataclass(frozen=True)
 class _Clone:
     job: RunningJob
-    folder: Path
+    path: str
+
+    @property
+    def folder(self) -> Path:
+        return self.job.folder.workspace / self.path
+
+    @property
+    def prefix(self) -> str:
+        return "" if self.path == "." else f"{self.path}/"
+
+    def submodule(self, path: str) -> "_Clone":
+        return _Clone(self.job, self.prefix + path)
 
     async def head(self) -> str:
         try:
@@ -88,21 +149,35 @@ class _Clone:
         options = ("-q", "--no-tags", "--no-recurse-submodules", "--update-shallow", *depth)
         await self._git("fetch", *options, "--", Path(snapshot.origin).as_uri(), snapshot.sha)
         edited = await self.differing(old, snapshot.sha)
-        if both := sorted(set(edited) & set(await self.differing(old))):
-            self.job.log.note(f"the edits replaced what its steps had written to {_listed(both)}")
-        lfs = ("-c", f"lfs.url={Path(snapshot.git_dir).absolute().as_uri()}")
-        await self._git(*lfs, "read-tree", "--reset", "-u", old, snapshot.sha)
+        await self._git(*_large_files(snapshot), "read-tree", "--reset", "-u", old, snapshot.sha)
         if await self.head() == old:  # A commit of the job's own stays.
             await self._git("update-ref", "HEAD", snapshot.sha)
         for path, inner in snapshot.submodules.items():
-            submodule = _Clone(self.job, self.folder / path)
+            submodule = self.submodule(path)
             if (head := await submodule.head()) not in ("", inner.sha):
-                edited += [f"{path}/{name}" for name in await submodule.move(head, inner)]
+                edited += await submodule.move(head, inner)
         return edited
+
+    async def restore(self, commit: str, paths: list[str]) -> None:
+        names = [path.removeprefix(self.prefix) for path in paths]
+        checkout = (*_large_files(self.job.run.snapshot), "--literal-pathspecs", "checkout", "-q")
+        for start in range(0, len(names), _PATHS_A_COMMAND):
+            await self._git(*checkout, commit, "--", *names[start : start + _PATHS_A_COMMAND])
+
+    async def patch(self, commit: str, prefix: str) -> bytes:
+        file = self.job.environment.scratch_file(".patch")
+        plain = ("--binary", "--no-color", "--no-ext-diff", "--no-textconv", "--unified=3")
+        places = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+        output = f"--output={self.job.target.path(file)}"
+        await self._git(
+            "diff", *plain, "--no-renames", "--ignore-submodules", *places, output, commit, "--"
+        )
+        return self.job.environment.readable(file).read_bytes()
 
     async def differing(self, *commits: str) -> list[str]:
         options = ("--name-only", "-z", "--no-renames", "--ignore-submodules")
-        return (await self._git("diff", *options, *commits, "--")).split("\0")[:-1]
+        names = (await self._git("diff", *options, *commits, "--")).split("\0")[:-1]
+        return [self.prefix + name for name in names]
 
     async def _git(self, *arguments: str) -> str:
         target = self.job.target
@@ -113,7 +188,5 @@ class _Clone:
         return await self.job.environment.commands.output_of(target, command)
 
 
-def _listed(files: list[str]) -> str:
-    names = list(dict.fromkeys(files))
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
+def _large_files(snapshot: Snapshot) -> tuple[str, str]:
+    return "-c", f"lfs.url={Path(snapshot.git_dir).absolute().as_uri()}"

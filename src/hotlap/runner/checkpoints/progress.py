@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
+from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Exports, PostStep
 from hotlap.workflow.model import Cancel, Step, Wait
@@ -26,9 +27,10 @@ class StepBoundary(Struct, frozen=True):
 
 
 class ProgressTracker:
-    def __init__(self, job: RunningJob, exported: list[StepExports]) -> None:
+    def __init__(self, job: RunningJob, exported: list[StepExports], files: TrackedFiles) -> None:
         self.job = job
         self.exported = exported  # in order
+        self.files = files
         self.boundary: StepBoundary | None = None
         self.posts: list[tuple[PostStep, dict[str, str]]] = []  # with their states
         self.has_failed = False

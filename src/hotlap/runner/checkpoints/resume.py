@@ -2,15 +2,25 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec import structs
 
 from hotlap import events
+from hotlap.common.formatting import listed
 from hotlap.runner.actions.dispatch import PreStep
-from hotlap.runner.checkpoints.checkpoint import DoneStep, SavedPost, fingerprint, read_checkpoint
-from hotlap.runner.checkpoints.edits import bring_edits, name_own_changes
+from hotlap.runner.checkpoints import edits
+from hotlap.runner.checkpoints.checkpoint import (
+    DoneStep,
+    SavedInnerStep,
+    SavedPost,
+    fingerprint,
+    read_checkpoint,
+)
 from hotlap.runner.checkpoints.progress import StepExports
+from hotlap.runner.checkpoints.rewind import rewind, written_by_others
+from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, version_of
 from hotlap.runner.environment import EarlierPlace
 from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.job_logger import StepLog
@@ -18,17 +28,19 @@ from hotlap.runner.logs.matchers import Matcher, pattern
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps import contexts, lifecycle
 from hotlap.runner.steps.running_job import RunningJob
-from hotlap.runner.steps.state import Exports, PostStep, StepResult
+from hotlap.runner.steps.state import Address, Exports, Frame, PostStep, StepResult
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.git import config_section
 from hotlap.workflow.model import Step
+from hotlap.workflow.step_names import find_step
 
 
 class JobResumer:
     """The job goes on at the first step that has not passed in the form that it has now.
 
-    That is the failed step, unless the user has since changed or added one before it.
+    That is the failed step, unless the user has since changed or added one before it, or has
+    edited a file that one before it saw.
     """
 
     def __init__(self, saved: SavedJob, secrets: Mapping[str, str], now: Sequence[Step]) -> None:
@@ -36,6 +48,7 @@ class JobResumer:
         self.done: dict[str, DoneStep] = {}  # by the ids that the steps have now
         self._saved = saved
         self._next: Step | None = None
+        self._steps = now
         earlier, forms = iter(checkpoint.done), [fingerprint(step) for step in now]
         # The failed step must not be taken for a twin that had passed and has been removed.
         last_of_form = dict(zip(forms, now, strict=True))
@@ -47,7 +60,13 @@ class JobResumer:
                 break
             if not same.is_pending:
                 self.done[step.id] = structs.replace(same, run=same.run or saved.run)
-        self._new_ids = {done.id: step_id for step_id, done in self.done.items()}
+        self.files = FileHistory()  # once the job is set up
+        self._repeated = {checkpoint.failed.id: failed.id} if checkpoint.failed and failed else {}
+        self._ran = [one.id for one in checkpoint.done if one.outcome != "skipped"]
+
+    @property
+    def _new_ids(self) -> dict[str, str]:
+        return {done.id: step_id for step_id, done in self.done.items()}
 
     @property
     def place(self) -> EarlierPlace:
@@ -84,8 +103,7 @@ class JobResumer:
                     file.writelines(config_section(*one) for one in checkout.credentials.items())
 
     async def set_up(self, job: RunningJob, log: StepLog) -> list[PreStep]:
-        await bring_edits(job, self.checkpoint.spec.contexts["github"])
-        await name_own_changes(job)
+        await self._update_files(job)
         left = [one for one in job.spec.job.steps if one.id not in self.done]
         return await set_up(job, log, left)
 
@@ -113,7 +131,7 @@ class JobResumer:
 
     def pass_over(self, job: RunningJob, step: Step) -> None:
         done = self.done[step.id]
-        name = lifecycle.step_name(step, contexts.scope_of(job, job.frame))
+        name = self._name(job, step)
         log = job.log.new_step(name)
         if done.outcome == "failure":
             job.log.note(f'"{name}" failed under continue-on-error, and was not run again')
@@ -121,35 +139,119 @@ class JobResumer:
             log.line(f"Not run again; see run {done.run}.")
         log.finish(done.outcome, done.conclusion)
 
+    def failed_step(self, job: RunningJob) -> tuple[Step, Frame]:
+        """For a shell, with the scope that it had."""
+        if inner := self.checkpoint.failed_inside:
+            job.frame.layers[0].add(inner.exports)
+            return inner.step, _inner_frame(job, inner, inner.address)
+        return self.checkpoint.failed or job.spec.job.steps[-1], job.frame
+
+    async def _update_files(self, job: RunningJob) -> None:
+        """Brings in the user's edits, and undoes what the steps that run again had changed."""
+        history, github = self.checkpoint.files, self.checkpoint.spec.contexts["github"]
+        await edits.adopt_clone(job, github)
+        changed = await edits.own_changes(job)
+        by_hand = _changed_by_hand(job, history, changed)
+        edited = await edits.bring_edits(job, github)
+        by_hand -= set(edited)
+        self._go_back(job, edited, by_hand)
+        history.writes[SHELL] = sorted(by_hand)
+        undone = written_by_others(history, self._new_ids).intersection(changed) - by_hand
+        await edits.undo_changes(job, undone.difference(edited))
+        self.files = history.carried_over(self._new_ids, self._repeated, edited)
+        notes = {
+            "brought in your edits to": edited,
+            "undid what the steps that run again had changed in": sorted(undone),
+            "the edits replaced what a step or shell had written to": [
+                path for path in changed if path in edited and path not in undone
+            ],
+            "not as in your working tree, but as a step or shell left them:": [
+                path for path in changed if path not in edited and path not in undone
+            ],
+        }
+        for text, paths in notes.items():
+            if paths:
+                job.log.note(f"{text} {listed(paths)}")
+
+    def _go_back(self, job: RunningJob, edited: list[str], by_hand: set[str]) -> None:
+        history, passed = self.checkpoint.files, list(self._new_ids)
+        needed = rewind(passed, history, edited, by_hand)
+        if (count := self._passed_before_chosen(job)) is not None:
+            if len(needed.kept) < count:
+                name = self._name(job, self._step_that_was(passed[len(needed.kept)]))
+                job.log.note(f'--from passed over "{name}", though {needed.why}')
+            needed = rewind(passed[:count], history, (), by_hand)
+        if len(needed.kept) == len(passed):
+            return
+        first = passed[len(needed.kept)]
+        self._next = self._step_that_was(first)
+        self._repeated |= {one: self._new_ids[one] for one in passed[len(needed.kept) :]}
+        self.done = {step: done for step, done in self.done.items() if done.id in needed.kept}
+        # Should the job fail before its first step, its next resume finds no edits to go back for.
+        still_done = takewhile(lambda one: one.id != first, self.checkpoint.done)
+        self.checkpoint = structs.replace(self.checkpoint, done=list(still_done))
+        if needed.why:
+            job.log.note(f'went back to "{self._name(job, self._next)}", as {needed.why}')
+
+    def _passed_before_chosen(self, job: RunningJob) -> int | None:
+        """How many of the steps that passed come before the one that the user chose, if any."""
+        if not (wanted := self._saved.from_step):
+            return None
+        steps = tuple(self._steps)
+        if (chosen := find_step(steps, wanted)) is None:
+            job.log.note(f'--from had no effect, as the job has no step "{wanted}"')
+            return None
+        if self._next and steps.index(chosen) > steps.index(self._next):
+            job.log.note(f'--from had no effect, as a step before "{wanted}" has not passed')
+            return None
+        return sum(step.id in self.done for step in steps[: steps.index(chosen)])
+
+    def _step_that_was(self, earlier_id: str) -> Step:
+        return next(step for step in self._steps if step.id == self._new_ids[earlier_id])
+
+    def _name(self, job: RunningJob, step: Step) -> str:
+        return lifecycle.step_name(step, contexts.scope_of(job, job.frame))
+
     def _announce(self, job: RunningJob) -> None:
-        scope = contexts.scope_of(job, job.frame)
-        name = lifecycle.step_name(self._next, scope) if self._next else "the end of its steps"
+        name = self._name(job, self._next) if self._next else "the end of its steps"
         artifacts = [artifact for done in self.done.values() for artifact in done.artifacts]
         shown = job.log.masker.text(name)
         job.log.emit(events.JobResumed(*job.log.key, shown, self._saved.run, artifacts))
 
     def _losses(self) -> Iterator[str]:
         yield from self.checkpoint.lost
-        ran = (one for one in self.checkpoint.done if one.outcome != "skipped")
-        if any(one.id not in self._new_ids for one in ran):
-            yield "files that removed or repeated steps had changed, which keep those changes"
+        if not self._new_ids.keys() >= set(self._ran):
+            yield "untracked files that removed or repeated steps had changed, which stay so"
+
+
+def _changed_by_hand(job: RunningJob, history: FileHistory, changed: list[str]) -> set[str]:
+    """Those that are not as a step left them, or that a step changed after a shell had."""
+    in_shell, workspace = set(history.writes.get(SHELL, ())), job.folder.workspace
+    return {
+        path
+        for path in changed
+        if path in in_shell or version_of(f"{workspace}/{path}") != history.versions.get(path)
+    }
+
+
+def _inner_frame(job: RunningJob, saved: SavedPost | SavedInnerStep, address: Address) -> Frame:
+    return structs.replace(
+        job.frame,
+        address=address,
+        origin=saved.origin,
+        steps=saved.steps,
+        results={},
+        env=saved.env,
+        github=saved.github,
+        inputs=saved.inputs,
+        defaults={},
+    )
 
 
 def _restore_post(job: RunningJob, post: SavedPost, top: str) -> None:
     """`top` is the id that the job's own step has now: made-up ids shift when steps are removed."""
     address = (top, *(*post.address, post.step.id)[1:])
-    frame = job.frame
-    if post.address:
-        frame = structs.replace(
-            frame,
-            address=address[:-1],
-            origin=post.origin,
-            steps=post.steps,
-            results={},
-            env=post.env,
-            github=post.github,
-            inputs=post.inputs,
-        )
+    frame = _inner_frame(job, post, address[:-1]) if post.address else job.frame
     step = structs.replace(post.step, id=address[-1])
     job.posts.pending[address] = PostStep(step, frame, post.work)
     job.posts.states[address] = dict(post.state)

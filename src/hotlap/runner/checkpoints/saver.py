@@ -23,6 +23,7 @@ class JobSaver:
     def __init__(self, run: RunResources, log: JobLogger) -> None:
         self.checkpoint: Checkpoint | None = None  # the one to save
         self.job: RunningJob | None = None  # once it has an environment
+        self.is_wanted = True  # A job that was only run for a shell is not.
         self._run = run
         self._log = log
 
@@ -33,7 +34,7 @@ class JobSaver:
         passed_over: Mapping[str, "DoneStep"],
     ) -> None:
         """A resumed job that did not get as far as a step keeps its earlier checkpoint."""
-        if job.status == "success":
+        if job.status == "success" or not self.is_wanted:
             self.checkpoint = None
         elif self._run.keep and progress and progress.boundary:
             from hotlap.runner.checkpoints.checkpoint import take_checkpoint

@@ -11,9 +11,10 @@ from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.github_api.job_api import JobApi
 from hotlap.runner.resources import RunResources
 from hotlap.runner.services.job_services import JobServices
-from hotlap.runner.steps.state import CheckoutRecord, Exports, Frame, PostSteps, Status
+from hotlap.runner.steps.state import Address, CheckoutRecord, Exports, Frame, PostSteps, Status
 from hotlap.runner.storage import JobArtifacts, JobCaches
 from hotlap.sandbox.target import ExecutionTarget
+from hotlap.workflow.model import Step
 
 
 class RunningJob:
@@ -43,6 +44,8 @@ class RunningJob:
         self.frame = Frame((Exports(),), spec.workflow_origin)
         self.posts = PostSteps()
         self.checkouts: dict[str, CheckoutRecord] = {}  # by their paths
+        # By the address of a composite action's step, the step in it that failed it.
+        self.failed_inside: dict[Address, tuple[Step, Frame]] = {}
         self.declared: dict[str, dict[str, str]] = {}  # in GITHUB_ARTIFACTS, by name
 
     @property
@@ -57,6 +60,13 @@ class RunningJob:
     def debug(self) -> bool:
         settings = (self.run.secrets, self.spec.contexts["vars"])
         return any(one.get("ACTIONS_STEP_DEBUG", "").lower() == "true" for one in settings)
+
+    def innermost_failure(self, step: Step) -> tuple[Step, Frame]:
+        """What failed one of the job's own steps: itself, or a step of a composite action."""
+        frame = self.frame
+        while inner := self.failed_inside.get((*frame.address, step.id)):
+            step, frame = inner
+        return step, frame
 
     def services(self) -> JobServices:
         if self._services is None:

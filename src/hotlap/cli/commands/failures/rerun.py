@@ -1,9 +1,17 @@
 """`hotlap rerun`."""
 
+from typing import Any
+
 import click
 
+from hotlap.cli.commands.workflows.request import (
+    EVENT_FIELDS,
+    given_flags,
+    refuse_flags,
+    request_parameters,
+)
 from hotlap.cli.commands.workflows.run import report
-from hotlap.cli.options import pause_option, secret_option, verbose_option
+from hotlap.cli.options import pause_option, verbose_option
 from hotlap.cli.output.progress import on_screen
 from hotlap.cli.output.text import json_option
 from hotlap.local.driver.session import Extent
@@ -14,7 +22,7 @@ from hotlap.local.rerun import rerun
 @click.argument("run", default="last")
 @click.option("--failed", is_flag=True, help="Repeat only the failed jobs, and those after them.")
 @click.option("--from-step", is_flag=True, help="Resume at the failed steps, with your edits.")
-@secret_option
+@click.option("--from", "step", metavar="STEP", help="Resume at this step, by its name or id.")
 @pause_option
 @verbose_option
 @json_option
@@ -22,16 +30,24 @@ def command(
     run: str,
     failed: bool,
     from_step: bool,
-    secrets: dict[str, str],
+    step: str | None,
     pauses: bool,
     verbose: bool,
     as_json: bool,
+    **options: Any,
 ) -> int:
     """Repeat a run, with the source, event, inputs and options that it had.
 
-    RUN is a number (default last).
+    RUN is a number (default last). The flags of `hotlap run` are added to those that it had.
     """
-    extent: Extent = "from-step" if from_step else "failed" if failed else "all"
+    extent: Extent = "from-step" if from_step or step else "failed" if failed else "all"
+    flags = given_flags(options)
+    refuse_flags(flags, EVENT_FIELDS, "a rerun, which keeps its event; use `hotlap run`")
+    if extent != "from-step":
+        refuse_flags(flags, ["no_changes"], "the workflow that the run had; add --from-step")
     with on_screen(as_json=as_json, verbose=verbose, pauses=pauses) as user:
-        result = rerun(run, extent, secrets, user)
+        result = rerun(run, extent, flags, user, step or "")
     return report(result, as_json=as_json)
+
+
+command.params += request_parameters(hidden=EVENT_FIELDS)

@@ -1,37 +1,61 @@
 """`hotlap shell`."""
 
-import sys
+from typing import Any
 
 import click
 
-from hotlap import events
-from hotlap.cli.options import secret_option
-from hotlap.cli.output.progress import at_keyboard, shell_hint
-from hotlap.cli.output.text import readable
-from hotlap.common.ansi import plain
-from hotlap.local.debug_shell import open_debug_shell
+from hotlap.cli.commands.workflows.request import (
+    EVENT_FIELDS,
+    given_flags,
+    make_request,
+    refuse_flags,
+    request_parameters,
+)
+from hotlap.cli.commands.workflows.run import report
+from hotlap.cli.output.progress import in_kept_job, on_screen
+from hotlap.common.errors import HotlapError
+from hotlap.local.job_shell import open_job_shell
+from hotlap.local.kept_job import open_debug_shell
+
+_SET_AT_START = ("matrix", "inputs", "input_files", "vars", "var_files", "no_changes")
 
 
 @click.command()
-@click.argument("run", default="last")
+@click.argument("run", required=False)
 @click.argument("job", required=False)
 @click.option("-c", "--command", "script", metavar="SCRIPT", help="Run this, and then leave.")
-@secret_option
-def command(run: str, job: str | None, script: str | None, secrets: dict[str, str]) -> int:
-    """Open a shell where a job's step failed, with its environment and its devices.
+@click.option("--before", metavar="STEP", help="With -j, the step at which the shell opens.")
+def command(
+    run: str | None, job: str | None, script: str | None, before: str | None, **options: Any
+) -> int:
+    """Open a shell where a step failed, or in any job's environment.
 
     RUN is a number (default last). JOB is a name, id or number, if several jobs failed.
+
+    With -j, the job first runs on the working tree, up to its last script or to the step that
+    --before names. An event may then take the place of RUN.
     """
+    if options["jobs"]:
+        if job or (run and (run == "last" or run.isdigit())):
+            raise click.UsageError("-j starts a job afresh; to enter a run's job, leave out -j")
+        return _in_new_job(options | {"event": run}, before, script)
+    if before:
+        raise click.UsageError("--before goes with -j JOB")
+    flags = given_flags(options)
+    refuse_flags(flags, (*EVENT_FIELDS, *_SET_AT_START), "a kept job; add -j JOB to start one")
+    user = in_kept_job(is_interactive=script is None)
+    return open_debug_shell(run or "last", job, script, flags, user)
 
-    def show(event: events.RunEvent) -> None:
-        match event:
-            case events.JobResumed() if script is None:
-                click.echo(plain(f'At "{event.step_name}". {shell_hint()}'), err=True)
-            case events.Output():
-                sys.stderr.write(readable(event.data).decode(errors="replace"))
-            case events.JobWaiting():
-                click.echo(plain(event.reason), err=True)
-            case events.Noted():
-                click.echo(plain(f"Note: {event.text}"), err=True)
 
-    return open_debug_shell(run, job, script, secrets, at_keyboard(show))
+command.params += request_parameters()
+
+
+def _in_new_job(options: dict[str, Any], before: str | None, script: str | None) -> int:
+    request = make_request(options)
+    with on_screen(as_json=True, verbose=False, pauses=False, hints=script is None) as user:
+        ended = open_job_shell(request, before, script, user)
+    if isinstance(ended, int):
+        return ended
+    if report(ended, as_json=False) == 130:
+        return 130
+    raise HotlapError("no shell was opened, since the job did not get as far as its step")

@@ -1,10 +1,11 @@
-"""The flags that `run` and `plan` share. Those that act has too mean what they mean there."""
+"""The flags of `run`, which other commands share. Those that act has mean what they mean there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from hotlap.cli.options import F, count_option, read_secrets
 from hotlap.config import ISOLATIONS
@@ -100,10 +101,37 @@ _OPTIONS: list[Callable[[Any], Any]] = [
 ]
 
 
+# These choose the event and its workflows, which a stored run keeps.
+EVENT_FIELDS = (
+    *("workflows", "all", "directory", "event_file", "ref", "base", "changed_files"),
+    *("pull_request", "labels", "no_actrc"),
+)
+
+
 def request_options(command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def request_parameters(hidden: Collection[str] = ()) -> list[click.Option]:
+    """The flags alone, for a command that has its own arguments and never only lists."""
+    every = click.command()(request_options(lambda: None)).params
+    options = [one for one in every if isinstance(one, click.Option)]
+    for option in options:
+        option.hidden = option.name in hidden
+    return [one for one in options if one.name not in ("as_list", "dryrun")]
+
+
+def given_flags(options: dict[str, Any]) -> dict[str, Any]:
+    source_of, typed = click.get_current_context().get_parameter_source, ParameterSource.COMMANDLINE
+    return {name: value for name, value in options.items() if source_of(name) == typed}
+
+
+def refuse_flags(flags: Collection[str], refused: Collection[str], subject: str) -> None:
+    for one in click.get_current_context().command.params:
+        if one.name in flags and one.name in refused:
+            raise click.UsageError(f"{one.opts[-1]} cannot change {subject}")
 
 
 def make_request(options: dict[str, Any]) -> RunRequest:

@@ -1,0 +1,37 @@
+"""`hotlap diff`."""
+
+import sys
+
+import click
+
+from hotlap.cli.output.progress import in_kept_job
+from hotlap.cli.output.text import tell
+from hotlap.common.ansi import plain
+from hotlap.common.formatting import listed
+from hotlap.local.kept_job import read_patch
+from hotlap.source.patches import apply_patch
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command()
+@click.argument("run", default="last")
+@click.argument("job", required=False)
+@click.option("--apply", "applies", is_flag=True, help="Make the changes in your working tree.")
+def command(run: str, job: str | None, applies: bool) -> None:
+    """Print what a failed job changed in tracked files, such as a formatter's fixes.
+
+    RUN is a number (default last). JOB is a name, id or number, if several jobs failed.
+    """
+    patch, root = read_patch(run, job, in_kept_job(is_interactive=False))
+    if not patch:
+        tell("the job changed no tracked file")
+    elif applies and (changed := apply_patch(root, patch)):
+        click.echo(plain(f"Changed {listed(changed, 20)}"))
+    elif applies:
+        click.echo("Your working tree already has these changes.")
+    elif sys.stdout.isatty():
+        for line in patch.decode(errors="replace").splitlines():
+            click.secho(plain(line.expandtabs()), fg=_COLOURS.get(line[:1]))
+    else:
+        sys.stdout.buffer.write(patch)

@@ -95,8 +95,18 @@ def test_shards_follow_stored_times_and_their_reports_prove_that_all_ran(project
     ran = [suite.test("--shard", f"{k}/2", "--junitxml", f"{k}.xml").trace for k in (1, 2)]
     assert [sorted(some) for some in ran] == [["b"], ["a", "c"]]
     assert project.hotlap("tests", "merge", "1.xml", "2.xml").status == 0
-    alone = project.hotlap("tests", "merge", "1.xml")
+    summary = project.write("summary.md", "Earlier\n")
+    in_workflow = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}
+    alone = project.hotlap("tests", "merge", "1.xml", env=in_workflow)
     assert alone.status == 1 and "2 of 3 tests did not run" in alone.text
+    assert "::error title=Not every test ran exactly once::shard 2/2 has no reports%0A" in alone.out
+    assert "Earlier\n\n### Tests: 1 passed\n\n**Not every test" in summary.read_text()
+
+    case = '<testcase classname="a" name="b"><failure message="wrong"/></testcase>'
+    project.write("other.xml", f"<testsuite>{case}</testsuite>")
+    failed = project.hotlap("tests", "merge", "other.xml", "--json", env=in_workflow)
+    assert failed.json["failed"] == 1 and "::error title=a.b::wrong" in failed.err
+    assert "**Failed** `a.b`: `wrong`" in summary.read_text()
 
 
 def test_the_shards_of_a_run_split_by_the_frozen_times_of_their_configuration(project):

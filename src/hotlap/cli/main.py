@@ -17,7 +17,9 @@ _SECTIONS = (
     HelpSection("A failed run", "failures.{}", ("why", "rerun", "shell", "diff")),
     HelpSection("Accelerators", "accelerators.{}", ("devices", "lease", "env")),
     HelpSection(
-        "Tests and benchmarks", "testing.{}", ("test", "shard", "tests", "assert", "bench")
+        "Tests and benchmarks",
+        "testing.{}",
+        ("test", "shard", "tests", "assert", "bench", "action"),
     ),
     HelpSection("With github.com", "{}", ("runner",)),
     HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),

@@ -30,6 +30,11 @@ def size(count: float) -> str:
     return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
 
 
+def size_change(before: int, now: int) -> str:
+    amount = ("+" if now >= before else "-") + size(abs(now - before))
+    return f"{amount} ({(now - before) / before:+.1%})" if before else amount
+
+
 def duration(seconds: float, separator: str = "") -> str:
     minutes, seconds = divmod(seconds, 60)
     if minutes >= 60:

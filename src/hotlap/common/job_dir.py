@@ -1,4 +1,7 @@
-"""`$HOTLAP_JOB_DIR`, where commands in a job read frozen history and leave their reports."""
+"""`$HOTLAP_JOB_DIR`, where commands in a job read frozen history and leave their reports.
+
+On any runner, Hotlap's action makes such a folder too, and names it in `$HOTLAP_ACTION_DIR`.
+"""
 
 import os
 import time
@@ -6,12 +9,21 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 INPUTS = "inputs"
+ACTION_VARIABLE = "HOTLAP_ACTION_DIR"
 
 _JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
 
 
 def job_folder(env: Mapping[str, str]) -> Path | None:
-    return Path(env[_JOB_DIR_VARIABLE]) if env.get(_JOB_DIR_VARIABLE) else None
+    folder = env.get(ACTION_VARIABLE) or env.get(_JOB_DIR_VARIABLE)
+    return Path(folder) if folder else None
+
+
+def hand_to_runner(action_folder: Path, env: Mapping[str, str]) -> None:
+    """Where Hotlap runs the job, its own history gets the reports that the action has gathered."""
+    if own := env.get(_JOB_DIR_VARIABLE):
+        for file in action_folder.glob("*.json"):
+            Path(own, file.name).write_bytes(file.read_bytes())
 
 
 def read_input(folder: Path, kind: str) -> bytes | None:

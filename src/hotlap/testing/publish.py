@@ -32,6 +32,7 @@ _MAX_ANNOTATIONS = 10  # of one level; GitHub drops the rest of a step's without
 _MAX_DETAILED = 20
 _MAX_LISTED = 200
 _TRACE_LINES = 30
+_INCOMPLETE = "Not every test ran exactly once"
 
 
 def publish(
@@ -69,12 +70,20 @@ def with_marks(report: SuiteReport, known: PastResults, quarantine: Quarantine) 
 
 
 def show_on_run_page(
-    report: SuiteReport, advice: Sequence[str], env: Mapping[str, str], echo: Callable[[str], None]
+    report: SuiteReport,
+    advice: Sequence[str],
+    env: Mapping[str, str],
+    echo: Callable[[str], None],
+    problems: Sequence[str] = (),
 ) -> None:
+    """`problems` are those of a merge. They come first, as GitHub shows only so many errors."""
+    problems = list(map(printable, problems))
     if in_workflow(env):
+        if problems:
+            echo(workflow_command(Annotation("error", "\n".join(problems), _INCOMPLETE)))
         for annotation in _annotations_of(report, advice, env):
             echo(workflow_command(annotation))
-    add_to_summary(_summary_of(report, advice), env)
+    add_to_summary(_summary_of(report, advice, problems), env)
 
 
 def _mark(test: str, known: PastResults) -> Mark:
@@ -127,9 +136,11 @@ def _annotations_of(
         yield Annotation("notice", line, "Quarantine")
 
 
-def _summary_of(report: SuiteReport, advice: Sequence[str]) -> list[str]:
+def _summary_of(report: SuiteReport, advice: Sequence[str], problems: Sequence[str]) -> list[str]:
     """Blocks of Markdown."""
     blocks = [f"### {_title(report)}: {wording.tally(report.results)}"]
+    if problems:
+        blocks += [f"**{_INCOMPLETE}**", code_block(problems)]
     if report.fault:
         blocks.append(code_block(wording.last_lines(report.fault, _TRACE_LINES)))
     if advice:
@@ -149,7 +160,7 @@ def _annotation(result: CaseResult, env: Mapping[str, str]) -> Annotation:
     return Annotation(
         level="error" if result.fails else "warning",
         message=wording.cause_of(result.failure) or result.outcome,
-        title=f"{printable(result.id)} ({_marks(result)})",
+        title=f"{printable(result.id)}{_marks(result)}",
         file=file,
         line=result.line if file else None,
     )
@@ -173,9 +184,11 @@ def _detailed(result: CaseResult) -> str:
 
 def _entry(result: CaseResult) -> str:
     assert result.failure
-    entry = f"**{result.outcome.title()}** {code_span(printable(result.id))} ({_marks(result)})"
+    entry = f"**{result.outcome.title()}** {code_span(printable(result.id))}{_marks(result)}"
     return f"{entry}: {code_span(cause)}" if (cause := wording.cause_of(result.failure)) else entry
 
 
 def _marks(result: CaseResult) -> str:
-    return wording.describe_marks(result.outcome, result.mark, result.quarantined)
+    """Another tool's report has none."""
+    marks = wording.describe_marks(result.outcome, result.mark, result.quarantined)
+    return marks and f" ({marks})"

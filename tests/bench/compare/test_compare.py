@@ -229,7 +229,12 @@ def test_the_command_prints_and_writes_reports_in_which_names_stay_text(project)
         assert "<img" not in html
     assert "@team" not in rendered
     assert page.count("<svg") == 2
-    lenient = project.hotlap("bench", "compare", "base.csv", "new.csv", "--threshold=400", "--json")
+    arguments = ("bench", "compare", "base.csv", "new.csv", "--threshold=400", "--markdown", "r.md")
+    summary = project.root / "r.md"
+    lenient = project.hotlap(*arguments, "--json", env={"GITHUB_STEP_SUMMARY": str(summary)})
     assert (lenient.status, lenient.json["passed"]) == (0, True)
+    assert summary.read_text().count("### ") == 2
+    project.hotlap(*arguments)  # Any other file is replaced.
+    assert summary.read_text().count("### ") == 1
     vague = project.hotlap("bench", "compare", "base.csv", "new.csv", "--threshold=0.05")
     assert (vague.status, "write 0.05% or 5%" in vague.err) == (2, True)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from hotlap.bench.compare.comparison import SweepComparison
 from hotlap.bench.report import wording
 
@@ -27,6 +29,12 @@ def as_markdown(comparison: SweepComparison, everything: bool = False) -> str:
         *(f"> {_text(note)}" for note in comparison.notes),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def without_errors(comparison: SweepComparison) -> SweepComparison:
+    """For a comment, in which nothing masks a secret that a cell's error may quote."""
+    findings = [one if one.metric else replace(one, detail="") for one in comparison.findings]
+    return replace(comparison, findings=findings)
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

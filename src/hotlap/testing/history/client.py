@@ -88,4 +88,5 @@ def _with_text(
 
     results = list(map(result, report.results))
     configuration = rename(report.configuration)
-    return replace(report, results=results, configuration=configuration, fault="", properties=())
+    fault = report.fault and "the tests could not run to their end"
+    return replace(report, results=results, configuration=configuration, fault=fault, properties=())

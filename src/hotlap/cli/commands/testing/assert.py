@@ -25,7 +25,7 @@ from hotlap.cli.commands.accelerators.env import python_option, timeout_option
 from hotlap.cli.options import size_option
 from hotlap.cli.output.text import dim, json_option, mark, print_json, print_output, tell
 from hotlap.common.ansi import plain
-from hotlap.common.formatting import counted, size
+from hotlap.common.formatting import counted, size, size_change
 from hotlap.events import Annotation, Level
 
 _MAX_LISTED = 200
@@ -139,7 +139,7 @@ def _print_verdict(one: SizeVerdict, limit: int | None, against: str) -> None:
     if limit is not None and one.too_large:
         facts.append(f"{size(one.size - limit)} over the limit")
     if one.baseline is not None:
-        change = f"{_change(one.baseline, one.size)} against {against}"
+        change = f"{size_change(one.baseline, one.size)} against {against}"
         facts.append(f"{change}, which is too much" if one.grew_too_much else change)
     line = printable(f"{one.path}: {', '.join(facts)}")
     click.echo(f"{mark('success' if one.holds else 'failure')} {line}")
@@ -158,11 +158,6 @@ def _members(one: SizeVerdict) -> Iterator[str]:
     elif one.largest:
         yield "Largest, unpacked:"
         yield from (f"{size(member.size):>12}  {member.name}" for member in one.largest)
-
-
-def _change(before: int, now: int) -> str:
-    amount = ("+" if now >= before else "-") + size(abs(now - before))
-    return f"{amount} ({(now - before) / before:+.1%})" if before else amount
 
 
 def _warn_unchecked(one: SizeVerdict, as_json: bool) -> None:

@@ -191,7 +191,7 @@ def _merge(
     from hotlap.testing.importer import read_reports
     from hotlap.testing.junit.merge import merge
     from hotlap.testing.junit.writer import write_junit
-    from hotlap.testing.publish import closing_lines
+    from hotlap.testing.publish import closing_lines, show_on_run_page
     from hotlap.testing.quarantine import read_quarantine
 
     unreadable = Problems()
@@ -203,6 +203,8 @@ def _merge(
         click.echo(f"hotlap: {printable(warning)}", err=True)
     if junitxml:
         write_junit(merged.report_with_problems, junitxml)
+    echo = functools.partial(click.echo, err=as_json)
+    show_on_run_page(merged.report, (), os.environ, echo, merged.problems)
     if as_json:
         found = {"fault": merged.report.fault, "proven": merged.proven, "problems": merged.problems}
         print_json(_counts(merged.report) | found)

@@ -1,5 +1,6 @@
 """`hotlap bench compare`."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from hotlap.cli.commands.testing.bench import options as shared
 from hotlap.cli.output.text import dim, json_option, print_output, table, tell
 from hotlap.common.ansi import plain
 from hotlap.common.errors import HotlapError
+from hotlap.common.job_dir import ACTION_VARIABLE, leave_report
 
 if TYPE_CHECKING:
     from hotlap.bench.compare.comparison import SweepComparison
@@ -56,7 +58,9 @@ def _gates(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[
 @shared.rounds_option
 @shared.python_option
 @shared.build_option
-@click.option("--markdown", type=Path, metavar="FILE", help="Write a summary.")
+@click.option(
+    "--markdown", type=Path, metavar="FILE", help="Write a summary, or add to the step's."
+)
 @click.option("--html", type=Path, metavar="FILE", help="Write a report with plots.")
 @click.option("--all", "everything", is_flag=True, help="List what has not changed, too.")
 @json_option
@@ -69,7 +73,7 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     from hotlap.bench.compare.metrics import GateRules
     from hotlap.bench.compare.remeasure import RemeasureOptions
     from hotlap.bench.report.html import as_html
-    from hotlap.bench.report.markdown import as_markdown
+    from hotlap.bench.report.markdown import as_markdown, without_errors
     from hotlap.bench.report.wording import unsettled_warning
 
     gates = {"noise": options["noise"], "gated": options["gate"], "strict": options["strict"]}
@@ -93,6 +97,9 @@ def command(base: str, new: str, everything: bool, as_json: bool, **options: Any
     _warn(unsettled_warning(comparison))
     if options["markdown"]:
         _write(options["markdown"], as_markdown(comparison, everything))
+    if folder := os.environ.get(ACTION_VARIABLE):
+        markdown = as_markdown(without_errors(comparison))
+        tell(leave_report(Path(folder), "comparisons", json.dumps(markdown).encode()))
     if options["html"]:
         _write(options["html"], as_html(comparison, pairs))
     return 0 if comparison.passed else 1
@@ -131,8 +138,11 @@ def _warn(text: str) -> None:
 
 def _write(file: Path, text: str) -> None:
     """In place, since the file may be a job's summary that is mounted from outside."""
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    appends = summary and os.path.realpath(summary) == os.path.realpath(file)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8", errors="replace")
+        with file.open("a" if appends else "w", encoding="utf-8", errors="replace") as output:
+            output.write(f"\n{text}" if appends and output.tell() else text)
     except OSError as error:
         raise HotlapError(f"cannot write {file}: {error.strerror}; choose another place") from None

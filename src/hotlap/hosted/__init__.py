@@ -1,0 +1,1 @@
+"""The work of `action.yml`: history and one report for a run whose jobs share no machine."""

@@ -277,3 +277,10 @@ def test_a_version_file_that_the_named_release_cannot_read_is_refused(project, n
         - {{uses: actions/setup-python@v5, with: {{python-version-file: {name}}}}}
     """
     assert f"reads such a {name} only from v6" in project.run_steps(steps, status=1).out
+
+
+def test_uv_needs_its_working_directory(project):
+    outcome = project.run_steps(
+        "- {uses: astral-sh/setup-uv@v7, with: {working-directory: absent}}", status=1
+    )
+    assert "absent does not exist" in outcome.out

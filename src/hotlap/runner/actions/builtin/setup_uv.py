@@ -50,6 +50,8 @@ async def setup_uv(step: ActionStep) -> None:
     inputs.added_in((7, 3), "venv-path")
     inputs.added_in((8, 1), "no-project")
     project = step.absolute(inputs.text("working-directory"))
+    if inputs.text("working-directory") and not step.target.host_path(project).is_dir():
+        raise HotlapError(f"the working-directory {project} does not exist; check it out first")
     executable, version = await _find(step, inputs, _wanted(step, inputs, project))
     tools = await _link(step, executable, version)
     step.outputs |= {"uv-version": version, "uv-path": f"{tools}/uv", "uvx-path": f"{tools}/uvx"}
@@ -163,7 +165,7 @@ def _requirement(wanted: str) -> str:
 
 async def _link(step: ActionStep, executable: str, version: str) -> str:
     """A folder with just uv and uvx, so that nothing beside them gets onto PATH."""
-    folder = step.folder.tools / "uv" / version / platforms.ARCH.lower()
+    folder = step.folder.tools / "uv" / version / os.uname().machine.replace("arm64", "aarch64")
     folder.mkdir(parents=True, exist_ok=True)
     if Path(executable).is_relative_to(step.folder.work):
         command = [step.target.path(Path(executable))]

@@ -153,6 +153,20 @@ def test_the_users_line_ending_setting_does_not_reach_the_checkout(project):
     assert project.run_steps(checkout("", "./script; git status -s")).trace == ["ran"]
 
 
+def test_an_earlier_steps_global_settings_shape_the_files_but_run_nothing_outside(project):
+    project.use_sandbox()
+    project.write("text", "line\n")
+    project.write(".gitattributes", "text filter=mark")
+    project.commit()
+    mark = project.scratch / "mark"
+    os.rename(project.env.pop("GIT_CONFIG_GLOBAL"), project.user_home / ".gitconfig")
+    steps = f"""- run: |
+        git config --global core.autocrlf true
+        git config --global filter.mark.smudge 'touch {mark}; cat'\n"""
+    assert project.run_steps(steps + checkout("", "wc -c < text; git status -s")).trace == ["6"]
+    assert not mark.exists()
+
+
 WHOLE = "git fsck --connectivity-only --dangling 2>&1; git rev-list --count HEAD; git cat-file --batch-all-objects --batch-check | grep -c commit; ls .git/objects/info"
 
 

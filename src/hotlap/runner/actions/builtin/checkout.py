@@ -60,7 +60,7 @@ async def checkout(step: ActionStep) -> None:
     made = CheckoutRecord(os.path.relpath(folder, step.folder.workspace), "", server, token)
     if token:
         step.mask(made.login)
-    clone = Clone(step, folder, made.credentials, _depth(inputs))
+    clone = await Clone(step, folder, made.credentials, _depth(inputs)).with_settings_of_steps()
     await _start(clone, inputs, url)
     source = Path(snapshot.origin).as_uri() if is_own else url
     if not is_own and step.machine.offline:
@@ -126,9 +126,8 @@ async def _start(clone: Clone, inputs: ActionInputs, url: str) -> None:
             entry.unlink()
     is_sha256 = len(clone.step.snapshot.sha) == 64
     await clone.git("init", "-q", *(["--object-format=sha256"] if is_sha256 else []))
-    clone.add_config(
-        {"remote.origin.url": url, "remote.origin.fetch": Clone.BRANCHES, **_AS_ON_GITHUB}
-    )
+    own = {key: clone.from_steps.get(key, value) for key, value in _AS_ON_GITHUB.items()}
+    clone.add_config({"remote.origin.url": url, "remote.origin.fetch": Clone.BRANCHES, **own})
 
 
 async def _reuse(clone: Clone, clean: bool) -> None:

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.builtin.interface import ActionStep
 from hotlap.sandbox.target import Command
-from hotlap.source.git import QUIET_GIT, config_section, git_environment, quoted
+from hotlap.source.git import QUIET_GIT, config_section, git_environment, null_separated, quoted
 from hotlap.source.snapshot import Snapshot, is_partial, is_shallow
 
 _SETTINGS = {
@@ -28,6 +28,10 @@ _SETTINGS = {
 }
 
 
+# None of them makes git, outside the sandbox, run or read anything.
+_FROM_STEPS = ("core.autocrlf", "core.eol", "core.symlinks", "lfs.fetchinclude", "lfs.fetchexclude")
+
+
 @dataclass(frozen=True)
 class Clone:
     BRANCHES: ClassVar = "+refs/heads/*:refs/remotes/origin/*"
@@ -38,6 +42,7 @@ class Clone:
     settings: Mapping[str, str]  # may hold a token, so they pass in the environment
     depth: int  # 0 for all history
     lender: Path | None = None  # a repository whose objects count as this one's
+    from_steps: Mapping[str, str] = field(default_factory=dict)  # what those have set globally
 
     async def git(self, *arguments: str) -> str:
         machine = self.step.machine
@@ -46,7 +51,7 @@ class Clone:
         if self.lender:
             env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = quoted(str(self.lender / "objects"))
         count = int(env.get("GIT_CONFIG_COUNT") or 0)
-        for key, value in {**_SETTINGS, **self.settings}.items():
+        for key, value in {**_SETTINGS, **self.from_steps, **self.settings}.items():
             env |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
             env["GIT_CONFIG_COUNT"] = str(count := count + 1)
         command = Command(["git", *arguments], str(self.folder), env)
@@ -58,6 +63,20 @@ class Clone:
             return await self.git(*arguments)
         except HotlapError:
             return None
+
+    async def with_settings_of_steps(self) -> "Clone":
+        """Those that earlier steps gave `git config --global`, and that shape the files."""
+        query, listed = ("config", "--global", "-lz"), ""
+        with contextlib.suppress(
+            HotlapError
+        ):  # There may be no such file, or in a container no git.
+            listed = await self.step.capture(["git", *query]) if self.step.follows_others else ""
+        entries = [one for one in null_separated(listed) if one.partition("\n")[0] in _FROM_STEPS]
+        if not entries:
+            return self
+        users = null_separated(await replace(self, folder=Path("/")).try_git(*query) or "")
+        added = (one.partition("\n") for one in entries if one not in users)
+        return replace(self, from_steps={key: value for key, _, value in added})
 
     @contextlib.asynccontextmanager
     async def borrowing(self, snapshot: Snapshot | None) -> AsyncIterator["Clone"]:

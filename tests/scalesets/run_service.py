@@ -38,7 +38,8 @@ class Job:
     scale_set: object = None
     runner: object = None
     assigned: float = 0
-    is_acquired: bool = False
+    began: float = 0
+    ended: float = 0
     conclusion: str = ""
     log: str = ""
 
@@ -125,7 +126,7 @@ class RunService(LoopbackServer):
 
     def complete(self, job, conclusion):
         with self.changed:
-            job.conclusion = conclusion
+            job.conclusion, job.ended = conclusion, time.time()
             if job.runner:
                 self.runners.pop(job.runner.id, None)
             self.changed.notify_all()
@@ -177,7 +178,7 @@ class RunService(LoopbackServer):
     @route("POST /acquirejob")
     def _acquire_job(self, request):
         job = self._job(request.json["jobMessageId"])
-        job.is_acquired = True
+        job.began = time.time()
         return job_message(job, self.url)
 
     @route("POST /renewjob")

@@ -65,7 +65,7 @@ def test_a_scale_set_that_was_deleted_on_github_is_made_again(box, github):
     box.stop()
 
 
-def test_a_rate_limit_is_waited_out_without_holding_a_device(box, github):
+def test_a_rate_limit_is_waited_out(box, github):
     box.start()
     limit, asked = refusing("generatejitconfig", Refusal(429, {}, {"Retry-After": "3"})), []
     github.before = lambda request: (asked.append((request.path, time.monotonic())), limit(request))
@@ -165,6 +165,44 @@ def test_a_job_that_github_cancels_is_cancelled_here(box, github):
     github.wait(lambda: job.conclusion == "canceled")
     box.stop()
     assert [run["conclusion"] for run in box.runs()] == ["cancelled"]
+
+
+def test_a_job_that_github_has_ended_is_not_green_here(box, github):
+    box.start()
+    job = box.holding()
+
+    github.complete(job, "canceled")
+    github.wait(lambda: not job.scale_set.messages and not job.scale_set.batch)
+    box.release()
+
+    box.says("ended in cancelled: its steps passed, but GitHub had ended the job")
+    box.stop()
+
+
+def test_a_runner_that_hangs_after_its_job_is_stopped(box, project, github):
+    hanging = (
+        '#!/bin/sh\necho "2026-01-01 00:00:00Z: Running job: job"; echo hangs >> %s; sleep 999'
+    )
+    listener = project.write("../hanging/bin/Runner.Listener", hanging % project.trace_file)
+    box.runner_dir = listener.parents[1]
+    box.start("--idle-timeout", "3")
+    job = box.queue("true")
+    wait_for(lambda: project.trace)
+
+    (job.runner,) = github.runners.values()
+    github.complete(job, "succeeded")
+
+    box.says("GitHub has ended the job, and its runner did not stop")
+    box.stop()
+
+
+def test_a_machine_with_a_full_disk_takes_no_job(box, project, github):
+    job = box.queue("true")
+
+    box.start("--config", project.write("../full.toml", 'min-free-space = "1000TB"'))
+
+    github.wait(lambda: any("/queues/" in one.path for one in github.requests))
+    assert "taking no job, since the disk" in box.stop().text and not job.assigned
 
 
 def test_hotlap_cancel_stops_a_job_and_github_hears_of_it(box, project, github):

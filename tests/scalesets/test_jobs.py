@@ -24,8 +24,8 @@ def test_mixed_jobs_on_eight_devices_share_none_and_leave_nothing(box, project, 
         echo "+ $CUDA_VISIBLE_DEVICES" >> $TRACE
         test ! -e ~/left && test ! -e /usr/left && test -z "$(ls)"
         touch ~/left left && sudo touch /usr/left
-        setsid env -u RUNNER_TRACKING_ID sleep 999 &> /dev/null &
-        python3 -c 'import socket, time; s = socket.create_server(("127.0.0.1", 29500)); time.sleep(1)'
+        serve='import socket; s = socket.create_server(("127.0.0.1", 29500)); print(); s.accept()'
+        read < <(setsid env -u RUNNER_TRACKING_ID python3 -uc "$serve" 2> /dev/null)
         hold
         echo "- $CUDA_VISIBLE_DEVICES" >> $TRACE
     """

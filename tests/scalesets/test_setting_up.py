@@ -126,6 +126,7 @@ def test_a_download_without_its_checksum_is_never_unpacked(box, project, github)
     assert list(project.home.glob("github-runner/*")) == []
 
 
+@pytest.mark.parametrize("user", ["plain"])
 def test_a_runner_that_github_turns_away_is_replaced_by_the_current_one(box, project, github):
     box.runner_dir, github.package = None, release("echo Runner version v1 is deprecated; exit 1")
     box.start()

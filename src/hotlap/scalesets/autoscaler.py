@@ -99,16 +99,18 @@ class Autoscaler:
         if runner := self._runners.get(message.runner_name or ""):
             runner.is_taken = True
             if message.message_type == "JobCompleted":
+                runner.control.github_result = message.result or ""
                 runner.is_completed.set()
 
     def scale(self, assigned: int) -> None:
         self._assigned = assigned
         self._rescale()
 
-    async def drain(self) -> None:
-        """Takes no more jobs, and waits for those that are running."""
-        self.capacity = 0
+    def set_capacity(self, capacity: int) -> None:
+        self.capacity = capacity
         self._rescale()
+
+    async def runners_ended(self) -> None:
         for runner in list(self._runners.values()):
             await runner.has_ended.wait()
 
@@ -141,8 +143,6 @@ class Autoscaler:
         if control.has_job.is_set():
             self._backoff.reset()
             pause = _MESSAGE_SECONDS
-            if error:
-                _log.warning("%s: %s", self.offer.name, error)
         elif runner.stands_for_a_job(self._scale_set):
             pause = self._backoff.next_pause(error)
             text = "%s: a runner got no job: %s; trying again in %.0f s"

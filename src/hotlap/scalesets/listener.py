@@ -5,6 +5,7 @@ import contextlib
 import logging
 import socket
 
+from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
 from hotlap.github.rest import GitHubError
 from hotlap.github.scale_sets.messages import MessageBatch, ScaleSet
@@ -22,7 +23,6 @@ class ScaleSetListener:
         self.scaler = scaler
         self._offer = scaler.offer
         self._registry = registry
-        self._session: MessageSession | None = None
         self._capacity_changed = asyncio.Event()
 
     async def create(self) -> ScaleSet:
@@ -40,20 +40,21 @@ class ScaleSetListener:
         return saved
 
     async def listen(self) -> None:
-        backoff = Backoff()
+        backoff, session = Backoff(), None
         while True:
             try:
-                self._session = self._session or await self._open_session()
-                await self._poll(self._session)
+                session = session or await self._open_session()
+                await self._poll(session)
                 backoff.reset()
-            except GitHubError as error:
-                if not error.is_transient:  # The session has expired, or the scale set is gone.
-                    self._session = None
+            except HotlapError as error:
+                if isinstance(error, GitHubError) and not error.is_transient:
+                    session = None  # It has expired, or the scale set is gone.
                 await backoff.after(error, self._offer.name)
 
-    async def drain(self) -> None:
-        self._capacity_changed.set()
-        await self.scaler.drain()
+    def accept_jobs(self, is_accepting: bool) -> None:
+        if (capacity := self._offer.capacity if is_accepting else 0) != self.scaler.capacity:
+            self.scaler.set_capacity(capacity)
+            self._capacity_changed.set()
 
     async def _open_session(self) -> MessageSession:
         """GitHub refuses a new one while it believes in the last."""

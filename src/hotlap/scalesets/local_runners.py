@@ -15,6 +15,7 @@ from hotlap.scalesets.program import RunnerProgram
 from hotlap.scalesets.recording import StoredJobRecording
 from hotlap.store.database import Database
 from hotlap.store.processes import ProcessLock, cancellation_requests
+from hotlap.worker.attempts import failure_from
 from hotlap.worker.executor import JobExecutor
 from hotlap.worker.github_runner.ephemeral import EphemeralRunner, RunnerControl, RunnerOutcome
 from hotlap.worker.github_runner.job import GitHubJob
@@ -73,9 +74,12 @@ class LocalRunners:
     ) -> RunnerOutcome:
         began = partial(self._began, offer, lease, control)
         recording = StoredJobRecording(self._database, self._process.token, began)
-        with self._program.in_use() as folder:
-            runner = EphemeralRunner(self._executor.setup, offer.rule, folder, control)
-            outcome = await runner.run(lease, jit_config, recording)
+        try:
+            with self._program.in_use() as folder:
+                runner = EphemeralRunner(self._executor.setup, offer.rule, folder, control)
+                outcome = await runner.run(lease, jit_config, recording)
+        except Exception as error:  # Even a bug must not end the other jobs.
+            outcome = RunnerOutcome("failure", failure_from(error, offer.name).reason)
         self._controls.pop(recording.run, None)
         recording.finish(outcome)
         if control.has_job.is_set():

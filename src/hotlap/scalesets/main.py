@@ -21,16 +21,18 @@ from hotlap.scalesets.local_runners import LocalRunners
 from hotlap.scalesets.offers import ScaleSetOffer, scale_set_offers
 from hotlap.scalesets.program import RunnerProgram
 from hotlap.scalesets.registry import Registry
-from hotlap.scalesets.watchdog import watched
+from hotlap.scalesets.watchdog import LeftOnGitHub, watched
 from hotlap.server.machine import open_shared_executor
 from hotlap.server.settings import ServerSettings
 from hotlap.store.database import Database
 from hotlap.store.processes import hold_process_lock
 from hotlap.store.registrations import Registrations
+from hotlap.worker.health import MachineHealth
 from hotlap.worker.state import open_state
 from hotlap.worker.upkeep import keep_tidy, on_stop_signal
 
 _log = logging.getLogger(__name__)
+_HEALTH_SECONDS = 5
 _LEAVING_SECONDS = 30
 
 
@@ -49,6 +51,7 @@ class _Machine(Struct, frozen=True):
     offers: list[ScaleSetOffer]
     program: RunnerProgram
     runners: LocalRunners
+    health: MachineHealth
 
 
 def serve_scale_sets(options: RunnerOptions) -> None:
@@ -66,6 +69,8 @@ def check_scale_sets(options: RunnerOptions) -> None:
         for offer in machine.offers:
             client.find_scale_set(offer.name, client.group_id(offer.rule.group))
         tell(f"The credentials can manage the runners of {client.scope.url}.")
+        if trouble := asyncio.run(machine.health.check()):
+            raise HotlapError(f"this machine would take no job, since {trouble}")
         asyncio.run(machine.program.update())
         tell(f"GitHub's runner {asyncio.run(machine.runners.version())} starts in a sandbox.")
         _describe(options, [(offer, None) for offer in machine.offers])
@@ -84,7 +89,8 @@ def _open_machine(options: RunnerOptions) -> Iterator[_Machine]:
     ):
         offers = scale_set_offers(options.name, settings.machine.runners, executor.capacity)
         runners = LocalRunners(executor, program, database, process)
-        yield _Machine(database, process.wakeup_fd, offers, program, runners)
+        health = MachineHealth(executor.setup.options, process.folder)
+        yield _Machine(database, process.wakeup_fd, offers, program, runners, health)
 
 
 def _describe(
@@ -123,7 +129,8 @@ class _Service:
             async with asyncio.TaskGroup() as tasks:
                 await unless(self._is_stopping, self._start(tasks))
                 await self._is_stopping.wait()
-                await asyncio.gather(*(listener.drain() for listener in self._listeners))
+                for listener in self._listeners:
+                    await listener.scaler.runners_ended()
                 raise Interrupted  # which cancels the tasks
         except BaseExceptionGroup as group:
             if failures := group.split(Interrupted)[1]:
@@ -146,21 +153,32 @@ class _Service:
         made = [await through_outages(one.create, one.scaler.offer.name) for one in listeners]
         await registry.remove_all(keeping=frozenset(scale_set.id for scale_set in made))
         _describe(options, list(zip(machine.offers, made, strict=True)))
+        await machine.health.check()
         self._listeners = listeners
+        self._offer_capacity()
         for listener in listeners:
             tasks.create_task(listener.listen())
+        tasks.create_task(self._watch_health())
         tasks.create_task(machine.program.keep_current())
         tasks.create_task(keep_tidy(options.settings.machine))
 
-    def _is_idle(self) -> bool:
-        return all(listener.scaler.is_idle for listener in self._listeners)
+    async def _watch_health(self) -> None:
+        while True:
+            await asyncio.sleep(_HEALTH_SECONDS)
+            await self._machine.health.check()
+            self._offer_capacity()
+
+    def _offer_capacity(self) -> None:
+        for listener in self._listeners:
+            listener.accept_jobs(not (self._is_stopping.is_set() or self._machine.health.trouble))
 
     def _on_signal(self) -> None:
         self._is_stopping.set()
+        self._offer_capacity()
         if (count := next(self._signals)) > 1:
             for listener in self._listeners:
                 listener.scaler.stop_all("`hotlap runner` was stopped", kill=count > 2)
-        elif not self._is_idle():
+        elif not all(listener.scaler.is_idle for listener in self._listeners):
             _log.info("taking no more jobs; signal again to cancel those that are running")
 
     async def _leave(self) -> None:
@@ -174,4 +192,5 @@ class _Service:
                     await backoff.after(refusals[0], "leaving")
         if left := self._registry.made.all():
             names = ", ".join(f"the {one.kind} {one.name}" for one in left)
-            raise HotlapError(f"cannot remove {names} from GitHub: {cause}; the next start will")
+            later = "that is tried for a while in the background, and at the next start"
+            raise LeftOnGitHub(f"cannot remove {names} from GitHub: {cause}; {later}")

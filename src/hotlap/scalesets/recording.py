@@ -1,5 +1,6 @@
 """Keeps a runner's job in this machine's history."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from msgspec import structs
 from hotlap import events
 from hotlap.common.masking import Masker
 from hotlap.store.baselines import set_default_ref
-from hotlap.store.database import Database
+from hotlap.store.database import Database, DatabaseError
 from hotlap.store.github_runs import create_github_run
 from hotlap.store.recorder import Recorder
 from hotlap.worker.github_runner.ephemeral import JOB_NUMBER, RunnerOutcome
 from hotlap.worker.github_runner.job import GitHubJob
 from hotlap.worker.storage import LocalReports
+
+_log = logging.getLogger(__name__)
 
 
 class StoredJobRecording:
@@ -32,25 +35,31 @@ class StoredJobRecording:
         self._reports: LocalReports | None = None
 
     def emit(self, event: events.RunEvent) -> None:
-        if self.run:
-            self._record(structs.replace(event, run=self.run))
-        else:
+        """The job's result is GitHub's to keep, so a fault of the history must not fail it."""
+        if not self.run:
             self._early.append(event)
+            return
+        try:
+            self._record(structs.replace(event, run=self.run))
+        except (OSError, DatabaseError) as error:
+            _log.warning("cannot write the history of run %d: %s", self.run, error)
 
     def begin(self, job: GitHubJob) -> str:
         database, github = self._database, job.github
         where = (self._process, job.identity, job.workflow_path)
-        self.run = create_github_run(database, *where, github, url=job.run_url, inputs=job.inputs)
+        run = create_github_run(database, *where, github, url=job.run_url, inputs=job.inputs)
         if job.trust == "own" and job.default_branch:
-            set_default_ref(database, self.run, f"refs/heads/{job.default_branch}")
-        self._reports = LocalReports(database, self.run, job.identity, job.ancestry)
+            set_default_ref(database, run, f"refs/heads/{job.default_branch}")
         first = [
             events.RunStarted(0, github["workflow"], job.name),
-            events.JobQueued(0, JOB_NUMBER, github["job"], job.name, None),
+            events.JobQueued(
+                0, JOB_NUMBER, job.name, job.name, None
+            ),  # A matrix shows in the name.
             events.JobStarted(0, JOB_NUMBER),
         ]
-        self._record.together(structs.replace(one, run=self.run) for one in (*first, *self._early))
-        return self._on_begin(self.run, job)
+        self._record.together(structs.replace(one, run=run) for one in (*first, *self._early))
+        self.run, self._reports = run, LocalReports(database, run, job.identity, job.ancestry)
+        return self._on_begin(run, job)
 
     def finish(self, outcome: RunnerOutcome) -> None:
         self.emit(events.JobFinished(0, JOB_NUMBER, outcome.conclusion, outcome.reason))

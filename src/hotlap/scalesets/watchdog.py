@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Iterator
 
+from hotlap.common.errors import HotlapError
 from hotlap.github.scale_sets.client import ScaleSetClient
 from hotlap.scalesets.backoff import Backoff
 from hotlap.scalesets.registry import Registry
@@ -15,6 +16,10 @@ from hotlap.worker.state import open_state
 
 # GitHub keeps a dead runner until it has given up on its job, which takes about ten minutes.
 _PATIENCE_SECONDS = 30 * 60
+
+
+class LeftOnGitHub(HotlapError):
+    """The watchdog outlives this error, and goes on trying."""
 
 
 @contextlib.contextmanager
@@ -30,11 +35,16 @@ def watched(client: ScaleSetClient, owner: str) -> Iterator[None]:
         finally:
             os._exit(0)
     os.close(reading)
+    is_needed = False
     try:
         yield
+    except LeftOnGitHub:
+        is_needed = True
+        raise
     finally:
-        os.kill(watchdog, signal.SIGKILL)
-        os.waitpid(watchdog, 0)
+        if not is_needed:
+            os.kill(watchdog, signal.SIGKILL)
+            os.waitpid(watchdog, 0)
         os.close(writing)
 
 

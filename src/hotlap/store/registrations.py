@@ -9,17 +9,14 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from hotlap.common.errors import HotlapError
-from hotlap.store.database import Database
+from hotlap.store.connections import errors_reported_as
+from hotlap.store.database import Database, DatabaseError
 
 
 class Registration(Struct, frozen=True):
     kind: Literal["runner", "session", "scale set"]
     scale_set: int
     name: str  # a session's id
-
-
-class RegistrationsInUse(HotlapError):
-    pass
 
 
 class Registrations:
@@ -35,11 +32,13 @@ class Registrations:
 
     def add(self, one: Registration) -> None:
         insert = "INSERT OR IGNORE INTO registrations VALUES (?,?,?,?)"
-        self._database.execute(insert, self._owner, *structs.astuple(one))
+        with errors_reported_as("cannot write to the history"):
+            self._database.execute(insert, self._owner, *structs.astuple(one))
 
     def forget(self, one: Registration) -> None:
         delete = "DELETE FROM registrations WHERE (owner, kind, scale_set, name) = (?,?,?,?)"
-        self._database.execute(delete, self._owner, *structs.astuple(one))
+        with contextlib.suppress(DatabaseError):  # Removing it again will do no harm.
+            self._database.execute(delete, self._owner, *structs.astuple(one))
 
     @contextlib.contextmanager
     def claimed(self, *, briefly: bool = False) -> Iterator[None]:
@@ -52,7 +51,7 @@ class Registrations:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 taken = f"`hotlap runner` is running already for {self._owner}"
-                raise RegistrationsInUse(f"{taken}; stop it, or give another --name") from None
+                raise HotlapError(f"{taken}; stop it, or give another --name") from None
             if not briefly:
                 waited_for.close()
             yield

@@ -47,7 +47,7 @@ def runs(limit: int | None, here: bool, as_json: bool) -> None:
             (run.conclusion or "in progress")
             + (", partial" if run.partial else "")
             + (", changed" if run.changed else ""),
-            run.workflow,
+            f"{run.workflow} / {run.title}" if run.url else run.workflow,
             f"{run.event} on {short_name(run.ref)}",
             run.repository,
             local_time(run.started),

@@ -35,7 +35,7 @@ def using(folder: Path) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
-                descriptor = stack.enter_context(_locked(folder, fcntl.LOCK_SH))
+                descriptor = stack.enter_context(locked(folder, fcntl.LOCK_SH))
                 if not os.path.samestat(os.fstat(descriptor), folder.stat()):
                     continue
             except FileNotFoundError:  # It was dropped just now.
@@ -67,7 +67,7 @@ def drop_folder(database: Database, path: str) -> bool:
     home, kind = database.home, path.partition("/")[0]
     dropped_folder(home).mkdir(exist_ok=True)
     try:
-        with _locked(home / (kind if kind in _TOOLS else path), fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with locked(home / (kind if kind in _TOOLS else path), fcntl.LOCK_EX | fcntl.LOCK_NB):
             (home / path).rename(dropped_folder(home) / os.urandom(8).hex())
     except BlockingIOError:
         if kind == "downloads":
@@ -97,7 +97,7 @@ def measure_folders(database: Database, max_age: float) -> None:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path, how: int) -> Iterator[int]:
+def locked(folder: Path, how: int) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, how)

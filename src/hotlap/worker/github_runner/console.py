@@ -15,18 +15,21 @@ _CONCLUSIONS: dict[str, Conclusion] = {"Succeeded": "success", "Canceled": "canc
 
 class RunnerConsole:
     def __init__(self, log: JobLogger, has_job: asyncio.Event) -> None:
-        self.step = log.new_step("GitHub's runner")
+        self._step = log.new_step("GitHub's runner")
         self.job_name = ""
         self.conclusion: Conclusion | None = None  # once it has said that its job is over
         self.last_lines: list[str] = []
         self._has_job = has_job
+        self._masker = log.masker
         self._lines = LineBuffer(log.masker)
 
     def feed(self, data: bytes) -> None:
-        self.step.write(block := self._lines.feed(data))
-        for line in filter(str.strip, block.decode(errors="replace").split("\n")):
+        self._step.write(block := self._lines.feed(data))
+        for line in filter(
+            str.strip, self._masker.text(block.decode(errors="replace")).split("\n")
+        ):
             self.last_lines = [*self.last_lines[-4:], plain(line.strip())[:300]]
-            if not self._has_job.is_set() and (started := _STARTED.fullmatch(line)):
+            if not self.job_name and (started := _STARTED.fullmatch(line)):
                 self.job_name = started[1]
                 self._has_job.set()
             elif ended := _ENDED.fullmatch(line):

@@ -33,6 +33,7 @@ from hotlap.worker.machine import MachineSetup
 
 LISTENER = "bin/Runner.Listener"
 JOB_NUMBER = 1
+_NOT_GREEN: dict[str, events.Conclusion] = {"canceled": "cancelled", "failed": "failure"}
 _NO_OWNER = "runners without a job"
 # A folder that has served as a runner has that one's key, settings, logs and checkouts.
 _EARLIER_USE = (".runner*", ".credential*", ".service", ".env", ".path", "_diag", "_work")
@@ -52,6 +53,7 @@ class RunnerControl(Struct):
     is_stopped: asyncio.Event = field(default_factory=asyncio.Event)
     interrupts: Interrupts = field(default_factory=Interrupts)
     reason: str = ""
+    github_result: str = ""  # if GitHub has ended the job already
 
     def stop(self, reason: str, *, kill: bool = False) -> None:
         """Unless it is killed, a runner that has a job gets some seconds to tell GitHub."""
@@ -89,12 +91,7 @@ class EphemeralRunner:
                     log.note(cause)
         except (HotlapError, OSError) as error:
             return RunnerOutcome("failure", self._control.reason or log.masker.text(str(error)))
-        if self._control.is_stopped.is_set() and console.conclusion != "success":
-            return RunnerOutcome("cancelled", self._control.reason)
-        if console.conclusion:
-            return RunnerOutcome(console.conclusion)
-        said = log.masker.text(" / ".join(console.last_lines))
-        return RunnerOutcome("failure", f"GitHub's runner ended with status {status}: {said}")
+        return self._outcome(console, status)
 
     async def version(self, lease: Lease, recording: JobRecording) -> str:
         """Proves that the runner can start here."""
@@ -102,6 +99,18 @@ class EphemeralRunner:
         async with self._open(lease, log, recording) as environment:
             command = environment.command(str(self._program / LISTENER), "--version")
             return await environment.commands.output_of(environment.host, command)
+
+    def _outcome(self, console: RunnerConsole, status: int | None) -> RunnerOutcome:
+        control = self._control
+        if control.is_stopped.is_set() and console.conclusion != "success":
+            return RunnerOutcome("cancelled", control.reason)
+        if not console.conclusion:
+            said = " / ".join(console.last_lines)
+            return RunnerOutcome("failure", f"GitHub's runner ended with status {status}: {said}")
+        overruled = _NOT_GREEN.get(control.github_result.lower())
+        if overruled and console.conclusion == "success":
+            return RunnerOutcome(overruled, "its steps passed, but GitHub had ended the job")
+        return RunnerOutcome(console.conclusion)
 
     @asynccontextmanager
     async def _open(
@@ -170,6 +179,7 @@ class EphemeralRunner:
         """Gives the job the history and the download caches that are its due."""
         try:
             context = await hook.context()
+            self._control.has_job.set()  # whatever the runner has printed
             job = GitHubJob(console.job_name or context["job"], context)
             greeting = recording.begin(job)
             await recording.fetch_inputs(environment.folder.job_dir / INPUTS)

@@ -86,6 +86,8 @@ class RunStarted(RunEvent, frozen=True):
     workflow: str
     title: str
     changes: tuple[str, ...] = ()  # how the workflow differs from its file
+    inputs: dict[str, str] = {}
+    is_uncommitted: bool = False
 
 
 class RunWaiting(RunEvent, frozen=True):

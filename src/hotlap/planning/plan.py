@@ -12,7 +12,7 @@ from hotlap.common.versioned import StoredFormat
 from hotlap.engine.selection import Selection
 from hotlap.engine.state_machine import Engine
 from hotlap.events import RunStarted
-from hotlap.expressions import Scope, to_text
+from hotlap.expressions import Scope, lookup, to_text
 from hotlap.source.payloads import run_title
 from hotlap.workflow.inputs import typed_inputs
 from hotlap.workflow.model import Trigger, Workflow
@@ -114,7 +114,10 @@ class RunPlan(Struct, frozen=True):
     def start_event(self, run: int, masker: Masker) -> RunStarted:
         title = masker.text(run_title(self.workflow, self.contexts))
         changes = tuple(map(masker.text, self.workflow.changes))
-        return RunStarted(run, self.github["workflow"], title, changes)
+        given = self.github["event"].get("inputs") if self.contexts.get("inputs") else None
+        inputs = {name: masker.text(to_text(text)) for name, text in (given or {}).items()}
+        is_uncommitted = self.trust == "uncommitted"
+        return RunStarted(run, self.github["workflow"], title, changes, inputs, is_uncommitted)
 
     def engine(self) -> Engine:
         return Engine(self.workflow, self.contexts, self.selection)
@@ -134,6 +137,10 @@ def run_contexts(
     contexts = {"github": github, "vars": variables}
     inputs = typed_inputs(trigger.inputs, given_inputs, Scope(contexts), problems)
     if github["event_name"] in EVENTS_WITH_INPUTS:
-        texts = {name: to_text(value) for name, value in inputs.items()}
+        # A number keeps its own digits, of which a float holds only 15.
+        texts = {
+            name: (type(value) in (int, float) and lookup(given_inputs, name)) or to_text(value)
+            for name, value in inputs.items()
+        }
         contexts["github"] = github | {"event": github["event"] | {"inputs": texts or None}}
     return contexts | {"inputs": inputs}

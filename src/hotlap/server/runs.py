@@ -26,6 +26,7 @@ from hotlap.store.server.attempts import KILL, Attempts
 from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
 
+APPROVED, REJECTED = "approved its environment", "rejected it"  # after the name of who did
 SENT_SECRETS = "the secrets of a working tree"
 
 
@@ -154,7 +155,7 @@ class Runs:
         if self.queue.state(run, job) != "approval":
             raise HotlapError(f"job {job} of run {run} is not waiting for approval")
         if approved:
-            self.emit(events.Noted(run, job, f"{by} approved its environment"))
+            self.emit(events.Noted(run, job, f"{by} {APPROVED}"))
             self.queue.release(run, job)
         else:
-            self.queue.end(run, messages.JobEnded(job, "failure", reason=f"{by} rejected it"))
+            self.queue.end(run, messages.JobEnded(job, "failure", reason=f"{by} {REJECTED}"))

@@ -25,6 +25,7 @@ from hotlap.server.vault import WEBHOOK_SECRET, Vault
 from hotlap.store.connections import ServerDatabase
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.groups import ConcurrencyGroups
+from hotlap.store.history import cancellation_of
 from hotlap.store.processes import SERVER, cancellation_requests, request_cancellation
 from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.deliveries import Delivery, Inbox
@@ -116,13 +117,15 @@ class Service:
             for run in await self.call(self.journal.begun_runs):
                 backend.wake(run)
 
-    def cancel(self, run: int, by: str) -> None:
-        """The second request kills the run."""
+    def cancel(self, run: int, by: str, kill: bool | None = None) -> None:
+        """Unless `kill` says whether to, the second request kills the run."""
         with self.database.transaction():
-            if count := self.journal.count_cancellation(run):
+            if kill is False and cancellation_of(self.database, run)[0]:
+                return
+            if count := self.journal.count_cancellation(run, times := 2 if kill else 1, by):
                 self.runs.cancel(run, f"{by} cancelled it", kill=count > 1)
                 return
-        if not request_cancellation(self.database, run):
+        if not request_cancellation(self.database, run, times, by):
             raise HotlapError(f"run {run} is not going")
 
     async def dispatch(

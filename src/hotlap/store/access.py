@@ -1,10 +1,12 @@
 """The server's tokens, and the browser sessions that they open. Only their digests are stored."""
 
 import hashlib
+import json
 import re
 import secrets
 import threading
 import time
+from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -25,27 +27,45 @@ class AccessToken(Struct, frozen=True):
     role: Role
     created: float
     used: float | None
+    repositories: tuple[str, ...] = ()  # the only ones that it may read, in lower case
 
 
-def create_token(database: Database, name: str, role: Role) -> str:
+def create_token(
+    database: Database, name: str, role: Role, repositories: Iterable[str] = ()
+) -> str:
     """The new token's secret, which cannot be had again."""
     if not re.fullmatch(r"\w[\w.@+ -]{0,63}", name):
         fix = "use up to 64 letters, digits, spaces and ._@+-"
         raise HotlapError(f"{name[:80]!r} cannot name a token; {fix}")
+    only = sorted({one.lower() for one in repositories})
+    if only and role != "read":
+        raise HotlapError("only a token with the role read can be limited to repositories")
+    for one in only:
+        if not re.fullmatch(r"[^\s/]+(/[^\s/]+)+", one):
+            raise HotlapError(f"{one[:80]!r} is no repository; write it as OWNER/REPO")
     secret = f"hotlap_{secrets.token_urlsafe(32)}"
-    if not _add(database, name, role, secret):
+    if not _add(database, name, role, secret, only):
         raise HotlapError(f'there is a token "{name}" already; revoke it, or choose another name')
     return secret
 
 
 def list_tokens(database: Database) -> list[AccessToken]:
-    return database.records(AccessToken, "SELECT * FROM tokens WHERE revoked IS NULL ORDER BY id")
+    return _select(database, "1 ORDER BY id")
 
 
-def revoke_token(database: Database, name: str) -> None:
-    if not _revoke(database, name):
-        names = [token.name for token in list_tokens(database)]
-        raise HotlapError(f'there is no token "{name}"{suggest(name, names)}')
+def revoke_token(database: Database, name: str, created: str | None = None) -> None:
+    """With `created`, its time as text, not a later token of that name."""
+    with database.transaction():
+        tokens = {token.name: token for token in list_tokens(database)}
+        if name not in tokens:
+            raise HotlapError(f'there is no token "{name}"{suggest(name, tokens)}')
+        if created not in (None, str(tokens[name].created)):
+            raise HotlapError(f'that "{name}" is revoked already, and a newer token has its name')
+        _revoke(database, name)
+
+
+def has_admin(database: Database) -> bool:
+    return any(token.role == "admin" for token in list_tokens(database))
 
 
 def ensure_admin(database: Database, given: str | None) -> str | None:
@@ -58,10 +78,9 @@ def ensure_admin(database: Database, given: str | None) -> str | None:
         if given and not database.value("SELECT 1 FROM tokens WHERE digest = ?", _digest(given)):
             _revoke(database, _FROM_ENVIRONMENT)
             _add(database, _FROM_ENVIRONMENT, "admin", given)
-        tokens = list_tokens(database)
-        if any(token.role == "admin" for token in tokens):
+        if has_admin(database):
             return None
-        is_taken = any(token.name == "admin" for token in tokens)
+        is_taken = any(token.name == "admin" for token in list_tokens(database))
         name = f"admin-{secrets.token_hex(2)}" if is_taken else "admin"
         return create_token(database, name, "admin")
 
@@ -112,13 +131,26 @@ class TokenUses:
 
 
 def _find(database: Database, condition: str, *values: object) -> AccessToken | None:
-    query = f"SELECT * FROM tokens WHERE revoked IS NULL AND {condition}"
-    return next(iter(database.records(AccessToken, query, *values)), None)
+    return next(iter(_select(database, condition, *values)), None)
 
 
-def _add(database: Database, name: str, role: Role, secret: str) -> bool:
-    insert = "INSERT OR IGNORE INTO tokens (digest, name, role, created) VALUES (?,?,?,?)"
-    return bool(database.execute(insert, _digest(secret), name, role, time.time()).rowcount)
+def _select(database: Database, condition: str, *values: object) -> list[AccessToken]:
+    columns = "name, role, created, used, repositories"
+    query = f"SELECT {columns} FROM tokens WHERE revoked IS NULL AND {condition}"
+    rows = database.rows(query, *values)
+    return [
+        AccessToken(name, role, created, used, tuple(json.loads(only)))
+        for name, role, created, used, only in rows
+    ]
+
+
+def _add(database: Database, name: str, role: Role, secret: str, only: Sequence[str] = ()) -> bool:
+    added = database.execute(
+        "INSERT OR IGNORE INTO tokens (digest, name, role, created, repositories) "
+        "VALUES (?,?,?,?,?)",
+        *(_digest(secret), name, role, time.time(), json.dumps(only)),
+    )
+    return bool(added.rowcount)
 
 
 def _revoke(database: Database, name: str) -> bool:

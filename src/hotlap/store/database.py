@@ -104,6 +104,7 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.home / DATABASE_FILE, timeout=60, isolation_level=None)
         connection.row_factory = sqlite3.Row
+        connection.create_function("caseless", 1, caseless, deterministic=True)
         connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL")
         return connection
 
@@ -146,6 +147,15 @@ class Database:
                 with self._connection:
                     whole = f"BEGIN IMMEDIATE; {script}\n; PRAGMA user_version={number}; COMMIT"
                     self._connection.executescript(whole)
+
+
+def caseless(text: str) -> str:
+    """SQLite's own `lower` and `LIKE` know only ASCII."""
+    if text.isascii():
+        return text.lower()
+    import unicodedata
+
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def is_out_of_space(error: Exception) -> bool:

@@ -34,6 +34,16 @@ def identity_of(database: Database, run: int) -> str | None:
     return identity
 
 
+def inputs_of(database: Database, run: int) -> dict[str, str]:
+    return dict(json.loads(database.value("SELECT given_inputs FROM runs WHERE id = ?", run)))
+
+
+def cancellation_of(database: Database, run: int) -> tuple[int, str]:
+    """How often it was asked to stop, and who did that from the server."""
+    (row,) = database.rows("SELECT cancel_requested, cancelled_by FROM runs WHERE id = ?", run)
+    return row[0], row[1]
+
+
 def has_job(database: Database, run: int, job: int) -> bool:
     return bool(database.value("SELECT 1 FROM jobs WHERE run = ? AND number = ?", run, job))
 

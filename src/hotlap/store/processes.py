@@ -91,10 +91,11 @@ def clear_ended(database: Database) -> bool:
     return bool(ended)
 
 
-def request_cancellation(database: Database, run: int, times: int = 1) -> bool:
+def request_cancellation(database: Database, run: int, times: int = 1, by: str = "") -> bool:
     """False if the run is over already. A run that is asked twice is killed."""
-    update = "UPDATE runs SET cancel_requested = cancel_requested + ? WHERE id = ?"
-    token = database.value(f"{update} RETURNING process", times, run)
+    update = "UPDATE runs SET cancel_requested = cancel_requested + ?, cancelled_by = ?"
+    going = "WHERE id = ? AND process IS NOT NULL RETURNING process"
+    token = database.value(f"{update} {going}", times, by, run)
     if token:
         wake_process(database.home, token)
     return token is not None

@@ -104,8 +104,12 @@ class Recorder:
             case events.JobEvent():
                 self._job(event)
             case events.RunStarted():
-                update = "UPDATE runs SET title = ?, changed = ? WHERE id = ?"
-                self._database.execute(update, event.title, bool(event.changes), event.run)
+                self._database.execute(
+                    "UPDATE runs SET title = ?, changed = ?, given_inputs = ?, is_uncommitted = ? "
+                    "WHERE id = ?",
+                    *(event.title, bool(event.changes), json.dumps(event.inputs)),
+                    *(event.is_uncommitted, event.run),
+                )
                 for text in event.changes:
                     self._database.execute(
                         "INSERT INTO local_changes VALUES (?,?)", event.run, text
@@ -118,9 +122,11 @@ class Recorder:
         where = "WHERE run = ? AND number = ?"
         match event:
             case events.JobQueued():
-                insert = "INSERT INTO jobs (run, number, id, name, matrix, needs)"
-                matrix, needs = json.dumps(event.matrix), json.dumps(event.needs)
-                execute(f"{insert} VALUES (?,?,?,?,?,?)", *key, event.id, event.name, matrix, needs)
+                insert = "INSERT INTO jobs (run, number, id, name, matrix, needs, queued)"
+                about = (event.id, event.name, json.dumps(event.matrix), json.dumps(event.needs))
+                execute(f"{insert} VALUES (?,?,?,?,?,?,?)", *key, *about, time.time())
+            case events.JobWaiting():
+                execute(f"UPDATE jobs SET waits_for = ? {where}", event.reason, *key)
             case events.JobStarted():
                 self._logs[key] = JobLog(self._database.home, *key).writer()
                 execute(f"UPDATE jobs SET started = ? {where}", time.time(), *key)

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from hotlap.config import Runner
 from hotlap.devices.hardware import Hardware, capacity
-from hotlap.devices.leases.queue import LeaseTicket, Need, grant
+from hotlap.devices.leases.queue import LeaseSummary, LeaseTicket, Need, grant
 from hotlap.devices.matching import Match, find_runner, match
 from hotlap.devices.model import DeviceInventory, HostResources
 from hotlap.engine.spec import RunsOn
@@ -16,6 +16,13 @@ from hotlap.planning.platforms import ARCH, OS, why_unavailable
 
 # Jobs wait on downloads and on each other, so even a small machine runs several.
 _USUAL_SLOTS = max(4, os.cpu_count() or 1)
+
+
+class DeviceNow(Struct, frozen=True):
+    used_memory: int | None
+    utilisation: int | None
+    problem: str  # why it cannot be used
+    holder: LeaseSummary | None  # of a lease that is not this worker's
 
 
 class WorkerCapacity(Struct, frozen=True):
@@ -33,6 +40,7 @@ class WorkerCapacity(Struct, frozen=True):
     is_draining: bool = False
     cpu: bool | None = None  # `--cpu`, where the user can give that
     trouble: str = ""  # why the machine is unwell, and takes no job
+    now: dict[str, DeviceNow] = {}  # by the device's key
 
     @classmethod
     def here(

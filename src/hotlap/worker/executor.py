@@ -12,17 +12,18 @@ from msgspec import Struct, structs
 from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Interrupted, unless
-from hotlap.devices.health import why_unusable
+from hotlap.devices.health import fault_of, why_unusable
 from hotlap.devices.leases.folder import LeaseFolder
 from hotlap.devices.leases.pool import Lease, Pool
 from hotlap.devices.leases.queue import Need
 from hotlap.devices.matching import Match
+from hotlap.devices.model import Reading
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import JobSpec
 from hotlap.runner.job import JobRunner
 from hotlap.runner.resources import Machine, RunResources, SavedJob
 from hotlap.sandbox.launcher import Launcher
-from hotlap.worker.capacity import WorkerCapacity
+from hotlap.worker.capacity import DeviceNow, WorkerCapacity
 from hotlap.worker.environment import open_environment
 from hotlap.worker.machine import MachineOptions, MachineSetup
 
@@ -83,11 +84,17 @@ class JobExecutor:
 
     async def current_capacity(self) -> WorkerCapacity:
         """Devices that are unhealthy now, or leased by others, are marked as taken."""
-        devices, now = self.capacity.survey.devices, await self.setup.hardware.look(max_age=5)
-        leased = self._pool.leased() if devices else set()
-        others = (one.key for one in devices if one.key not in self._own_devices)
-        taken = tuple(key for key in others if key in leased or why_unusable(now.get(key)))
-        return structs.replace(self.capacity, taken=taken)
+        devices, seen = self.capacity.survey.devices, await self.setup.hardware.look(max_age=5)
+        leased, now = self._pool.leased() if devices else {}, {}
+        for key in (one.key for one in devices):
+            device, is_own = seen.get(key), key in self._own_devices
+            problem = fault_of(device) if key in leased else why_unusable(device)
+            reading = (device and device.reading) or Reading()
+            holder = None if is_own else leased.get(key)
+            now[key] = DeviceNow(reading.used_memory, reading.utilisation, problem, holder)
+        others = (key for key in now if key not in self._own_devices)
+        taken = tuple(key for key in others if now[key].holder or now[key].problem)
+        return structs.replace(self.capacity, taken=taken, now=now)
 
     async def run(self, job: ReadyJob, control: JobControl) -> JobEnded:
         try:

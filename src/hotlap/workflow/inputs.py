@@ -60,7 +60,7 @@ def typed_inputs(
     for name, one in declared.items():
         text, values[name] = lookup(given, name), _UNSET.get(one.type, "")
         with problems:
-            if text is None and one.default:
+            if one.default and (text is None or (not text and one.type == "number")):
                 text = text_of(render(one.default, TEXT, scope))
             values[name] = _typed(name, one, text)
     return values

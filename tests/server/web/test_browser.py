@@ -122,6 +122,7 @@ def test_every_page_shows_its_facts_as_text_and_fits_a_phone(tab, site):
         "/tests?test=flaky": [MARKUP, BRANCH],
         "/benchmarks": [MARKUP, "worse +50.0%", "after 0000019, by 0000020"],
         "/workers": ["Nothing is waiting", "idle"],
+        "/usage": [f"CI {MARKUP}", "GPU hours"],
         "/settings": ["HOTLAP_WEBHOOK_SECRET"],
         "/api": ["/api/v1/runs/{run}"],
         f"/tests?repository={MARKUP}": [f'"{MARKUP}" has no results'],
@@ -141,14 +142,15 @@ def test_every_page_shows_its_facts_as_text_and_fits_a_phone(tab, site):
 
 def test_dispatch_approve_follow_cancel_and_rerun(tab, site):
     tab.goto("/dispatch")
+    tab.get_by_label("Branch or tag").fill("nowhere")
+    expect(tab.get_by_role("button", name="Run By hand")).to_be_disabled()
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("alert")).to_contain_text("nowhere")
+    tab.goto("/dispatch")
     tab.get_by_label("model").select_option("t5")
     tab.get_by_label("fast").uncheck()
-    tab.get_by_label("Branch or tag").fill("nowhere")
     tab.get_by_role("button", name="Run By hand").click()
-    expect(tab.get_by_role("alert")).to_contain_text("nowhere")
-    tab.get_by_label("Branch or tag").fill("")
-    tab.get_by_role("button", name="Run By hand").click()
-    expect(tab.locator("#waits")).to_contain_text('approval of the environment "prod"')
+    expect(tab.locator("#approvals")).to_contain_text('approval of the environment "prod"')
     first = tab.url
     tab.goto("/workers")
     tab.locator("#queue").get_by_role("link", name="train").click()

@@ -18,7 +18,7 @@ from hotlap.common.formatting import local_time
 from hotlap.common.text import decode
 from hotlap.server.settings import load_server_settings
 from hotlap.source.working_tree import WorkingTree
-from hotlap.store.access import ROLES, Role, create_token, list_tokens, revoke_token
+from hotlap.store.access import ROLES, Role, create_token, has_admin, list_tokens, revoke_token
 from hotlap.worker.state import open_state
 
 _environment_option = click.option(
@@ -84,11 +84,19 @@ def token() -> None:
 @token.command()
 @click.argument("name")
 @click.option("--role", type=click.Choice(ROLES), default="read", show_default=True)
+@click.option(
+    "-R",
+    "--repository",
+    "repositories",
+    multiple=True,
+    metavar="OWNER/REPO",
+    help="The only one that it may read; can be repeated.",
+)
 @json_option
-def create(name: str, role: Role, as_json: bool) -> None:
+def create(name: str, role: Role, repositories: tuple[str, ...], as_json: bool) -> None:
     """Make a token, and print it. It cannot be shown again."""
     with open_state() as database:
-        made = create_token(database, name, role)
+        made = create_token(database, name, role, repositories)
     print_output(as_json, {"name": name, "role": role, "token": made}, made)
 
 
@@ -98,7 +106,10 @@ def list_(as_json: bool) -> None:
     """List the tokens that are valid."""
     with open_state() as database:
         tokens = list_tokens(database)
-    rows = [(one.name, one.role, _date(one.created), _date(one.used)) for one in tokens]
+    rows = [
+        (one.name, " ".join([one.role, *one.repositories]), _date(one.created), _date(one.used))
+        for one in tokens
+    ]
     empty = "There are no tokens. Make one with `hotlap token create NAME`."
     listed = table(("Name", "Role", "Made", "Last used"), rows)
     print_output(as_json, tokens, listed if tokens else empty)
@@ -109,8 +120,12 @@ def list_(as_json: bool) -> None:
 def revoke(name: str) -> None:
     """End a token and its browser sessions, at once."""
     with open_state() as database:
+        had_admin = has_admin(database)
         revoke_token(database, name)
-    click.echo(f'Revoked "{name}".')
+        click.echo(f'Revoked "{name}".')
+        if had_admin and not has_admin(database):
+            fix = "make one with `hotlap token create NAME --role admin`"
+            click.echo(f"Warning: no admin token is left; {fix}.", err=True)
 
 
 def _date(moment: float | None) -> str:

@@ -16,7 +16,7 @@ from hotlap.common.formatting import counted
 from hotlap.devices.hardware import Hardware, capacity
 from hotlap.devices.health import why_unusable
 from hotlap.devices.leases.folder import DeviceProblem, LeaseFolder, LeaseTable, new_token
-from hotlap.devices.leases.queue import LeaseTicket, Need, grant
+from hotlap.devices.leases.queue import LeaseSummary, LeaseTicket, Need, grant
 from hotlap.devices.model import Device
 
 # A killed holder tells no one, so those who wait must look.
@@ -56,10 +56,10 @@ class Pool:
             os.close(self._owner_lock)
             self._owner_lock = None
 
-    def leased(self) -> set[str]:
-        """The keys of the devices that anyone on the machine holds."""
+    def leased(self) -> dict[str, LeaseSummary]:
+        """The holders of the devices that anyone on the machine holds, by the device's key."""
         with self._folder.edit() as table:
-            return {key for ticket in table.tickets for key in ticket.devices}
+            return {key: ticket.summary for ticket in table.tickets for key in ticket.devices}
 
     @contextlib.asynccontextmanager
     async def lease(

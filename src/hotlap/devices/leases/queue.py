@@ -25,6 +25,14 @@ class Need(Struct, frozen=True, omit_defaults=True):
     aliases: dict[str, str] = {}  # by key: the key that one has for a process whose probe failed
 
 
+class LeaseSummary(Struct, frozen=True):
+    name: str
+    user: str
+    since: float
+    devices: int
+    priority: int
+
+
 class LeaseTicket(Struct, omit_defaults=True):
     token: str
     need: Need
@@ -35,6 +43,10 @@ class LeaseTicket(Struct, omit_defaults=True):
     overtaken: int = 0
     slot: int | None = None  # None while it waits
     devices: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> LeaseSummary:
+        return LeaseSummary(self.holder, self.user, self.since, self.need.count, self.need.priority)
 
     @property
     def is_waiting(self) -> bool:

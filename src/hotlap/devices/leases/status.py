@@ -5,16 +5,8 @@ from msgspec import Struct
 from hotlap.devices.hardware import Hardware
 from hotlap.devices.health import fault_of, why_unusable
 from hotlap.devices.leases.folder import LeaseFolder
-from hotlap.devices.leases.queue import LeaseTicket, in_order
+from hotlap.devices.leases.queue import LeaseSummary, in_order
 from hotlap.devices.model import Device, Reading
-
-
-class LeaseSummary(Struct, frozen=True):
-    name: str
-    user: str
-    since: float
-    devices: int
-    priority: int
 
 
 class DeviceStatus(Struct, frozen=True):
@@ -38,18 +30,14 @@ class PoolStatus(Struct, frozen=True):
 def read_status(hardware: Hardware, folder: LeaseFolder) -> PoolStatus:
     found = hardware.found
     with folder.edit() as table:
-        holders = {key: _summary(ticket) for ticket in table.tickets for key in ticket.devices}
+        holders = {key: ticket.summary for ticket in table.tickets for key in ticket.devices}
     devices = [_status(device, holders.get(device.key)) for device in found.devices]
     gone = table.troubles.keys() - {device.key for device in found.devices}
     for kind, _, name in (key.partition(":") for key in sorted(gone)):
         if (reason := table.troubles[f"{kind}:{name}"].reason) == fault_of(None):
             devices.append(DeviceStatus(kind, name, "", 0, None, None, False, reason, None))
-    return PoolStatus(devices, list(map(_summary, in_order(table.tickets))), list(found.warnings))
-
-
-def _summary(ticket: LeaseTicket) -> LeaseSummary:
-    return LeaseSummary(
-        ticket.holder, ticket.user, ticket.since, ticket.need.count, ticket.need.priority
+    return PoolStatus(
+        devices, [one.summary for one in in_order(table.tickets)], list(found.warnings)
     )
 
 

@@ -28,7 +28,7 @@ from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import write_redirects
 from hotlap.store.database import Database
 from hotlap.store.files.saved_jobs import add_saved_job
-from hotlap.store.history import read_run
+from hotlap.store.history import cancellation_of, read_run
 from hotlap.store.processes import cancellation_requests
 from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.records import RunRecord
@@ -172,8 +172,9 @@ class Session:
     def _on_wakeup(self) -> None:
         self._process.clear_wakeups()
         for run, count in cancellation_requests(self._database, self._process.token).items():
-            driver = self._drivers[run]
-            (driver.kill if count > 1 else driver.cancel)(self._user.why_cancelled())
+            driver, (_, by) = self._drivers[run], cancellation_of(self._database, run)
+            reason = f"{by} cancelled it" if by else self._user.why_cancelled()
+            (driver.kill if count > 1 else driver.cancel)(reason)
         self._groups.look()
 
     def _begin(self, local: LocalRun, repeat: Repeat | None) -> tuple[int, RunPlan]:

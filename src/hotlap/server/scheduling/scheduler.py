@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from hotlap.common.formatting import counted
 from hotlap.common.tasks import Wakeup
 from hotlap.devices.leases.queue import PATIENCE, LeaseTicket, Need
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
+from hotlap.server.scheduling.obstacles import why_blocked
 from hotlap.store.database import Database
-from hotlap.store.server.activity import waiting_jobs, waiting_runs
+from hotlap.store.server.activity import placed_jobs, waiting_jobs, waiting_runs
 from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.queue import JobQueue, QueuedJob
 from hotlap.worker.capacity import WorkerCapacity
@@ -113,16 +113,7 @@ class Scheduler:
         workers = self.workers
         if not (needs := _needs(workers, runs_on)):
             return self._why_unmatched(runs_on)
-        wanted, names = next(iter(needs.values())).count, list(needs)
-        room = counted(wanted, "device") if wanted else "room"
-        reason = f"waiting for {room} on {', '.join(names[:5])}{', ...' if names[5:] else ''}"
-        if _able(workers, needs):
-            return reason
-        if all(workers[name].trouble for name in needs):
-            return f"waiting for {names[0]}, which is unwell: {workers[names[0]].trouble}"
-        if all(workers[name].is_draining for name in needs):
-            return f"{reason} (draining)"
-        return f"{reason} (too many are unwell, or leased by others)"
+        return why_blocked(needs, workers, placed_jobs(self._database))
 
     def move_one(self) -> bool:
         """Starts a job, or gives one up. False if none can move."""

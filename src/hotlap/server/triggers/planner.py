@@ -60,6 +60,13 @@ class Planner:
         found = self.loader.workflows(self.mirror.default_tip).values()
         return [one for one in found if isinstance(one, Workflow)]
 
+    def workflows_at(self, name: str) -> dict[str, Workflow | InvalidInput]:
+        """Of a branch or tag, or else of the default branch."""
+        refs = (name, f"refs/heads/{name}", f"refs/tags/{name}")
+        if not (ref := next((one for one in refs if one in self.mirror.refs), "")) and name:
+            raise HotlapError(f'the repository has no branch or tag "{name}"')
+        return self.loader.workflows(self.mirror.commit(ref) if ref else self.mirror.default_tip)
+
     def plan(self, delivery: Delivery, token: str) -> PlannedRuns:
         if self.mirror.is_missing:
             self.mirror.fetch(token)
@@ -175,7 +182,7 @@ def _given_inputs(trigger: Trigger, payload: payloads.Payload) -> dict[str, str]
     for name in given:
         if lookup(trigger.inputs, name) is None:
             raise HotlapError(f'the workflow has no input "{name}"{suggest(name, trigger.inputs)}')
-    return {name: to_text(value) for name, value in given.items()}
+    return {name: str(one) if type(one) is int else to_text(one) for name, one in given.items()}
 
 
 class WorkflowLoader:

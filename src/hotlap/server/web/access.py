@@ -47,6 +47,14 @@ async def worker(request: Request) -> str:
     return _name(request, "worker")
 
 
+async def visible(request: Request) -> tuple[str, ...]:
+    """The only repositories that the route may tell of; none stands for all.
+
+    A token that is limited to some can use no route that does not ask for this.
+    """
+    return require(caller_of(request), "read").token.repositories
+
+
 @dataclass(frozen=True)
 class BodyLimit:
     size: int
@@ -66,6 +74,7 @@ async def posted_form(request: Request) -> dict[str, str]:
 
 
 AdminName = Annotated[str, Depends(admin)]
+Visible = Annotated[tuple[str, ...], Depends(visible)]
 Fields = Annotated[dict[str, str], Depends(posted_form)]
 
 
@@ -74,6 +83,7 @@ class Policy:
     role: Role | None = "admin"
     body_limit: int = 1 << 20
     takes_form: bool = False
+    heeds_limits: bool = False  # of a token's repositories
 
 
 def policy_of(route: APIRoute) -> Policy:
@@ -82,7 +92,7 @@ def policy_of(route: APIRoute) -> Policy:
     roles = (role for role, mark in (marks | {None: public}).items() if mark in calls)
     limits = [call.size for call in calls if isinstance(call, BodyLimit)]
     body_limit = limits[-1] if limits else Policy.body_limit
-    return Policy(next(roles, Policy.role), body_limit, posted_form in calls)
+    return Policy(next(roles, Policy.role), body_limit, posted_form in calls, visible in calls)
 
 
 def require(caller: Caller | None, role: Role) -> Caller:

@@ -12,12 +12,12 @@ from hotlap.server.web.dependencies import AppState
 from hotlap.server.web.metrics import monitoring
 from hotlap.server.web.middleware import AccessMiddleware
 from hotlap.server.web.pages import credentials as credential_pages
-from hotlap.server.web.pages import forms, github_app, overviews, run
+from hotlap.server.web.pages import forms, github_app, overviews, run, tests
 from hotlap.server.web.rendering import ERRORS, error_response
 from hotlap.store.access import ensure_admin
 
 _API = (runs, control, operations, results, credentials)
-_PAGES = (overviews, run, forms, credential_pages, github_app)
+_PAGES = (overviews, tests, run, forms, credential_pages, github_app)
 
 
 def make_app(service: Service, routers: Sequence[APIRouter], first_token: str | None) -> FastAPI:

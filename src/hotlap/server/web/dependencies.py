@@ -3,22 +3,28 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Path, Query, Request
 
 from hotlap.server.service import Service
+from hotlap.server.web.access import Visible
+from hotlap.server.web.guesses import GuessLimiter
 from hotlap.server.web.logs.index import LogIndex, index_of
-from hotlap.store.access import TokenUses
+from hotlap.server.web.sent_forms import SentForms
+from hotlap.store.access import AccessToken, TokenUses, find_token
 from hotlap.store.connections import unless_locked
 from hotlap.store.files.logs import JobLog
-from hotlap.store.history import has_job, identity_of, job_started, read_run
+from hotlap.store.history import has_job, job_started, read_run
 from hotlap.store.records import JobRecord, RunRecord
+from hotlap.store.search import has_run
 from hotlap.worker.state import recover
 
 LARGEST = 2**63 - 1  # that SQLite can compare
 Number = Annotated[int, Path(ge=0, le=LARGEST)]
 Before = Annotated[int, Query(ge=1, le=LARGEST, description="Only what has a lower id.")]
+Days = Annotated[int, Query(ge=1, le=366)]
 _T = TypeVar("_T")
 
 
@@ -34,6 +40,9 @@ class AppState:
         self.home = service.database.home
         self.token_uses = TokenUses()
         self.database = service.database
+        self.sent_forms = SentForms()
+        self.problems: dict[str, str] = {}  # for the next page of a run, by session
+        self._guesses = GuessLimiter()
         self._lookups = ThreadPoolExecutor(1, "lookups")
 
     @property
@@ -43,6 +52,9 @@ class AppState:
     def repository_named(self, repository: str) -> str:
         """The name as it is configured. It is an error if there is none."""
         return self.service.settings.repository(repository).name
+
+    def find_token(self, request: Request, secret: str) -> AccessToken | None:
+        return self._guesses.check(request, secret.strip(), partial(find_token, self.database))
 
     async def look_up(self, query: Callable[[], _T]) -> _T:
         """Runs a quick read in a thread apart, where it cannot queue behind slow pages."""
@@ -62,9 +74,9 @@ async def _app(request: Request) -> AppState:
 ThisApp = Annotated[AppState, Depends(_app)]
 
 
-def _run_id(app: ThisApp, run: Number) -> int:
+def _run_id(app: ThisApp, run: Number, only: Visible) -> int:
     app.recover()
-    if identity_of(app.database, run) is None:
+    if not has_run(app.database, run, only):
         raise HTTPException(404, f"there is no run {run}; it may have been dropped to make room")
     return run
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hotlap.server.web.access import Caller, Policy, policy_of, require
 from hotlap.server.web.dependencies import AppState
 from hotlap.server.web.rendering import STORAGE_ERRORS, error_response
-from hotlap.store.access import find_session, find_token
+from hotlap.store.access import find_session
 from hotlap.store.connections import waits_for_room
 
 COOKIE = "hotlap_session"
@@ -73,6 +73,9 @@ class AccessMiddleware:
         if policy is _UNLISTED and caller and caller.token.role != "admin":
             raise HTTPException(404)
         caller = require(caller, policy.role)
+        if (only := caller.token.repositories) and not policy.heeds_limits:
+            limit = f'the token "{caller.token.name}" may only read {", ".join(only)}'
+            raise HTTPException(403, f"{limit}, and this tells of the whole server")
         if caller.session and request.method != "GET" and not policy.takes_form:
             raise HTTPException(403, 'a cookie is not enough; send "Authorization: Bearer TOKEN"')
 
@@ -80,7 +83,7 @@ class AccessMiddleware:
         database = self._state.database
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            session, token = "", find_token(database, secret.strip())
+            session, token = "", self._state.find_token(request, secret)
         else:
             session = request.cookies.get(COOKIE, "")
             token = find_session(database, session)

@@ -1,6 +1,7 @@
 """Makes pages, redirects and errors' responses. Jinja escapes every value that is not Markup."""
 
 import hashlib
+import secrets
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
@@ -35,6 +36,7 @@ def page(
         request=request,
         shortage=request.app.state.shared.service.disk.shortage if caller else "",
         visitor=caller,  # "caller" is taken in Jinja.
+        is_limited=bool(caller and caller.token.repositories),
         is_admin=bool(caller and caller.token.role == "admin"),
     )
     return HTMLResponse(html.encode(errors="replace"), status)
@@ -95,7 +97,8 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals |= {"address": address, "static": _static, "state_of": wording.state_of}
-_templates.globals |= {"test_standing": describe_marks}
+_templates.globals |= {"test_standing": describe_marks, "new_form_id": secrets.token_hex}
+_templates.globals |= {"short_names": wording.short_names, "run_state": wording.run_state}
 _templates.filters |= {
     "ago": wording.ago,
     "branch": wording.branch,

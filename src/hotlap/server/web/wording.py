@@ -2,9 +2,13 @@
 
 import re
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from hotlap.common import formatting
+from hotlap.store.records import RunRecord
 
 
 def duration(seconds: float) -> str:
@@ -45,3 +49,39 @@ def figure(value: float) -> str:
 
 def state_of(conclusion: str | None, started: float | None) -> str:
     return conclusion or ("running" if started else "queued")
+
+
+def run_state(run: RunRecord, awaits_approval: object, cancellations: int) -> str:
+    if run.conclusion:
+        return run.conclusion
+    return "cancelling" if cancellations else "approval" if awaits_approval else "running"
+
+
+def short_names(names: Iterable[str], width: int) -> dict[str, str]:
+    """What each is shown as. Long ones lose what they share, so that they can be told apart."""
+    names = list(dict.fromkeys(names))
+    if all(len(name) <= width for name in names):
+        return {name: name for name in names}
+    parts = {name: re.findall(r"[^,()/]+[,()/ ]*", name) for name in names}
+    shared = set.intersection(*({one.strip(",()/ ") for one in its} for its in parts.values()))
+    short = {}
+    for name, its in parts.items():
+        own = "".join(one for one in its if one.strip(",()/ ") not in shared).strip(",()/ ")
+        short[name] = f"… {own}" if own and shared and len(name) > width else name
+    return _fitted(short, width)
+
+
+def _fitted(names: dict[str, str], width: int) -> dict[str, str]:
+    """Each is cut in its middle. Those that then look alike show where they differ."""
+    half, alike = (width - 1) // 2, defaultdict(list)
+    for name, text in names.items():
+        alike[text if len(text) <= width else f"{text[:half]}…{text[-half:]}"].append(name)
+    fitted = {}
+    for text, group in alike.items():
+        columns = zip(*(names[name] for name in group), strict=False)
+        start = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, columns))
+        if len(group) == 1 or start <= half or len({names[name] for name in group}) == 1:
+            fitted |= dict.fromkeys(group, text)
+        else:
+            fitted |= _fitted({name: f"…{names[name][start - 3 :]}" for name in group}, width)
+    return fitted

@@ -1,5 +1,6 @@
 """What the server has in hand and what waits, for its pages and metrics."""
 
+from sqlite3 import Row
 from typing import NamedTuple
 
 import msgspec
@@ -27,6 +28,15 @@ _JOBS = """
     FROM queue JOIN jobs ON jobs.run = queue.run AND jobs.number = queue.job
     LEFT JOIN attempts ON attempts.run = queue.run AND attempts.job = queue.job AND outcome IS NULL
     WHERE jobs.started IS NULL AND (?1 IS NULL OR queue.run = ?1)
+"""
+_LOCAL_WAITS = """
+    SELECT run, jobs.number, name, coalesce(queued, runs.started), waits_for
+    FROM runs JOIN jobs ON run = runs.id
+    WHERE process IS NOT NULL AND process != ?2 AND (?1 IS NULL OR run = ?1)
+    AND jobs.started IS NULL AND jobs.conclusion IS NULL AND waits_for != ''
+    UNION ALL SELECT DISTINCT run, NULL, workflow, started, 'waiting for its concurrency group'
+    FROM tickets JOIN runs ON runs.id = run
+    WHERE tickets.process IS NOT NULL AND NOT held AND NOT revoked AND (?1 IS NULL OR run = ?1)
 """
 
 
@@ -90,3 +100,13 @@ def waiting_runs(database: Database, only: int | None) -> list[WaitingRun]:
 def waiting_jobs(database: Database, of_run: int | None) -> list[WaitingJob]:
     rows = database.rows(_JOBS, of_run)
     return [WaitingJob(msgspec.json.decode(row[0], type=RunsOn), *row[1:]) for row in rows]
+
+
+def runs_awaiting_approval(database: Database) -> set[int]:
+    forks = (run.id for run in waiting_runs(database, None) if run.group is None)
+    return {*forks, *database.column("SELECT run FROM queue WHERE state = 'approval'")}
+
+
+def local_waits(database: Database, of_run: int | None) -> list[Row]:
+    """The run, job, name, start and reason of each wait in a run that is not the server's."""
+    return database.rows(_LOCAL_WAITS, of_run, SERVER)

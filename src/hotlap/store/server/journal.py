@@ -78,11 +78,11 @@ class Journal:
         query = "SELECT id, identity FROM runs WHERE process = ?"
         return [(run, identity) for run, identity in self._database.rows(query, SERVER)]
 
-    def count_cancellation(self, run: int) -> int | None:
+    def count_cancellation(self, run: int, times: int, by: str) -> int | None:
         """How often the run has now been asked to stop. None if the server is not driving it."""
-        update = "UPDATE runs SET cancel_requested = cancel_requested + 1"
+        update = "UPDATE runs SET cancel_requested = cancel_requested + ?, cancelled_by = ?"
         own = "WHERE id = ? AND process = ? RETURNING cancel_requested"
-        count: int | None = self._database.value(f"{update} {own}", run, SERVER)
+        count: int | None = self._database.value(f"{update} {own}", times, by, run, SERVER)
         return count
 
     def is_killed(self, run: int) -> bool:

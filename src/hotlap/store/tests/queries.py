@@ -1,13 +1,23 @@
 """The questions that people, and runs about to start, ask of a repository's history of tests."""
 
 import itertools
+import json
 import time
 
 import msgspec
 
 from hotlap.store.baselines import BASELINE
 from hotlap.store.database import Database
-from hotlap.store.tests.records import WITH_INPUTS, BrokenTest, Entry, Failure, Flaky, Slow
+from hotlap.store.search import full_refs, has_words
+from hotlap.store.tests.records import (
+    WITH_INPUTS,
+    BrokenTest,
+    Entry,
+    Failure,
+    Flaky,
+    HistoryFilter,
+    Slow,
+)
 
 DAYS = 30
 DAY = 24 * 60 * 60
@@ -39,12 +49,13 @@ _SLOW = f"""
     WHERE +identity = ?1 AND {_IS_CHOSEN} AND seen > ?3
     ORDER BY duration DESC, name LIMIT ?4
 """
-_NAMED = "SELECT DISTINCT name FROM tests WHERE identity = ? AND instr(name, ?) LIMIT ?"
 _HISTORY = f"""
     SELECT name AS test, configuration, outcome, test_results.duration, attempts, message,
         quarantined, created AS time, ref, reports.sha, run
     FROM tests CROSS JOIN test_results ON test = tests.id JOIN {_WITH_COMMITS}
-    WHERE tests.identity = ?1 AND name = ?3 AND {_IS_CHOSEN} {_LATEST_FIRST} LIMIT ?4
+    WHERE tests.identity = ?1 AND name IN (SELECT value FROM json_each(?3)) AND {_IS_CHOSEN}
+    AND (?4 = '' OR outcome = ?4) AND (?5 = '[]' OR ref IN (SELECT value FROM json_each(?5)))
+    {_LATEST_FIRST} LIMIT ?6 OFFSET ?7
 """
 _BROKEN = f"""
     SELECT test, name, configuration, message, quarantined
@@ -119,11 +130,20 @@ def slow_tests(
     return database.records(Slow, _SLOW, identity, configuration, since, limit)
 
 
-def tests_named(database: Database, identity: str, part: str, *, limit: int = 20) -> list[str]:
-    """The test with this id, or else those that have it in theirs."""
+def tests_named(
+    database: Database, identity: str, part: str, *, limit: int = 20, skip: int = 0
+) -> list[str]:
+    """The test with this id, or else those that have all its words in theirs, in any case."""
     if database.value("SELECT 1 FROM tests WHERE identity = ? AND name = ?", identity, part):
         return [part]
-    return database.column(_NAMED, identity, part, limit)
+    condition, words = has_words("name", part)
+    query = f"SELECT DISTINCT name FROM tests WHERE identity = ? AND {condition} ORDER BY name"
+    return database.column(f"{query} LIMIT ? OFFSET ?", identity, *words, limit, skip)
+
+
+def configurations_of(database: Database, identity: str, test: str) -> list[str]:
+    query = "SELECT configuration FROM tests WHERE identity = ? AND name = ? ORDER BY 1"
+    return database.column(query, identity, test)
 
 
 def history_of(
@@ -134,8 +154,22 @@ def history_of(
     *,
     limit: int = 20,
 ) -> list[Entry]:
+    wanted = HistoryFilter(configuration=configuration or "")
+    return search_history(database, identity, [test], wanted, limit)
+
+
+def search_history(
+    database: Database,
+    identity: str,
+    tests: list[str],
+    wanted: HistoryFilter,
+    limit: int,
+    skip: int = 0,
+) -> list[Entry]:
     """The latest commit first, by ancestry."""
-    return database.records(Entry, _HISTORY, identity, configuration, test, limit)
+    refs = json.dumps(full_refs(wanted.branch) if wanted.branch else [])
+    chosen = (wanted.configuration or None, json.dumps(tests), wanted.outcome, refs)
+    return database.records(Entry, _HISTORY, identity, *chosen, limit, skip)
 
 
 def broken_tests(

@@ -1,5 +1,6 @@
 """What goes into the history of tests, and what comes out."""
 
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -51,6 +52,13 @@ class Entry(Struct, frozen=True):
     ref: str
     sha: str
     run: int | None  # None if it came from outside a run
+
+
+@dataclass(frozen=True)
+class HistoryFilter:
+    branch: str = ""
+    configuration: str = ""
+    outcome: str = ""
 
 
 class BrokenTest(Struct, frozen=True):

@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import Response
+from fastapi import HTTPException, Response
 from msgspec import Struct
 from pydantic import BaseModel, Field
 
-from hotlap.server.web.access import AdminName
+from hotlap.server.web.access import AdminName, Visible
 from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import LARGEST, RunId, ThisApp
 from hotlap.server.web.views.dispatching import Dispatchable, dispatchable
+from hotlap.store.search import is_among
 
 router = api_router("Control")
 
@@ -34,9 +35,12 @@ class Decision(BaseModel, extra="forbid"):
 
 
 @router.get("/workflows", dependencies=READ, responses=returning(list[Dispatchable]))
-async def list_workflows(app: ThisApp, repository: str) -> Response:
-    """Those of the default branch that can be dispatched, with their inputs."""
-    return reply(await dispatchable(app.service, repository))
+async def list_workflows(app: ThisApp, only: Visible, repository: str, ref: str = "") -> Response:
+    """Those that can be dispatched, with their inputs; without a `ref`, on the default branch."""
+    if not is_among(repository, only):
+        raise HTTPException(403, f"this token may only read {', '.join(only)}")
+    workflows, _ = await dispatchable(app.service, repository, ref)
+    return reply(workflows)
 
 
 @router.post("/dispatches", status_code=201, responses=returning(NewRun, 201))

@@ -1,8 +1,10 @@
 """Administers secrets and tokens. Neither can be read back."""
 
+from typing import Annotated
+
 from fastapi import Response
 from msgspec import Struct
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from hotlap.server.web.api.openapi import ADMIN, api_router, reply, returning
 from hotlap.server.web.dependencies import ThisApp
@@ -19,6 +21,7 @@ class Secret(BaseModel, extra="forbid", str_max_length=65_535):
 class TokenRequest(BaseModel, extra="forbid", str_max_length=64):
     name: str
     role: access.Role = "read"
+    repositories: list[Annotated[str, Field(max_length=200)]] = []
 
 
 class NewToken(Struct, frozen=True):
@@ -54,7 +57,7 @@ def list_tokens(app: ThisApp) -> Response:
 @router.post("/tokens", dependencies=ADMIN, status_code=201, responses=returning(NewToken, 201))
 def create_token(app: ThisApp, body: TokenRequest) -> Response:
     """The answer is the only place where the token is ever shown."""
-    secret = access.create_token(app.database, body.name, body.role)
+    secret = access.create_token(app.database, body.name, body.role, body.repositories)
     return reply(NewToken(body.name, body.role, secret), 201)
 
 

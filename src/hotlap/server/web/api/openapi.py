@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.params import Depends as Dependency
 from fastapi.routing import APIRoute
 
-from hotlap.server.web.access import admin, policy_of, reader
+from hotlap.server.web.access import admin, policy_of, reader, visible
 from hotlap.server.web.rendering import page
 
 READ: list[Dependency] = [Depends(reader)]
@@ -50,7 +50,7 @@ def returning(kind: object, status: int | str = 200) -> dict[int | str, dict[str
 
 
 def openapi_routes(routers: Sequence[APIRouter]) -> APIRouter:
-    router = APIRouter(dependencies=READ, include_in_schema=False)
+    router = APIRouter(dependencies=[*READ, Depends(visible)], include_in_schema=False)
     routes = [route for one in routers for route in one.routes if isinstance(route, APIRoute)]
 
     @cache

@@ -8,6 +8,7 @@ from fastapi.responses import FileResponse, PlainTextResponse, StreamingResponse
 
 from hotlap.diagnosis.failed_jobs import Diagnosis
 from hotlap.events import Artifact
+from hotlap.server.web.access import Visible
 from hotlap.server.web.api.openapi import READ, api_router, reply, returning
 from hotlap.server.web.dependencies import (
     LARGEST,
@@ -34,13 +35,14 @@ router = api_router("Runs")
 def list_runs(
     request: Request,
     app: ThisApp,
+    only: Visible,
     wanted: Annotated[RunFilter, Depends()],
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
     before: Before = LARGEST,
 ) -> Response:
     """The newest first, without their jobs. The Link header names the next page."""
     app.recover()
-    runs = filter_runs(app.database, wanted, limit + 1, before)
+    runs = filter_runs(app.database, wanted, limit + 1, before, only)
     response = reply(runs[:limit])
     if len(runs) > limit:
         following = request.url.include_query_params(before=runs[-2].id)

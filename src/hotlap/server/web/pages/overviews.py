@@ -1,4 +1,4 @@
-"""The pages that show many things at once: runs, commits, workers, tests and benchmarks."""
+"""The pages that show many things at once: runs, commits, workers, usage and benchmarks."""
 
 from collections import defaultdict
 from dataclasses import asdict
@@ -10,19 +10,19 @@ from hotlap.bench.history.records import list_series
 from hotlap.bench.results import LATENCY
 from hotlap.events import Conclusion
 from hotlap.server.web import wording
-from hotlap.server.web.access import reader
-from hotlap.server.web.dependencies import LARGEST, Before, ThisApp
+from hotlap.server.web.access import Visible, reader
+from hotlap.server.web.dependencies import LARGEST, Before, Days, ThisApp
 from hotlap.server.web.rendering import page
-from hotlap.server.web.views.benchmarks import Chart, read_trend
+from hotlap.server.web.views.benchmarks import Chart, in_plain_unit, read_trend
 from hotlap.server.web.views.grid import COMMITS, SIGNS, RowWriter, read_grid
-from hotlap.server.web.views.workers import describe_workers
+from hotlap.server.web.views.workers import DayAxis, describe_workers, whole_queue
 from hotlap.store import search
 from hotlap.store.benchmarks import refs_with_results
-from hotlap.store.tests.queries import DAYS, flaky_tests, history_of, slow_tests, tests_named
+from hotlap.store.server.activity import runs_awaiting_approval
+from hotlap.store.usage import usage_by_workflow
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40
-_TESTS = 30
 _CHARTS = 8
 _POINTS = 200
 
@@ -32,12 +32,13 @@ _POINTS = 200
 def runs(
     request: Request,
     app: ThisApp,
+    only: Visible,
     wanted: Annotated[search.RunFilter, Depends()],
     before: Before = LARGEST,
 ) -> Response:
     database = app.database
     app.recover()
-    found = search.filter_runs(database, wanted, _RUNS + 1, before)
+    found = search.filter_runs(database, wanted, _RUNS + 1, before, only)
     states = defaultdict(list)
     for run, name, conclusion, started in search.jobs_of_runs(database, [run.id for run in found]):
         states[run].append((name, wording.state_of(conclusion, started)))
@@ -50,10 +51,11 @@ def runs(
         is_older=before < LARGEST,
         wanted=wanted,
         query={name: value for name, value in asdict(wanted).items() if value},
-        repositories=search.distinct_values(database, "repository"),
-        workflows=search.distinct_values(database, "workflow"),
-        events=search.distinct_values(database, "event"),
-        refs=search.recent_refs(database),
+        unapproved=runs_awaiting_approval(database),
+        repositories=search.distinct_values(database, "repository", only),
+        workflows=search.distinct_values(database, "workflow", only),
+        events=search.distinct_values(database, "event", only),
+        refs=search.recent_refs(database, only),
         statuses=("in_progress", *get_args(Conclusion)),
     )
 
@@ -62,6 +64,7 @@ def runs(
 def grid(
     request: Request,
     app: ThisApp,
+    only: Visible,
     repository: str = "",
     branch: str = "",
     job: str = "",
@@ -69,7 +72,8 @@ def grid(
     before: Before = LARGEST,
 ) -> Response:
     database = app.database
-    repository = repository or search.newest_repository(database)
+    if not repository or not search.is_among(repository, only):
+        repository = search.newest_repository(database, only)
     ref = search.find_ref(database, repository, branch)
     found = read_grid(database, repository, ref, before=before, job=job, merged=merged)
     return page(
@@ -82,8 +86,8 @@ def grid(
         has_more=len(found.commits) == COMMITS,
         is_older=before < LARGEST,
         query={"repository": repository, "branch": branch, "job": job, "merged": merged},
-        repositories=search.distinct_values(database, "repository"),
-        refs=search.recent_refs(database),
+        repositories=search.distinct_values(database, "repository", only),
+        refs=search.recent_refs(database, only),
     )
 
 
@@ -93,36 +97,23 @@ def workers(request: Request, app: ThisApp) -> Response:
         request,
         "workers",
         workers=describe_workers(app),
-        waiting=app.service.waiting(),
+        waiting=whole_queue(app),
+        day=DayAxis(),
         troubles=app.service.troubles(),
         deliveries=app.service.inbox.recent(20),
     )
 
 
-@router.get("/tests")
-def tests(request: Request, app: ThisApp, repository: str = "", test: str = "") -> Response:
-    """With `test`, that test's history, or the tests that have it in their names."""
-    database = app.database
-    identity = search.choose_identity(database, "reports", repository)
-    named = tests_named(database, identity, test.strip(), limit=_TESTS) if test else []
-    return page(
-        request,
-        "tests",
-        identity=identity,
-        identities=search.list_identities(database, "reports"),
-        test=test,
-        named=named,
-        history=history_of(database, identity, named[0], limit=100) if len(named) == 1 else [],
-        flaky=[] if test else flaky_tests(database, identity, limit=_TESTS),
-        slow=[] if test else slow_tests(database, identity, limit=_TESTS),
-        days=DAYS,
-    )
+@router.get("/usage")
+def usage(request: Request, app: ThisApp, only: Visible, days: Days = 7) -> Response:
+    return page(request, "usage", days=days, rows=usage_by_workflow(app.database, days, only))
 
 
 @router.get("/benchmarks")
 def benchmarks(
     request: Request,
     app: ThisApp,
+    only: Visible,
     repository: str = "",
     ref: str = "",
     metric: str = "",
@@ -130,7 +121,7 @@ def benchmarks(
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
     database = app.database
-    identity = search.choose_identity(database, "sweeps", repository)
+    identity = search.choose_identity(database, "sweeps", repository, only)
     refs = refs_with_results(database, identity)
     ref = _first_available(refs, ref, *search.USUAL_REFS)
     everything = list_series(database, identity, ref)
@@ -143,13 +134,14 @@ def benchmarks(
         and all(word in f"{one.cell} {one.hardware}".lower() for word in q.lower().split())
     ]
     trends = [read_trend(database, identity, one, _POINTS) for one in found[skip : skip + _CHARTS]]
-    charts = [(one, Chart([point.value for point in one.points])) for one in trends if one.points]
+    shown = (in_plain_unit(one) for one in trends if one.points)
+    charts = [(one, Chart([point.value for point in one.points])) for one in shown]
     return page(
         request,
         "benchmarks",
         charts=charts,
         query={"repository": identity, "ref": ref, "metric": metric, "q": q},
-        identities=search.list_identities(database, "sweeps"),
+        identities=search.list_identities(database, "sweeps", only),
         refs=refs[:100],
         metrics=metrics,
         total=len(found),

@@ -6,15 +6,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from hotlap.server.scheduling.scheduler import Waiting
-from hotlap.server.web.access import reader
+from hotlap.server.web.access import caller_of, reader
 from hotlap.server.web.dependencies import LARGEST, AppState, ThisApp, ThisJob, ThisLog, ThisRun
 from hotlap.server.web.logs.index import search
 from hotlap.server.web.logs.window import Window
 from hotlap.server.web.rendering import page
+from hotlap.server.web.views.approvals import Approval, list_approvals
 from hotlap.server.web.views.failures import by_cause, diagnose_jobs, gather_annotations, is_quick
 from hotlap.server.web.views.run_layout import WIDTH, Timeline, lay_out
+from hotlap.server.web.views.workers import whole_queue
 from hotlap.store.files.artifacts import list_artifacts
-from hotlap.store.history import identity_of, list_run_attempts
+from hotlap.store.files.logs import is_log_cut
+from hotlap.store.history import cancellation_of, identity_of, inputs_of, list_run_attempts
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.server.attempts import Attempt, attempts_of_run
 from hotlap.store.tests.queries import failures_of_run
@@ -32,6 +35,9 @@ class Scheduling:
     waiting: list[Waiting]
     attempts: list[Attempt]
     can_rerun: bool  # A local run is repeated in its working tree, by `hotlap rerun`.
+    approvals: list[Approval]
+    cancellations: int
+    cancelled_by: str
 
 
 @router.get("/runs/{run}")
@@ -45,6 +51,7 @@ def show_run(request: Request, app: ThisApp, record: ThisRun) -> Response:
         artifacts=list_artifacts(app.database, record.id),
         run_attempts=list_run_attempts(app.database, record.id),
         summaries=_summaries(record),
+        inputs=inputs_of(app.database, record.id),
         **_shared_parts(request, app, record, record.jobs),
     )
 
@@ -61,6 +68,7 @@ def show_job(
         job=record,
         windows=windows,
         opened=opened,
+        is_cut=is_log_cut(app.database, run_record.id, record.number),
         filled=[] if _REFRESH in request.headers else opened,
         **_shared_parts(request, app, run_record, [record]),
     )
@@ -111,17 +119,30 @@ def _shared_parts(
     """Long logs are not read for a page's first showing. It refreshes at once instead."""
     is_deferred = _REFRESH not in request.headers and not is_quick(app, run, jobs)
     numbers, failures = {job.number for job in jobs}, failures_of_run(app.database, run.id)
-    can_rerun = app.service.journal.has_plan(run.id)
-    attempts = attempts_of_run(app.database, run.id)
+    caller = None if _REFRESH in request.headers else caller_of(request)
     return {
         "run": run,
-        "scheduling": Scheduling(app.service.waiting(run.id), attempts, can_rerun),
+        "problem": app.problems.pop(caller.session, "") if caller else "",
+        "scheduling": _scheduling(app, run),
         "causes": [] if is_deferred else by_cause(diagnose_jobs(app, run, jobs)),
         "is_deferred": is_deferred,
         "annotations": gather_annotations(jobs),
         "identity": identity_of(app.database, run.id),
         "failed_tests": [one for one in failures if one.job in numbers],
     }
+
+
+def _scheduling(app: AppState, run: RunRecord) -> Scheduling:
+    journal, waiting = app.service.journal, whole_queue(app, run.id)
+    has_plan = journal.has_plan(run.id)
+    is_from_fork = has_plan and not run.conclusion and journal.plan(run.id).trust == "fork"
+    return Scheduling(
+        waiting,
+        attempts_of_run(app.database, run.id),
+        has_plan,
+        list_approvals(run, waiting, is_from_fork),
+        *cancellation_of(app.database, run.id),
+    )
 
 
 def _worth_opening(job: JobRecord, windows: dict[int, Window]) -> list[int]:

@@ -44,8 +44,7 @@ async function fill(gap, focus) {
 }
 
 async function extend(lines) {
-  const isFollowing = isAtEnd(lines);
-  if (!lines.dataset.end || (isFollowing && lines.querySelectorAll(".line").length > MOST_LINES)) {
+  if (!lines.dataset.end || (isAtEnd(lines) && lines.querySelectorAll(".line").length > MOST_LINES)) {
     await load(lines);
   } else {
     const [rows, headers] = await fetchRows(lines, { start: lines.dataset.end });
@@ -55,15 +54,32 @@ async function extend(lines) {
     lines.append(rows);
     lines.dataset.end = headers.get("Hotlap-End");
   }
-  if (isFollowing) showEnd(lines);
 }
 
-// A step that has just begun lies a little below the end of the one that was being followed.
-function isAtEnd(lines) {
-  const { bottom } = lines.getBoundingClientRect();
-  const isNew = !lines.dataset.end && lines.matches(RUNNING);
-  if (!lines.dataset.end && !isNew) return false;
-  return bottom > 0 && bottom <= innerHeight + (isNew ? 300 : 0);
+function isAtEnd(element) {
+  const { bottom } = element.getBoundingClientRect();
+  return bottom > 0 && bottom <= innerHeight;
+}
+
+function lastOpenStep() {
+  return [...log.querySelectorAll(".step[open] > .lines")].at(-1);
+}
+
+// Whoever sees the end of a running job's log is taken to its new end, even if the steps in
+// between began and ended since the last look.
+let isFollowing = false;
+
+function notePlace() {
+  const isRunning = document.querySelector("h1 .running, h1 .queued");
+  isFollowing ||= Boolean(isRunning) && isAtEnd(lastOpenStep() ?? log);
+}
+
+function follow() {
+  catchUp();
+  inTurn(() => {
+    if (isFollowing && lastOpenStep()) showEnd(lastOpenStep());
+    isFollowing = false;
+  });
 }
 
 function showEnd(lines) {
@@ -154,7 +170,8 @@ log.addEventListener(
   },
   { capture: true },
 );
-document.querySelector("main").addEventListener("refreshed", catchUp);
+document.querySelector("main").addEventListener("refreshing", notePlace);
+document.querySelector("main").addEventListener("refreshed", follow);
 addEventListener("hashchange", () => inTurn(reveal));
 
 const running = log.querySelector(RUNNING);

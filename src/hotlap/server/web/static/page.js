@@ -40,13 +40,44 @@ let isPointing = false;
 document.addEventListener("pointerdown", () => (isPointing = true));
 document.addEventListener("keydown", () => (isPointing = false));
 document.addEventListener("change", ({ target }) => {
-  if (isPointing && target.matches(".filters :is(select, [type=checkbox])")) target.form.submit();
+  const isChosen = isPointing && target.matches(".filters :is(select, [type=checkbox])");
+  if (isChosen || target.matches("[data-applies]")) target.form.submit();
 });
 
+// A branch that is typed but not yet shown must not leave the old one's Run buttons usable.
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("[data-applies]")) return;
+  for (const button of document.querySelectorAll(".fields button")) {
+    button.disabled = target.value !== target.defaultValue;
+  }
+});
+
+// After Back, a browser puts in what was last typed, which is not what the page shows.
+addEventListener("pageshow", () => {
+  if (performance.getEntriesByType("navigation")[0]?.type === "navigate" && !hasLeft) return;
+  setTimeout(() => document.querySelectorAll("form.filters").forEach((form) => form.reset()));
+});
+let hasLeft = false;
+addEventListener("pagehide", () => (hasLeft = true));
+
+// The server never sees a link's fragment, but a redirect keeps that of the form's address.
+const signIn = document.querySelector("form.sign-in");
+if (signIn) signIn.action += location.hash;
+
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
+  const question = event.submitter?.dataset.confirm ?? aboutReplacing(event);
   if (question && !confirm(question)) event.preventDefault();
 });
+
+function aboutReplacing({ submitter, target }) {
+  if (!submitter?.dataset.secrets) return "";
+  const typed = (field) => target.elements[field].value.trim().toUpperCase();
+  const environments = JSON.parse(submitter.dataset.environments);
+  const isSet = JSON.parse(submitter.dataset.secrets).some(
+    (name, index) => name === typed("name") && environments[index].toUpperCase() === typed("environment"),
+  );
+  return isSet ? `Replace ${typed("name")}? Its present value cannot be had back.` : "";
+}
 
 document.addEventListener("mouseover", ({ target }) => {
   if (target.matches("time")) target.title = new Date(target.dateTime).toLocaleString();

@@ -15,6 +15,7 @@ async function refresh() {
     if (!response.ok) return false;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     document.title = fresh.title;
+    main.dispatchEvent(new Event("refreshing"));
     update(main, fresh.querySelector("main"));
     main.dispatchEvent(new Event("refreshed"));
     return true;

@@ -4,10 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hotlap.bench.history.records import Point, Series, read_points
 from hotlap.store.database import Database
+
+_UNITS: tuple[dict[str, float], ...] = (
+    {"s": 1e9, "ms": 1e6, "µs": 1e3, "us": 1e3, "ns": 1},
+    {"GB": 1e9, "MB": 1e6, "kB": 1e3},
+    {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "B": 1, "bytes": 1},
+)
+_LABEL_WIDTH = 20  # in percent of a chart on a phone
 
 
 class TrendStep(Struct, frozen=True):
@@ -37,6 +44,21 @@ def read_trend(database: Database, identity: str, series: Series, limit: int) ->
     return Trend(series, points, steps)
 
 
+def in_plain_unit(trend: Trend) -> Trend:
+    """With the unit of time or size in which its newest value has the fewest zeros."""
+    units = next((one for one in _UNITS if trend.series.unit in one), None)
+    if not units or not (newest := abs(trend.points[-1].value)):
+        return trend
+    own = units[trend.series.unit]
+    unit = next((name for name, size in units.items() if newest * own >= size), [*units][-1])
+    factor = own / units[unit]
+    return Trend(
+        structs.replace(trend.series, unit=unit),
+        [structs.replace(one, value=one.value * factor) for one in trend.points],
+        [structs.replace(s, before=s.before * factor, after=s.after * factor) for s in trend.steps],
+    )
+
+
 class Chart:
     """Positions are in percent, so that a chart fits any width."""
 
@@ -52,6 +74,19 @@ class Chart:
 
     def x(self, index: float) -> float:
         return round(100 * index / (self._count - 1), 2) if self._count > 1 else 50
+
+    def label_rows(self, steps: Sequence[TrendStep]) -> dict[int, int]:
+        """The row of each step's label, by its index. The smaller steps yield, and may get none."""
+        rows: list[list[float]] = [[], []]
+        placed = {}
+        for step in sorted(steps, key=lambda one: -abs(one.change or math.inf)):
+            x = self.x(step.index - 0.5)
+            for number, row in enumerate(rows):
+                if all(abs(x - other) >= _LABEL_WIDTH for other in row):
+                    row.append(x)
+                    placed[step.index] = number
+                    break
+        return placed
 
     def y(self, value: float) -> float:
         return round(100 * (self.ticks[-1] - value) / (self.ticks[-1] - self.ticks[0]), 2)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from hotlap.common.tasks import in_daemon_thread
 from hotlap.server.service import Service
-from hotlap.workflow.model import Input
+from hotlap.workflow.model import Input, Workflow
 from hotlap.workflow.nodes import text_of
 
 
@@ -24,14 +25,19 @@ class Dispatchable(Struct, frozen=True):
     inputs: list[DispatchInput]
 
 
-async def dispatchable(service: Service, repository: str) -> list[Dispatchable]:
+async def dispatchable(
+    service: Service, repository: str, ref: str
+) -> tuple[list[Dispatchable], list[str]]:
+    """With the mistakes of the files that are invalid, any of which might have been one."""
     watcher = service.watcher(repository)
     await watcher.catch_up()
-    return [
+    found = (await in_daemon_thread(watcher.planner.workflows_at, ref.strip())).values()
+    workflows = [
         Dispatchable(one.path, one.name, [*_inputs(trigger.inputs)])
-        for one in await watcher.workflows()
-        if (trigger := one.triggers.get("workflow_dispatch")) is not None
+        for one in found
+        if isinstance(one, Workflow) and (trigger := one.triggers.get("workflow_dispatch"))
     ]
+    return workflows, [str(one) for one in found if not isinstance(one, Workflow)]
 
 
 def _inputs(inputs: dict[str, Input]) -> Iterator[DispatchInput]:

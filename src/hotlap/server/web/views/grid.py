@@ -14,12 +14,13 @@ from hotlap.store.search import commits_of_ref, jobs_of_commits
 COMMITS = 50
 _WORST_FIRST = (
     *("failure", "interrupted", "running", "queued", "cancelled"),
-    *("unavailable", "flaky", "success", "skipped"),
+    *("unavailable", "tolerated", "flaky", "success", "skipped"),
 )
 SIGNS = {
     "success": "✓",
     "failure": "✕",
     "flaky": "~",
+    "tolerated": "✕",
     "running": "•",
     "queued": "…",
     "skipped": "\N{EN DASH}",
@@ -27,13 +28,14 @@ SIGNS = {
     "interrupted": "!",
     "unavailable": "?",
 }
+_WHOLE = "(the workflow)"  # the column of a run that has no job
 Column = tuple[str, str]  # a workflow and a job
 
 
 class GridCell(NamedTuple):
     state: str  # "flaky" is a success after a failure on the same commit
     run: int
-    job: int
+    job: int | None
 
 
 @dataclass
@@ -60,10 +62,15 @@ def read_grid(
     commits = {row["sha"]: GridRow(*row) for row in found}
     newest: dict[tuple[str, str, str], tuple[Column, GridCell]] = {}
     jobs = jobs_of_commits(database, repository, ref, list(commits))
-    for sha, workflow, run, number, job_id, name, conclusion, started in jobs:
+    for sha, path, workflow, run, number, *names, conclusion, started, tolerated in jobs:
+        job_id, name = (_WHOLE, _WHOLE) if number is None else names
+        if number is not None:
+            newest.pop((sha, path, _WHOLE), None)  # A rerun got further.
         if job and job.lower() not in f"{workflow} / {name}".lower():
             continue
-        key, state = (sha, workflow, name), state_of(conclusion, started)
+        key, state = (sha, path, name), "tolerated" if tolerated else state_of(conclusion, started)
+        if name == _WHOLE and state in ("success", "skipped"):
+            continue
         if state == "success" and key in newest and newest[key][1].state in ("failure", "flaky"):
             state = "flaky"
         newest[key] = (workflow, job_id if merged else name), GridCell(state, run, number)
@@ -87,7 +94,9 @@ def _broken(commits: list[GridRow]) -> set[Column]:
         column: cell.state
         for commit in reversed(commits)
         for column, cell in commit.cells.items()
-        if cell.state in ("success", "flaky", "failure")
+        # A workflow that has been mended has no cell of its own any more.
+        if cell.state in ("success", "flaky", "failure", "tolerated")
+        and (column[1] != _WHOLE or commit is commits[0])
     }
     return {column for column, state in verdicts.items() if state == "failure"}
 
@@ -114,5 +123,6 @@ def _link(cell: GridCell | None, escaped_name: str) -> str:
     if cell is None:
         return ""
     state, run, job = cell
-    attributes = f'class="cell {state}" href="/runs/{run}/jobs/{job}"'
+    address = f"/runs/{run}" if job is None else f"/runs/{run}/jobs/{job}"
+    attributes = f'class="cell {state}" href="{address}"'
     return f'<a {attributes} title="{escaped_name}: {state}">{SIGNS[state]}</a>'

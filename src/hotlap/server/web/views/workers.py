@@ -1,13 +1,38 @@
 """The workers as people see them. A runner's environment stays out: it may hold credentials."""
 
+import time
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from hotlap.devices.model import Device, Reading
+from hotlap.devices.model import Device
+from hotlap.server.scheduling.scheduler import Waiting
 from hotlap.server.web.dependencies import AppState
-from hotlap.store.server.activity import PlacedJob, placed_jobs
-from hotlap.worker.capacity import WorkerCapacity
+from hotlap.store.server.activity import PlacedJob, local_waits, placed_jobs
+from hotlap.store.usage import DeviceJob, jobs_on_devices
+from hotlap.worker.capacity import DeviceNow, WorkerCapacity
+
+_DAY = 24 * 60 * 60
+_UNKNOWN = DeviceNow(None, None, "", None)
+
+
+class DeviceHolder(Struct, frozen=True):
+    name: str
+    since: float
+    user: str = ""  # on the worker's machine, for a lease outside the server
+    run: int | None = None
+    job: int | None = None
+
+
+class DevicePeriod(Struct, frozen=True):
+    run: int
+    job: int
+    name: str
+    started: float
+    finished: float | None
+    mean_utilisation: int | None
 
 
 class DeviceView(Struct, frozen=True):
@@ -19,6 +44,8 @@ class DeviceView(Struct, frozen=True):
     utilisation: int | None
     state: Literal["free", "busy", "taken"]  # taken: unwell, or leased outside the server
     fault: str
+    holder: DeviceHolder | None
+    periods: list[DevicePeriod]  # the jobs that had it in the last day
 
 
 class JobView(Struct, frozen=True):
@@ -47,16 +74,53 @@ class WorkerView(Struct, frozen=True):
         return "unwell" if self.trouble else "draining" if self.is_draining else "ready"
 
 
+class DayAxis:
+    """The last day, in percent."""
+
+    def __init__(self) -> None:
+        self._now = time.time()
+
+    def span(self, period: DevicePeriod) -> tuple[float, float]:
+        """Its left edge and its width."""
+        start, end = max(period.started, self._now - _DAY), period.finished or self._now
+        return 100 - 100 * (self._now - start) / _DAY, 100 * max(end - start, 0) / _DAY
+
+    def share(self, periods: list[DevicePeriod]) -> int:
+        return round(sum(self.span(one)[1] for one in periods))
+
+
+def whole_queue(app: AppState, run: int | None = None) -> list[Waiting]:
+    """With what waits in local runs."""
+    local = (
+        Waiting(of_run, job, name, (), since, reason)
+        for of_run, job, name, since, reason in local_waits(app.database, run)
+    )
+    return sorted([*app.service.waiting(run), *local], key=lambda one: one.since)
+
+
 def describe_workers(app: AppState) -> list[WorkerView]:
-    placed = placed_jobs(app.database)
+    placed, used = defaultdict(list), defaultdict(list)
+    for job in placed_jobs(app.database):
+        placed[job.worker].append(job)
+    for use in jobs_on_devices(app.database, time.time() - _DAY):
+        used[use.worker].append(use)
     return [
-        _worker(worker, [one for one in placed if one.worker == name])
+        _worker(worker, placed[name], used[name] + (used[None] if worker.is_alone else []))
         for name, worker in sorted(app.service.scheduler.workers.items())
     ]
 
 
-def _worker(worker: WorkerCapacity, jobs: list[PlacedJob]) -> WorkerView:
-    reserved = {key for job in jobs for key in job.claim.devices}
+def _worker(worker: WorkerCapacity, jobs: list[PlacedJob], used: list[DeviceJob]) -> WorkerView:
+    periods = defaultdict(list)
+    for job in used:
+        for one in job.devices:
+            times = (job.started, job.finished, one.mean_utilisation)
+            periods[one.kind, one.id].append(DevicePeriod(job.run, job.job, job.name, *times))
+    # Once a job has its lease, that says which devices it has, and not what was reserved for it.
+    begun = {(one.run, one.job) for one in used}
+    reserved = {
+        k: job for job in jobs if (job.run, job.job) not in begun for k in job.claim.devices
+    }
     return WorkerView(
         name=worker.name,
         system=worker.system,
@@ -67,21 +131,37 @@ def _worker(worker: WorkerCapacity, jobs: list[PlacedJob]) -> WorkerView:
         is_draining=worker.is_draining,
         labels=list(dict.fromkeys(label for one in worker.runners for label in one.labels)),
         groups=list(dict.fromkeys(one.group for one in worker.runners if one.group)),
-        devices=[_device(device, worker, reserved) for device in worker.survey.devices],
+        devices=[
+            _device(one, worker, reserved, periods[one.kind, one.id])
+            for one in worker.survey.devices
+        ],
         jobs=[JobView(one.run, one.job, one.name, one.started) for one in jobs],
         trouble=worker.trouble,
     )
 
 
-def _device(device: Device, worker: WorkerCapacity, reserved: set[str]) -> DeviceView:
-    reading, is_taken = device.reading or Reading(), device.key in worker.taken
+def _device(
+    device: Device,
+    worker: WorkerCapacity,
+    reserved: Mapping[str, PlacedJob],
+    periods: list[DevicePeriod],
+) -> DeviceView:
+    now, is_taken = worker.now.get(device.key, _UNKNOWN), device.key in worker.taken
+    holder = None
+    if job := next((one for one in periods if one.finished is None), reserved.get(device.key)):
+        user = now.holder.user if now.holder else ""
+        holder = DeviceHolder(job.name, job.started, user, job.run, job.job)
+    elif now.holder:
+        holder = DeviceHolder(now.holder.name, now.holder.since, now.holder.user)
     return DeviceView(
         kind=device.kind,
         id=device.id,
         model=device.model,
         memory=device.memory,
-        used_memory=reading.used_memory,
-        utilisation=reading.utilisation,
-        state="busy" if device.key in reserved else "taken" if is_taken else "free",
-        fault=reading.fault,
+        used_memory=now.used_memory,
+        utilisation=now.utilisation,
+        state="taken" if is_taken else "busy" if holder else "free",
+        fault=now.problem,
+        holder=holder,
+        periods=periods,
     )

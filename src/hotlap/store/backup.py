@@ -150,6 +150,8 @@ def _end_unfinished(database: Database) -> list[int]:
         lost = "UPDATE attempts SET outcome = 'lost', finished = ? WHERE outcome IS NULL"
         database.execute(lost, time.time())
         database.execute("UPDATE statuses SET changed = NULL")
+        unfinished = "state IN ('waiting', 'running')"
+        database.execute(f"UPDATE status_results SET state = 'interrupted' WHERE {unfinished}")
         for table in ("queue", "journal", "tickets", "processes", "workers", "sessions"):
             database.execute(f"DELETE FROM {table}")
     return runs

@@ -22,7 +22,9 @@ _BYTES_PER_POINT = 25
 _OLDEST_FIRST = """
     SELECT 'run' AS kind, id, finished AS used,
         bytes + (SELECT total(size) FROM artifacts WHERE run = runs.id) AS size
-    FROM runs WHERE process IS NULL
+    FROM runs WHERE process IS NULL AND id NOT IN (  -- Its forge has a day to hear of it.
+        SELECT run FROM statuses JOIN status_results USING (repository, sha, context)
+        WHERE changed > strftime('%s', 'now', '-1 day') + 0)
     UNION ALL SELECT 'report', id, created, size FROM reports
     WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = run AND process IS NOT NULL)
     AND NOT EXISTS (SELECT 1 FROM json_each(?2) WHERE value = run)

@@ -93,7 +93,8 @@ def test_since_when_a_test_is_red(project):
     assert [one["sha"] for one in server.get("tests/history", test="test_add")] == shas[::-1]
     assert len(server.get("tests/history", test="add math", outcome="failed", skip=1)) == 1
     assert server.get("tests/history", test="add", branch="other") == []
-    assert f"{shas[2][:7]} Later main run 3" in text_of(server, "/tests?test=ADD")
+    assert f"{shas[2][:7]} Later" in text_of(server, "/tests?test=ADD")
+    assert 'href="/runs/3"' in server.http.get("/tests?test=ADD").text
     pages = [text_of(server, f"/tests?test=many&skip={skip}") for skip in (0, 100)]
     assert [
         (one.count("test_many["), " Next " in one.partition("Keyboard")[0]) for one in pages

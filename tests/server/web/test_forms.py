@@ -61,7 +61,7 @@ def send_twice(tab, button):
 def test_dispatch_approve_cancel_and_rerun_are_safe_to_press_twice(tab, site, release):
     site.project.trace_file.write_text("")
     tab.goto("/dispatch?ref=release")
-    expect(tab.locator("main")).to_contain_text('broken.yml:2:12: unknown key "stpes"')
+    expect(tab.locator("main")).to_contain_text('broken.yml:2:12: unexpected key "stpes"')
     tab.get_by_text("release.yml").click()
     tab.get_by_label("seed").fill("1234567890123456")
     tab.locator("[open]").get_by_label("epochs").fill("")

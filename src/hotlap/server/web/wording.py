@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -68,7 +68,12 @@ def short_names(names: Iterable[str], width: int) -> dict[str, str]:
     for name, its in parts.items():
         own = "".join(one for one in its if one.strip(",()/ ") not in shared).strip(",()/ ")
         short[name] = f"… {own}" if own and shared and len(name) > width else name
-    return _fitted(short, width)
+    fitted = _fitted(short, width)
+    counts = Counter(fitted.values())
+    return {  # Those that still look alike are told apart by their places.
+        name: f"{text[: width - 4]} #{place}" if counts[text] > 1 else text
+        for place, (name, text) in enumerate(sorted(fitted.items()), 1)
+    }
 
 
 def _fitted(names: dict[str, str], width: int) -> dict[str, str]:
@@ -76,7 +81,7 @@ def _fitted(names: dict[str, str], width: int) -> dict[str, str]:
     half, alike = (width - 1) // 2, defaultdict(list)
     for name, text in names.items():
         alike[text if len(text) <= width else f"{text[:half]}…{text[-half:]}"].append(name)
-    fitted = {}
+    fitted: dict[str, str] = {}
     for text, group in alike.items():
         columns = zip(*(names[name] for name in group), strict=False)
         start = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, columns))

@@ -9,7 +9,8 @@ from hotlap.cli.output.text import json_option, print_output, table, tell
 from hotlap.common.formatting import size, time_between
 from hotlap.devices.hardware import hardware_here
 from hotlap.devices.leases.folder import LeaseFolder
-from hotlap.devices.leases.status import DeviceStatus, LeaseSummary, PoolStatus, read_status
+from hotlap.devices.leases.queue import LeaseSummary
+from hotlap.devices.leases.status import DeviceStatus, PoolStatus, read_status
 
 
 @click.command()

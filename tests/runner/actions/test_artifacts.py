@@ -80,3 +80,11 @@ def test_an_artifact_is_its_runs_own_and_can_be_taken_out(project):
     listed = project.hotlap("artifacts", "1", "--json", "-o", project.scratch / "out").json
     assert [artifact["name"] for artifact in listed] == ["model.bin"]
     assert (project.scratch / "out/model.bin/model.bin").read_text() == "weights\n"
+
+
+@pytest.mark.parametrize("given", ["name: '${{ env.UNSET }}'", "overwrite: ''", "overwrite: yes"])
+def test_an_input_that_the_real_upload_refuses_does_not_fall_back_on_its_default(project, given):
+    steps = (
+        f"- run: touch file\n- {{uses: actions/upload-artifact@v4, with: {{path: file, {given}}}}}"
+    )
+    assert given.partition(":")[0] in project.run_steps(steps, status=1).out.partition("Error:")[2]

@@ -24,6 +24,7 @@ async def upload(step: ActionStep) -> None:
     inputs.added_in((4, 2), "overwrite")
     inputs.added_in((7,), "archive")
     zipped, file = inputs.flag("archive", True), step.scratch_file(".artifact")
+    overwrites = inputs.flag("overwrite")
     when_empty = inputs.choice("if-no-files-found", "warn", "error", "ignore")
     names = await _pack(step, inputs, inputs.required("path"), file, zipped)
     if not names:
@@ -32,9 +33,10 @@ async def upload(step: ActionStep) -> None:
         return
     if not zipped and len(names) > 1:
         raise HotlapError(f"With archive: false only one file can be uploaded, not {len(names)}.")
-    name = inputs.text("name", "artifact") if zipped else os.path.basename(names[0])
+    name = inputs.text("name") if inputs.is_given("name") else "artifact"
+    name = name if zipped else os.path.basename(names[0])
     async with step.artifacts.merging:
-        await _make_way(step, inputs, name, file)
+        await _make_way(step, inputs, name, file, overwrites)
         await _store(step, inputs, name, file, zipped)
 
 
@@ -71,7 +73,9 @@ async def _pack(
     return names
 
 
-async def _make_way(step: ActionStep, inputs: ActionInputs, name: str, file: Path) -> None:
+async def _make_way(
+    step: ActionStep, inputs: ActionInputs, name: str, file: Path, overwrites: bool
+) -> None:
     """Up to v3, an upload adds to the artifact of its name. Since v4, it may only replace it."""
     earlier = await step.artifacts.named(name)
     if earlier and inputs.is_before(4) and earlier.zipped:
@@ -79,7 +83,7 @@ async def _make_way(step: ActionStep, inputs: ActionInputs, name: str, file: Pat
         parts = [str(await _fetched(step, earlier)), str(file)]
         await asyncio.to_thread(artifact_archives.merge, parts, str(merged))
         merged.replace(file)
-    if earlier and (inputs.is_before(4) or inputs.flag("overwrite")):
+    if earlier and (inputs.is_before(4) or overwrites):
         await step.artifacts.delete(earlier)
 
 
@@ -92,6 +96,8 @@ async def _fetched(step: ActionStep, artifact: Artifact, run: int | None = None)
 async def _store(
     step: ActionStep, inputs: ActionInputs, name: str, file: Path, zipped: bool
 ) -> None:
+    if not name:
+        raise HotlapError("The artifact name is empty; give one, or leave the input out")
     if not artifact_archives.is_valid_name(name):
         raise HotlapError(f'The artifact name is not valid: {name}; avoid " < > | * ? : \\ and /')
     days = min(inputs.number("retention-days") or MAX_RETENTION_DAYS, MAX_RETENTION_DAYS)

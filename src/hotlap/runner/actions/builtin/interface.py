@@ -139,6 +139,11 @@ class ActionInputs:
         return [line.strip() for line in self.text(name).split("\n") if line.strip()]
 
     def flag(self, name: str, default: bool = False) -> bool:
+        """One that is passed empty, as by an expression, does not get its default."""
+        if self.is_given(name) and not self.text(name):
+            raise HotlapError(
+                f'as on GitHub, the input "{name}" cannot be empty; use true or false'
+            )
         return self.choice(name, *(("true", "false") if default else ("false", "true"))) == "true"
 
     def is_true(self, name: str, default: bool = False) -> bool:

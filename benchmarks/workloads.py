@@ -25,16 +25,7 @@ class Workload:
             file = root / f"package_{number // 100}/module_{number}.py"
             file.parent.mkdir(exist_ok=True)
             file.write_text("".join(f"value_{n} = {number * n}\n" for n in range(60)))
-        for command in (
-            "init -q -b main",
-            "remote add origin https://github.com/example/project",
-            "add --all",
-            "-c user.name=Benchmark -c user.email=benchmark@localhost commit -q -m Begin",
-            "gc -q",  # A clone has its objects in a pack.
-            "update-index -q --refresh",  # Git rereads files that are as new as the index.
-        ):
-            subprocess.run(["git", "-c", "gc.auto=0", *command.split()], cwd=root, check=True)
-        return root
+        return commit_all(root)
 
     def make_bare_commands(self, repository: Path, folder: Path) -> list[str]:
         """A shell for each step, and four jobs at a time, as Hotlap has on a small machine."""
@@ -62,6 +53,20 @@ class Workload:
             lines += [f"    strategy: {{matrix: {{n: {legs}}}}}"] * (self.jobs > 1)
             lines += ["    steps:", *(f"      - {step}" for step in steps)]
         return "".join(f"{line}\n" for line in lines)
+
+
+def commit_all(root: Path) -> Path:
+    """Makes a repository of the folder."""
+    for command in (
+        "init -q -b main",
+        "remote add origin https://github.com/example/project",
+        "add --all",
+        "-c user.name=Benchmark -c user.email=benchmark@localhost commit -q -m Begin",
+        "gc -q",  # A clone has its objects in a pack.
+        "update-index -q --refresh",  # Git rereads files that are as new as the index.
+    ):
+        subprocess.run(["git", "-c", "gc.auto=0", *command.split()], cwd=root, check=True)
+    return root
 
 
 def echo() -> Workload:

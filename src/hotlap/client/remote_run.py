@@ -38,6 +38,8 @@ _LOCAL_ONLY_FLAGS = {
     "share": "--share",
     "offline": "--offline",
     "cpu": "--cpu",
+    "warm": "--warm",
+    "refresh": "--refresh",
     "github_api": "--github-api",
 }
 _POLL_SECONDS = 0.2

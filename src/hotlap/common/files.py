@@ -1,6 +1,9 @@
-"""Writes the small files that every job and step needs. Python's file objects double that cost."""
+"""Writes small files and locks folders, with the system's calls. File objects double the cost."""
 
+import contextlib
+import fcntl
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -14,3 +17,13 @@ def write_file(path: str | Path, data: bytes = b"", mode: int | None = None) -> 
             data = data[os.write(file, data) :]
     finally:
         os.close(file)
+
+
+@contextlib.contextmanager
+def locked_folder(folder: Path, how: int) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield descriptor
+    finally:
+        os.close(descriptor)

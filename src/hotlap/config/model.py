@@ -23,6 +23,7 @@ class Runner(Struct, frozen=True):
     priority: int = 0
     enforce: bool = False  # whether cpus and memory are limits, and not only reserved
     network: str = ""  # "private" or "host"; by default, private unless there is InfiniBand
+    warm: bool = False  # whether its jobs start from layers
 
 
 class DeclaredDevice(Struct, frozen=True):
@@ -82,6 +83,9 @@ class Settings(Struct, frozen=True):
     pass_env: tuple[str, ...] = ()
     ref_protected: bool | None = None
     isolation: str = "sandbox"
+    warm: bool = False
+    warm_expiry: float = 24 * 60 * 60  # in seconds, as is the next
+    warm_threshold: float = 1  # how long steps must have taken to be kept as a layer
     share: tuple[str, ...] = ()
     # What the repository's own file asks for, which needs the user's consent.
     asked_share: tuple[str, ...] = ()

@@ -15,6 +15,14 @@ def parse_size(value: object) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
+def parse_duration(value: object) -> float:
+    """In seconds."""
+    match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([smhd])\s*", str(value))
+    if match is None:
+        raise ValueError('a time with its unit, such as "90s", "30m", "12h" or "7d"')
+    return float(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
+
+
 def _whole_number(pattern: str, expected: str) -> Callable[[object], int]:
     def read(value: object) -> int:
         if not re.fullmatch(pattern, str(value)):
@@ -121,6 +129,9 @@ SINGLE: Readers = {
     "max-state-size": parse_size,
     "min-free-space": parse_size,
     "ref-protected": read_flag,
+    "warm": read_flag,
+    "warm-expiry": parse_duration,
+    "warm-threshold": parse_duration,
 }
 LISTS: Readers = {"pass-env": read_texts, "share": read_texts}
 ACTIONS: Readers = {"skip": read_texts, "replace": read_table}
@@ -135,6 +146,7 @@ RUNNER: Readers = _HARDWARE | {
     "enforce": read_flag,
     "network": one_of("private", "host"),
     "exclusive": read_flag,
+    "warm": read_flag,
     "priority": _whole_number(r"-?[0-9]{1,9}", "a whole number"),
 }
 DEVICE: Readers = _HARDWARE | {"id": _word, "nodes": read_texts}

@@ -38,6 +38,7 @@ def run_request(request: RunRequest, user: User) -> Result:
         chooser.tree.look_ahead()
         from hotlap.local.driver.session import Session
         from hotlap.local.saved_run import local_run
+        from hotlap.local.warm_hint import warm_hint
         from hotlap.planning.working_tree import plan_runs
 
         session = Session(chooser, user, runtime)
@@ -47,6 +48,9 @@ def run_request(request: RunRequest, user: User) -> Result:
         if plans:
             runs = session.run([local_run(chooser, snapshot, *one) for one in plans.items()])
             notes += [*session.notes, *session.unused_skips(request)]
+            if request.warm is None and not request.refresh and chooser.isolation != "none":
+                workflows = (plan.workflow for plan in plans.values())
+                notes += warm_hint(zip(workflows, runs, strict=True), chooser.settings)
         return result_of(chooser.event, runs, others, notes, interrupted=session.interrupted)
 
 

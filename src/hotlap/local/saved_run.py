@@ -25,7 +25,7 @@ AskSecret = Callable[[str], str]
 # The plan holds what the other fields of a request led to.
 _REQUEST_FIELDS = (
     *("platforms", "replace_actions", "no_changes", "concurrent_jobs", "require_all"),
-    *("offline", "isolation", "share", "cpu", "github_api", "pull_request"),
+    *("offline", "isolation", "share", "cpu", "github_api", "pull_request", "warm"),
 )
 
 

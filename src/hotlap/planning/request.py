@@ -65,6 +65,8 @@ class RunRequest:
     labels: Sequence[str] = ()
     no_changes: bool = False
     pull_request: int | None = None
+    warm: bool | None = None  # by default, as the settings say
+    refresh: bool = False
 
     def __post_init__(self) -> None:
         """One name or path may stand for a list of one."""
@@ -72,6 +74,8 @@ class RunRequest:
             value = getattr(self, one.name)
             if isinstance(one.default, tuple) and isinstance(value, str | Path):
                 object.__setattr__(self, one.name, [value])
+        if self.refresh and self.warm is False:
+            raise HotlapError("--refresh makes layers, and --cold does without; leave one out")
         if self.github_api not in (None, *GITHUB_APIS):
             raise HotlapError(f'github_api is "local" or "none", not "{self.github_api}"')
 

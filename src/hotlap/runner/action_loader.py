@@ -28,6 +28,7 @@ class ActionLoader:
     def __init__(
         self, environment: JobEnvironment, overrides: Overrides, snapshot: Snapshot
     ) -> None:
+        self.loaded: list[Action] = []
         self._folder = environment.folder
         self._follow_links = environment.follow_links
         self._remotes = environment.machine.remotes
@@ -45,7 +46,7 @@ class ActionLoader:
             self._note(f"replaced the action {reference.text} with {root / path}")
             folder = await self._copied(root, Path("_replaced", *root.parts[1:])) / path
         elif reference.kind == "docker":
-            action = docker_action(reference.text)
+            self.loaded.append(action := docker_action(reference.text))
             return LoadedAction(action, self._folder.workspace, origin, github)
         elif reference.kind == "local":
             folder = self._follow_links(self._folder.workspace / reference.path)
@@ -57,7 +58,8 @@ class ActionLoader:
             tree = self._remotes.tree(origin)
             folder = await self._copied(tree, Path(origin.repository, origin.ref)) / reference.path
             github = {"action_repository": origin.repository, "action_ref": origin.ref}
-        return LoadedAction(self._read(folder, reference), folder, origin, github)
+        self.loaded.append(action := self._read(folder, reference))
+        return LoadedAction(action, folder, origin, github)
 
     async def _fetch(self, reference: Reference) -> Origin:
         try:

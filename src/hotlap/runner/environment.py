@@ -104,10 +104,14 @@ class JobEnvironment(Struct, frozen=True):
 
     def follow_links(self, path: Path) -> Path:
         """The job's links name its folders as it sees them. Other links are left to the system."""
+        real = self.resolved(path)
+        return path if str(real) == os.path.realpath(path) else real
+
+    def resolved(self, path: Path) -> Path:
+        """What `Path.resolve` gives in the job, as a path by which Hotlap reaches it."""
         paths = self.folder.real_paths()
         whole = resolve(str(path), paths)
-        real = translate(whole, paths) or whole
-        return path if real == os.path.realpath(path) else Path(real)
+        return Path(translate(whole, paths) or whole)
 
     def file_number(self) -> int:
         return next(self._file_numbers)

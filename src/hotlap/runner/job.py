@@ -40,6 +40,8 @@ from hotlap.workflow.templates import render_texts
 
 if TYPE_CHECKING:
     from hotlap.runner.checkpoints.resume import JobResumer
+    from hotlap.runner.warm.job import WarmJob
+    from hotlap.sandbox.layers.stack import LayerStack
 
 _MAX_OUTPUT_BYTES = 1 << 20
 _StepHook = Callable[[Step], Awaitable[None]]
@@ -64,6 +66,7 @@ class JobRunner:
         self._interrupts = Interrupts()
         self._saver = JobSaver(run, self._log)
         self._resumer: JobResumer | None = None
+        self._stack: LayerStack | None = None
         self._timers: list[asyncio.TimerHandle] = []
         self._reason = ""
 
@@ -154,13 +157,21 @@ class JobRunner:
         async with self._open_environment(request) as environment:
             job = self._saver.job = RunningJob(spec, run, secrets, environment)
             write_file(environment.folder.event_file, json.dumps(job.github["event"]).encode())
+            if self._resumer and self._stack:
+                await self._stack.restack(
+                    environment.host, "stacked", keeps_writes=False, shares=[]
+                )
             if self._resumer:
                 self._resumer.restore_checkouts(job)
             yield job
 
     @asynccontextmanager
     async def _restore_and_save(self, folder: JobFolder) -> AsyncIterator[None]:
-        if self._resumer and self._resumer.restore_folder(folder, self._run.id):
+        if (
+            self._resumer
+            and self._resumer.restore_folder(folder, self._run.id)
+            and self._load_layers(folder)
+        ):
             self._saver.checkpoint = self._resumer.checkpoint
         elif self._resumer:
             self._resumer = None
@@ -168,7 +179,29 @@ class JobRunner:
         try:
             yield
         finally:
-            await self._saver.save(folder)
+            await self._saver.save(folder, self._stack)
+            if self._stack:
+                self._stack.close()
+
+    def _load_layers(self, folder: JobFolder) -> bool:
+        """False if it was a warm job, and one of its layers is gone."""
+        if not folder.stack_file.exists():
+            return True
+        from hotlap.sandbox.layers.stack import LayerStack
+
+        self._stack = LayerStack(folder)
+        return self._stack.load()
+
+    def _warm_job(
+        self, files: TrackedFiles, job: RunningJob, pres: Sequence[PreStep]
+    ) -> "WarmJob | None":
+        if self._run.warm is None or self._resumer:
+            return None
+        from hotlap.runner.warm.job import open_warm_job
+        from hotlap.sandbox.layers.stack import LayerStack
+
+        self._stack = self._stack or LayerStack(job.folder)
+        return open_warm_job(job, self._run.warm, self._stack, files, has_pre_steps=bool(pres))
 
     async def _run_steps(self, job: RunningJob) -> JobEnded:
         outputs: dict[str, str] = {}
@@ -182,7 +215,10 @@ class JobRunner:
             files = TrackedFiles(job, resumer.files if resumer else None)
             progress = ProgressTracker(job, resumer.exported if resumer else [], files)
             hooks = (partial(self._break, job), partial(self._pause, job, files))
-            await _StepSequence(progress, *hooks).run(pres, resumer)
+            warm = self._warm_job(files, job, pres)
+            await _StepSequence(progress, *hooks).run(pres, resumer, warm)
+            if self._stack:
+                self._stack.refuse_docker()
             with _own_step(job, "Complete job") as log:
                 outputs = _outputs(job, log)
         ended = JobEnded(job.spec.number, job.status, outputs, self._reason)
@@ -229,7 +265,9 @@ class _StepSequence:
         self._on_failure = on_failure
         self._background = BackgroundSteps(progress.job)
 
-    async def run(self, pres: Sequence[PreStep], resumer: "JobResumer | None") -> None:
+    async def run(
+        self, pres: Sequence[PreStep], resumer: "JobResumer | None", warm: "WarmJob | None"
+    ) -> None:
         own, unsettled = self._job.spec.job.steps, self._background.unsettled
         for pre in pres:
             await self._run_extra("Pre ", pre.frame, pre.step, pre.work)
@@ -239,18 +277,22 @@ class _StepSequence:
             else:
                 self._progress.before(step, count, unsettled())
                 await self._progress.files.hand_to(step.id, *unsettled())
-                await self._before(step)
-                await self._run_step(step)
+                await (warm.take(count, self._run_step) if warm else self._run_step(step))
         self._progress.before(None, len(own), unsettled())
         if failed := await self._background.finish():
             first = next(step for step in own if step.id in failed)
             await self._ended(first, StepResult("failure", "failure"))
         self._progress.before(None, len(own), unsettled())
+        if warm:
+            await warm.finish()
         while self._job.posts.pending:
             _, post = self._job.posts.pending.popitem()
             await self._run_extra("Post ", post.frame, post.step, partial(do_post, post.work))
+        if warm:
+            await warm.check()
 
     async def _run_step(self, step: Step) -> None:
+        await self._before(step)
         work = self._background.control if isinstance(step.work, Wait | Cancel) else do_work
         if step.background:
             result = self._background.start(step, work)

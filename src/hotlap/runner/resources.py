@@ -56,6 +56,17 @@ class Breakpoint(Struct, frozen=True):
     ended: Callable[[int], None]  # Given the shell's exit status, it stops the job.
 
 
+class WarmOptions(Struct, frozen=True):
+    """Which layers a run's jobs may start from, and where they keep theirs."""
+
+    folder: Path
+    scopes: tuple[str, ...]  # as for caches: all are read, and the first is written
+    lifetime: float  # in seconds, as is the next
+    threshold: float
+    not_before: float = 0  # Layers that were made earlier are not used.
+    only_by_runner: bool = False  # whether it is only for the jobs of runners that ask for it
+
+
 class RunResources(Struct, frozen=True):
     id: int
     emit: Emit
@@ -67,6 +78,7 @@ class RunResources(Struct, frozen=True):
     overrides: Overrides
     merging_artifact: asyncio.Lock = field(default_factory=asyncio.Lock)
     api_storage: ApiStorage | None = None  # With it, each job gets a token and an API of its own.
+    warm: WarmOptions | None = None
     # Each is called with the number of a job that has failed.
     keep: Callable[[int], SavedJob] | None = None
     pause: Callable[[int], AbstractAsyncContextManager[None]] | None = None  # lends the terminal

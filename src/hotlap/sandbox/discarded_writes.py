@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from hotlap.sandbox.inside.paths import is_within
@@ -21,11 +21,14 @@ _HIDDEN_DATA = (".cache", ".ccache", ".keras", ".npm")
 _TEMPORARY = ("/tmp", "/var/tmp")  # Whole, they hold other programs' sockets.
 
 
-async def discarded_writes(layer: Path) -> list[str]:
-    """One message for each place, with the setting that would keep it if that is safe."""
+async def discarded_writes(layer: Path, own: Container[str] = ()) -> list[str]:
+    """One message for each place, with the setting that would keep it if that is safe.
+
+    What lies in the job's `own` folders is expected to go.
+    """
     messages = []
     for mounted_at, upper in written_folders(layer).items():
-        sizes = await _sizes(upper)
+        sizes = Counter[str]() if mounted_at in own else await _sizes(upper)
         for folder in _heaviest(upper, sizes):
             path = Path(mounted_at, os.path.relpath(folder, upper))
             message = f"discarded {sizes[folder] >> 20} MiB that the job wrote to {path}"

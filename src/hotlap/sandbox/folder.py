@@ -32,22 +32,29 @@ class JobFolder:
         self.slot = slot
         self.id = os.urandom(4).hex()
         self.layer = slot / "layer"  # what the sandbox has written
+        self.stack_file = slot / "layers.json"  # names those beneath that, in a kept warm job
         self.transfers = slot / "transfers"
         self.docker_record = slot / "docker.json"
         self.root = slot / "runner"
-        self.work = self.root / "work"
-        self.workspace = self.work / repository_name / repository_name
-        self.temp = self.work / "_temp"
-        self.command_files = self.temp / "_runner_file_commands"
-        self.event_file = self.temp / "_github_workflow" / "event.json"
-        self.actions = self.work / "_actions"
-        self.tools = self.work / "_tool"
+        self._repository_name = repository_name
+        self.reach_through(self.root / "work")
         self.job_dir = self.work / "_hotlap"
         self.docker_marker = self.job_dir / "docker-used"
         self.docker_socket = self.job_dir / "docker.sock"
         # What a sandbox changes:
         self.seen = JobPaths.under(self.root)
         self.proxied_socket = ""  # the daemon's, in whose place the job has `docker_socket`
+
+    def reach_through(self, work: Path) -> None:
+        """A folder that is stacked from layers is whole only in its sandbox."""
+        self.is_stacked = work != self.root / "work"
+        self.work = work
+        self.workspace = work / self._repository_name / self._repository_name
+        self.temp = work / "_temp"
+        self.command_files = self.temp / "_runner_file_commands"
+        self.event_file = self.temp / "_github_workflow" / "event.json"
+        self.actions = work / "_actions"
+        self.tools = work / "_tool"
 
     def real_paths(self) -> dict[str, str]:
         """Where the host has the job's folders, by the paths that the job knows."""

@@ -53,8 +53,9 @@ class HostTarget:
         self.lost = False  # whether the supervisor ended before it was told to
         self._seen_paths: dict[str, str] = {}
         self._real_paths: dict[str, str] = {}
+        self._view: tuple[str, str] | None = None  # Hotlap's way to a stacked folder, and the job's
         self._launcher = launcher
-        self._request = request
+        self.request = request  # the arguments of its first sandbox
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
         self._statuses: dict[int, _Answer] = {}
@@ -85,8 +86,11 @@ class HostTarget:
         number = next(self._numbers)
         self._statuses[number] = status = self._loop.create_future()
         before = [own_python(), *inside_arguments("terminal")] if command.on_terminal else []
-        argv = [*before, *command.argv]
-        how = (argv, command.folder, dict(command.env), command.ignores_sigpipe)
+        argv, folder, env = [*before, *command.argv], command.folder, dict(command.env)
+        if self._view:
+            folder, *argv = (word.replace(*self._view) for word in (folder, *argv))
+            env = {name: text.replace(*self._view) for name, text in env.items()}
+        how = (argv, folder, env, command.ignores_sigpipe)
         self.send(("start", number, *how), output)
         return _Process(self, number, status)
 
@@ -101,9 +105,20 @@ class HostTarget:
         pid = 0 if self._closing or self.lost else await self._ask("pid")
         return 0 if self._closed.is_set() else int(pid)
 
+    async def ask(self, question: str, *arguments: Any, file: int | None = None) -> Any:
+        """Raises HotlapError if the supervisor has ended."""
+        answer = (
+            _KILLED if self._closing or self.lost else await self._ask(question, arguments, file)
+        )
+        if self._closing or self.lost:
+            cause = answer if isinstance(answer, str) else ""
+            raise HotlapError(cause or "the job's processes have been killed")
+        return answer
+
     def use_paths(self, folder: JobFolder) -> None:
         """The tool cache is a link, which steps that free disk space remove. It comes back."""
         self._seen_paths, self._real_paths = folder.seen_paths(), folder.real_paths()
+        self._view = (str(folder.work), folder.seen.work) if folder.is_stacked else None
         self.send(("link", folder.seen.tools, f"{folder.seen.work}/{folder.tools.name}"))
 
     def path(self, on_host: Path) -> str:
@@ -124,15 +139,17 @@ class HostTarget:
             with contextlib.suppress(OSError):  # _receive finds out if the supervisor has gone.
                 messages.send(self._channel, message, file)
 
-    async def _ask(self, question: str) -> int | str:
+    async def _ask(
+        self, question: str, arguments: tuple[Any, ...] = (), file: int | None = None
+    ) -> int | str:
         number = next(self._numbers)
         self._statuses[number] = self._loop.create_future()
-        self.send((question, number))
+        self.send((question, number, *arguments), file)
         return await asyncio.shield(self._statuses[number])
 
     def _connect(self) -> None:
         start = self._launcher.start_supervisor
-        self._channel = start(*self._request, own_network=self.has_own_network)
+        self._channel = start(*self.request, own_network=self.has_own_network)
         self._loop.add_reader(self._channel.fileno(), self._receive)
 
     def _receive(self) -> None:

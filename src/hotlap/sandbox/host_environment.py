@@ -42,6 +42,11 @@ def passwords_in(env: Mapping[str, str]) -> list[str]:
     return found + [unquote(password) for password in found]
 
 
+def credentials_in(env: Mapping[str, str]) -> list[str]:
+    """The values of those that are named like a token or key, as `pass-env` may let through."""
+    return [value for name, value in env.items() if _CREDENTIAL.search(name)]
+
+
 def _without_active_environments(user: Mapping[str, str]) -> str:
     active = [user.get("VIRTUAL_ENV")]
     if user.get("CONDA_DEFAULT_ENV", "base") != "base":

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.files import locked_folder
 from hotlap.common.tasks import Wakeup, in_daemon_thread
 from hotlap.github.runner_package import RunnerPackage, current_package, download
 from hotlap.github.scale_sets.client import ScaleSetClient
 from hotlap.sandbox.removal import remove_tree
-from hotlap.store.files.folders import locked
 from hotlap.worker.github_runner.ephemeral import LISTENER
 
 _log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class RunnerProgram:
     @contextlib.contextmanager
     def in_use(self) -> Iterator[Path]:
         assert self._current, "`update` comes first"
-        with locked(folder := self._current, fcntl.LOCK_SH):
+        with locked_folder(folder := self._current, fcntl.LOCK_SH):
             yield folder
 
     def look_for_update(self) -> None:
@@ -66,11 +66,11 @@ def _install(package: RunnerPackage, folder: Path) -> contextlib.ExitStack:
     """Gives the lock that keeps it."""
     folder.parent.mkdir(exist_ok=True)
     keeping = contextlib.ExitStack()
-    with locked(folder.parent, fcntl.LOCK_EX):
+    with locked_folder(folder.parent, fcntl.LOCK_EX):
         if not folder.exists():
             _log.info("downloading %s", package.filename)
             _unpack(package, folder)
-        keeping.enter_context(locked(folder, fcntl.LOCK_SH))
+        keeping.enter_context(locked_folder(folder, fcntl.LOCK_SH))
     return keeping
 
 
@@ -90,11 +90,11 @@ def _unpack(package: RunnerPackage, folder: Path) -> None:
 
 def _remove_unused(releases: Path) -> None:
     """Each is renamed first, so that half of one is never taken for a whole."""
-    with locked(releases, fcntl.LOCK_EX):
+    with locked_folder(releases, fcntl.LOCK_EX):
         remove_tree(aside := releases / "incoming")
         for folder in list(releases.iterdir()):
             with (
                 contextlib.suppress(BlockingIOError),
-                locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
+                locked_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
             ):
                 remove_tree(folder.rename(aside))

@@ -38,6 +38,7 @@ class Repository(Struct, frozen=True):
     vars: dict[str, str] = {}
     environment_vars: dict[str, dict[str, str]] = {}  # by the environment's name in lower case
     protected_environments: tuple[str, ...] = ()
+    warm: bool | None = None  # by default, as each machine's settings say
 
     @property
     def owner(self) -> str:
@@ -149,6 +150,7 @@ _REPOSITORY: Readers = {
     "vars": read_table,
     "environment-vars": _tables_by_name,
     "protected-environments": read_texts,
+    "warm": read_flag,
 }
 _TEMPORAL: Readers = {"heartbeat-timeout": read_count, "tls": read_flag} | dict.fromkeys(
     ("address", "namespace", "server-name"), read_text

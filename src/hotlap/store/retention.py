@@ -12,7 +12,7 @@ from hotlap.store.database import Database
 from hotlap.store.files.artifacts import KNOWN_ID, delete_artifact
 from hotlap.store.files.blobs import blobs_of
 from hotlap.store.files.caches import delete_cache
-from hotlap.store.files.folders import drop_folder, measure_folders
+from hotlap.store.files.folders import drop_expired_layers, drop_folder, measure_folders
 from hotlap.store.files.layout import run_folder, run_prefix
 from hotlap.store.files.saved_jobs import drop_saved_job, measure_saved_jobs
 from hotlap.store.records import REMOTE_SUFFIX
@@ -31,7 +31,7 @@ _OLDEST_FIRST = """
     UNION ALL SELECT 'cache', id, used, size FROM caches
     UNION ALL SELECT 'folder', path, used, size FROM folders WHERE path NOT LIKE 'mirrors/%'
     -- Another process may be reading an action or a large file outside any job.
-    AND (path LIKE 'downloads/%' OR (SELECT count(*) FROM processes) <= ?1)
+    AND (path LIKE 'downloads/%' OR path LIKE 'layers/%' OR (SELECT count(*) FROM processes) <= ?1)
     ORDER BY used
 """
 _IDLE_MIRRORS = """
@@ -65,11 +65,12 @@ def collect(
     mirrors: Collection[Path] = (),
     measure_seconds: float = _HOUR,
 ) -> CleanupTotals:
-    """Drops expired artifacts, saved jobs, then what was used longest ago, and mirrors last.
+    """Drops what has expired, saved jobs, then what was used longest ago, and mirrors last.
 
     A process that runs jobs spares its own runs, or 0, and the `mirrors` that it must keep.
     """
     done = CleanupTotals()
+    done.folders = drop_expired_layers(database)
     measure_folders(database, measure_seconds if spare else 0)
     measure_saved_jobs(database)
     query = f"SELECT run, {KNOWN_ID}, size FROM artifacts WHERE expires < ?"

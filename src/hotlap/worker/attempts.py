@@ -36,7 +36,7 @@ from hotlap.store.server.attempts import AttemptLost
 from hotlap.worker.capacity import WorkerCapacity
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
 from hotlap.worker.health import MachineHealth
-from hotlap.worker.machine import downloads_owner
+from hotlap.worker.machine import downloads_owner, warm_options
 from hotlap.worker.outbox import Outbox, SendBatch
 
 _log = logging.getLogger(__name__)
@@ -63,6 +63,8 @@ class JobRequest(Struct, frozen=True):
     options: JobOptions
     secrets: dict[str, str]
     note: str = ""  # how the machine differs from what the job asked for
+    cache_scopes: list[str] = []  # which are also those of its layers
+    warm: bool | None = None  # as its repository's settings say
 
 
 class _Signs:
@@ -177,7 +179,12 @@ class AttemptRunner:
         replacements = {k: read_replacement(v, Path()) for k, v in settings.replace_actions.items()}
         skipped = (*options.skip_actions, *settings.skip_actions)
         remotes = Remotes(settings.home, source.server_url, offline=False)
-        owner = downloads_owner(source, request.trust, request.spec.contexts["github"])
+        github = request.spec.contexts["github"]
+        owner = downloads_owner(source, request.trust, github)
+        is_scheduled = github["event_name"] == "schedule"
+        warm = warm_options(
+            settings, source.identity, request.cache_scopes, wanted=request.warm, cold=is_scheduled
+        )
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)
             cleanup.enter_context(using(mirror))
@@ -193,6 +200,7 @@ class AttemptRunner:
                 env=options.env,
                 overrides=Overrides(options.skip_steps, skipped, replacements),
                 merging_artifact=self._merging_artifact,
+                warm=warm,
             )
             yield JobInputs(run, setup.for_source(snapshot, [mirror], remotes, owner, cleanup))
 

@@ -102,7 +102,8 @@ async def open_environment(
         if folder.docker_marker.exists():
             limits.note_containers()
         await request.storage.collect_reports(log.job, folder.job_dir, log.masker, log.note)
-        for note in (*reported_notes(folder), *await discarded_writes(folder.layer)):
+        discarded = await discarded_writes(folder.layer, folder.real_paths())
+        for note in (*reported_notes(folder), *discarded):
             log.note(note)
     if faults:
         raise faults[0]

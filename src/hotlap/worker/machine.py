@@ -1,7 +1,8 @@
 """Sets this machine up for jobs: their environment, their sandbox and Docker."""
 
 import os
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from hotlap.config import Settings
 from hotlap.devices.hardware import Hardware
 from hotlap.planning.plan import RunSource, Trust
 from hotlap.runner.node import fetched_nodes
-from hotlap.runner.resources import Machine
+from hotlap.runner.resources import Machine, WarmOptions
 from hotlap.sandbox.docker.daemon import Daemon, find_daemon
 from hotlap.sandbox.host_environment import host_environment
 from hotlap.sandbox.launcher import Launcher
@@ -22,7 +23,7 @@ from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot
 from hotlap.store.baselines import ON_BEHALF_OF_OTHERS
 from hotlap.store.files.folders import using_downloads
-from hotlap.store.files.layout import use_pythons
+from hotlap.store.files.layout import layers_folder, use_pythons
 
 
 class MachineOptions(Struct, frozen=True):
@@ -136,6 +137,30 @@ def downloads_owner(source: RunSource, trust: Trust, github: Mapping[str, Any]) 
     else:
         kind = "tags" if github["ref"].startswith("refs/tags/") else "branches"
     return f"{source.identity} {kind}"
+
+
+def warm_options(
+    settings: Settings, identity: str, refs: Sequence[str], *, wanted: bool | None, cold: bool
+) -> WarmOptions | None:
+    """`refs` are the run's cache scopes. Where nothing else is `wanted`, the settings decide.
+
+    A run that starts `cold` uses only the layers that it makes itself.
+    """
+    for_all = settings.warm if wanted is None else wanted
+    if (
+        wanted is False
+        or not refs
+        or not (for_all or any(runner.warm for runner in settings.runners))
+    ):
+        return None
+    return WarmOptions(
+        folder=layers_folder(settings.home),
+        scopes=tuple(f"{identity} {ref}" for ref in dict.fromkeys(refs)),
+        lifetime=settings.warm_expiry,
+        threshold=settings.warm_threshold,
+        not_before=time.time() if cold else 0,
+        only_by_runner=not for_all,
+    )
 
 
 def _sockets(*daemons: Daemon | None) -> list[Path]:

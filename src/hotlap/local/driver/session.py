@@ -34,7 +34,7 @@ from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import create_attempt
 from hotlap.worker.executor import JobExecutor, JobInputs, open_executor
-from hotlap.worker.machine import downloads_owner
+from hotlap.worker.machine import downloads_owner, warm_options
 from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
 
@@ -97,6 +97,7 @@ class Session:
         self, run: int, local: LocalRun, executor: JobExecutor, emit: events.Emit
     ) -> JobInputs:
         tree, pause, snapshot = self._project.tree, self._user.pause, local.snapshot
+        request = self._project.request
         storage = LocalStorage(self._database, run, local.plan, Path(snapshot.origin))
         resources = RunResources(
             id=run,
@@ -108,6 +109,13 @@ class Session:
             env=local.plan.options.env,
             overrides=self._overrides,
             api_storage=storage if self._project.serves_github_api else None,
+            warm=warm_options(
+                self._project.settings,
+                tree.identity,
+                local.plan.cache_scopes,
+                wanted=request.refresh or request.warm,
+                cold=request.refresh,
+            ),
             keep=partial(self._save_job, run),
             pause=partial(pause, run) if pause else None,
         )

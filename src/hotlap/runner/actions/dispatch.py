@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from msgspec import Struct, structs
 
@@ -65,7 +64,8 @@ async def do_post(work: ActionPost | SaveCache, step: RunningStep) -> None:
 
         await save_unless_hit(ActionStep(step), work)
     else:
-        loaded = LoadedAction(work.action, Path(work.folder), work.origin, work.github)
+        folder = step.target.host_path(work.folder)
+        loaded = LoadedAction(work.action, folder, work.origin, work.github)
         await _run_entry(loaded, "post", step)
 
 
@@ -126,7 +126,7 @@ async def _run_action(step: RunningStep, reference: Reference) -> None:
 async def _run_entry(loaded: LoadedAction, stage: str, step: RunningStep) -> None:
     action = loaded.action
     if action.post and stage != "post":
-        post = ActionPost(action, str(loaded.folder), loaded.origin, loaded.github)
+        post = ActionPost(action, step.target.path(loaded.folder), loaded.origin, loaded.github)
         step.defer(post, action.post.condition.source)
     part = {"pre": action.pre, "post": action.post}.get(stage)
     step.scope = step.scope.extended(github=step.scope.contexts["github"] | loaded.github)

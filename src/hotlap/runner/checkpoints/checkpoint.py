@@ -126,7 +126,7 @@ async def take_checkpoint(
     public = _SecretFilter(job)
     steps = job.spec.job.steps[: boundary.count]
     done = [_done(job, step, boundary, public) for step in steps]
-    posts = [_post(post, state) for post, state in progress.posts]
+    posts = [saved_post(post, state) for post, state in progress.posts]
     inner = _failed_inside(job, boundary.step, public) if boundary.step else None
     await progress.files.hand_to()
     other_losses = _other_losses(progress, has_processes)
@@ -137,10 +137,7 @@ async def take_checkpoint(
         failed=boundary.step,
         exported=[public.exported(one) for one in progress.exported],
         posts=[one for one in posts if public.passes(one, f"the post step of {_action(one)}")],
-        matchers=[
-            SavedMatcher(owner, [(p.regexp.pattern, p.loop, p.groups) for p in patterns], defaults)
-            for owner, patterns, defaults in job.log.matchers.values()
-        ],
+        matchers=saved_matchers(job),
         checkouts=[public.checkout(one) for one in job.checkouts.values()],
         lost=[*dict.fromkeys([*lost_before, *public.lost, *other_losses])],
         paths=job.folder.seen if job.folder.seen != JobPaths.under(job.folder.root) else None,
@@ -190,7 +187,14 @@ def _done(job: RunningJob, step: Step, boundary: StepBoundary, public: _SecretFi
     )
 
 
-def _post(post: PostStep, state: dict[str, str]) -> SavedPost:
+def saved_matchers(job: RunningJob) -> list[SavedMatcher]:
+    return [
+        SavedMatcher(owner, [(p.regexp.pattern, p.loop, p.groups) for p in patterns], defaults)
+        for owner, patterns, defaults in job.log.matchers.values()
+    ]
+
+
+def saved_post(post: PostStep, state: dict[str, str]) -> SavedPost:
     frame = post.frame
     steps = frame.steps if frame.address else {}
     scope = (frame.address, frame.origin, steps, frame.env, frame.github, frame.inputs)

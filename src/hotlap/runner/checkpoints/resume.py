@@ -1,9 +1,7 @@
 """Puts a job back as its checkpoint has it, and finds the step at which it goes on."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
-from pathlib import Path
 
 from msgspec import structs
 
@@ -14,6 +12,7 @@ from hotlap.runner.checkpoints import edits
 from hotlap.runner.checkpoints.checkpoint import (
     DoneStep,
     SavedInnerStep,
+    SavedMatcher,
     SavedPost,
     fingerprint,
     read_checkpoint,
@@ -96,7 +95,7 @@ class JobResumer:
         workspace = job.folder.workspace
         for checkout in self.checkpoint.checkouts:
             job.checkouts[checkout.path] = checkout
-            config = Path(os.path.realpath(workspace / checkout.path / ".git/config"))
+            config = job.environment.resolved(workspace / checkout.path / ".git/config")
             if checkout.token and config.is_relative_to(workspace) and config.is_file():
                 job.log.masker.add(checkout.login)
                 with config.open("a") as file:
@@ -119,10 +118,8 @@ class JobResumer:
             job.artifacts.uploaded[step.id] = done.artifacts
         for post in saved.posts:
             if top := self._new_ids.get((*post.address, post.step.id)[0]):
-                _restore_post(job, post, top)
-        for one in saved.matchers:
-            patterns = [pattern(regexp, loop, **groups) for regexp, loop, groups in one.patterns]
-            job.log.add_matcher(Matcher(one.owner, patterns, one.defaults))
+                restore_post(job, post, top)
+        restore_matchers(job, saved.matchers)
         if saved.paths and saved.paths != job.folder.seen:
             job.log.note(f"not restored: its path in {saved.paths.work}, which needs a sandbox")
         for loss in self._losses():
@@ -175,7 +172,8 @@ class JobResumer:
 
     def _go_back(self, job: RunningJob, edited: list[str], by_hand: set[str]) -> None:
         history, passed = self.checkpoint.files, list(self._new_ids)
-        needed = rewind(passed, history, edited, by_hand)
+        removed = [path for path in edited if not version_of(f"{job.folder.workspace}/{path}")]
+        needed = rewind(passed, history, edited, by_hand, removed)
         if (count := self._passed_before_chosen(job)) is not None:
             if len(needed.kept) < count:
                 name = self._name(job, self._step_that_was(passed[len(needed.kept)]))
@@ -248,7 +246,13 @@ def _inner_frame(job: RunningJob, saved: SavedPost | SavedInnerStep, address: Ad
     )
 
 
-def _restore_post(job: RunningJob, post: SavedPost, top: str) -> None:
+def restore_matchers(job: RunningJob, matchers: Sequence[SavedMatcher]) -> None:
+    for one in matchers:
+        patterns = [pattern(regexp, loop, **groups) for regexp, loop, groups in one.patterns]
+        job.log.add_matcher(Matcher(one.owner, patterns, one.defaults))
+
+
+def restore_post(job: RunningJob, post: SavedPost, top: str) -> None:
     """`top` is the id that the job's own step has now: made-up ids shift when steps are removed."""
     address = (top, *(*post.address, post.step.id)[1:])
     frame = _inner_frame(job, post, address[:-1]) if post.address else job.frame

@@ -17,6 +17,7 @@ from hotlap.sandbox.folder import JobFolder
 
 if TYPE_CHECKING:
     from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep
+    from hotlap.sandbox.layers.stack import LayerStack
 
 
 class JobSaver:
@@ -44,7 +45,7 @@ class JobSaver:
         elif self.checkpoint:
             self.checkpoint = structs.replace(self.checkpoint, checkouts=[*job.checkouts.values()])
 
-    async def save(self, folder: JobFolder) -> None:
+    async def save(self, folder: JobFolder, stack: "LayerStack | None") -> None:
         """Comes after the job's processes have ended."""
         if self.checkpoint is None or self._run.keep is None:
             return
@@ -54,7 +55,9 @@ class JobSaver:
         sandbox = self.job.environment.machine.sandbox if self.job else None
         checkouts = self.job.checkouts.values() if self.job else ()
         try:
-            await asyncio.to_thread(scrub, folder, sandbox, checkouts)
+            for work in (*(stack.save() if stack else ()), folder.root / "work"):
+                folder.reach_through(work)
+                await asyncio.to_thread(scrub, folder, sandbox, checkouts)
             saved = self._run.keep(self._log.job)
             write_checkpoint(saved, self.checkpoint, self._run.secrets)
             folder.slot.rename(saved.folder)

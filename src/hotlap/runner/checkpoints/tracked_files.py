@@ -1,7 +1,7 @@
 """Learns which step first read each tracked file and which steps wrote it, from the files' times.
 
 Linux sets a file's access time at the first read after a write, so nothing has to watch the steps.
-On a file system that is mounted with noatime, reads stay unknown.
+On a file system that is mounted with noatime, reads stay unknown. A warm job observes them itself.
 """
 
 import asyncio
@@ -9,15 +9,23 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.source.snapshot import Snapshot, tracked_paths
 
+T = TypeVar("T")
+
 SHELL = "(shell)"  # in place of a step's id
 _CLOCK_TICK = 0.011  # Within this, two changes to a file may get the same time.
+
+# What a step of a warm job saw: for each path that it came to, whether more than its name counts.
+# That is a file's content or size, all of a folder's entries, or that nothing is there.
+Sightings = dict[str, bool]
+Status = Callable[[str], os.stat_result | None]  # of a path from the workspace
 
 
 class FileHistory(Struct, frozen=True):
@@ -28,6 +36,7 @@ class FileHistory(Struct, frozen=True):
     versions: dict[str, str] = {}  # of written files, as steps left them
     # Git or a shell read these before the job was resumed, so a step's read would not show.
     hidden_reads: dict[str, list[str]] = {}
+    sightings: dict[str, Sightings] = {}  # in place of reads
 
     def carried_over(
         self, kept: Mapping[str, str], repeated: Mapping[str, str], edited: Collection[str]
@@ -37,10 +46,11 @@ class FileHistory(Struct, frozen=True):
         for step, paths in _renamed(self.reads, repeated).items():
             reads[step] = [path for path in paths if path not in fresh]
         writes = _renamed(self.writes, {**kept, SHELL: SHELL})
-        return FileHistory(reads, writes, self.versions, _renamed(self.hidden_reads, kept))
+        others = _renamed(self.hidden_reads, kept), _renamed(self.sightings, kept)
+        return FileHistory(reads, writes, self.versions, *others)
 
 
-def _renamed(by_step: dict[str, list[str]], new_ids: Mapping[str, str]) -> dict[str, list[str]]:
+def _renamed(by_step: dict[str, T], new_ids: Mapping[str, str]) -> dict[str, T]:
     return {new_ids[step]: paths for step, paths in by_step.items() if step in new_ids}
 
 
@@ -53,7 +63,9 @@ class TrackedFiles:
     def __init__(self, job: RunningJob, earlier: FileHistory | None) -> None:
         self.history = earlier or FileHistory()
         self._job = job
-        self._workspace = str(job.folder.workspace)
+        workspace = str(job.folder.workspace)
+        # It gives a new one for each look. A warm job has one that its observer does not notice.
+        self.new_status: Callable[[], Status] = lambda: lambda path: _status(f"{workspace}/{path}")
         self._is_restored = earlier is not None
         self._steps: Sequence[str] = ()
         self._clones: set[str] = set()
@@ -63,23 +75,31 @@ class TrackedFiles:
     async def hand_to(self, *steps: str) -> None:
         """Credits what has happened to the steps that were running, and what follows to these."""
         running, self._steps = self._steps or steps, steps
+        if self._job.folder.is_stacked and not self._is_restored:
+            for step in running:  # An overlay leaves no times, so it may have seen anything.
+                self.history.sightings.setdefault(step, {"": True})
         if self._job.run.keep and (self._clones or any(self._own_clones())):
             await asyncio.to_thread(self._look, running)
         self._is_restored = False
 
+    def accept(self, paths: Collection[str]) -> None:
+        """Their times were set by Hotlap, and by no step."""
+        status = self.new_status()
+        self._versions |= {one: _version(status(one)) for one in paths if one in self._versions}
+
     def _own_clones(self) -> Iterator[str]:
         checkouts = self._job.checkouts.values()
         yield from (one.path for one in checkouts if one.commit)
-        if not checkouts and os.path.exists(f"{self._workspace}/.git"):  # A script made it.
+        if not checkouts and self.new_status()(".git"):  # A script made it.
             yield "."
 
     def _look(self, steps: Sequence[str]) -> None:
         written: list[str] = []
-        read, newest = [], 0.0
+        read, newest, status_of = [], 0.0, self.new_status()
         for folder in self._own_clones():
-            written += self._add_clone(folder, self._job.run.snapshot)
+            written += self._add_clone(folder, self._job.run.snapshot, status_of)
         for path, version in self._versions.items():
-            status = _status(f"{self._workspace}/{path}")
+            status = status_of(path)
             if (now := _version(status)) != version:
                 self._versions[path] = now
                 written.append(path)
@@ -94,20 +114,20 @@ class TrackedFiles:
                 part[step] = [*dict.fromkeys([*part.get(step, ()), *paths])]
         time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
 
-    def _add_clone(self, folder: str, snapshot: Snapshot) -> Iterator[str]:
+    def _add_clone(self, folder: str, snapshot: Snapshot, status_of: Status) -> Iterator[str]:
         """Gives the files that the step which made the clone went on to write."""
-        git_dir = f"{self._workspace}/{folder}/.git"
-        if folder not in self._clones and os.path.exists(git_dir):
+        git_dir = os.path.normpath(f"{folder}/.git")
+        if folder not in self._clones and status_of(git_dir):
             self._clones.add(folder)
-            index = None if self._is_restored else _status(f"{git_dir}/index")
+            index = None if self._is_restored else status_of(f"{git_dir}/index")
             for name in tracked_paths(snapshot):
                 path = name if folder == "." else f"{folder}/{name}"
-                status = _status(f"{self._workspace}/{path}")
+                status = status_of(path)
                 self._versions[path] = _version(status)
                 if index and status and status.st_mtime_ns > index.st_mtime_ns:
                     yield path
         for name, submodule in snapshot.submodules.items():
-            yield from self._add_clone(os.path.normpath(f"{folder}/{name}"), submodule)
+            yield from self._add_clone(os.path.normpath(f"{folder}/{name}"), submodule, status_of)
 
 
 def _status(path: str) -> os.stat_result | None:

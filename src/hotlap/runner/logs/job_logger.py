@@ -92,15 +92,15 @@ class JobLogger:
         self.has_added_masks = False
         self.allowance = LogAllowance()
         self._step_numbers = itertools.count(1)
-        self._notes: set[str] = set()
+        self.notes: list[str] = []
 
     def new_step(self, name: str) -> StepLog:
         return StepLog(self, next(self._step_numbers), name)
 
     def note(self, text: str) -> None:
         """Names something that was skipped, replaced or not honoured in the run's summary."""
-        if text not in self._notes:
-            self._notes.add(text)
+        if text not in self.notes:
+            self.notes.append(text)
             self.emit(events.Noted(*self.key, self.masker.text(text)))
 
     def add_matcher(self, matcher: Matcher) -> None:

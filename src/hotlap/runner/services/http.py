@@ -73,6 +73,7 @@ class HttpServer:
     """Serves the connections that the event loop accepts, from any kind of socket."""
 
     def __init__(self, routes: list[HttpRoute], token: str) -> None:
+        self.requests: list[tuple[str, str]] = []  # the method and path of each so far
         self._routes = routes
         self._authorization = f"Bearer {token}".encode()
 
@@ -109,6 +110,7 @@ class HttpServer:
     def _route(self, head: h11.Request, body: Iterator[bytes]) -> HttpResponse:
         url, method = urlsplit(head.target.decode()), head.method.decode().replace("HEAD", "GET")
         headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        self.requests.append((method, url.path))
         for route in self._routes:
             if route.method == method and (match := re.fullmatch(route.path, url.path)):
                 given = headers.get("authorization", "").encode()

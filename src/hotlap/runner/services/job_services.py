@@ -57,6 +57,9 @@ class JobServices:
             **past_any_proxy({**base, **own}),
         }
 
+    def requests(self) -> list[tuple[str, str]]:
+        return self._server.requests if "_server" in vars(self) else []
+
     @cached_property
     def _token(self) -> str:
         log = self._environment.log

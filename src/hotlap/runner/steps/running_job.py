@@ -68,6 +68,10 @@ class RunningJob:
             step, frame = inner
         return step, frame
 
+    def requests(self) -> list[tuple[str, str]]:
+        """The method and path of each that it has made to its services and its API."""
+        return self._services.requests() if self._services else []
+
     def services(self) -> JobServices:
         if self._services is None:
             ref = self.spec.contexts["github"]["ref"]

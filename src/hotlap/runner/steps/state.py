@@ -71,7 +71,7 @@ class ActionPost(Struct, frozen=True, tag=True):
     """The work of a post step: an action's `post` entry."""
 
     action: Action
-    folder: str
+    folder: str  # as steps see it
     origin: Origin | None
     github: dict[str, str]
 

@@ -32,6 +32,8 @@ def job_request(runs: Runs, attempt: Attempt, refs: Mapping[str, str]) -> JobReq
         trust=plan.trust,
         options=plan.options,
         secrets=secrets,
+        cache_scopes=plan.cache_scopes,
+        warm=repository.warm if repository else None,
     )
 
 

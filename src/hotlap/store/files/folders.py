@@ -1,4 +1,4 @@
-"""Folders that can be fetched again: download caches, actions, interpreters and mirrors.
+"""Folders that can be fetched again: download caches, actions, interpreters, mirrors and layers.
 
 Whoever uses one holds a shared lock on it, and it is only dropped under an exclusive one.
 """
@@ -10,8 +10,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from hotlap.common.files import locked_folder
+from hotlap.common.layer_folders import ALL_LAYERS, expiry_of
 from hotlap.store.database import Database
-from hotlap.store.files.layout import dropped_folder, name_for, size_of
+from hotlap.store.files.layout import dropped_folder, layers_folder, name_for, size_of
 
 # The second is for an action's commits, and leaves out the lock and the refs that lie beside them.
 _PATTERNS = (
@@ -22,6 +24,7 @@ _PATTERNS = (
     "large-files/*",
     "mirrors/*",
     "orphans/*",
+    f"layers/{ALL_LAYERS}",
 )
 # A job may come to need any folder in these, so it locks them whole.
 _TOOLS = ("actions", "pythons", "nodes")
@@ -35,7 +38,7 @@ def using(folder: Path) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
-                descriptor = stack.enter_context(locked(folder, fcntl.LOCK_SH))
+                descriptor = stack.enter_context(locked_folder(folder, fcntl.LOCK_SH))
                 if not os.path.samestat(os.fstat(descriptor), folder.stat()):
                     continue
             except FileNotFoundError:  # It was dropped just now.
@@ -67,7 +70,9 @@ def drop_folder(database: Database, path: str) -> bool:
     home, kind = database.home, path.partition("/")[0]
     dropped_folder(home).mkdir(exist_ok=True)
     try:
-        with locked(home / (kind if kind in _TOOLS else path), fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with locked_folder(
+            home / (kind if kind in _TOOLS else path), fcntl.LOCK_EX | fcntl.LOCK_NB
+        ):
             (home / path).rename(dropped_folder(home) / os.urandom(8).hex())
     except BlockingIOError:
         if kind == "downloads":
@@ -77,6 +82,12 @@ def drop_folder(database: Database, path: str) -> bool:
         pass
     database.execute("DELETE FROM folders WHERE path = ?", path)
     return True
+
+
+def drop_expired_layers(database: Database) -> int:
+    layers = layers_folder(database.home).glob(ALL_LAYERS)
+    expired = (layer for layer in layers if expiry_of(layer) < time.time())
+    return sum(drop_folder(database, str(layer.relative_to(database.home))) for layer in expired)
 
 
 def measure_folders(database: Database, max_age: float) -> None:
@@ -94,13 +105,3 @@ def measure_folders(database: Database, max_age: float) -> None:
                 database.execute("INSERT OR REPLACE INTO folders VALUES (?,?,?,?)", *values)
     for path in known:
         database.execute("DELETE FROM folders WHERE path = ?", path)
-
-
-@contextlib.contextmanager
-def locked(folder: Path, how: int) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield descriptor
-    finally:
-        os.close(descriptor)

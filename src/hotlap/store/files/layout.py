@@ -48,6 +48,11 @@ def dropped_folder(home: Path) -> Path:
     return home / "dropped"
 
 
+def layers_folder(home: Path) -> Path:
+    """Holds what warm jobs start from."""
+    return home / "layers"
+
+
 def use_pythons(home: Path) -> Path:
     """The folder of the Pythons that jobs have installed."""
     (folder := home / "pythons").mkdir(exist_ok=True)

@@ -91,6 +91,8 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     count_option("--concurrent-jobs", 1, help="Jobs at once."),
     click.option("--require-all", is_flag=True, help="Fail if a job cannot run on this machine."),
     click.option("--offline", is_flag=True, help="Use kept actions, and fetch none."),
+    click.option("--warm/--cold", default=None, help="Whether to reuse the work of slow steps."),
+    click.option("--refresh", is_flag=True, help="Do that work again, and keep it for --warm."),
     click.option("--isolation", type=click.Choice(ISOLATIONS), help="Whether jobs get a sandbox."),
     _repeated("--share", metavar="PATH[=HOST_PATH]", help="A real, writable path in the sandbox."),
     click.option("--cpu", is_flag=True, help="Run jobs without the GPUs that they ask for."),

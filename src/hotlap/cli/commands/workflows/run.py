@@ -1,5 +1,6 @@
 """`hotlap run`."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,8 @@ def _watch(request: RunRequest, *, verbose: bool) -> int:
                     return 130
             except HotlapError as error:  # The next edit may mend it.
                 click.echo(error, err=True)
+            if request.refresh:  # Once is enough.
+                request = dataclasses.replace(request, refresh=False, warm=True)
             click.echo(dim("Waiting for a change. Ctrl-C ends."))
             first, *others = watch.next_change()
             click.echo(plain(f"Changed: {first}") + (f" and {len(others)} more" if others else ""))

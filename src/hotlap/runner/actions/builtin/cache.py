@@ -11,6 +11,7 @@ import zstandard
 from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 from hotlap.runner.steps.state import SaveCache
+from hotlap.runner.storage import JobCaches
 from hotlap.sandbox.downloads import DOWNLOADS
 from hotlap.sandbox.inside.paths import translate
 from hotlap.sandbox.inside.tasks import cache_archives
@@ -127,6 +128,10 @@ async def save_unless_hit(step: ActionStep, work: SaveCache) -> None:
         step.log.line(f"Cache hit occurred on the primary key {work.key}, not saving cache.")
     else:
         await save(step, work.paths, work.key)
+
+
+async def is_saved(caches: JobCaches, work: SaveCache) -> bool:
+    return _is_exact(work.key, await caches.find(_version(work.paths, _ZSTD), [work.key], None))
 
 
 def _is_exact(key: str, matched: str | None) -> bool:

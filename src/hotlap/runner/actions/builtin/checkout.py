@@ -92,7 +92,7 @@ async def checkout(step: ActionStep) -> None:
 
 def _folder(step: ActionStep, inputs: ActionInputs) -> Path:
     workspace = step.folder.workspace
-    folder = (workspace / step.target.host_path(inputs.text("path"))).resolve()
+    folder = step.resolved(workspace / step.target.host_path(inputs.text("path")))
     if not folder.is_relative_to(workspace):
         raise HotlapError(f"Repository path '{folder}' is not under '{workspace}'")
     return folder

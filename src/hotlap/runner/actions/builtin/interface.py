@@ -36,6 +36,7 @@ class ActionStep:
         self.capture = step.capture  # the output of a tool, whose failure is the step's
         self.call_inside = step.call_inside
         self.readable = environment.readable  # for each file that the workflow names
+        self.resolved = environment.resolved
         self.scratch_file = environment.scratch_file
         # What it belongs to:
         self.id = step.address[0]  # of the job's own step, if this one is in a composite action
@@ -90,6 +91,9 @@ class ActionStep:
 
     async def output_of(self, command: Command, *, outside: bool) -> str:
         """As `capture`, for a command that may run outside the job's sandbox and container."""
+        named = (command.folder, *command.argv)
+        if self.folder.is_stacked and any(str(self.folder.work) in word for word in named):
+            outside = False  # Only the sandbox has those files.
         target = await self._environment.outside() if outside else self.target
         return await self._environment.commands.output_of(target, command)
 

@@ -36,7 +36,7 @@ _SYSTEM |= {"/usr": 100_000, "/mnt": 1, "/srv": 1}
 _REMOTE = ("autofs", "nfs", "cifs", "smb", "fuse", "lustre", "gpfs", "beegfs", "ceph", "wekafs")
 _MAX_FRAME_ENTRIES = 400  # Each costs a mount or a copy.
 # These are no mounts where that can be helped, since a job cannot remove or rename a mount point.
-_STAND_INS = ("link", "text", "alias")
+STAND_INS = ("link", "text", "alias")
 
 _skeletons: list[Skeleton] = []  # those under the present sandbox, held until the next is built
 
@@ -48,20 +48,25 @@ def enter(
     earlier: dict[str, str],
     in_memory: bool = False,
 ) -> None:
-    """`mounts` holds (kind, path, source), parents first. The kinds are methods of _Builder.
+    """`mounts` holds (kind, path, source), parents first. The kinds are methods of SandboxBuilder.
 
     `earlier` holds, by path, the upper folders that a resumed job's overlays start from.
     """
-    linux.unshare(linux.NEW_MOUNTS)
-    linux.mount("none", "/", flags=linux.SLAVE_ALL)
+    new_mounts()
     if in_memory:
         linux.mount("tmpfs", layer, "tmpfs")
+    SandboxBuilder(layer, mounts, hidden, earlier).build(is_trial=in_memory)
+
+
+def new_mounts() -> None:
+    """Gives this process a copy of its mounts, in which to build a sandbox."""
+    linux.unshare(linux.NEW_MOUNTS)
+    linux.mount("none", "/", flags=linux.SLAVE_ALL)
     while _skeletons:
         _skeletons.pop().close()
-    _Builder(layer, mounts, hidden, earlier).build(is_trial=in_memory)
 
 
-class _Builder:
+class SandboxBuilder:
     def __init__(
         self,
         layer: str,
@@ -75,7 +80,7 @@ class _Builder:
         self._uppers = layer
         self._mounts = mounts
         self._hidden = hidden
-        stood_in_for = [path for kind, path, _ in mounts if kind in _STAND_INS]
+        stood_in_for = [path for kind, path, _ in mounts if kind in STAND_INS]
         self._deleted = [*hidden, *filter(os.path.lexists, stood_in_for)]
         self._is_root = os.geteuid() == 0
         self._table = linux.mount_table()
@@ -99,7 +104,7 @@ class _Builder:
         if self._is_root:
             self.show("/proc/sys", f"{self._root}/proc/sys")
         for kind, path, source in self._mounts:
-            if kind not in _STAND_INS:
+            if kind not in STAND_INS:
                 self._make_mount_point(path, is_folder=not source or os.path.isdir(source))
             getattr(self, kind)(path, source)
         if nodes := [path for path in self._hidden if device_nodes.is_node(path)]:

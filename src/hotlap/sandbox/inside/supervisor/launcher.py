@@ -13,6 +13,7 @@ from . import filesystem, messages
 from .messages import TYPE_CHECKING
 from .network.namespace import PrivateNetwork
 from .process_supervisor import ProcessSupervisor
+from .stacking import StackedSandbox
 
 if TYPE_CHECKING:
     from typing import Any
@@ -66,7 +67,8 @@ def _supervise_in_sandboxes(
     outer_mounts, settings = os.open("/proc/self/ns/mnt", os.O_RDONLY), _inherited_settings()
     while arguments:
         filesystem.enter(*arguments)
-        has_left_sandbox = supervisor.serve() and linux.join_mounts(outer_mounts)
+        stack = StackedSandbox(outer_mounts)
+        has_left_sandbox = supervisor.serve(stack) and linux.join_mounts(outer_mounts)
         if not has_left_sandbox or _inherited_settings() != settings:
             return
         if network and not network.is_unused():

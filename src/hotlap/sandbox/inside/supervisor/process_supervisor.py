@@ -19,6 +19,8 @@ from .messages import TYPE_CHECKING
 if TYPE_CHECKING:
     from typing import Any
 
+    from .stacking import StackedSandbox
+
 _MAX_KILL_ROUNDS = 1000
 
 
@@ -42,7 +44,7 @@ class ProcessSupervisor:
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # GitHub's runner passes this one on.
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
 
-    def serve(self) -> bool:
+    def serve(self, stack: StackedSandbox | None = None) -> bool:
         """Until the job is over. Says whether nothing of it is left, neither process nor lease."""
         self._numbers, self._sessions, self._links = {}, {}, {}
         try:
@@ -52,7 +54,7 @@ class ProcessSupervisor:
                 if self._wakeup in readable:
                     os.read(self._wakeup, 4096)
                     self._reap()
-                elif not self._handle_message():
+                elif not self._handle_message(stack):
                     break
         finally:
             is_alone = self._kill_all()
@@ -60,7 +62,7 @@ class ProcessSupervisor:
                 _remove_containers(*self._containers)
         return is_alone and not self._containers
 
-    def _handle_message(self) -> bool:
+    def _handle_message(self, stack: StackedSandbox | None) -> bool:
         message, file = messages.receive(self._channel)
         if not message or message[0] == "end":
             return False
@@ -78,9 +80,23 @@ class ProcessSupervisor:
             messages.send(self._channel, ("counted", message[1], len(left) - 1))
         elif message[0] == "pid":
             messages.send(self._channel, ("counted", message[1], self._pid))
+        elif message[0] == "restack" and stack:
+            self._restack(stack, file, *message[1:])
+        elif message[0] == "inspect" and stack:
+            messages.send(self._channel, ("counted", message[1], stack.inspect()))
         else:
             processes.signal_sessions(self._sessions.get(message[1], set()), message[2])
         return True
+
+    def _restack(self, stack: StackedSandbox, observer: int, number: int, *arguments: Any) -> None:
+        try:
+            messages.send(self._channel, ("counted", number, stack.restack(observer, *arguments)))
+        except OSError as error:
+            cause = f"cannot stack the job's layers ({error.filename}: {error.strerror})"
+            messages.send(self._channel, ("broke", cause))
+            raise
+        finally:
+            os.close(observer)
 
     def _start(
         self,

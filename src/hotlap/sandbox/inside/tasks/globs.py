@@ -6,6 +6,7 @@ import fnmatch
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 
 from ..paths import is_within
@@ -94,23 +95,30 @@ class Globber:
     def files(self) -> Iterator[str]:
         return filter(os.path.isfile, self.paths())
 
-    def _visit(self, path: str, states: list[States], above: tuple[str, ...]) -> Iterator[str]:
+    def _visit(
+        self, path: str, states: list[States], above: tuple[object, ...], is_file: bool = False
+    ) -> Iterator[str]:
+        """A listing tells which entries are plain files. Nothing more is asked about those."""
         pairs = list(zip(self._patterns, states))
         if not any(reached and not pattern.negated for pattern, reached in pairs):
             return
         exists = os.path.exists if self._follow_links else os.path.lexists
-        if not exists(path) or (not self._hidden and os.path.basename(path).startswith(".")):
+        is_hidden = not self._hidden and os.path.basename(path).startswith(".")
+        if is_hidden or not (is_file or exists(path)):
             return
-        is_folder = os.path.isdir(path) and (self._follow_links or not os.path.islink(path))
-        real = os.path.realpath(path) if is_folder else ""
+        is_folder = not is_file and os.path.isdir(path)
+        is_folder = is_folder and (self._follow_links or not os.path.islink(path))
+        real = os.stat(path)[stat.ST_INO : stat.ST_DEV + 1] if is_folder else None
         if real in above:
             return
         verdicts = [not p.negated for p, reached in pairs if p.accepts(reached, is_folder)]
         if verdicts and verdicts[-1]:
             yield path
-        for name in sorted(os.listdir(path), key=os.fsencode) if is_folder else ():
-            further = [pattern.step(reached, name) for pattern, reached in pairs]
-            yield from self._visit(os.path.join(path, name), further, (*above, real))
+        entries = os.scandir(path) if is_folder else ()
+        for entry in sorted(entries, key=lambda one: os.fsencode(one.name)):
+            further = [pattern.step(reached, entry.name) for pattern, reached in pairs]
+            is_plain = entry.is_file(follow_symlinks=False)
+            yield from self._visit(entry.path, further, (*above, real), is_plain)
 
 
 def matching_files(patterns: str, workspace: str) -> list[str]:

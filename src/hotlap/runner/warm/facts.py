@@ -1,0 +1,164 @@
+"""What a step depends on beside the source: its own text, and the values that it names.
+
+A fact has a name, from which its value is found again in any later job.
+"""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from hotlap.common.job_dir import INPUTS
+from hotlap.expressions import lookup
+from hotlap.runner.checkpoints.checkpoint import fingerprint
+from hotlap.runner.github_api.tokens import is_job_token
+from hotlap.runner.steps import contexts
+from hotlap.runner.steps.lifecycle import step_name
+from hotlap.runner.steps.running_job import RunningJob
+from hotlap.runner.warm.layer import digest
+from hotlap.runner.warm.machine import machine_facts
+from hotlap.sandbox.layers.contents import entries_of, status_digest
+from hotlap.workflow.action import Action
+from hotlap.workflow.model import Step, Use
+
+MAX_SHARED_FILES = 20_000
+
+_CONTEXTS = "github|vars|matrix|strategy|needs|inputs|secrets|runner|job|steps"
+_REFERENCE = re.compile(rf"(?<![\w.-])(?:{_CONTEXTS})(?![\w-])(?:\.[a-z_][\w-]*)*")
+_STRING = re.compile(r"'[^']*'")
+_VARIABLE = re.compile(rb"(GITHUB|RUNNER)_([A-Z_]+)")
+_MAX_SHARED_NAMES = 2_000
+_PER_RUN = ("GIT_CONFIG_VALUE_0",)  # It leads to the snapshot, whose use is observed.
+
+
+class JobFacts:
+    def __init__(self, job: RunningJob, checkouts: Iterable[str]) -> None:
+        """Before the job's first step. `checkouts` are the ids of the steps that always run."""
+        self._job = job
+        self._checkouts = list(checkouts)
+        own = {name: text for name, text in job.environment.env.items() if name not in _PER_RUN}
+        sandbox = job.environment.machine.sandbox
+        assert sandbox
+        self._env_nodes: tuple[object, ...] = (job.spec.workflow_env, job.spec.job.env)
+        self.shares = sandbox.shares
+        self.variables = {**sandbox.env, **own, **job.frame.layers[0].env}
+        self.of_job = machine_facts(job.environment) | {
+            "the job's defaults": digest((job.frame.defaults, job.debug)),
+            **{f"the variable {name}": self._digest(text) for name, text in self.variables.items()},
+        }
+
+    def of_step(self, step: Step, *parts: object) -> dict[str, str]:
+        """`parts` hold the expressions that it evaluates, such as those of its actions."""
+        return self.values(step, ["step", "overrides", *references(*parts)])
+
+    def evaluated(
+        self, step: Step, actions: Sequence[Action], *, is_skipped: bool
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """The facts of a step that is over, and the values that it was given, as text."""
+        if is_skipped:
+            reads_env = "env" in step.condition.source.lower()
+            parts: tuple[object, ...] = (step.condition, step.env if reads_env else None)
+            spec_parts = self._env_nodes if reads_env else ()
+        else:
+            parts, spec_parts = (step, actions), self._env_nodes
+        paths = (name.removeprefix("context ") for name in references(*parts, *spec_parts))
+        given = {path: json.dumps(value) for path in paths if (value := self._context(path))}
+        variables = (
+            {} if is_skipped else {f"${name}": text for name, text in self.variables.items()}
+        )
+        return self.of_step(step, *parts), given | variables
+
+    def named_in(self, text: bytes) -> Iterator[str]:
+        """Nothing shows which variables a process reads, so those count that its texts name."""
+        yield from (f"context {b'.'.join(one).lower().decode()}" for one in _VARIABLE.findall(text))
+        # The look for a missing file may be answered from the kernel's cache, past any probe.
+        yield from (f"names {path}" for path in self.shares if os.fsencode(path) in text)
+        if b"hotlap " in text:
+            yield "history"
+
+    def values(self, step: Step, names: Iterable[str]) -> dict[str, str]:
+        return {name: self._digest(self._value(step, *name.split(" ", 1))) for name in names}
+
+    def _value(self, step: Step, kind: str, subject: str = "") -> object:
+        match kind:
+            case "step":
+                return step.id, fingerprint(step)
+            case "overrides":
+                return self._overrides(step)
+            case "context":
+                return self._context(subject)
+            case "history":
+                files = sorted((self._job.folder.job_dir / INPUTS).glob("*"))
+                return [(file.name, digest(file.read_bytes())) for file in files]
+            case "names":
+                return _shared(self.shares[subject], only_names=True)
+        return _shared(self.shares[subject], only_names=False)
+
+    def _context(self, path: str) -> Any:
+        """What earlier steps left is the same while they are valid, but checkouts run anew."""
+        job = self._job
+        value: Any = contexts.scope_of(job, job.frame).contexts
+        steps = job.frame.steps
+        value = value | {"steps": {name: steps[name] for name in self._checkouts if name in steps}}
+        for name in path.split("."):
+            value = lookup(value, name) if isinstance(value, dict) else value
+        return value
+
+    def _overrides(self, step: Step) -> object:
+        job, overrides = self._job, self._job.run.overrides
+        name = step_name(step, contexts.scope_of(job, job.frame))
+        is_skipped = overrides.skips_step(step.id, name)
+        if not isinstance(step.work, Use):
+            return is_skipped
+        # An action has steps of its own.
+        action = step.work.action
+        is_skipped |= overrides.skips(action)
+        other = overrides.action_for(action).text, overrides.replacement(action)
+        is_built_in = action.name.startswith("actions/") and not other[1]
+        inner = (overrides.skip_steps, overrides.skip_actions, overrides.replace_actions)
+        return is_skipped, other, is_built_in or inner
+
+    def _digest(self, value: object) -> str:
+        """The job's token and the port of its API are new in each job, and mean the same."""
+        job, text = self._job, ascii(value)
+        if is_job_token(token := job.secrets["GITHUB_TOKEN"]):
+            text = text.replace(token, "").replace(job.github["api_url"], "")
+        return digest(job.log.masker.disguise(text))
+
+
+def references(*parts: object) -> list[str]:
+    """The facts for the contexts that expressions name. One that is indexed counts whole."""
+    sources = (_STRING.sub("''", one).lower() for one in _expressions(msgspec.to_builtins(parts)))
+    return sorted({f"context {path}" for one in sources for path in _REFERENCE.findall(one)})
+
+
+def changed(name: str) -> str:
+    """Says that a step's fact is no longer the same."""
+    kind, _, subject = name.partition(" ")
+    return {
+        "step": "the step changed",
+        "overrides": "the steps or actions to skip or replace changed",
+        "context": f"{subject} changed",
+        "history": "it may read the history of tests or benchmarks, which changed",
+    }.get(kind, f"the shared path {subject} changed")
+
+
+def _expressions(plain: Any) -> Iterator[str]:
+    if isinstance(plain, dict) and plain.get("type") == "Expression":
+        yield plain["source"]
+    elif isinstance(plain, dict | list | tuple):
+        for item in plain.values() if isinstance(plain, dict) else plain:
+            yield from _expressions(item)
+
+
+def _shared(folder: str, *, only_names: bool) -> object:
+    try:
+        if only_names:
+            return [path for path, _ in itertools.islice(entries_of(folder), _MAX_SHARED_NAMES)]
+        return status_digest(itertools.islice(entries_of(folder), MAX_SHARED_FILES + 1))
+    except OSError as error:
+        return error.filename

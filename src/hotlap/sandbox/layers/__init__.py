@@ -1,0 +1,1 @@
+"""A sandbox whose files are stacked from layers, which other jobs can start from too."""

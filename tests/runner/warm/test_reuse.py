@@ -1,0 +1,243 @@
+"""Which steps a warm job reuses, and what it has after them."""
+
+import os
+
+import pytest
+
+from tests.project import USERS, job, wait_for
+
+as_both_users = pytest.mark.parametrize("project", USERS, indirect=True)
+
+
+@as_both_users
+def test_a_later_job_has_all_that_the_reused_steps_left(project):
+    project.write("requirements.txt", "one\n")
+    project.write("old/gone.txt", "")
+    project.write("code.py", "first\n")
+    project.write("../home/.gitconfig", "[http]\nextraheader = secret\n")
+    project.write(
+        "action/action.yml",
+        """
+        outputs: {n: {value: "${{ steps.i.outputs.n }}"}}
+        runs: {using: composite, steps: [{id: i, shell: bash, run: echo n=5 >> $GITHUB_OUTPUT}]}
+        """,
+    )
+    places = "built ~/built /tmp/built /usr/local/built /etc/built /built $RUNNER_TEMP/built"
+    project.steps(
+        f'echo ">install"; for to in {places}; do cp requirements.txt $to; done; rm -r old',
+        "echo '[a]' >> ~/.gitconfig; mkdir ~/.ssh; echo own > ~/.ssh/id; echo A=b >> $GITHUB_ENV",
+        "mkdir bin; printf 'echo tool' > bin/tool; chmod +x bin/tool; echo $PWD/bin >> $GITHUB_PATH",
+        "- {id: act, uses: ./action}",
+        f'echo ">"$(cat {places} code.py ~/.ssh/id; tail -1 ~/.gitconfig; tool; ls -d old) $A '
+        "${{ steps.act.outputs.n }}",
+    )
+    first = project.warm()
+    assert first.said == ["install", f"{'one ' * 7}first own [a] tool b 5"]
+    assert "kept 4 steps" in first.out
+
+    project.write("code.py", "second and longer\n")
+    second = project.warm()
+    assert second.said == [f"{'one ' * 7}second and longer own [a] tool b 5"]
+    assert "reused 4 steps from" in second.out
+    assert "Run ./action" in second.out.partition("saving")[2]
+
+    project.write("requirements.txt", "two\n")
+    third = project.warm()
+    assert third.said == ["install", f"{'two ' * 7}second and longer own [a] tool b 5"]
+    assert "ran again: requirements.txt changed" in third.out
+    assert not os.path.exists("/usr/local/built")
+
+
+def test_the_summary_says_why_a_step_ran_again(project):
+    project.write("tests/a.py", "")
+    script = 'echo ">ran"; ls tests; test ! -e setup.cfg || true; echo ${{ vars.V }}'
+    project.steps(script, "true")
+    project.warm()
+
+    def why(*arguments, **more):
+        outcome = project.warm(*arguments, **more)
+        assert outcome.said == ["ran"]
+        return outcome.out.partition("ran again: ")[2].splitlines()[0]
+
+    project.write("tests/b.py", "")
+    assert why() == "tests/b.py was added"
+    project.write("setup.cfg", "")
+    assert why() == "setup.cfg was added"
+    assert why("--var", "V=1") == "vars.v changed"
+    assert why("--env", "E=1") == "the variable E changed"
+    assert why("--refresh") == "this run makes its layers afresh"
+    assert why(env={"HOTLAP_WARM_EXPIRY": "0s"}) == "its layer has expired"
+    project.steps(f"{script}; true", "true")
+    assert why() == "the step changed"
+
+
+@pytest.mark.parametrize(
+    ("script", "is_reused"),
+    [
+        ("echo $GITHUB_SHA", False),
+        ("echo ${{ github.run_id }}", False),
+        ("sh names-it.sh", False),
+        ("env | grep -i _sha= > variables", False),
+        ("git describe --always", False),
+        ("cat $GITHUB_EVENT_PATH", False),
+        ("git config --list; echo ${{ github.repository }} $GITHUB_REF", True),
+        ("echo ${{ hashFiles('**/*.yml') }} ${{ github.token }}", True),
+    ],
+)
+def test_what_counts_of_the_commit_and_the_run(project, script, is_reused):
+    project.write("names-it.sh", 'test -n "$GITHUB_SHA"')
+    project.write("code.py", "1")
+    project.commit()
+    project.steps(f'echo ">ran"; {script}', "true")
+    project.warm()
+    project.write("code.py", "22")
+    assert project.warm().said == ([] if is_reused else ["ran"])
+
+
+@pytest.mark.parametrize(
+    ("step", "why"),
+    [
+        ("echo x >> $SHARED/file", "which has just been written"),
+        ("sleep 600 > /dev/null 2>&1 &", "it leaves a process running"),
+        ("touch /dev/shm/file", "it changes /dev/shm"),
+        ("test -n '${{ secrets.KEY }}'", "it is given a secret, in secrets.key"),
+        ("echo ::add-mask::hidden-value", "it masks a value"),
+        ("echo ${{ github.token }} > ~/token", "it leaves a secret or the job's token in a file"),
+        ("git push -q origin HEAD:refs/heads/new", "it fetches from the repository or pushes"),
+        (
+            "python -c \"import urllib.request as r; r.urlopen('$GITHUB_API_URL/x', b'')\" || true",
+            "it calls the job's API or uploads something (POST /x)",
+        ),
+        ("- {uses: actions/upload-artifact@v4, with: {path: .github/workflows/w.yml}}", "it uses"),
+        ("- {run: 'false', continue-on-error: true}", "it failed"),
+        ("- {run: 'true', background: true}", "it runs beside other steps"),
+    ],
+)
+def test_a_step_with_effects_and_those_after_it_always_run(project, step, why):
+    project.steps('echo ">before"', step, 'echo ">after"', 'echo ">last"')
+    flags = ("-s", "KEY=a-secret-value", "--env", f"SHARED={project.shared}")
+    assert why in project.warm(*flags).out
+    assert len(project.layers) == 1
+
+
+def test_the_last_run_step_runs_although_a_clean_up_follows_it(project):
+    project.steps('echo ">install"', 'echo ">test"', "- {run: 'echo \">logs\"', if: always()}")
+    project.warm()
+    assert project.warm().said == ["test", "logs"]
+
+
+def test_a_shared_path_that_a_step_read_must_be_the_same(project):
+    data = project.write("../shared/data", "1")
+    wait_for(lambda: project.write("../clock", "").stat().st_ctime > data.stat().st_ctime + 0.1)
+    project.steps('echo ">other"', f'echo ">$(cat {data})"', "true")
+    assert project.warm().said == ["other", "1"]
+    assert project.warm().said == []
+    data.write_text("2")
+    assert project.warm().said == ["2"]
+
+
+def test_legs_with_the_same_first_steps_make_them_once(project):
+    project.steps(
+        'echo ">quick"; echo $RANDOM$RANDOM > one',
+        'echo ">slow"; sleep 1; cp one two',
+        'echo ">${{ matrix.n }}"',
+        'cmp one two; echo ">id $(cat two)"',
+        strategy="{matrix: {n: [1, 2, 3]}}",
+    )
+    said = project.warm(env={"HOTLAP_WARM_THRESHOLD": "1s"}).said
+    ids = [one for one in said if one.startswith("id")]
+    assert said.count("slow") == 1
+    assert {"1", "2", "3"} <= set(said)
+    assert len(ids) == 3
+    assert len(set(ids)) == 1
+
+
+@as_both_users
+def test_steps_before_and_between_checkouts_are_reused(project):
+    project.write("code.py", "1")
+    steps = """
+        - run: echo ">first"; echo a > ~/a
+        - uses: actions/checkout@v4
+        - run: echo ">second"; echo b > b
+        - {uses: actions/checkout@v4, with: {path: again}}
+        - run: echo ">third"; echo c > again/c
+        - run: echo ">"$(cat ~/a b again/c code.py again/code.py); git diff-index --quiet HEAD
+        - uses: actions/checkout@v4
+        - {run: 'echo ">"$(ls)', if: always()}
+    """
+    project.workflow(job(steps))
+    assert project.warm().said == ["first", "second", "third", "a b c 11", "code.py"]
+    project.write("code.py", "2")
+    assert project.warm().said == ["a b c 22", "code.py"]
+
+
+def test_what_was_built_stays_newer_than_its_source(project):
+    project.write("in", "")
+    project.steps("sleep 0.05; cp in out", "test out -nt in; git diff-index --quiet HEAD")
+    project.warm()
+    assert "reused 1 step" in project.warm().out
+
+
+def test_a_post_step_of_a_reused_step_runs(project):
+    cache = "- {uses: actions/cache@v4, with: {path: data, key: k}}"
+    project.steps(cache, "echo 1 > data", "test ! -e fail")
+    project.write("fail", "")
+    project.warm(status=1)
+    (project.root / "fail").unlink()
+    second = project.warm()
+    assert "reused 2 steps" in second.out
+    assert "Cache saved with key: k" in second.text
+    assert "not saving cache" in project.warm().text
+
+
+def test_a_branch_uses_the_layers_of_the_default_branch_and_not_the_reverse(project):
+    project.steps('echo ">ran"', "true")
+    project.commit()
+    assert project.warm("--ref", "one").said == ["ran"]
+    assert project.warm().said == ["ran"]
+    assert project.warm("--ref", "two").said == []
+
+
+@as_both_users
+def test_a_failed_warm_job_is_resumed_with_its_layers(project):
+    project.write("code.py", "bad")
+    project.steps("echo a > a; echo b > ~/b", 'echo ">"$(cat a ~/b); grep good code.py')
+    project.warm(status=1)
+    project.warm(status=1)
+    assert project.hotlap("shell", "last", "-c", "cat a ~/b; echo c > a").out.endswith("a\nb\n")
+    project.write("code.py", "good")
+    assert project.said(project.hotlap("rerun", "last", "--from-step")).said == ["c b"]
+    assert project.warm().said == ["a b"]
+
+
+def test_a_slow_set_up_without_the_flag_mentions_it(project):
+    project.steps("sleep 0.2", "true")
+    env = {"HOTLAP_WARM_THRESHOLD": "0.01s"}
+    assert "with --warm, later runs reuse" in project.hotlap("run", env=env).out
+    assert not project.layers
+    project.write("hotlap.toml", "warm = true")
+    assert "--warm" not in project.hotlap("run", env=env).out
+    assert project.layers
+
+
+def test_a_job_that_cannot_have_layers_says_so(project):
+    project.steps("true", "true")
+    assert "ran without layers: it has no sandbox" in project.warm("--isolation", "none").out
+
+
+def test_a_resumed_warm_job_goes_back_to_the_step_that_saw_an_edit(project):
+    project.write("code.py", "bad")
+    project.write("formatted", "a\n")
+    last = 'echo ">$(cat formatted)"; echo b >> formatted; grep good ~/code.py'
+    project.steps('echo ">other"; ls', 'echo ">install"; cp code.py ~', last)
+    project.warm(status=1)
+    project.warm(status=1)
+    assert "+b" in project.hotlap("diff", "last").out
+    project.write("code.py", "good")
+    assert project.said(project.hotlap("rerun", "--from-step")).said == ["install", "a"]
+
+
+def test_a_shell_in_a_job_starts_from_its_layers(project):
+    project.steps("echo $RANDOM$RANDOM > id", 'echo ">$(cat id)"')
+    shell = ("shell", "-j", "a", "--warm", "-c", "cat id")
+    assert project.warm().said == project.hotlap(*shell).out.splitlines()

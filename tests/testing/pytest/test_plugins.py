@@ -112,7 +112,7 @@ def test_workers_have_the_names_that_xdist_would_give_them(suite, options):
             assert worker_id == os.environ["PYTEST_XDIST_WORKER"]
             trace(worker_id, os.environ["PYTEST_XDIST_WORKER_COUNT"], testrun_uid)
     """)
-    seen = sorted(set(suite.test("--workers", 2, "--", *options.split()).trace))
+    seen = sorted(set(suite.test("--workers", 2, "--", "-Werror", *options.split()).trace))
     assert [line[:5] for line in seen] == ["gw0 2", "gw1 2"] and seen[0][5:] == seen[1][5:]
 
 

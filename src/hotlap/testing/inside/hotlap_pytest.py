@@ -15,6 +15,7 @@ import socket
 import tempfile
 from collections import deque
 from os import _exit, getpid  # Tests patch `os`, but not these names.
+from types import ModuleType
 from typing import Any, Generator  # noqa: UP035 (Python 3.8 is still in many images.)
 
 import pytest
@@ -55,9 +56,9 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     settings = json.loads(os.environ["HOTLAP_PYTEST"])
     plugin = HotlapPlugin(early_config, settings)
     early_config.pluginmanager.register(plugin, "hotlap")
-    early_config.pluginmanager.register(PropertyFixtures(plugin.hotlap), "hotlap-properties")
+    early_config.pluginmanager.register(_property_fixtures(plugin.hotlap), "hotlap-properties")
     if settings["is_worker"] or settings["ranks"] > 1:
-        early_config.pluginmanager.register(WorkerFixtures(), "hotlap-worker")
+        early_config.pluginmanager.register(_worker_fixtures(), "hotlap-worker")
     early_config.addinivalue_line("markers", "serial: runs while no other test does")
     early_config.addinivalue_line("markers", "devices(count): needs so many devices to itself")
     if not _has_pytest_timeout(early_config):
@@ -68,36 +69,42 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
         plugin.hotlap.send("Uncollected", id="conftest.py", attempt=failure)
 
 
-class PropertyFixtures:
-    def __init__(self, hotlap: HotlapSocket) -> None:
-        self._hotlap = hotlap
-
+def _property_fixtures(hotlap: HotlapSocket) -> ModuleType:
     @pytest.fixture(scope="session")
-    def record_testsuite_property(self, record_testsuite_property: Any) -> Any:
+    def record_testsuite_property(record_testsuite_property: Any) -> Any:
         """Records a property of the suite, in pytest's JUnit report and in Hotlap's."""
 
         def record(name: str, value: object) -> None:
             record_testsuite_property(name, value)
-            self._hotlap.send("SuiteProperties", properties=[(name, str(value))])
+            hotlap.send("SuiteProperties", properties=[(name, str(value))])
 
         return record
 
+    return _plugin_with(record_testsuite_property=record_testsuite_property)
 
-class WorkerFixtures:
+
+def _worker_fixtures() -> ModuleType:
     """xdist's, for the processes of `--workers` and `--ranks`."""
-
-    def __init__(self) -> None:
-        self._variables = dict(os.environ)
+    variables = dict(os.environ)
 
     @pytest.fixture(scope="session")
-    def worker_id(self) -> str:
+    def worker_id() -> str:
         """The name of this worker: gw0, gw1 and so on."""
-        return self._variables["PYTEST_XDIST_WORKER"]
+        return variables["PYTEST_XDIST_WORKER"]
 
     @pytest.fixture(scope="session")
-    def testrun_uid(self) -> str:
+    def testrun_uid() -> str:
         """The same in all workers of one run."""
-        return self._variables["PYTEST_XDIST_TESTRUNUID"]
+        return variables["PYTEST_XDIST_TESTRUNUID"]
+
+    return _plugin_with(worker_id=worker_id, testrun_uid=testrun_uid)
+
+
+def _plugin_with(**fixtures: object) -> ModuleType:
+    """A module, since pytest warns of a session's fixture that is a method."""
+    plugin = ModuleType("hotlap_fixtures")
+    vars(plugin).update(fixtures)
+    return plugin
 
 
 class RunLoopPlugin:

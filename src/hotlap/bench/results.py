@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from statistics import median
 from typing import Literal, TypeVar
 
@@ -115,6 +115,14 @@ class Sweep(Struct, frozen=True, kw_only=True):
     environment: dict[str, str] = {}
 
 
+def former_names(cells: Collection[Cell]) -> dict[Cell, Cell]:
+    """A command's cell has no dtype. Its CSV file, and earlier releases, call that float32."""
+    twins = {
+        replace(cell, dtype="float32"): cell for cell in cells if cell.suite and not cell.dtype
+    }
+    return {former: cell for former, cell in twins.items() if former not in cells}
+
+
 def name_cells(cells: Sequence[Cell]) -> str:
     return f"{cells[0]} and {len(cells) - 1} more" if len(cells) > 1 else str(cells[0])
 
@@ -122,7 +130,8 @@ def name_cells(cells: Sequence[Cell]) -> str:
 def metric(name: str, value: float, samples: tuple[float, ...] = (), unit: str = "") -> Metric:
     """Takes the unit from PyTorch's columns, and for other names the direction from the words."""
     known = DYNAMO_METRICS.get(name) or _OTHER_METRICS.get(name)
-    known_unit, better = known or ("", _direction(f"{name} {unit}"))
+    is_rate = _direction(unit) == "higher"  # as for "loss function" in ops/s
+    known_unit, better = known or ("", _direction(unit if is_rate else f"{name} {unit}"))
     return Metric(value, unit or known_unit, better, samples)
 
 

@@ -23,7 +23,7 @@ _BOOKKEEPING = re.compile(
     r"(?:.*[._])?(?:date|datetime|timestamp|commit|sha|branch|host|host_?name|port|url|pid|uuid"
     r"|(?:run|job|workflow|commit)_(?:id|attempt|hash)|request_id_prefix|description"
     r"|(?:result|output|log|save)_(?:dir|file|filename|json|path)|api_key|token|password|headers?)"
-    r"|run|repeat|repetition|trial|unit",
+    r"|(?:matrix\.)?(?:run|repeat|repetition|trial)|unit",
     re.IGNORECASE,
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -34,14 +34,23 @@ def settings_of(stated: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """What a record says of how it was measured, as text, with nested names joined by dots."""
     settings: dict[str, str] = {}
     for name, value in stated.items():
-        if value is None or _BOOKKEEPING.fullmatch(name):
+        if value is None or not is_setting(name):
             continue
         if isinstance(value, dict):
             settings |= settings_of(value, "" if name == "args" else f"{prefix}{name}.")
         else:
             text = value if isinstance(value, str) else _as_text(value)
-            settings[prefix + name] = _ADDRESS.sub("", text)
+            settings[prefix + name] = without_addresses(text)
     return settings
+
+
+def is_setting(name: str) -> bool:
+    return not _BOOKKEEPING.fullmatch(name)
+
+
+def without_addresses(text: str) -> str:
+    """An object's `repr` has its address, which is another in every run."""
+    return _ADDRESS.sub("", text)
 
 
 def told_apart(*sides: Sequence[Sweep], ignored: Collection[str] = ()) -> list[list[Sweep]]:

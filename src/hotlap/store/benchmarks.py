@@ -111,6 +111,12 @@ def set_points(
     database.execute(_DROP_EMPTY_SERIES, *of_ref)
 
 
+def rename_cell(database: Database, origin: SweepOrigin, former: str, cell: str) -> None:
+    """The series of that ref go on under the new name, unless it has its own already."""
+    update = "UPDATE OR IGNORE series SET cell = ? WHERE identity = ? AND ref = ? AND cell = ?"
+    database.execute(update, cell, origin.identity, origin.ref, former)
+
+
 def _series_id(database: Database, origin: SweepOrigin, key: SeriesKey) -> int:
     upsert = """INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (identity, ref, cell, metric, hardware)

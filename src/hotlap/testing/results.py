@@ -13,6 +13,7 @@ from hotlap.store.tests.records import Ending, Mark, Outcome
 Crash = Literal["signal", "timeout", "out-of-memory", "exit"]
 
 Properties = tuple[tuple[str, str], ...]  # as `record_property` keeps them; a name may repeat
+OutcomesByJob = dict[str, list[tuple[dict[str, str], bool]]]  # matrix values, and if it failed
 
 FAILING = ("failed", "error")
 DEFAULT_CONFIGURATION = "default"
@@ -105,6 +106,7 @@ class PastResults(Struct, frozen=True):
     failing_on_default: frozenset[str] = frozenset()
     passes_in_a_row: dict[str, int] = {}  # of the tests that ran in quarantine
     excusable: frozenset[str] = frozenset()  # They fail in every job of the default branch.
+    by_job: OutcomesByJob = {}  # of the tests that fail in only some of them
     frozen: bool = False  # Only then do all shards see the same, and may split by it.
 
 

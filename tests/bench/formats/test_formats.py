@@ -186,8 +186,11 @@ def test_a_serving_run_has_its_settings_and_fails_with_its_requests(parse):
     run = {"backend": "sglang", "request_rate": float("inf"), "completed": 9, "concurrency": 3.2}
     run |= {"p99_itl_ms": 7, "std_itl_ms": 1, "server_info": {"model_path": "m", "tp_size": 2}}
     good, bad = parse(f"{json.dumps(run)}\n{json.dumps(run | {'num_prompts': 10})}", "s.jsonl")
-    assert (str(good.cell), values(good)) == ("m/sglang/performance", {"p99_itl_ms": 7})
-    assert good.settings == {"request_rate": "inf", "tp_size": "2"}
+    assert (str(good.cell), values(good)) == (
+        "m/sglang/performance",
+        {"p99_itl_ms": 7, "completed": 9},
+    )
+    assert good.settings == {"request_rate": "inf", "tp_size": "2", "completed": "9"}
     assert (bad.status, bad.reason) == ("fail_to_run", "1 of its requests failed")
 
 

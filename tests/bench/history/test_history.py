@@ -113,3 +113,53 @@ def test_secrets_are_masked_in_every_text():
     clean = masked(msgspec.json.encode(report), lambda text: text.replace("s3cret", "***"))
     assert b"s3cret" not in clean
     assert json.loads(clean)["results"][0]["metrics"]["***"]["value"] == 1
+
+
+def test_a_job_of_a_matrix_is_compared_with_its_own_past(project):
+    project.workflow("""
+        on: push
+        jobs:
+          a:
+            runs-on: self-hosted
+            strategy: {fail-fast: false, matrix: {torch: [old, new]}}
+            steps:
+              - uses: actions/checkout@v4
+              - run: |
+                  hotlap bench import ${{ matrix.torch }}.csv
+                  hotlap bench compare main ${{ matrix.torch }}.csv --base-optional
+        """)
+    project.write("old.csv", "name,abs_latency\nm,40\n")
+    project.write("new.csv", "name,abs_latency\nm,10\n")
+    project.commit()
+    project.run()
+    project.git("switch", "-qc", "slow")
+    project.write("new.csv", "name,abs_latency\nm,12\n")
+    project.commit()
+    assert project.run(status=1).text.count("Passed") == 1
+    findings = project.hotlap("bench", "compare", "main", "slow", "--json").json["findings"]
+    assert [(one["cell"]["model"], one["base"], one["new"]) for one in findings] == [
+        ("m[matrix.torch=new]", 10, 12),
+        ("m[matrix.torch=old]", 40, 40),
+    ]
+
+
+def test_a_commands_cell_goes_on_from_when_it_was_called_float32(project, database):
+    def results(dtype, value, number):
+        latency = {"abs_latency": metric("abs_latency", value)}
+        cells = (
+            Cell(suite="own", model="m", dtype=dtype),
+            Cell(suite="timm", model="n", dtype="amp"),
+        )
+        measured = tuple(CellResult(cell, "pass", latency) for cell in cells)
+        return msgspec.structs.replace(sweep(value, number), results=measured)
+
+    for name, one in {
+        "old.json": results("float32", 10, 1),
+        "new.json": results("", 12, 2),
+    }.items():
+        history.store_sweep(database, IDENTITY, one)
+        project.write(name, msgspec.json.encode(one))
+    series = history.read_history(database, IDENTITY, MAIN, 10)
+    assert [(one.cell.dtype, len(points)) for one, points in series] == [("", 2), ("amp", 2)]
+    findings = project.hotlap("bench", "compare", "old.json", "new.json", "--json").json["findings"]
+    assert [one["verdict"] for one in findings] == ["regressed"] * 2

@@ -94,9 +94,7 @@ def test_one_failure_costs_one_cell(project, bench):
     assert results["crash"]["reason"] == "crashed with SIGSEGV"
     assert results["leaves"]["metrics"]["abs_latency"]["samples"] == [3, 1, 2]
     assert "exited with status 4: no such kernel" in outcome.out
-    assert (
-        "[ 9/10] ✓ own/table/default/float32/inference/cpu/performance  20 ms, 1.50x" in outcome.out
-    )
+    assert "[ 9/10] ✓ own/table/default/inference/cpu/performance  20 ms, 1.50x" in outcome.out
     log = next(line for line in outcome.out.splitlines() if "logs/own-full" in line).strip()
     assert "Tried to allocate" in (project.root / log).read_text()
     table = project.root / "bench-results/inductor_default_own_notset_inference_cpu_performance.csv"

@@ -96,6 +96,22 @@ def test_a_failure_of_another_job_of_the_matrix_does_not_make_this_ones_known(pr
     assert text.count("t  also failing on the default branch") == text.count("t  new") == 1
 
 
+def test_a_known_failure_is_muted_only_in_the_job_of_the_matrix_that_has_it(project):
+    test = "hotlap test --mute-known-failures --name t --command 'test -e ${{ matrix.python }}'"
+    for shard, branch, file in ((1, "main", "new"), (2, "topic", "neither")):
+        matrix = f"{{fail-fast: false, matrix: {{python: [old, new], shard: [{shard}]}}}}"
+        steps = f"{CHECKOUT}- run: |\n    {test}\n    echo ${{{{ matrix.python }}}} >> $TRACE"
+        project.git("checkout", "-qB", branch)
+        project.workflow(job(steps, strategy=matrix))
+        (project.root / "new").unlink(missing_ok=True)
+        project.write(file, "")
+        project.commit()
+        project.trace_file.write_text("")
+        done = project.run(status=1)
+    assert done.trace == ["old"]
+    assert "FAILED t (new)" in done.text
+
+
 def test_why_compares_with_the_latest_green_commit_and_not_with_a_rerun(project):
     for status in (0, 0, 1):
         if status:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hotlap.bench.results import Cell, CellResult, Sweep
+from hotlap.bench.results import Cell, CellResult, Sweep, former_names
 from hotlap.common.errors import HotlapError
 
 SETTINGS = ("suite", "backend", "dtype", "mode", "device")
@@ -42,6 +42,7 @@ def align(
     wanted: Callable[[Cell], bool] = lambda _: True,
 ) -> Alignment:
     """A setting that one side never states, as many files do not, is ignored as well."""
+    base, new = _renamed(base, like=new), _renamed(new, like=base)
     before = [one for sweep in base for one in sweep.results if wanted(one.cell)]
     after = [one for sweep in new for one in sweep.results if wanted(one.cell)]
     blank = dict.fromkeys({*ignored, *_unstated(before), *_unstated(after)}, "")
@@ -55,6 +56,25 @@ def align(
     ]
     without_base = frozenset(_left_out(base, blank) - old.keys())
     return Alignment(pairs, sorted(unchosen & old.keys()), without_base)
+
+
+def _renamed(sweeps: Sequence[Sweep], like: Sequence[Sweep]) -> list[Sweep]:
+    own = _cells(sweeps)
+    names = {former: cell for former, cell in former_names(_cells(like)).items() if cell not in own}
+    return [
+        replace(
+            sweep,
+            results=tuple(
+                replace(one, cell=names.get(one.cell, one.cell)) for one in sweep.results
+            ),
+            left_out=tuple(names.get(cell, cell) for cell in sweep.left_out),
+        )
+        for sweep in sweeps
+    ]
+
+
+def _cells(sweeps: Sequence[Sweep]) -> set[Cell]:
+    return {cell for one in sweeps for cell in (*one.left_out, *(r.cell for r in one.results))}
 
 
 def _left_out(sweeps: Sequence[Sweep], blank: dict[str, str]) -> set[Cell]:

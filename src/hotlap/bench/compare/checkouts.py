@@ -88,12 +88,19 @@ class BenchCheckout:
     def __init__(self, setup: CheckoutSetup, root: Path, runner: CellRunner) -> None:
         self._setup, self._root, self._runner = setup, root, runner
 
-    def move_to(self, commit: str) -> None:
+    @property
+    def cells(self) -> list[Cell]:
+        return list(self._tasks())
+
+    def move_to(self, commit: str, *, with_edits: bool = False) -> None:
+        """`with_edits` adds the user's uncommitted work."""
         try:
             _check_out(self._setup.tree, commit, self._root)
+            if with_edits:
+                _copy_edits(self._setup.tree, self._root)
             self._build()
             self._tasks()
-        except HotlapError as error:
+        except (HotlapError, OSError) as error:
             raise Untestable(f"cannot measure {commit[:10]}: {error}") from None
 
     def measure(self, cells: Sequence[Cell]) -> list[CellResult]:
@@ -195,6 +202,23 @@ def _check_out(tree: WorkingTree, commit: str, root: Path) -> None:
     for path, submodule in tree.submodules().items():
         if pinned := git(root, "rev-parse", "-q", "--verify", f"HEAD:{path}", check=False):
             _check_out(submodule, pinned, root / path)
+
+
+def _copy_edits(tree: WorkingTree, root: Path) -> None:
+    submodules = tree.submodules()
+    for path in (*tree.status.changed, *tree.status.untracked):
+        own, copy = tree.root / path, root / path
+        if submodule := submodules.get(path):
+            _check_out(submodule, submodule.status.head, copy)
+            _copy_edits(submodule, copy)
+            continue
+        if copy.is_symlink() or copy.is_file():
+            copy.unlink()
+        elif copy.is_dir() and not own.is_dir():
+            shutil.rmtree(copy)
+        if own.is_symlink() or own.is_file():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(own, copy, follow_symlinks=False)
 
 
 def _borrow_objects(tree: WorkingTree, root: Path) -> None:

@@ -11,8 +11,9 @@ from hotlap.bench.compare.alignment import SETTINGS, Pair, align
 from hotlap.bench.compare.metrics import GateRules
 from hotlap.bench.compare.remeasure import Remeasurement, RemeasureOptions
 from hotlap.bench.compare.significance import noise_in
+from hotlap.bench.history.jobs import of_jobs_like, of_this_job
 from hotlap.bench.history.lookup import NoResults, branch_history, find_sweeps
-from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Sweep
+from hotlap.bench.results import DYNAMO_METRICS, OUTPUTS, Cell, Sweep
 from hotlap.bench.run.cell_runner import Tell
 from hotlap.bench.suite.matrix import select
 from hotlap.bench.variants import told_apart
@@ -35,11 +36,17 @@ def compare(request: CompareRequest, tell: Tell) -> tuple[comparison.SweepCompar
     """Also gives the results behind the findings, for plots."""
     new = find_sweeps(request.new, tell)
     base = _find_base(request, new, tell)
+    if not os.path.exists(request.base):
+        if os.path.exists(request.new):
+            new = [replace(one, results=tuple(map(of_this_job, one.results))) for one in new]
+        base = of_jobs_like(new, base, request.base_optional)
+    _check_one_commit(request.base, base)
+    _check_one_commit(request.new, new)
     _check_ignored(request.ignored, (*base, *new))
     base, new = told_apart(base, new, ignored=request.ignored)
     rules = _with_usual_noise(request.rules, request.base)
     results = [one for sweep in (*base, *new) for one in sweep.results]
-    _check_gated(rules, base, new)
+    check_gated(rules, base, new)
     wanted = set(select((one.cell for one in results), request.only))
     alignment = align(base, new, set(request.ignored).intersection(SETTINGS), wanted.__contains__)
     if not request.any_hardware:
@@ -105,6 +112,17 @@ def _with_usual_noise(rules: GateRules, base: str) -> GateRules:
     return replace(rules, usual_noise=usual)
 
 
+def _check_one_commit(name: str, sweeps: Sequence[Sweep]) -> None:
+    """A folder may hold a whole history, as asv's does, in which a slow commit would be lost."""
+    commits: dict[Cell, str] = {}
+    for sweep in told_apart(sweeps)[0] if os.path.exists(name) else ():
+        for cell in (one.cell for one in sweep.results if sweep.commit):
+            if (other := commits.setdefault(cell, sweep.commit)) != sweep.commit:
+                both = f"{other[:10]} and {sweep.commit[:10]}"
+                fix = "name one commit's files, or `bench import` them and compare commits"
+                raise HotlapError(f'"{name}" has {cell} of several commits, such as {both}; {fix}')
+
+
 def _check_ignored(ignored: Sequence[str], sweeps: Sequence[Sweep]) -> None:
     stated = {name for sweep in sweeps for one in sweep.results for name in one.settings}
     known = [*SETTINGS, "batch_size", "suite_file", *sorted(stated)]
@@ -113,7 +131,7 @@ def _check_ignored(ignored: Sequence[str], sweeps: Sequence[Sweep]) -> None:
             raise HotlapError(f'there is no setting "{name}" to ignore{suggest(name, known)}')
 
 
-def _check_gated(rules: GateRules, base: Sequence[Sweep], new: Sequence[Sweep]) -> None:
+def check_gated(rules: GateRules, base: Sequence[Sweep], new: Sequence[Sweep]) -> None:
     results = (one for sweep in (*base, *new) for one in sweep.results)
     known = {name: found.better for one in results for name, found in one.metrics.items()}
     known[OUTPUTS] = "lower"

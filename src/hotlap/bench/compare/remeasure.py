@@ -133,7 +133,7 @@ def confirm(
 
     A recorded BASE stands in only where BASE cannot be measured again.
     """
-    strict = replace(rules, alpha=rules.alpha / _LOOKS)
+    strict = for_many_looks(rules)
     recorded_base = {pair.cell: pair.base for pair in recorded}
     fresh = {}
     pending = list(dict.fromkeys(one.cell for one in suspected))
@@ -141,22 +141,32 @@ def confirm(
         tell(f"round {paired.rounds + 1}: measuring {name_cells(pending)} again")
         paired.run_round(pending)
         pairs = [
-            pair if _has_run(pair.base) else Pair(pair.cell, recorded_base[pair.cell], pair.new)
+            pair if has_run(pair.base) else Pair(pair.cell, recorded_base[pair.cell], pair.new)
             for pair in paired.pairs
         ]
         fresh = {(one.cell, one.metric): one for one in judge_metrics(pairs, strict)}
         again = [found for one in suspected if (found := fresh.get((one.cell, one.metric)))]
         measured = (pair for pair in pairs if pair.cell in pending)
-        pending = [pair.cell for pair in measured if _is_open(pair, again, rules, paired.rounds)]
-    counts = {pair.cell: (len(pair.new), _has_run(pair.base)) for pair in paired.pairs}
+        pending = [pair.cell for pair in measured if is_open(pair, again, rules, paired.rounds)]
+    counts = {pair.cell: (len(pair.new), has_run(pair.base)) for pair in paired.pairs}
     return list(_outcomes(suspected, fresh, counts, rules))
 
 
-def _has_run(results: Sequence[CellResult]) -> bool:
+def for_many_looks(rules: GateRules) -> GateRules:
+    return replace(rules, alpha=rules.alpha / _LOOKS)
+
+
+def doubted(finding: CellFinding, rules: GateRules) -> CellFinding:
+    """For when the rounds are over. A timing is the same only if a slowdown has been ruled out."""
+    is_in_doubt = finding.verdict == "same" and _may_be_worse(finding, rules)
+    return replace(finding, verdict="unsure") if is_in_doubt else finding
+
+
+def has_run(results: Sequence[CellResult]) -> bool:
     return any(one.passed for one in results)
 
 
-def _is_open(pair: Pair, findings: Sequence[CellFinding], rules: GateRules, rounds: int) -> bool:
+def is_open(pair: Pair, findings: Sequence[CellFinding], rules: GateRules, rounds: int) -> bool:
     """One round in lockstep can clear a cell, but it takes several to fail one."""
     own = [one for one in findings if one.cell == pair.cell and one.worse_by is not None]
     may_be_worse = any(_may_be_worse(one, rules) for one in own)
@@ -192,8 +202,7 @@ def _outcomes(
         if first.fails and not again.fails and _base_has_moved(first, again, rules):
             detail += "; BASE is as slow now, so the cause is the machine or outside the repository"
             again = replace(again, verdict="unsure")
-        elif again.verdict == "same" and _may_be_worse(again, rules):
-            again = replace(again, verdict="unsure")
+        again = doubted(again, rules)
         yield replace(again, detail=", ".join(filter(None, (again.detail, detail))))
 
 

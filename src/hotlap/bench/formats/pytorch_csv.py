@@ -32,7 +32,8 @@ _FORMULA = re.compile(r"[=+\-@\t\r]")
 def file_name(cell: Cell) -> str:
     """As PyTorch's macOS script names them."""
     backend = cell.backend if cell.backend in ("", "aot_inductor") else f"inductor_{cell.backend}"
-    dtype = "notset" if cell.dtype == "float32" else cell.dtype
+    is_unset = cell.dtype == "float32" or (not cell.dtype and cell.suite and cell.mode)
+    dtype = "notset" if is_unset else cell.dtype
     words = filter(None, (backend, cell.suite, dtype, cell.mode, cell.device, cell.kind))
     return re.sub(r"[^\w.+-]", "-", "_".join(words))[-200:] + ".csv"
 

@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from hotlap.bench.formats import (
+    action_benchmark,
+    asv,
+    criterion,
     google_benchmark,
     pytest_benchmark,
     pytorch_csv,
@@ -20,6 +23,13 @@ from hotlap.bench.formats.sweep_folder import OWN_FILE, by_csv_name, load_sweep
 from hotlap.bench.results import CellResult, Sweep
 from hotlap.common.errors import Position, invalid
 from hotlap.common.text import invalid_json, read_text
+
+
+class _FolderFormat(Protocol):
+    def read(self, records: list[Any], file: Path, /) -> Sweep | None: ...
+
+    def is_auxiliary(self, file: Path, top: Path, /) -> bool: ...
+
 
 # A format is one file and one line here. Its reader gives None for what is not its own, and the
 # first that gives a sweep decides. A text format gets the file's text and name.
@@ -33,10 +43,14 @@ _JSON_FORMATS: dict[str, Callable[[list[Any]], Sweep | None]] = {
     "pytest-benchmark": pytest_benchmark.read,
     "Google Benchmark": google_benchmark.read,
     "vLLM's and SGLang's serving benchmarks": serving.read,
+    "github-action-benchmark": action_benchmark.read,
 }
+# These spread a result over several files. They also get the path, and say which files of a folder
+# are not to be read by themselves.
+_FOLDER_FORMATS: dict[str, _FolderFormat] = {"asv": asv, "Criterion": criterion}
 
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")  # of the files that are read in a folder
-_JSON_NAMES = " or ".join(", ".join(_JSON_FORMATS).rsplit(", ", 1))
+_JSON_NAMES = " or ".join(", ".join([*_JSON_FORMATS, *_FOLDER_FORMATS]).rsplit(", ", 1))
 _EXPECTED = f"expected {', '.join(_TEXT_FORMATS)}, or the JSON of {_JSON_NAMES}"
 _SPACE = re.compile(r"\s*")
 
@@ -68,6 +82,8 @@ def _result_files(folder: Path, warn: Callable[[str], None]) -> Iterator[Path]:
         hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
         if hidden or file.suffix.lower() not in _SUFFIXES or not file.is_file():
             continue
+        if any(one.is_auxiliary(file, folder) for one in _FOLDER_FORMATS.values()):
+            continue
         if file in copies:
             if read_text(file, any_size=True) != pytorch_csv.write_csv(copies[file]):
                 warn(f"passed over {file}, which was changed; remove {OWN_FILE} to use it")
@@ -85,7 +101,9 @@ def _read_file(file: Path) -> Sweep | None:
     if not re.match(r'\s*(?:\{|\[\s*(?:[{\]"\d]|\Z))', text):
         return next(filter(None, (read(text, name) for read in _TEXT_FORMATS.values())), None)
     try:
-        return read_json(list(_documents(text)))
+        documents = list(_documents(text))
+        sweeps = (one.read(documents, file) for one in _FOLDER_FORMATS.values())
+        return next(filter(None, sweeps), None) or read_json(documents)
     except json.JSONDecodeError as error:
         raise invalid_json(error, name) from None
     except (msgspec.ValidationError, RecursionError, ValueError) as error:

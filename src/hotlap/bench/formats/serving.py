@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hotlap.bench.results import Cell, CellResult, Sweep, measured
+from hotlap.bench.results import Cell, CellResult, Metric, Sweep, measured
 from hotlap.bench.variants import settings_of
 
-_METRIC = re.compile(r"(?:mean|median|p[\d.]+)_\w+_ms|\w+_(?:throughput|goodput)")
+_METRIC = re.compile(r"(?:mean|median|p[\d.]+)_\w+_ms|\w+_(?:throughput|goodput)|slo_attainment")
 # The other numbers that a run finds. They say little by themselves, or scatter widely.
 _OTHER_RESULT = re.compile(
     r"(?:std|min|max)_\w+_ms|total_\w+|\w+_retokenized|spec_decode_\w+|duration|completed|failed"
@@ -34,6 +34,7 @@ class _Run(Struct):
     backend: str = ""
     model_id: str = ""
     server_info: dict[str, Any] | None = None  # SGLang's
+    errors: list[str | None] = []  # one for each request, if details were asked for
 
 
 def read(records: list[Any]) -> Sweep | None:
@@ -48,12 +49,14 @@ def read(records: list[Any]) -> Sweep | None:
 
 def _result(record: dict[str, Any]) -> CellResult:
     run = msgspec.convert(record, _Run, strict=False)
-    server = run.server_info or {}
+    server = _server(run.server_info or {})
     model = run.model_id or str(server.get("model_path") or "serving")
     cell = Cell(model=model, backend=run.backend)
     settings = _settings(record) | settings_of({name: server.get(name) for name in _OF_SERVER})
     # A server that drops requests answers the others sooner.
-    if (failed := max(run.failed, run.num_prompts - run.completed)) > 0 or not run.completed:
+    if (
+        failed := max(run.failed, run.num_prompts - run.completed, sum(map(bool, run.errors)))
+    ) > 0 or not run.completed:
         reason = f"{failed or 'all'} of its requests failed"
         return CellResult(cell, "fail_to_run", reason=reason, settings=settings)
     numbers = {name: [one] for name, one in record.items() if type(one) in (int, float)}
@@ -64,7 +67,18 @@ def _result(record: dict[str, Any]) -> CellResult:
         else replace(one, better="higher")
         for name, one in metrics.items()
     }
+    if not run.num_prompts:  # SGLang's file shows a smaller run, or lost requests, only by this.
+        directed["completed"] = Metric(run.completed, better="higher")
+        settings["completed"] = str(run.completed)
     return CellResult(cell, "pass", directed, settings=settings)
+
+
+def _server(info: dict[str, Any]) -> dict[str, Any]:
+    """Where prefill and decode have servers of their own, SGLang lists each."""
+    match info:
+        case {"decode": [dict() as first, *_]}:
+            return first
+    return info
 
 
 def _settings(record: dict[str, Any]) -> dict[str, str]:

@@ -14,7 +14,7 @@ import zstandard
 from msgspec import Struct
 from msgspec.structs import replace
 
-from hotlap.bench.results import Better, Cell, CellResult, Sweep
+from hotlap.bench.results import Better, Cell, CellResult, Sweep, former_names
 from hotlap.bench.variants import told_apart
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report
@@ -133,6 +133,9 @@ def store_sweep(database: Database, identity: str, sweep: Sweep, run: int | None
         sweeps = dict(zip(peers, unpack_sweeps(peers.values()), strict=True)) | {number: sweep}
         named = told_apart(list(sweeps.values()))[0]
         values = dict(zip(sweeps, map(_values, named), strict=True))
+        cells = {*sweep.left_out, *(one.cell for one in sweep.results)}
+        for former, cell in former_names(cells).items():
+            benchmarks.rename_cell(database, origin, _key_of(former), _key_of(cell))
         benchmarks.set_points(database, origin, values)
 
 
@@ -144,10 +147,14 @@ def unpack_sweeps(bodies: Iterable[bytes]) -> list[Sweep]:
     return [msgspec.json.decode(zstandard.decompress(body), type=Sweep) for body in bodies]
 
 
+def _key_of(cell: Cell) -> str:
+    return msgspec.json.encode(cell).decode()
+
+
 def _values(sweep: Sweep) -> dict[benchmarks.SeriesKey, float]:
     values = defaultdict(list)
     for result in sweep.results:
-        cell = msgspec.json.encode(result.cell).decode()
+        cell = _key_of(result.cell)
         for name, one in result.metrics.items() if result.passed else ():
             key = benchmarks.SeriesKey(cell, name, result.hardware, one.unit, one.better)
             values[key].append(one.value)

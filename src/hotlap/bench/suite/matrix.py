@@ -98,6 +98,8 @@ def _read_suite(name: str, node: TomlNode, top: schema.SuiteTable, problems: Pro
     axes = _DEFAULTS | (
         {"backend": ["default"]} if is_command else {"kind": [*schema.AXIS_VALUES["kind"]]}
     )
+    if is_command and not any("{dtype}" in word for word in source.command):
+        axes["dtype"] = [""]
     for axis in schema.AXIS_VALUES:
         if nodes := (top.lists | table.lists).get(f"{axis}s"):
             axes[axis] = schema.read_names(nodes, axis, problems, is_command)

@@ -1,8 +1,10 @@
 """Builds the contexts that a step's expressions see, and the variables that its commands get."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hotlap.common import job_settings
 from hotlap.common.errors import HotlapError
 from hotlap.engine.spec import JobSpec
 from hotlap.expressions import CaseSensitive, Scope, Value, lookup, to_text
@@ -96,11 +98,14 @@ def with_status(scope: Scope, status: str, job_status: str) -> Scope:
 def runner_variables(job: RunningJob, scope: Scope) -> dict[str, str]:
     """These come last: a workflow cannot override them."""
     github, runner = scope.contexts["github"], scope.contexts["runner"]
+    matrix, inputs = (job.spec.contexts.get(name) or {} for name in ("matrix", "inputs"))
+    settings = job_settings.job_settings(matrix, inputs)
     return {
         **{name: to_text(github[key]) for key, name in _GITHUB_VARIABLES.items() if key in github},
         **{f"RUNNER_{key.upper()}": value for key, value in runner.items()},
         "GITHUB_ACTIONS": "true",
         JOB_DIR_VARIABLE: job.target.path(job.folder.job_dir),
+        job_settings.VARIABLE: json.dumps(settings),
     }
 
 

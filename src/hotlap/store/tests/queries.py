@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from typing import Any
 
 import msgspec
 
@@ -94,6 +95,15 @@ _FAILING_IN_EVERY_JOB = f"""
         SELECT 1 FROM reports AS red JOIN reports AS other USING (identity, sha, scope)
         JOIN test_results AS result ON result.report = other.id AND result.test = tests.id
         WHERE red.id = failing_tests.report AND outcome IN ('passed', 'flaky'))
+"""
+_FAILING_BY_JOB = f"""
+    SELECT tests.name, jobs.matrix, outcome IN ('failed', 'error')
+    FROM failing_tests CROSS JOIN tests ON tests.id = failing_tests.test
+    JOIN reports AS red ON red.id = failing_tests.report
+    JOIN reports AS other ON (other.identity, other.sha, other.scope) = (red.identity, red.sha, ?3)
+    JOIN test_results AS result ON result.report = other.id AND result.test = tests.id
+    LEFT JOIN jobs ON jobs.run = other.run AND jobs.number = other.job
+    WHERE {_OF_CONFIGURATION} AND failing_tests.scope = ?3
 """
 _FLAKY_NAMES = f"""
     SELECT DISTINCT name FROM test_results INDEXED BY results_that_flaked
@@ -214,6 +224,14 @@ def failing_in(database: Database, identity: str, configuration: str, scope: str
 def failing_in_every_job(database: Database, identity: str, configuration: str) -> frozenset[str]:
     """On the default branch: no other job or run of that commit passed them."""
     return frozenset(database.column(_FAILING_IN_EVERY_JOB, identity, configuration, BASELINE))
+
+
+def failing_by_job(
+    database: Database, identity: str, configuration: str
+) -> list[tuple[str, dict[str, Any], bool]]:
+    """The tests that fail on the default branch: each job's matrix values, and if it failed."""
+    rows = database.rows(_FAILING_BY_JOB, identity, configuration, BASELINE)
+    return [(test, json.loads(matrix or "{}") or {}, bool(failed)) for test, matrix, failed in rows]
 
 
 def flaky_in(database: Database, identity: str, configuration: str, scope: str) -> frozenset[str]:

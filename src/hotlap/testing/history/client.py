@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report, read_input
+from hotlap.common.job_settings import JobSettings, nearest, settings_here
 from hotlap.common.masking import Masker, for_names
 from hotlap.testing.results import CaseAttempt, CaseResult, PastResults, SuiteReport
 
@@ -24,10 +25,25 @@ def past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
         packed = read_input(folder, _KIND)
         text = zlib.decompress(packed) if packed else b"{}"
         own = msgspec.json.decode(text, type=dict[str, msgspec.Raw]).get(configuration, b"{}")
-        return replace(msgspec.json.decode(own, type=PastResults), frozen=True)
+        known = replace(msgspec.json.decode(own, type=PastResults), frozen=True)
+        return _for_job(known, settings_here(env))
     except (OSError, zlib.error, msgspec.DecodeError) as error:
         fix = "steps must leave $HOTLAP_JOB_DIR as it is"
         raise HotlapError(f"cannot read the run's test times in {folder}: {error}; {fix}") from None
+
+
+def _for_job(known: PastResults, own: JobSettings) -> PastResults:
+    """Another job of the matrix may fail a test on the default branch that this one passes."""
+    always, never = set(), set()
+    for test, jobs in known.by_job.items():
+        near = nearest(own, (settings for settings, _ in jobs))
+        failed = [has_failed for settings, has_failed in jobs if settings in near]
+        if all(failed):
+            always.add(test)
+        elif not any(failed):
+            never.add(test)
+    failing = known.failing_on_default - never
+    return replace(known, failing_on_default=failing, excusable=known.excusable | always)
 
 
 def save_report(report: SuiteReport, env: Mapping[str, str]) -> str:

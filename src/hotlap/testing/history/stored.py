@@ -1,17 +1,25 @@
 """Puts reports into the store, and reads from it what a run should know of the past."""
 
 import zlib
+from collections import defaultdict
 
 import msgspec
 from msgspec.structs import replace
 
+from hotlap.common.job_settings import job_settings
 from hotlap.store.baselines import BASELINE, scope_of
 from hotlap.store.database import Database
 from hotlap.store.reports import ReportOrigin, inputs_of, origin_of
 from hotlap.store.tests import queries
 from hotlap.store.tests.records import WITH_INPUTS, ResultRow
 from hotlap.store.tests.writes import add_test_report
-from hotlap.testing.results import PASSES_TO_LEAVE, CaseResult, PastResults, SuiteReport
+from hotlap.testing.results import (
+    PASSES_TO_LEAVE,
+    CaseResult,
+    OutcomesByJob,
+    PastResults,
+    SuiteReport,
+)
 
 _MAX_MESSAGE = 500
 
@@ -64,4 +72,12 @@ def read_past_results(
         failing_on_default=on_default,
         passes_in_a_row=queries.passes_in_quarantine(*suite, scope, limit=PASSES_TO_LEAVE),
         excusable=queries.failing_in_every_job(*suite) if scope != BASELINE else frozenset(),
+        by_job=_by_job(*suite) if scope != BASELINE else {},
     )
+
+
+def _by_job(database: Database, identity: str, configuration: str) -> OutcomesByJob:
+    by_job: OutcomesByJob = defaultdict(list)
+    for test, matrix, has_failed in queries.failing_by_job(database, identity, configuration):
+        by_job[test].append((job_settings(matrix, {}), has_failed))
+    return {test: jobs for test, jobs in by_job.items() if not all(failed for _, failed in jobs)}

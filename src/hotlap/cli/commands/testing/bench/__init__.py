@@ -13,7 +13,7 @@ class _Commands(LazyGroup):
             return super().invoke(ctx)
 
 
-_NAMES = ("run", "import", "compare", "changes", "bisect")
+_NAMES = ("run", "import", "compare", "ab", "changes", "bisect")
 
 
 @click.group(cls=_Commands, sections=[HelpSection("Commands", "testing.bench.{}", _NAMES)])

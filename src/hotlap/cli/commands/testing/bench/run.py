@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from hotlap import __version__
+from hotlap.bench.history.jobs import of_this_job
 from hotlap.bench.history.records import record_sweep
 from hotlap.bench.results import GRAPH_BREAKS, LATENCY, SKIPPED, CellResult
 from hotlap.bench.run.cell_runner import log_file, open_cell_runner
@@ -102,7 +103,7 @@ def _work_through(
     for task in tasks:
         count = dim(f"[{len(journal.results) + 1:{len(total)}}/{total}]")
         _show_running(f"{count} {mark(None)} {task.cell}")
-        journal.add(result := run(task))
+        journal.add(result := of_this_job(run(task)))
         _show_running("")
         click.echo(f"{count} {_line(result)}", err=to_stderr)
 

@@ -85,7 +85,7 @@ class Site:
         headers = {"Authorization": f"Bearer {TOKEN}"}
         self.client = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", headers=headers)
         self.start()
-        stack.callback(lambda: (self.server.kill(), self.server.wait()))
+        stack.callback(self.stop)
         for name in ("HOTLAP_WEBHOOK_SECRET", "HOTLAP_FORGE_TOKEN"):
             path = f"/api/v1/secrets/{name}?repository={NAME}"
             self.client.put(path, json={"value": SECRET}).raise_for_status()
@@ -99,9 +99,12 @@ class Site:
         if not any("serving at" in line for line in self.server.stdout or ()):
             sys.exit("The server did not start.")
 
-    def kill_server(self) -> None:
+    def stop(self) -> None:
         self.server.kill()
         self.server.wait()
+
+    def kill_server(self) -> None:
+        self.stop()
         self.start()
 
     def restart_server(self) -> None:

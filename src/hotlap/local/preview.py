@@ -239,7 +239,7 @@ class Requirements:
     @cached_property
     def _daemon(self) -> Daemon | None:
         daemon = find_daemon(self._env)
-        return daemon if daemon and daemon.ask("version") is not None else None
+        return daemon if daemon and daemon.answers() else None
 
     def _for_docker(self) -> Iterator[Missing]:
         if self._daemon is None:

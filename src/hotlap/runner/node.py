@@ -51,8 +51,10 @@ def installed_node(env: Mapping[str, str], major: int) -> str | None:
 def major_version(node: str) -> int:
     """0 for one that does not start."""
     try:
-        done = subprocess.run([node, "--version"], capture_output=True, text=True, check=False)
-    except OSError:
+        done = subprocess.run(
+            [node, "--version"], capture_output=True, text=True, timeout=60, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
         return 0
     major = done.stdout.removeprefix("v").partition(".")[0]
     return int(major) if major.isdigit() else 0

@@ -10,6 +10,7 @@ from hotlap.common.formatting import size
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact, Uploaded
 from hotlap.runner.logs.job_logger import JobLogger
+from hotlap.store.files.artifacts import check_artifact
 
 MAX_RETENTION_DAYS = 90
 
@@ -114,6 +115,11 @@ class JobArtifacts:
             self._sizes[artifact.id] = artifact.size
             self._log.emit(Uploaded(*self._log.key, artifact.id))
         return artifact
+
+    async def fetch_whole(self, artifact: Artifact, into: Path) -> None:
+        """For a client that may not check the digest itself."""
+        await self.fetch(artifact, into)
+        await asyncio.to_thread(check_artifact, artifact, into)
 
     async def delete(self, artifact: Artifact) -> None:
         await self._storage.delete_artifact(artifact)

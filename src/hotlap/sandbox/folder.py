@@ -14,6 +14,7 @@ from typing import IO
 
 from hotlap.common.files import write_file
 from hotlap.common.tasks import in_daemon_thread
+from hotlap.sandbox.docker import leftovers
 from hotlap.sandbox.docker.daemon import Daemon
 from hotlap.sandbox.inside.processes import kill_trees
 from hotlap.sandbox.job_paths import JobPaths
@@ -34,7 +35,7 @@ class JobFolder:
         self.layer = slot / "layer"  # what the sandbox has written
         self.stack_file = slot / "layers.json"  # names those beneath that, in a kept warm job
         self.transfers = slot / "transfers"
-        self.docker_record = slot / "docker.json"
+        self.docker_record = slot / leftovers.RECORD
         self.root = slot / "runner"
         self._repository_name = repository_name
         self.reach_through(self.root / "work")
@@ -134,6 +135,7 @@ async def _occupied(folder: JobFolder, remover: BackgroundRemover) -> AsyncItera
 
 def clear_abandoned(home: Path) -> None:
     """Removes the processes, containers and folders of jobs whose Hotlap was killed."""
+    leftovers.remove_postponed(home)
     for slot in sorted((home / "work").glob("*")):
         if slot.is_dir():
             with _lock_file(slot) as lock:
@@ -143,9 +145,9 @@ def clear_abandoned(home: Path) -> None:
 
 def remove_folder(folder: JobFolder) -> None:
     """With Docker's help, if a container has left files that belong to root."""
-    docker = _remembered_daemon(folder)
+    docker = leftovers.read_record(folder.docker_record)
     remove_tree(folder.slot)
-    if docker and folder.slot.exists():
+    if docker and folder.slot.exists() and docker[0].answers():
         from hotlap.sandbox.inside.docker.root_files import run_as_root
 
         daemon, job = docker
@@ -156,12 +158,8 @@ def remove_folder(folder: JobFolder) -> None:
 
 
 def remove_containers(folder: JobFolder) -> None:
-    if (docker := _remembered_daemon(folder)) and _has_used_docker(folder):
-        from hotlap.sandbox.inside.docker.objects import remove_own
-
-        daemon, job = docker
-        for kind in ("container", "network", "volume"):
-            remove_own(daemon.argv, kind, job, str(folder.root))
+    if _has_used_docker(folder):
+        leftovers.remove_or_postpone(folder.slot.parents[1], folder.docker_record, str(folder.root))
 
 
 def kill_processes(job_dir: Path) -> None:
@@ -193,15 +191,6 @@ def _set_aside(folder: JobFolder) -> Path | None:
             dropped.mkdir(exist_ok=True)
             return folder.slot.rename(dropped / folder.id)
     return None
-
-
-def _remembered_daemon(folder: JobFolder) -> tuple[Daemon, str] | None:
-    """With the id of the job that used it."""
-    try:
-        command, host, job = json.loads(folder.docker_record.read_text())
-    except (OSError, ValueError):
-        return None
-    return Daemon(command, host), job
 
 
 def _has_used_docker(folder: JobFolder) -> bool:

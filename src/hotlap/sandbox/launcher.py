@@ -28,6 +28,7 @@ class Launcher:
         self.network_obstacle = ""  # why jobs cannot have networks of their own, once that is known
         self.has_told_of_network = False
         self._env = env
+        self._clean_up: tuple[str, ...] = ()
         self._start()
 
     def _start(self) -> None:
@@ -55,6 +56,7 @@ class Launcher:
         if self._process.poll() is not None:  # It was killed, and a server must go on.
             self._channel.close()
             self._start()
+            self.run_if_killed(*self._clean_up)
         ours, theirs = socket.socketpair()
         with theirs:
             try:
@@ -64,6 +66,12 @@ class Launcher:
                 raise HotlapError("Hotlap's process launcher was killed; run again") from None
         return ours
 
+    def run_if_killed(self, *argv: str) -> None:
+        """The command is run if this process ends without closing the launcher."""
+        self._clean_up = argv
+        with contextlib.suppress(OSError):
+            messages.send(self._channel, ("if killed", *argv))
+
     def release(self, channel: socket.socket, own_network: bool) -> None:
         """The supervisor has said that it is free."""
         if self._reuses:
@@ -72,6 +80,8 @@ class Launcher:
             channel.close()
 
     def close(self) -> None:
+        if self._clean_up:
+            self.run_if_killed()
         for channel in (*self._free[False], *self._free[True], self._channel):
             channel.close()
         self._process.wait()

@@ -12,7 +12,9 @@ from hotlap.common.errors import HotlapError
 _REPOSITORY_VARIABLES = frozenset(
     {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 )
-GIVE_UP_WHEN_STALLED = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60")
+# Only HTTP can tell that a transfer has stalled, so other remotes get a deadline.
+_LISTING_SECONDS, _TRANSFER_SECONDS = 120, 2 * 60 * 60
+_GIVE_UP_WHEN_STALLED = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60")
 OWN_AUTHOR = {"NAME": "Hotlap", "EMAIL": "hotlap@localhost"}  # of the commits that Hotlap makes
 QUIET_GIT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
 
@@ -29,7 +31,11 @@ def git_environment() -> dict[str, str]:
 
 
 def git(
-    folder: Path, *arguments: str, env: Mapping[str, str] | None = None, check: bool = True
+    folder: Path,
+    *arguments: str,
+    env: Mapping[str, str] | None = None,
+    check: bool = True,
+    seconds: float | None = None,
 ) -> str:
     """Git's output without its last line end. Unless `check`, a failure gives no output."""
     try:
@@ -38,13 +44,23 @@ def git(
             env=git_environment() | dict(env or {}),
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            timeout=seconds,
             check=False,
         )
+    except subprocess.TimeoutExpired:
+        raise GitError(folder, f"the remote did not finish within {seconds:.0f} s") from None
     except FileNotFoundError:
         raise HotlapError("git is not on PATH; install it") from None
     if done.returncode and check:
         raise GitError(folder, done.stderr.decode(errors="replace").strip())
     return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def git_with_remote(
+    folder: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None
+) -> str:
+    seconds = _LISTING_SECONDS if command == "ls-remote" else _TRANSFER_SECONDS
+    return git(folder, *_GIVE_UP_WHEN_STALLED, command, *arguments, env=env, seconds=seconds)
 
 
 def null_separated(output: str) -> list[str]:

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.source.git import (
-    GIVE_UP_WHEN_STALLED,
     GitError,
     commit_merge,
     git,
     git_environment,
+    git_with_remote,
     null_separated,
 )
 
@@ -194,7 +194,8 @@ class Mirror:
 
     def _ask(self, token: str, *arguments: str) -> str:
         try:
-            return self.git(*GIVE_UP_WHEN_STALLED, *arguments, env=self._ssh | _credentials(token))
+            env = {"GIT_DIR": "."} | self._ssh | _credentials(token)
+            return git_with_remote(self.folder, *arguments, env=env)
         except GitError as error:
             cause = re.sub(r"//[^/@\s]+@", "//", error.cause.partition("\n")[0])
             if re.search("could not read Username|Authentication failed", cause):

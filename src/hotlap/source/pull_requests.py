@@ -5,7 +5,7 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.github.rest import FixedToken, GitHubError, RestClient
 from hotlap.github.urls import api_url
-from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git
+from hotlap.source.git import GitError, git, git_with_remote
 from hotlap.source.payloads import Payload, is_from_fork, text_at
 from hotlap.source.working_tree import WorkingTree
 
@@ -39,7 +39,7 @@ def check_out_merge(tree: WorkingTree, payload: Payload, folder: Path) -> Workin
     (git_dir / "commondir").write_bytes(bytes(tree.common_dir))
     (git_dir / "HEAD").write_text("ref: refs/heads/unborn/pull-request\n")
     try:
-        git(root, *GIVE_UP_WHEN_STALLED, "fetch", *_ONLY_OBJECTS, tree.remote, merge)
+        git_with_remote(root, "fetch", *_ONLY_OBJECTS, tree.remote, merge)
     except GitError as error:
         why = "GitHub keeps it only for an open pull request without conflicts"
         raise HotlapError(f"cannot fetch {merge}; {why}\n{error.cause}") from None

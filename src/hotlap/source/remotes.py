@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from hotlap.common.errors import HotlapError, InvalidInput, Problem, invalid
 from hotlap.common.text import read_text
-from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError, git, null_separated
+from hotlap.source.git import GitError, git, git_with_remote, null_separated
 from hotlap.workflow.model import Origin, Reference, Workflow
 from hotlap.workflow.parser import parse_workflow
 
@@ -126,7 +126,7 @@ class Remotes:
             try:
                 git(folder, "init", "-q", "--bare", "--template=", str(scratch))
                 fetch = ("fetch", "-q", "--depth=1", "--", url, ref)
-                git(folder, *GIVE_UP_WHEN_STALLED, *fetch, env={"GIT_DIR": str(scratch)})
+                git_with_remote(folder, *fetch, env={"GIT_DIR": str(scratch)})
                 export_commit(scratch, "FETCH_HEAD", scratch / "files")
                 _fill_in_placeholders(scratch, url, ref)
                 (scratch / "files").rename(folder / sha)
@@ -161,7 +161,7 @@ def _fill_in_placeholders(scratch: Path, url: str, ref: str) -> None:
 
     sha = git(files, "rev-parse", "FETCH_HEAD", env=env)
     deeper = ("fetch", "-q", f"--depth={_COMMITS_TO_A_TAG}", "--", url, f"+{ref}:refs/wanted")
-    git(files, *GIVE_UP_WHEN_STALLED, *deeper, env=env)
+    git_with_remote(files, *deeper, env=env)
     git(
         files,
         "-c",
@@ -183,7 +183,7 @@ def _fill_in_placeholders(scratch: Path, url: str, ref: str) -> None:
 def _look_up(folder: Path, url: str, ref: str) -> str:
     """As on GitHub, a tag comes before a branch of the same name."""
     names = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref]
-    listed = git(folder, *GIVE_UP_WHEN_STALLED, "ls-remote", "--", url, *names)
+    listed = git_with_remote(folder, "ls-remote", "--", url, *names)
     found = {name: sha for sha, _, name in (line.partition("\t") for line in listed.split("\n"))}
     for name in names:
         if name in found:

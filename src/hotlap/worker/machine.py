@@ -1,6 +1,7 @@
 """Sets this machine up for jobs: their environment, their sandbox and Docker."""
 
 import os
+import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -49,6 +50,9 @@ class MachineSetup:
         self._remover = BackgroundRemover()
         self._env = host_environment(os.environ, options.pass_env)
         self._docker = find_daemon(self._env)
+        if self._docker and options.shares_docker:
+            module = ("-E", "-P", "-m", "hotlap.sandbox.docker.leftovers")
+            launcher.run_if_killed(sys.executable, *module, str(options.settings.home))
         self._sandboxes: dict[Path, Sandbox] = {}  # by the folder of their download caches
         self._in_use = ExitStack()
 

@@ -36,9 +36,11 @@ def tidy(database: Database, max_bytes: int, spare: Collection[int] = ()) -> Cle
 
 
 def remove_dropped(home: Path) -> None:
-    """The folders of jobs that are over. Their scripts may hold secrets."""
+    """The folders and containers of jobs that are over. Their scripts may hold secrets."""
+    from hotlap.sandbox.docker.leftovers import remove_postponed
     from hotlap.sandbox.folder import JobFolder, remove_folder
 
+    remove_postponed(home, min_age=60)
     for dropped in dropped_folder(home).glob("*"):
         remove_folder(JobFolder(dropped))
 

@@ -1,7 +1,6 @@
 """The runner's storage on one machine: the state folder itself."""
 
 import asyncio
-import contextlib
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -86,18 +85,19 @@ class LocalStorage(LocalReports):
         self._scopes = list(dict.fromkeys(scopes))
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
-        """One that is damaged is removed, so that the job misses it and saves it again."""
-        wanted = (self._identity, self._scopes, version, keys)
-        while cache := await self._call(caches.find_cache, *wanted):
-            if into is None:
-                return cache.key
-            with contextlib.suppress(FileNotFoundError):
-                await _link_or_copy(caches.cache_file(self._database, cache.id), into)
-            if await asyncio.to_thread(is_whole, into, cache.size, cache.digest):
-                return cache.key
-            into.unlink(missing_ok=True)
-            await self._call(caches.delete_cache, cache.id)
-        return None
+        """One that is damaged is removed, so that the job can save it again."""
+        cache = await self._call(caches.find_cache, self._identity, self._scopes, version, keys)
+        if not cache:
+            return None
+        stored = caches.cache_file(self._database, cache.id)
+        if into:
+            await _link_or_copy(stored, into)
+        if await asyncio.to_thread(
+            is_whole, into or stored, cache.size, cache.digest if into else ""
+        ):
+            return cache.key
+        await self._call(caches.delete_cache, cache.id)
+        raise HotlapError(f"the cache {cache.key} was damaged, and has been removed")
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
         digest = await asyncio.to_thread(sha256_of, archive)
@@ -111,7 +111,6 @@ class LocalStorage(LocalReports):
 
     async def fetch_artifact(self, artifact: Artifact, into: Path, run: int | None = None) -> None:
         stored = artifacts.artifact_file(self._database, run or self._run, artifact.id)
-        await asyncio.to_thread(artifacts.check_artifact, artifact, stored)
         await _link_or_copy(stored, into)
 
     async def add_artifact(

@@ -1,6 +1,6 @@
 """A Docker action: an image, or a Dockerfile that is built first."""
 
-import asyncio
+import contextlib
 import hashlib
 import json
 import re
@@ -59,7 +59,8 @@ async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint:
     try:
         status = await execute(step, run, docker.target)
     finally:
-        await asyncio.to_thread(docker.daemon.ask, "rm", "--force", "--volumes", name)
+        with contextlib.suppress(HotlapError):  # The job's own clean-up tries again.
+            await docker.briefly("rm", "--force", "--volumes", name)
     if status:
         raise HotlapError(f"The Docker action failed with exit code {status}.")
 

@@ -24,12 +24,14 @@ from hotlap.sandbox.inside.arguments import Arguments
 from hotlap.sandbox.inside.docker import options as docker_options
 from hotlap.sandbox.inside.docker.devices import narrow_devices
 from hotlap.sandbox.inside.docker.names import DockerNames, claim_mounted_volumes
+from hotlap.sandbox.inside.docker.objects import ANSWER_SECONDS
 from hotlap.sandbox.inside.paths import resolve
 from hotlap.sandbox.target import Command, ExecutionTarget
 from hotlap.source.snapshot import Snapshot
 
 WORK = "/__w"
 HOME = "/github/home"
+HANGING = f"Docker has not answered for {ANSWER_SECONDS} s; restart it"
 # These may steer the docker command itself, so they pass in a file, not in its environment.
 _FOR_THE_CLIENT = re.compile(
     r"PATH|HOME|DOCKER_\w*|LD_\w*|XDG_\w*|SSH_\w*|\w*_PROXY", re.IGNORECASE
@@ -56,6 +58,7 @@ class DockerClient:
         self.folder = environment.folder
         self.daemon = daemon
         self.target = target
+        self.hangs = False
         self._machine = environment.machine
         self._log = environment.log
         self._snapshot = snapshot
@@ -70,7 +73,7 @@ class DockerClient:
         docker = cls(environment, snapshot, daemon, await environment.outside())
         environment.folder.docker_marker.touch()
         try:
-            await docker.output("version", "--format", "{{.Server.Version}}")
+            await docker.briefly("version", "--format", "{{.Server.Version}}")
         except HotlapError as error:
             fix = "start it, or set DOCKER_HOST"
             raise HotlapError(
@@ -86,8 +89,19 @@ class DockerClient:
         return Command([*self.daemon.argv, *arguments], "/", {**os.environ, **(env or {})})
 
     async def output(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+        """Only the job's own time limit ends the wait, since making a container can take long."""
         command = self.command(*arguments, env=env)
         return await self.environment.commands.output_of(self.target, command)
+
+    async def briefly(self, *arguments: str) -> str:
+        """For what must not outlast the job's limit. After one deadline is missed, all fail."""
+        if not self.hangs:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    return await self.output(*arguments)
+            self.hangs = True
+            self._log.note(HANGING)
+        raise HotlapError(HANGING)
 
     async def execute(self, sink: Sink, *arguments: str) -> int:
         return await self.environment.commands.execute(self.target, self.command(*arguments), sink)

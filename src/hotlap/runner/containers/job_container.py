@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hotlap.common.errors import HotlapError
-from hotlap.runner.containers.client import WORK, DockerClient
+from hotlap.runner.containers.client import HANGING, WORK, DockerClient
 from hotlap.sandbox import target
 from hotlap.sandbox.docker import host_programs
 from hotlap.sandbox.inside.paths import is_within, translate
@@ -49,10 +49,10 @@ class _Process(Struct):
         name = signal.Signals(number).name.removeprefix("SIG")
         with contextlib.suppress(HotlapError):  # The container may be gone.
             script = ("sh", "-c", _SIGNAL_SCRIPT, "sh", f"{_MARK}={self._mark}", name)
-            self._sessions = await self._docker.output(
+            self._sessions = await self._docker.briefly(
                 "exec", self._container, *script, self._sessions
             )
-        if number == signal.SIGKILL:
+        if number == signal.SIGKILL or self._docker.hangs:
             await self._client.signal(number)
 
 
@@ -105,6 +105,8 @@ class JobContainer:
         self.wrappers = Path(self.path(self._wrapper_link.parent))
 
     def start(self, command: target.Command, output: int) -> target.RunningCommand:
+        if self._docker.hangs:
+            raise HotlapError(HANGING)
         is_hotlaps = list(command.argv[: len(self._python)]) == self._python
         if is_hotlaps or self._wrapper_link.exists():
             return self._start(command, output)

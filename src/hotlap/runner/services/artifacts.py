@@ -86,7 +86,7 @@ class ArtifactService:
 
     def _sign(self, request: HttpRequest) -> HttpResponse:
         artifact, file = self._required(request), self._blobs.new_file()
-        self._bridge.wait(self._artifacts.fetch(artifact, file))
+        self._bridge.wait(self._artifacts.fetch_whole(artifact, file))
         name = self._artifacts.given_name(artifact.name) + (".zip" if artifact.zipped else "")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
         headers |= {"Content-Type": _ZIP} if artifact.zipped else {}

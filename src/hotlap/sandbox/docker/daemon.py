@@ -23,14 +23,19 @@ class Daemon(Struct, frozen=True):
         scheme, _, path = (self.host or "unix:///var/run/docker.sock").partition("://")
         return Path(path) if scheme == "unix" and os.path.exists(path) else None
 
-    def ask(self, *arguments: str, data: bytes = b"") -> str | None:
+    def answers(self) -> bool:
+        from hotlap.sandbox.inside.docker.objects import ANSWER_SECONDS
+
+        return self.ask("version", seconds=ANSWER_SECONDS) is not None
+
+    def ask(self, *arguments: str, data: bytes = b"", seconds: float = 300) -> str | None:
         """For short commands outside any step. None if the command fails."""
         try:
             done = subprocess.run(
                 [*self.argv, *arguments],
                 input=data,
                 capture_output=True,
-                timeout=300,
+                timeout=seconds,
                 check=False,
                 start_new_session=True,  # Clean-up must get past a Ctrl-C.
             )

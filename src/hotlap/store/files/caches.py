@@ -38,8 +38,7 @@ def find_cache(
         for key in keys:
             for row in database.rows(query, identity, scope, version, key):
                 cache = StoredCache(*row)
-                stat = blobs_of(database.home).stat(_key(cache.id))
-                if stat and stat.size == cache.size:
+                if blobs_of(database.home).stat(_key(cache.id)):
                     update = "UPDATE caches SET used = ? WHERE id = ?"
                     database.execute(update, time.time(), cache.id)
                     return cache

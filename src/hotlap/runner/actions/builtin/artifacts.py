@@ -1,6 +1,5 @@
 """actions/upload-artifact, its merge, and actions/download-artifact."""
 
-import asyncio
 import os
 import re
 from fnmatch import fnmatchcase
@@ -11,7 +10,6 @@ from hotlap.events import Artifact
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 from hotlap.runner.storage import MAX_RETENTION_DAYS
 from hotlap.sandbox.inside.tasks import artifact_archives
-from hotlap.sandbox.inside.tasks.globs import digest_of
 
 _UPLOAD_INPUTS = "name retention-days compression-level include-hidden-files"
 # Runs on this machine need no github-token to be read.
@@ -80,8 +78,8 @@ async def _make_way(
     earlier = await step.artifacts.named(name)
     if earlier and inputs.is_before(4) and earlier.zipped:
         merged = step.scratch_file(".artifact")
-        parts = [str(await _fetched(step, earlier)), str(file)]
-        await asyncio.to_thread(artifact_archives.merge, parts, str(merged))
+        parts = [step.target.path(one) for one in (await _fetched(step, earlier), file)]
+        await step.call_inside(artifact_archives.merge, parts, step.target.path(merged))
         merged.replace(file)
     if earlier and (inputs.is_before(4) or overwrites):
         await step.artifacts.delete(earlier)
@@ -185,8 +183,8 @@ async def _download(
     file = await _fetched(step, artifact, run)
     on_mismatch = inputs.choice("digest-mismatch", "error", "warn", "info", "ignore")
     if on_mismatch != "ignore":
-        digest = await asyncio.to_thread(digest_of, str(file))
-        if digest.hex() != artifact.digest:
+        digest = await step.call_inside(artifact_archives.sha256, step.target.path(file))
+        if digest != artifact.digest:
             _report(step, on_mismatch, f"The artifact {artifact.name} does not match its digest.")
     as_file = f"{artifact.name}.zip" if artifact.zipped else artifact.name
     unzip = artifact.zipped and not inputs.flag("skip-decompress")

@@ -1,12 +1,9 @@
 """actions/cache, its restore and its save, in the format of @actions/cache: either reads both."""
 
-import asyncio
 import hashlib
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-
-import zstandard
 
 from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
@@ -75,17 +72,18 @@ async def restore(
         step.log.line("The job's cache-mode does not allow restoring caches.")
         return None
     archive = None if lookup_only else step.scratch_file(".cache")
-    for spelling, method in itertools.product(_spellings(step, paths), (_ZSTD, _GZIP)):
-        if found := await step.caches.find(_version(spelling, method), keys, archive):
-            break
-    else:
-        step.log.line(f"Cache not found for input keys: {', '.join(keys)}")
-        return None
-    shown = step.caches.stored_key(found)
+    shown = step.caches.stored_key(keys[0])
     try:
+        for spelling, method in itertools.product(_spellings(step, paths), (_ZSTD, _GZIP)):
+            if found := await step.caches.find(_version(spelling, method), keys, archive):
+                break
+        else:
+            step.log.line(f"Cache not found for input keys: {', '.join(keys)}")
+            return None
+        shown = step.caches.stored_key(found)
         if archive:
             await _unpack(step, paths, archive, method)
-    except (HotlapError, zstandard.ZstdError) as error:
+    except HotlapError as error:
         step.note(f"Failed to restore the cache {shown}: {error}")
         return None
     step.log.line(f"Cache {'found with' if lookup_only else 'restored from'} key: {shown}")
@@ -103,12 +101,12 @@ async def save(step: ActionStep, paths: Sequence[str], key: str) -> None:
         arguments = [*_arguments(step, paths, tar), DOWNLOADS]
         if not await step.call_inside(cache_archives.pack, *arguments):
             raise HotlapError("none of its paths exists")
-        await asyncio.to_thread(_convert, zstandard.ZstdCompressor(threads=-1), tar, archive)
+        await _zstd(step, "compress", tar, archive)
         if await step.caches.add(_version(_spellings(step, paths)[0], _ZSTD), key, archive):
             step.log.line(f"Cache saved with key: {key}")
         else:
             step.log.line(f"The cache {key} exists already, and was left as it is.")
-    except (HotlapError, OSError, zstandard.ZstdError) as error:
+    except (HotlapError, OSError) as error:
         step.note(f"Failed to save the cache {key}: {error}")
     finally:
         tar.unlink(missing_ok=True)
@@ -174,15 +172,12 @@ async def _unpack(step: ActionStep, paths: Sequence[str], archive: Path, method:
     tar = step.scratch_file(".tar") if method == _ZSTD else archive
     try:
         if method == _ZSTD:
-            await asyncio.to_thread(_convert, zstandard.ZstdDecompressor(), archive, tar)
+            await _zstd(step, "decompress", archive, tar)
         await step.call_inside(cache_archives.unpack, *_arguments(step, paths, tar))
     finally:
         archive.unlink()
         tar.unlink(missing_ok=True)
 
 
-def _convert(
-    codec: zstandard.ZstdCompressor | zstandard.ZstdDecompressor, source: Path, target: Path
-) -> None:
-    with source.open("rb") as reading, target.open("wb") as writing:
-        codec.copy_stream(reading, writing)
+async def _zstd(step: ActionStep, direction: str, source: Path, target: Path) -> None:
+    await step.run_own_module(f"{__package__}.zstd", direction, str(source), str(target))

@@ -6,6 +6,7 @@ It fails by raising HotlapError. `dispatch.BUILT_INS` gives it its name.
 import math
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -88,6 +89,13 @@ class ActionStep:
         """Runs a command of the user's, as a JavaScript action would."""
         command = structs.replace(self._step.command(argv), ignores_sigpipe=False)
         return await execute(self._step, command)
+
+    async def run_own_module(self, module: str, *arguments: str) -> None:
+        """For work that needs Hotlap's libraries. It can name only files of `scratch_file`."""
+        environment = self._environment
+        target = environment.host if self.machine.is_sealed else await environment.outside()
+        argv = [sys.executable, "-E", "-P", "-m", module, *arguments]
+        await environment.commands.output_of(target, Command(argv, "/", self.machine.env))
 
     async def output_of(self, command: Command, *, outside: bool) -> str:
         """As `capture`, for a command that may run outside the job's sandbox and container."""

@@ -129,7 +129,7 @@ def artifact(call: ApiCall, number: str) -> Json:
 @routes.on("GET /actions/artifacts/{n}/zip", "actions")
 def download_artifact(call: ApiCall, number: str) -> HttpResponse:
     file = call.job.blobs.new_file()
-    call.job.bridge.wait(call.job.artifacts.fetch(_stored(call, number), file))
+    call.job.bridge.wait(call.job.artifacts.fetch_whole(_stored(call, number), file))
     url = call.job.blobs.download_url(file, {"Content-Type": "application/zip"})
     return HttpResponse(status=302, headers={"Location": url})
 

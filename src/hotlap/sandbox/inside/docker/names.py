@@ -7,7 +7,7 @@ import re
 
 from ..arguments import Arguments
 from .client import output_of
-from .objects import DockerObject, list_objects
+from .objects import DockerObject, NoAnswer, list_objects
 from .options import LABEL, MOUNT_SOURCE, Note
 
 _NETWORK_FIELD = re.compile(r"((?:\$\w*)?(?:\.\w+)*\.Networks)\.(\w+)")
@@ -33,7 +33,10 @@ class DockerNames:
 
     def items(self, kind: str) -> list[DockerObject]:
         if kind not in self._items:
-            self._items[kind] = list_objects(self.docker, kind, self.job, self._job_folder)
+            try:
+                self._items[kind] = list_objects(self.docker, kind, self.job, self._job_folder)
+            except NoAnswer:  # The job's own command then fails, with Docker's message.
+                return []
         return self._items[kind]
 
     def own(self, kind: str) -> list[DockerObject]:

@@ -10,6 +10,7 @@ from ..paths import is_within
 from .options import LABEL
 
 _COMPOSE_FOLDER = "com.docker.compose.project.working_dir"
+ANSWER_SECONDS = 15  # A daemon that takes longer over a small question is taken to hang.
 _LISTINGS = {
     "container": (["ps", "--all", "--no-trunc"], "{{.ID}}\t{{.Names}}"),
     "network": (["network", "ls", "--no-trunc"], "{{.ID}}\t{{.Name}}"),
@@ -26,12 +27,26 @@ class DockerObject(NamedTuple):
         return word.lstrip("/") == self.name or (bool(word) and self.id.startswith(word))
 
 
+class NoAnswer(OSError):
+    """The daemon is down, or hangs."""
+
+
 def list_objects(docker: list[str], kind: str, job: str, job_folder: str) -> list[DockerObject]:
     """Compose makes its containers without the wrapper, but marks them with their folder."""
     command, fields = _LISTINGS[kind]
     labels = "".join(f'\t{{{{.Label "{label}"}}}}' for label in (LABEL, _COMPOSE_FOLDER))
     argv = [*docker, *command, "--format", fields + labels]
-    listed = subprocess.run(argv, capture_output=True, text=True, check=False).stdout
+    try:
+        listed = subprocess.run(
+            argv,
+            capture_output=True,
+            text=True,
+            timeout=ANSWER_SECONDS,
+            check=True,
+            start_new_session=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        raise NoAnswer from None
     rows = (line.split("\t") for line in listed.splitlines())
     return [
         DockerObject(id_, name.split(",")[0], owner == job or is_within(folder, job_folder))
@@ -40,6 +55,7 @@ def list_objects(docker: list[str], kind: str, job: str, job_folder: str) -> lis
 
 
 def remove_own(docker: list[str], kind: str, job: str, job_folder: str) -> None:
+    """Raises NoAnswer unless the daemon has said that they are gone, or has refused."""
     removal = {
         "container": ("rm", "--force", "--volumes"),
         "network": ("network", "rm"),

@@ -25,7 +25,11 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # A supervisor's collections would write to, and so copy, the pages that it shares.
+    clean_up: tuple[str, ...] = ()  # the command for when Hotlap is killed
     while (request := messages.receive(requests))[0]:
+        if request[0][0] == "if killed":
+            clean_up = request[0][1:]
+            continue
         if os.fork() == 0:
             try:
                 requests.close()
@@ -33,6 +37,9 @@ def main() -> None:
             finally:
                 os._exit(0)
         os.close(request[1])
+    if clean_up:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.execv(clean_up[0], clean_up)
     os._exit(0)  # Hotlap is waiting, and there is nothing for Python to tidy.
 
 

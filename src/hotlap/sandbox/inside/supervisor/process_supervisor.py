@@ -161,9 +161,10 @@ def _kill_children() -> bool:
 def _remove_containers(marker: str, docker: list[str], job: str, folder: str) -> None:
     """They may be using the lease, and Hotlap may no longer be there to remove them."""
     if docker and os.path.exists(marker):
-        from ..docker.objects import remove_own
+        from ..docker.objects import NoAnswer, remove_own
 
-        remove_own(docker, "container", job, folder)
+        with contextlib.suppress(NoAnswer):
+            remove_own(docker, "container", job, folder)
 
 
 def _can_spawn_a_session() -> bool:

@@ -8,7 +8,7 @@ import shutil
 import zipfile
 
 from ..paths import is_within
-from .globs import Globber
+from .globs import Globber, digest_of
 
 _FORBIDDEN = re.compile(r'["<>|*?:\r\n\udc80-\udcff]')  # The last are bytes that are not UTF-8.
 
@@ -58,6 +58,10 @@ def unpack(archive: str, folder: str, single_name: str | None) -> str:
     except zipfile.BadZipFile as error:
         raise ValueError(f"the artifact is damaged: {error}") from None
     return folder
+
+
+def sha256(archive: str) -> str:
+    return digest_of(archive).hex()
 
 
 def merge(parts: list[str], archive: str) -> None:

@@ -6,6 +6,7 @@ import importlib
 import json
 import sys
 import tarfile
+from zipfile import BadZipFile
 
 
 def main() -> None:
@@ -15,7 +16,7 @@ def main() -> None:
     try:
         result = getattr(importlib.import_module(f".{module}", __package__), function)(*arguments)
         answer = {"result": result}
-    except (OSError, ValueError, EOFError, RecursionError, tarfile.TarError) as error:
+    except (OSError, ValueError, EOFError, RecursionError, tarfile.TarError, BadZipFile) as error:
         answer = {"error": str(error)}
     with open(sys.argv[1], "w") as file:
         json.dump(answer, file)

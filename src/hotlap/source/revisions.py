@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 
 from hotlap.common.errors import HotlapError
-from hotlap.source.git import GIVE_UP_WHEN_STALLED, GitError
+from hotlap.source.git import GitError, git_with_remote
 from hotlap.source.working_tree import WorkingTree
 
 
@@ -37,7 +37,7 @@ def _fetch(tree: WorkingTree, name: str, depth: int) -> None:
     is_shallow = tree.git("rev-parse", "--is-shallow-repository") == "true"
     fetch = ["fetch", "--no-tags", *([f"--depth={depth}"] if is_shallow else []), tree.remote, name]
     try:
-        tree.git(*GIVE_UP_WHEN_STALLED, *fetch)
+        git_with_remote(tree.root, *fetch)
     except GitError as error:
         cause = error.cause.partition("\n")[0].removeprefix("fatal: ")
         fix = f"check the name, run `git {shlex.join(fetch)}`, or check out with `fetch-depth: 0`"

@@ -166,7 +166,15 @@ def test_getting_started_does_what_it_says(project):
 # The other guides depend on timings, or serve on a fixed port.
 @pytest.mark.parametrize(
     "guide",
-    ["from-act", "local-changes", "sharing-gpus", "sharding-tests", "flaky-tests", "warm-runs"],
+    [
+        "from-act",
+        "local-changes",
+        "sharing-gpus",
+        "sharding-tests",
+        "flaky-tests",
+        "affected-tests",
+        "warm-runs",
+    ],
 )
 def test_a_guide_does_what_it_says(guide, project):
     project.show_devices()

@@ -33,14 +33,12 @@ class Suite:
     def use(self, programs):
         self.project.env["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
 
-    def install(self, *packages):
+    def install(self, *packages, python=sys.executable):
         """Moves to a Python that has these packages, and no Hotlap."""
         if "pytest-cov" in packages:
             self.project.leave_unmeasured()
         folder = self.project.scratch / "venv"
-        subprocess.run(
-            [uv.find_uv_bin(), "venv", "-q", "--python", sys.executable, folder], check=True
-        )
+        subprocess.run([uv.find_uv_bin(), "venv", "-q", "--python", python, folder], check=True)
         install = [uv.find_uv_bin(), "pip", "install", "-q", "--python", folder, *packages]
         subprocess.run([*install, "--compile-bytecode"], check=True)
         self.use(folder / "bin")

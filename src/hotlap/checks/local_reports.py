@@ -36,6 +36,13 @@ def local_origin(env: Mapping[str, str], *, ref: str = "", sha: str = "") -> Rep
     )
 
 
+def runs_for_default_branch(env: Mapping[str, str]) -> bool:
+    """By the workflow's event, whatever its steps have done to the working tree since."""
+    if not env.get("GITHUB_REF") or env.get("GITHUB_EVENT_NAME") in ON_BEHALF_OF_OTHERS:
+        return False
+    return env["GITHUB_REF"] == f"refs/heads/{_default_branch(WorkingTree.find(Path()), env)}"
+
+
 def add_ancestry(database: Database, origin: ReportOrigin) -> None:
     add_commits(database, origin.identity, ancestors_of(Path(), origin.sha))
 

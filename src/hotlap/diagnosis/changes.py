@@ -1,11 +1,12 @@
 """What differs between a failed job and the last time that it was green."""
 
 import contextlib
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -17,7 +18,7 @@ from hotlap.checks.environment.files import read_report
 from hotlap.checks.environment.report import FRAMEWORKS, Difference, EnvironmentReport, compare
 from hotlap.common.errors import HotlapError
 from hotlap.diagnosis.logs import joined_blocks, lines_with, plain
-from hotlap.source.git import git, null_separated
+from hotlap.source.git import OWN_AUTHOR, git, null_separated
 from hotlap.store.baselines import last_green
 from hotlap.store.database import Database
 from hotlap.store.files.layout import snapshot_folder
@@ -27,6 +28,7 @@ from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reports import environment_file
 
 _MAX_LISTED = 20
+_MAX_ANCESTORS = 10_000
 DRIVER = "driver"
 
 _CUES = [
@@ -91,7 +93,8 @@ def changes_since_green(
         return record, source_change(database.home, record, run, repository)
 
     changes = {}
-    for job, green, number in last_green(database, run.id, jobs):
+    distance = _distance_from(run, database.home, repository)
+    for job, green, number in last_green(database, run.id, jobs, distance):
         record, source = earlier(green)
         then = next(one for one in record.jobs if one.number == number)
         before, now = _environment(database, green, then), _environment(database, run.id, job)
@@ -100,6 +103,30 @@ def changes_since_green(
         machine = [one for one in found if one not in packages]
         changes[job.number] = Changes(green, source, machine, packages, _unknown(before, now))
     return changes
+
+
+def _distance_from(
+    red: RunRecord, home: Path, repository: Path | None
+) -> Callable[[int, str], float]:
+    """In commits. Uncommitted work is as far away as the commit on which it was done."""
+
+    def log(run: int, sha: str, *options: str) -> list[str]:
+        command = ("log", "-z", "--no-show-signature", *options, sha)
+        return _ask_git([snapshot_folder(home, run)], repository, *command)
+
+    @cache
+    def places() -> dict[str, int]:
+        line = log(red.id, red.sha, "--topo-order", f"-{_MAX_ANCESTORS}", "--format=%H")
+        return {sha: place for place, sha in enumerate(line)}
+
+    @cache
+    def distance(run: int, sha: str) -> float:
+        if sha not in places() and snapshot_folder(home, run).is_dir():
+            made = "".join(log(run, sha, "-1", "--format=%ae %P"))
+            sha = made.removeprefix(f"{OWN_AUTHOR['EMAIL']} ")
+        return places().get(sha, math.inf)
+
+    return distance
 
 
 def _environment(database: Database, run: int, job: JobRecord) -> _Environment:
@@ -176,20 +203,22 @@ def source_change(
     if before.sha == now.sha:
         return None
     snapshots = [snapshot_folder(home, run.id) for run in (now, before)]
-    kept = [snapshot for snapshot in snapshots if snapshot.is_dir()]
-    if not kept and not repository:
-        return SourceChange(before.sha, now.sha)
-    objects = os.pathsep.join(str(snapshot / "objects") for snapshot in kept)
-    env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects} | ({} if repository else {"GIT_DIR": "."})
-
-    def ask(*arguments: str) -> list[str]:
-        output = git(repository or kept[0], *arguments, "--", env=env, check=False)
-        return null_separated(os.fsencode(output).decode(errors="replace"))
-
+    ask = partial(_ask_git, snapshots, repository)
     log = ask("log", "-z", "--no-show-signature", "--format=%H %s", f"{before.sha}..{now.sha}")
     commits = [Commit(*entry.split(" ", 1)) for entry in log[:_MAX_LISTED]]
     files = ask("diff-tree", "-z", "-r", "--name-only", before.sha, now.sha)
     return SourceChange(before.sha, now.sha, commits, len(log), files[:_MAX_LISTED], len(files))
+
+
+def _ask_git(snapshots: Sequence[Path], repository: Path | None, *arguments: str) -> list[str]:
+    """Nothing, if neither the repository nor a snapshot that is still kept has the commits."""
+    kept = [snapshot for snapshot in snapshots if snapshot.is_dir()]
+    if not kept and not repository:
+        return []
+    objects = os.pathsep.join(str(snapshot / "objects") for snapshot in kept)
+    env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects} | ({} if repository else {"GIT_DIR": "."})
+    output = git(repository or kept[0], *arguments, "--", env=env, check=False)
+    return null_separated(os.fsencode(output).decode(errors="replace"))
 
 
 def logged_versions(blocks: Iterable[bytes]) -> Iterator[tuple[str, str]]:

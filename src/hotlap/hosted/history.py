@@ -64,7 +64,12 @@ class CachedHistory:
         stored = unpack_sweeps(benchmarks.of_commit(database, self._run.identity, sha))
         known = {one.started for one in stored}
         sweeps = [one for one in results.sweeps if one.started not in known]
-        reports = {"tests": results.tests, "sizes": results.sizes, "benchmarks": sweeps}
+        reports: dict[str, Sequence[object]] = {
+            "tests": results.tests,
+            "usage": results.usage,
+            "sizes": results.sizes,
+            "benchmarks": sweeps,
+        }
         for kind, of_kind in reports.items():
             for report in of_kind:
                 KINDS[kind].load().keep(database, run, job, msgspec.json.encode(report))

@@ -17,6 +17,7 @@ from hotlap.bench.results import Sweep
 from hotlap.checks.gates.size import Measurement
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import reports_left
+from hotlap.store.tests.usage import UsageReport
 from hotlap.testing.results import CaseAttempt, SuiteReport
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class JobResults(Struct, frozen=True):
     sizes: list[dict[str, Measurement]]
     sweeps: list[Sweep]
     comparisons: list[str]  # of benchmarks, as Markdown
+    usage: list[UsageReport] = []
 
 
 def gather_results(folder: Path, job: str, attempt: int) -> JobResults:
@@ -42,6 +44,7 @@ def gather_results(folder: Path, job: str, attempt: int) -> JobResults:
         sizes=left("sizes", dict[str, Measurement]),
         sweeps=list(map(_without_reasons, left("benchmarks", Sweep))),
         comparisons=left("comparisons", str),
+        usage=left("usage", UsageReport),
     )
 
 

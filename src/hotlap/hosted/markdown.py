@@ -22,14 +22,15 @@ def run_report(
     results: Sequence[JobResults],
     baseline_sizes: Mapping[str, Measurement],
 ) -> str:
-    tests = [result for suite in verdict.suites for result in suite.results]
+    over_budget = [test for suite in verdict.suites for test in suite.over_budget]
     outcome = "❌ Failed" if verdict.fails else "✅ Passed"
     where = f"[Run {run.variable('RUN_NUMBER')}]({run.url}) of {_text(run.variable('WORKFLOW'))}"
     blocks = [
-        f"### {outcome}: {wording.tally(tests)}",
+        f"### {outcome}: {wording.tally_of(*verdict.suites)}",
         f"{where} at {run.commit[:10]}. Each job's summary has its errors.",
         *_section("Problems", list(map(_text, verdict.problems))),
         *_tests(verdict),
+        *_section("Tests that the budget had no time for", list(map(_text, over_budget))),
         *_section("Jobs that were skipped", list(map(_text, verdict.skipped))),
         *_section("Size changes", list(_size_changes(results, baseline_sizes))),
     ]

@@ -14,6 +14,7 @@ from hotlap.checks.annotations import (
     printable,
     workflow_command,
 )
+from hotlap.common.formatting import counted
 from hotlap.events import Annotation
 from hotlap.store.tests.records import Mark
 from hotlap.testing import wording
@@ -31,6 +32,7 @@ _MAX_LINES = 100
 _MAX_ANNOTATIONS = 10  # of one level; GitHub drops the rest of a step's without a word
 _MAX_DETAILED = 20
 _MAX_LISTED = 200
+_MAX_OMITTED = 20
 _TRACE_LINES = 30
 _INCOMPLETE = "Not every test ran exactly once"
 
@@ -104,6 +106,7 @@ def _ready_to_leave(report: SuiteReport, known: PastResults, quarantine: Quarant
 def closing_lines(
     report: SuiteReport, advice: Sequence[str] = (), quarantine: Quarantine | None = None
 ) -> Iterator[str]:
+    yield from wording.omissions(report, _MAX_OMITTED)
     failed = wording.failed_results(report.results)
     for one in failed[:_MAX_LINES]:
         assert one.failure
@@ -118,7 +121,7 @@ def closing_lines(
     for number, line in enumerate(wording.last_lines(report.fault, _MAX_LINES)):
         yield f"| {line}" if number else f"hotlap: {line}"
     shard = f"Shard {report.shard.number}/{report.shard.count}: " if report.shard else ""
-    yield f"{shard}{wording.tally(report.results)} in {report.duration:.2f}s"
+    yield f"{shard}{wording.tally_of(report)} in {report.duration:.2f}s"
 
 
 def _annotations_of(
@@ -132,13 +135,15 @@ def _annotations_of(
         yield _annotation(result, env)
     for result in [one for one in failed if not one.fails][:_MAX_ANNOTATIONS]:
         yield _annotation(result, env)
+    if over := len(report.over_budget):
+        yield Annotation("warning", f"{counted(over, 'test')} did not run", "The budget ran out")
     for line in advice[:_MAX_ANNOTATIONS]:
         yield Annotation("notice", line, "Quarantine")
 
 
 def _summary_of(report: SuiteReport, advice: Sequence[str], problems: Sequence[str]) -> list[str]:
     """Blocks of Markdown."""
-    blocks = [f"### {_title(report)}: {wording.tally(report.results)}"]
+    blocks = [f"### {_title(report)}: {wording.tally_of(report)}"]
     if problems:
         blocks += [f"**{_INCOMPLETE}**", code_block(problems)]
     if report.fault:
@@ -151,6 +156,10 @@ def _summary_of(report: SuiteReport, advice: Sequence[str], problems: Sequence[s
         blocks.append("\n".join(f"- {_entry(result)}" for result in listed))
     if len(failed) > _MAX_LISTED:
         blocks.append(f"And {len(failed) - _MAX_LISTED} more.")
+    if omitted := list(wording.omissions(report, _MAX_LISTED)):
+        blocks.append(
+            f"<details><summary>Left out</summary>\n\n{code_block(omitted)}\n\n</details>"
+        )
     return blocks
 
 

@@ -4,11 +4,15 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hotlap.testing.history.durations import FILE, read_durations
 from hotlap.testing.quarantine import Quarantine
 from hotlap.testing.results import DEFAULT_CONFIGURATION, PastResults
 from hotlap.testing.sharding import ShardChoice
+
+if TYPE_CHECKING:
+    from hotlap.testing.affected.selector import AffectedTests
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,10 @@ class SuiteRequest:
     ranks: int = 1
     keep_order: bool = False
     keeps_stdout_clear: bool = False
+    affected: "AffectedTests | None" = None
+    runs_everything: bool = False  # `affected` only learns.
+    budget: float | None = None  # seconds
+    repeats: int = 1  # of new and changed tests
 
 
 def configuration_here(env: Mapping[str, str]) -> str:

@@ -4,13 +4,15 @@ import hashlib
 import os
 import time
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from enum import IntEnum
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
 from hotlap.store.tests.records import Ending, Mark, Outcome
 
 Crash = Literal["signal", "timeout", "out-of-memory", "exit"]
+Omission = Literal["unaffected", "budget"]  # why a test was left out
 
 Properties = tuple[tuple[str, str], ...]  # as `record_property` keeps them; a name may repeat
 OutcomesByJob = dict[str, list[tuple[dict[str, str], bool]]]  # matrix values, and if it failed
@@ -18,6 +20,21 @@ OutcomesByJob = dict[str, list[tuple[dict[str, str], bool]]]  # matrix values, a
 FAILING = ("failed", "error")
 DEFAULT_CONFIGURATION = "default"
 PASSES_TO_LEAVE = 20  # in a row, for a test in quarantine
+
+
+class Priority(IntEnum):
+    """How likely a test is to fail, the likeliest first."""
+
+    FAILED = 0  # last time
+    NEW = 1  # or edited
+    REACHED = 2  # It uses something that changed.
+    NEAR = 3  # Its file imports a changed one, or it has flaked.
+    OTHER = 4
+
+
+class RunReason(NamedTuple):
+    priority: Priority
+    text: str
 
 
 class FailurePart(Struct, frozen=True):
@@ -91,10 +108,15 @@ class SuiteReport(Struct, frozen=True):
     started: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: os.urandom(8).hex())  # History counts it only once.
     properties: Properties = ()
+    left_out: dict[str, Omission] = {}  # by `--affected` or `--budget`
 
     @property
     def fails(self) -> bool:
         return bool(self.fault) or any(one.fails for one in self.results)
+
+    @property
+    def over_budget(self) -> list[str]:
+        return [test for test, why in self.left_out.items() if why == "budget"]
 
 
 class PastResults(Struct, frozen=True):

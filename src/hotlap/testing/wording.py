@@ -2,19 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from hotlap.checks.annotations import printable
 from hotlap.common.ansi import without_colours
 from hotlap.common.formatting import counted
 from hotlap.store.tests.records import Mark, Outcome
-from hotlap.testing.results import FAILING, CaseAttempt, CaseResult
+from hotlap.testing.history.durations import file_of
+from hotlap.testing.results import FAILING, CaseAttempt, CaseResult, Omission, SuiteReport
 
 _MARKS: dict[Mark | None, str] = {
     "new": "new",
     "known flaky": "known flaky",
     "failing on default": "also failing on the default branch",
     None: "",
+}
+_OMITTED: dict[Omission, str] = {"unaffected": "unaffected", "budget": "over the budget"}
+_WHY_OMITTED = {
+    "unaffected": "that no change can reach",
+    "budget": "for which the budget had no time",
 }
 _ORDER = ("failed", "error", "flaky", "quarantined", "passed", "skipped", "xfailed", "xpassed")
 
@@ -29,6 +35,28 @@ def tally(results: Iterable[CaseResult]) -> str:
     counts = ((word, count) for word, count in counts_of(results).items() if count)
     parts = (counted(n, word) if word == "error" else f"{n} {word}" for word, n in counts)
     return ", ".join(parts) or "no tests"
+
+
+def tally_of(*reports: SuiteReport) -> str:
+    """With the tests that were left out."""
+    results = [result for report in reports for result in report.results]
+    counts = Counter(why for report in reports for why in report.left_out.values())
+    omitted = [f"{counts[why]} {words}" for why, words in _OMITTED.items() if counts[why]]
+    return ", ".join([tally(results), *omitted] if results or not omitted else omitted)
+
+
+def omissions(report: SuiteReport, limit: int) -> Iterator[str]:
+    """Says which tests were left out and why, in so many lines at most for each reason."""
+    for why, cause in _WHY_OMITTED.items():
+        if not (tests := [test for test, its in report.left_out.items() if its == why]):
+            continue
+        yield f"Left out {counted(len(tests), 'test')} {cause}:"
+        if why == "unaffected" or len(tests) > limit:
+            files = Counter(map(file_of, tests))
+            tests = [f"{file} ({count})" for file, count in sorted(files.items())]
+        yield from (f"  {printable(name)}" for name in tests[:limit])
+        if len(tests) > limit:
+            yield f"  And {counted(len(tests) - limit, 'more file')}; --json names every test."
 
 
 def failed_results(results: Iterable[CaseResult]) -> list[CaseResult]:

@@ -45,6 +45,12 @@ def _tests() -> ReportCode:
     return ReportCode(client.masked, stored.keep, stored.freeze)
 
 
+def _usage() -> ReportCode:
+    from hotlap.store.tests import usage
+
+    return ReportCode(lambda report, _: report, usage.keep, usage.freeze)
+
+
 def _sizes() -> ReportCode:
     from hotlap.checks.gates.size import masked
 
@@ -64,6 +70,7 @@ def _benchmarks() -> ReportCode:
 KINDS = {
     "environment": ReportKind("environment report", 256 << 10, _environment),
     "tests": ReportKind("test results", 64 << 20, _tests, "test_reports"),
+    "usage": ReportKind("record of what tests use", 64 << 20, _usage, "test_reports"),
     "sizes": ReportKind("sizes of the build", 16 << 20, _sizes, "sizes"),
     "benchmarks": ReportKind("benchmark results", 64 << 20, _benchmarks, "sweeps"),
 }

@@ -122,6 +122,21 @@ def test_why_compares_with_the_latest_green_commit_and_not_with_a_rerun(project)
     assert ask(project, "why")["jobs"][0]["changes"]["run"] == 2
 
 
+def test_why_compares_with_the_nearest_green_ancestor_and_not_with_another_branch(project):
+    def run(status, name):
+        project.workflow(job(f"- run: exit {status}"))
+        commit(project) if name else project.write("uncommitted", str(status))
+        project.run(status=status)
+
+    run(0, "parent")
+    run(0, "")
+    project.git("switch", "-qc", "topic")
+    run(0, "elsewhere")
+    project.git("switch", "-q", "main")
+    run(1, "broken")
+    assert ask(project, "why")["jobs"][0]["changes"]["run"] == 2
+
+
 def test_known_failures_are_muted_on_request_but_not_on_the_default_branch(project):
     project.commit()
     command = ("test", "--command", "false", "--mute-known-failures")

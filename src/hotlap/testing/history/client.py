@@ -105,4 +105,6 @@ def _with_text(
     results = list(map(result, report.results))
     configuration = rename(report.configuration)
     fault = report.fault and "the tests could not run to their end"
-    return replace(report, results=results, configuration=configuration, fault=fault, properties=())
+    left_out = {rename(test): why for test, why in report.left_out.items()}
+    brief = replace(report, fault=fault, properties=(), left_out=left_out)
+    return replace(brief, results=results, configuration=configuration)

@@ -215,6 +215,7 @@ class HotlapPlugin:
             only_lists=self._only_lists,
             only_failed=self._only_failed,
             has_xdist=hasattr(config, "workerinput"),
+            xdist_workers=getattr(config, "workerinput", {}).get("workercount", 0),
             has_coverage=bool(getattr(option, "cov_source", None)),
             forks=getattr(option, "forked", False),
             deselected=[item.nodeid for item in self._collected if item not in self._names],
@@ -229,6 +230,9 @@ class HotlapPlugin:
         if not self._instructions["more"] and (others := list(set(session.items).difference(kept))):
             config.hook.pytest_deselected(items=others)
         session.items[:] = kept
+
+    def name_of(self, item: Any) -> str:
+        return self._names.get(item, item.nodeid)
 
     def _assigned_items(self) -> list[Any]:
         return [self._items[name] for name in self._instructions["tests"] if name in self._items]
@@ -261,7 +265,7 @@ class HotlapPlugin:
             yield
             return
         file, line, _ = item.location
-        name = self._names.get(item, item.nodeid)
+        name = self.name_of(item)
         limit = {"timeout": _own_timeout(item), "times_itself": _has_pytest_timeout(self._config)}
         self.hotlap.send(
             "Started", id=name, file=file, line=0 if line is None else line + 1, **limit
@@ -275,7 +279,8 @@ class HotlapPlugin:
         attempts = [_attempt(some) for some in _by_attempt(reports)]
         recorded = getattr(reports[-1], "user_properties", ()) if reports else ()
         attempts[-1]["properties"] = [(str(one[0]), str(one[1])) for one in recorded]
-        if attempts[-1]["outcome"] not in ("failed", "error") and not self._is_rank:
+        may_have_to_stop = self._is_rank or self._settings["has_budget"]
+        if attempts[-1]["outcome"] not in ("failed", "error") and not may_have_to_stop:
             self.hotlap.send("Finished", attempts=attempts)
             return
         self._instructions = self.hotlap.ask("Finished", attempts=attempts)

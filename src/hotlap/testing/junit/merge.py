@@ -1,7 +1,7 @@
 """Joins the reports of shards, and proves that every test ran exactly once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,8 +34,9 @@ def merge(reports: Mapping[str, SuiteReport], quarantine: Container[str] = ()) -
             if not known or (result.failure and not known.fails):  # A repeat hides no failure.
                 is_muted = result.quarantined or result.id in quarantine
                 results[result.id] = replace(result, quarantined=is_muted)
+    left_out = {test: why for one in reports.values() for test, why in one.left_out.items()}
     is_sharded = any(report.shard for report in reports.values())
-    problems = list(_gaps(reports, results) if is_sharded else ())
+    problems = list(_gaps(reports, {*results, *left_out}) if is_sharded else ())
     problems += _repeats({test: names for test, names in sources.items() if len(names) > 1})
     whole = SuiteReport(
         list(results.values()),
@@ -44,11 +45,13 @@ def merge(reports: Mapping[str, SuiteReport], quarantine: Container[str] = ()) -
         duration=sum(report.duration for report in reports.values()),
         started=min(report.started for report in reports.values()),
         properties=tuple(dict.fromkeys(one for r in reports.values() for one in r.properties)),
+        left_out={test: why for test, why in left_out.items() if test not in results},
     )
     return Merged(whole, problems, proven=is_sharded and not problems)
 
 
-def _gaps(reports: Mapping[str, SuiteReport], results: Mapping[str, CaseResult]) -> Iterator[str]:
+def _gaps(reports: Mapping[str, SuiteReport], tests: Collection[str]) -> Iterator[str]:
+    """`tests` are those that ran, or that a shard says it left out."""
     shards = {name: report.shard for name, report in reports.items() if report.shard}
     first_name, first = next(iter(shards.items()))
     for name, report in reports.items():
@@ -66,10 +69,10 @@ def _gaps(reports: Mapping[str, SuiteReport], results: Mapping[str, CaseResult])
     for number in range(1, first.count + 1):
         if seen[number] != 1:
             yield f"shard {number}/{first.count} has {seen[number] or 'no'} reports"
-    if len(results) < first.suite_size:
-        yield f"{first.suite_size - len(results)} of {first.suite_size} tests did not run"
-    elif digest_of(results) != first.suite_digest:
-        yield f"the {len(results)} tests that ran are not the {first.suite_size} collected"
+    if len(tests) < first.suite_size:
+        yield f"{first.suite_size - len(tests)} of {first.suite_size} tests did not run"
+    elif digest_of(tests) != first.suite_digest:
+        yield f"the {len(tests)} tests that ran are not the {first.suite_size} collected"
 
 
 def _repeats(sources: Mapping[str, list[str]]) -> Iterator[str]:

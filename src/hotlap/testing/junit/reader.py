@@ -162,7 +162,7 @@ def _own_report(root: Element, at: Position) -> SuiteReport | None:
     tests = [one for one in results if not (extras.fault and one.id == FAULT_CASE)]
     took = _seconds(root.get("time", ""))
     facts = (extras.configuration, extras.shard, extras.fault, took, extras.started, extras.id)
-    return SuiteReport(tests, *facts, properties=_properties(root[0])[1:])
+    return SuiteReport(tests, *facts, _properties(root[0])[1:], extras.left_out)
 
 
 def _own_result(element: Element, extras: ReportExtras) -> CaseResult:

@@ -22,6 +22,7 @@ from hotlap.testing.results import (
     CaseAttempt,
     CaseResult,
     Crash,
+    Omission,
     Properties,
     Shard,
     SuiteReport,
@@ -52,6 +53,7 @@ class ReportExtras(Struct, frozen=True, omit_defaults=True):
     fault: str = ""
     # By the id that the element gives, which some may share.
     cases: dict[str, list[CaseExtras]] = {}
+    left_out: dict[str, Omission] = {}
 
 
 def _xml_safe(text: str) -> str:
@@ -118,9 +120,8 @@ def _extras(report: SuiteReport) -> ReportExtras:
         for given, results in alike.items()
         if any(one.id != given or not _is_plain(one) for one in results)
     }
-    return ReportExtras(
-        report.id, report.configuration, report.started, report.shard, report.fault, cases
-    )
+    facts = (report.id, report.configuration, report.started, report.shard, report.fault)
+    return ReportExtras(*facts, cases, report.left_out)
 
 
 def _is_plain(result: CaseResult) -> bool:

@@ -1,5 +1,7 @@
 """Answers pytest's processes, and decides what each failure or lost process leads to."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -39,6 +41,8 @@ class Coordinator:
         self.fault = ""
         self.plugin_fault = ""  # the last process's, since only that has the coverage of all
         self.is_over = False  # No more tests are to start.
+        self.is_out_of_time = False
+        self._deadline = time.monotonic() + (request.budget or math.inf)
         self._request = request
         self._uncollected: dict[str, CaseAttempt] = {}
         self._serial: list[str] = []
@@ -56,9 +60,9 @@ class Coordinator:
         are_ranks = bool(self.plan and self.plan.suite.ranks > 1)
         return are_ranks or not (self.queue.retrying or self._is_serial)
 
-    def begin_serial(self) -> None:
-        """For when all other tests are done."""
-        if self._serial:
+    def begin_next_round(self) -> None:
+        """For when all waiting tests are done: repeats come next, and then serial tests."""
+        if not self.queue.begin_repeats() and self._serial:
             self.workers, self._is_serial = 1, True
             self.queue.put_back(self._serial)
             self._serial = []
@@ -135,6 +139,7 @@ class Coordinator:
         packed = together if self.workers > 1 else []
         needs = {test: suite.devices[test] for test in packed if test in suite.devices}
         self.queue.begin(together, self.plan.times, needs)
+        self.queue.repeat(self.plan.repeated, self._request.repeats)
 
     def _lacking_devices(self, plan: ShardPlan) -> dict[str, str]:
         """The tests that need more devices than there are, each with the reason to skip it."""
@@ -164,11 +169,12 @@ class Coordinator:
         test, awaits_answer = process.test, attempts[-1].outcome in FAILING
         attempts[-1] = process.finish(attempts[-1])
         needs_new_process = self._record(launch, test, attempts, process.fixture)
-        if awaits_answer or launch.ranks:
+        if awaits_answer or launch.ranks or self._request.budget:
             assert self.plan
             must_stop = needs_new_process and not self.plan.suite.forks
             must_stop |= bool(launch.ranks and launch.ranks.is_out_of_step)
             stop = "the rest go on in a new process" if must_stop and launch.assigned else ""
+            stop = "the budget is spent" if self.is_out_of_time and launch.assigned else stop
             process.answer(Instructions(broken=self.queue.broken, stop=stop))
 
     def _record(
@@ -190,6 +196,8 @@ class Coordinator:
         needs_new_process = self.queue.record(test, attempts, fixture)
         if self.plan and 0 < self.plan.suite.max_failures <= self.queue.failures:
             self.is_over = True
+        elif time.monotonic() > self._deadline and not self.is_over:
+            self.is_over = self.is_out_of_time = True
         return needs_new_process
 
     def handle_loss(self, launch: Launch, process: Process, status: int | None) -> None:

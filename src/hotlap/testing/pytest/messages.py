@@ -66,6 +66,7 @@ class SuiteCollected(_Event, frozen=True, tag="Collected"):
     only_lists: bool  # as with --collect-only
     only_failed: bool  # --lf, where it is left to Hotlap
     has_xdist: bool
+    xdist_workers: int
     has_coverage: bool
     forks: bool
     deselected: list[str]
@@ -102,7 +103,7 @@ class Failing(_Event, frozen=True):
 
 
 class Finished(_Event, frozen=True):
-    """Waits for Instructions if the last attempt failed, and always in a rank."""
+    """Waits for Instructions if the last attempt failed, in a rank, and under a budget."""
 
     attempts: list[CaseAttempt]
 

@@ -4,22 +4,18 @@ import contextlib
 import json
 import os
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from hotlap.common.errors import HotlapError
-from hotlap.common.text import read_json_object
-from hotlap.source.git import git, null_separated
-from hotlap.source.working_tree import WorkingTree
 from hotlap.testing.history.durations import estimate, file_of
 from hotlap.testing.pytest.messages import SuiteCollected
+from hotlap.testing.pytest.selection import select
 from hotlap.testing.quarantine import Quarantine
 from hotlap.testing.request import SuiteRequest
-from hotlap.testing.results import Shard, digest_of
+from hotlap.testing.results import Omission, Shard, digest_of
 from hotlap.testing.sharding import split
 
 _IMPORT = re.compile(rb"^[ \t]*(?:from +[\w.]+ +import +\([^)]*|(?:from|import) .*)", re.MULTILINE)
@@ -51,6 +47,8 @@ class ShardPlan(Struct, frozen=True):
     times: dict[str, float]
     shard: Shard | None
     last_failed: LastFailed
+    left_out: dict[str, Omission]
+    repeated: set[str]
 
 
 def make_plan(
@@ -69,11 +67,13 @@ def make_plan(
     times = estimate(tests, {**request.known.durations, **request.durations})
     for warning in request.quarantine.warnings(_stale_entries(request.quarantine, suite, skipped)):
         request.say(f"hotlap: {warning}")
+    failed = request.known.failed_last | last_failed.tests
+    touched = _touched_files(set(map(file_of, tests)), Path(suite.root), changed)
     if not (request.keep_order or suite.is_ordered):
         tests = _longest_files_first(tests, times) if request.workers > 1 else tests
-        touched = _touched_files(set(map(file_of, tests)), Path(suite.root), changed)
-        tests = _ordered(tests, request.known.failed_last | last_failed.tests, touched)
-    return ShardPlan(suite, tests, times, shard, last_failed)
+        tests = _ordered(tests, failed, touched)
+    tests, left_out, repeated = select(request, suite, tests, times, failed, touched)
+    return ShardPlan(suite, tests, times, shard, last_failed, left_out, repeated)
 
 
 def _none_is_timed(tests: Sequence[str], timed: Collection[str]) -> str:
@@ -135,45 +135,3 @@ def _imported_names(path: Path) -> set[str]:
     except OSError:
         return set()
     return set(re.findall(r"\w+", statements.decode(errors="replace")))
-
-
-def changed_files(env: Mapping[str, str]) -> set[Path]:
-    """Since the base of the CI event, or of the branch. They only set an order, so none may do."""
-    with contextlib.suppress(HotlapError):
-        tree = WorkingTree.find(Path.cwd())
-        if tree.git_dir:
-            return {tree.root / name for name in _names(tree, _base_of_event(env))}
-    return set()
-
-
-def _base_of_event(env: Mapping[str, str]) -> str:
-    if not env.get("GITHUB_EVENT_PATH"):
-        return ""
-    match read_json_object(Path(env["GITHUB_EVENT_PATH"])):
-        case {"pull_request": {"base": {"sha": str(sha)}}} | {"before": str(sha)} if sha.strip("0"):
-            return sha if sha.isalnum() else ""
-        case {"repository": {"default_branch": str(branch)}}:
-            return f"refs/remotes/origin/{branch}"
-    return ""
-
-
-def _names(tree: WorkingTree, base: str) -> list[str]:
-    if base and not tree.git("rev-parse", "-q", "--verify", f"{base}^0", check=False):
-        return _since_absent(tree, base)
-    fork = tree.merge_base(base or tree.tip_of(tree.default_branch))
-    return tree.changed_since(fork or base or "HEAD")
-
-
-def _since_absent(tree: WorkingTree, base: str) -> list[str]:
-    """A shallow checkout lacks the base. In a job of Hotlap's, its origin is on this machine."""
-    origin = tree.git("ls-remote", "--get-url", "origin")
-    if not origin.startswith(("/", "file://")):
-        return []
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        git(scratch, "init", "-q", "--bare", "--template=")
-        wanted = base.replace("refs/remotes/origin/", "refs/heads/")
-        git(scratch, "fetch", "-q", "--depth=1", "--filter=blob:none", "--", origin, wanted)
-        (scratch / "objects/info/alternates").write_text(f"{tree.common_dir}/objects\n")
-        trees = ("FETCH_HEAD", tree.git("rev-parse", "HEAD^{tree}"))
-        return null_separated(git(scratch, "diff-tree", "-r", "-z", "--name-only", *trees))

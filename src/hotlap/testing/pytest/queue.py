@@ -18,6 +18,9 @@ class CaseQueue:
         self.broken: dict[str, str] = {}  # the fixtures that are not to run again, and why
         self.failures = 0  # those that are final, and count
         self.retrying: deque[str] = deque()
+        self.runs_left: dict[str, int] = {}  # of the tests that must pass several times
+        self._repeating: list[str] = []  # those of them that wait for the next round
+        self._runs = 1
         self._waiting: dict[Need, deque[str]] = defaultdict(deque)
         self._needs: Mapping[str, int] = {}
         self._retries, self._quarantine = retries, quarantine
@@ -30,6 +33,15 @@ class CaseQueue:
         """A process sees the same devices all its life, so tests wait apart by what they need."""
         self._times, self._needs = times, needs
         self.put_back(tests)
+
+    def repeat(self, tests: Iterable[str], runs: int) -> None:
+        self.runs_left, self._runs = dict.fromkeys(tests, runs), runs
+
+    def begin_repeats(self) -> bool:
+        """Whether there are any. pytest cannot run a test twice in one process."""
+        tests, self._repeating = self._repeating, []
+        self.put_back(tests)
+        return bool(tests)
 
     @property
     def needs(self) -> list[Need]:
@@ -70,13 +82,16 @@ class CaseQueue:
         """Whether the process is to be replaced by a fresh one. `fixture` is the one to blame."""
         made = self.attempts.setdefault(test, [])
         made += attempts
-        if len(made) > 1 and made[-1].outcome == "skipped":  # as when the failure took the GPU away
+        is_retry = len(made) > 1 and made[-2].outcome in FAILING
+        if is_retry and made[-1].outcome == "skipped":  # as when the failure took the GPU away
             message = f"{made[-2].message}; its retry was skipped ({made[-1].message})"
             made[-1] = replace(made[-2], duration=made[-1].duration, message=message, crash=None)
+        if is_repeated := test in self.runs_left:
+            self._count_run(test, made)
         if made[-1].outcome not in FAILING:
             return False
         is_broken_fixture = fixture and (fixture.scope == "session" or fixture.key in self.broken)
-        if len(made) <= self._retries and not is_broken_fixture:
+        if len(made) <= self._retries and not (is_broken_fixture or is_repeated):
             self.retrying.append(test)
             return True
         self.failures += test not in self._quarantine
@@ -85,6 +100,15 @@ class CaseQueue:
             self.broken.setdefault(fixture.key, cause)
         # The next test would fail in a poisoned process, pass its retry, and be called flaky.
         return bool(self._retries) and not fixture
+
+    def _count_run(self, test: str, made: list[CaseAttempt]) -> None:
+        left, last = self.runs_left.pop(test) - 1, made[-1]
+        if last.outcome in FAILING:
+            run = f"on run {self._runs - left} of {self._runs}"
+            made[-1] = replace(last, message=f"{run}: {last.message}")
+        elif left and last.outcome != "skipped":
+            self.runs_left[test] = left
+            self._repeating.append(test)
 
     def record_final(self, test: str, attempt: CaseAttempt) -> None:
         """For what cannot be run, and so not be tried again."""

@@ -12,12 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hotlap.common.errors import HotlapError
+from hotlap.common.formatting import counted
 from hotlap.testing.processes import INTERRUPTED, OutputRelay, ProcessGroup, interrupts_to
 from hotlap.testing.pytest.coordinator import Coordinator
+from hotlap.testing.pytest.edits import changed_files
 from hotlap.testing.pytest.launch import Launch
 from hotlap.testing.pytest.packing import DeviceShare, Need
-from hotlap.testing.pytest.plan import changed_files
 from hotlap.testing.pytest.plugin_files import PluginFiles
 from hotlap.testing.pytest.process import PytestProcess
 from hotlap.testing.pytest.ranks import rank_envs
@@ -52,14 +55,20 @@ def run_pytest(request: SuiteRequest) -> SuiteOutcome:
         return SuiteOutcome(report)
     ran = {result.id for result in results}
     plan.last_failed.update((one.id for one in results if one.outcome in FAILING), ran)
-    if not plan.suite.only_lists and (left := sum(test not in ran for test in plan.tests)):
-        request.say(f"hotlap: {left} of {len(plan.tests)} tests did not run")
+    left = [test for test in plan.tests if test not in ran]
+    report = replace(report, left_out=plan.left_out)
+    if coordinator.is_out_of_time:
+        report = replace(report, left_out=plan.left_out | dict.fromkeys(left, "budget"))
+        if short := len(ran.intersection(coordinator.queue.runs_left)):
+            request.say(f"hotlap: the budget cut the repeats of {counted(short, 'test')} short")
+    elif left and not plan.suite.only_lists:
+        request.say(f"hotlap: {len(left)} of {len(plan.tests)} tests did not run")
     for warning in supervisor.plugin_files.finish(plan.suite, request.workers):
         request.say(f"hotlap: {warning}")
     has_crashed = any(attempt.crash for one in results for attempt in one.attempts)
     # pytest's has only its last process's tests, and no proof that all shards ran.
     has_several = supervisor.launches > 1 or plan.suite.ranks > 1
-    is_partial = plan.suite.junitxml and (has_several or has_crashed or shard)
+    is_partial = plan.suite.junitxml and (has_several or has_crashed or shard or report.left_out)
     junitxml = Path(os.path.expandvars(plan.suite.junitxml)).expanduser()  # as pytest reads it
     return SuiteOutcome(report, junitxml if is_partial else None)
 
@@ -83,6 +92,7 @@ class PytestSupervisor:
         # Parameters from a set are numbered in its order, which all processes must agree on.
         seed = 0 if request.shard else random.randrange(1, 2**32)
         self._env = {"PYTHONHASHSEED": str(seed), **os.environ}
+        self._env |= request.affected.environment(os.environ) if request.affected else {}
         self._id = os.urandom(16).hex()
         self._running: dict[int, Launch] = {}  # by worker number, from 0
         self._selector = selectors.DefaultSelector()
@@ -91,8 +101,10 @@ class PytestSupervisor:
         """One process collects first, so that a broken suite fails once."""
         try:
             with interrupts_to(self._interrupt):
+                if self._request.affected:  # The files that git opens would count as pytest's.
+                    self.coordinator.changed = changed_files(os.environ)
                 self._start_worker(0, [None])
-                if not self._request.keep_order:  # while pytest starts
+                if not (self._request.keep_order or self._request.affected):  # while pytest starts
                     self.coordinator.changed = changed_files(os.environ)
                 while self._running:
                     for key, _ in self._selector.select(self._enforce_timeouts()):
@@ -114,7 +126,7 @@ class PytestSupervisor:
 
     def _start_workers(self) -> None:
         if not self._running and not self.coordinator.has_work:
-            self.coordinator.begin_serial()
+            self.coordinator.begin_next_round()
         for worker in range(self.coordinator.workers):
             can_start = worker not in self._running and self.coordinator.has_work
             if can_start and (launch := self._start_worker(worker, self.coordinator.queue.needs)):
@@ -136,10 +148,11 @@ class PytestSupervisor:
         env = self._worker_env(worker, share) if is_one_of_many else self._env
         append_coverage = ["--cov-append"] if plan and plan.suite.has_coverage else []
         role = {"is_repeat": bool(plan), "is_shard": bool(request.shard)}
-        role["is_worker"] = is_one_of_many
+        role |= {"is_worker": is_one_of_many, "has_budget": bool(request.budget)}
+        recording = request.affected.arguments if request.affected else ()
         self._running[worker] = launch = Launch(
             self._python,
-            [*append_coverage, *request.arguments],
+            [*recording, *append_coverage, *request.arguments],
             rank_envs(env, request.ranks) if request.ranks > 1 else [env],
             self._outputs(f"[{worker + 1}] " if is_one_of_many else ""),
             {"xdist": self.coordinator.wants_xdist, "ranks": request.ranks, **role},

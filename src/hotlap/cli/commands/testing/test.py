@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from hotlap.cli.choosing_tests import run_selected, selection_options
 from hotlap.cli.options import count_option
 from hotlap.cli.output.text import json_option, print_json
 from hotlap.common.ansi import plain
@@ -16,7 +17,7 @@ from hotlap.testing.history import durations
 from hotlap.testing.history.client import past_results
 from hotlap.testing.processes import INTERRUPTED
 from hotlap.testing.publish import publish, with_marks
-from hotlap.testing.pytest.supervisor import SuiteOutcome, run_pytest
+from hotlap.testing.pytest.supervisor import SuiteOutcome
 from hotlap.testing.quarantine import read_quarantine
 from hotlap.testing.request import SuiteRequest, configuration_here, shared_durations
 from hotlap.testing.results import SuiteReport
@@ -26,7 +27,10 @@ from hotlap.testing.wording import counts_of
 _file_option = partial(
     click.option, type=click.Path(dir_okay=False, path_type=Path), metavar="FILE"
 )
-_ONLY_FOR_PYTEST = ("shard", "workers", "ranks", "durations", "store_durations", "keep_order")
+_ONLY_FOR_PYTEST = (
+    *("shard", "workers", "ranks", "durations", "store_durations", "keep_order"),
+    *("affected", "ignore_changes", "budget", "repeat_new"),
+)
 _TEST_KEYS = ("id", "outcome", "quarantined", "mark", "attempts")
 
 
@@ -57,6 +61,7 @@ class _Command(click.Command):
 )
 @count_option("--workers", 1, 1024, help="Run so many processes at once (default 1).")
 @count_option("--ranks", 1, 1024, help="Run every test on so many ranks, as under torchrun.")
+@selection_options
 @click.option("--keep-order", is_flag=True, help="Do not run failed and touched tests first.")
 @_file_option("--junitxml", help="Write a JUnit report.")
 @_file_option(
@@ -94,7 +99,7 @@ def command(as_json: bool, **options: Any) -> int:
         keep_order=options["keep_order"],
         keeps_stdout_clear=as_json,
     )
-    report, pytests_junitxml = _run(request, options["command"], options["name"])
+    report, pytests_junitxml = _run(request, options)
     if report is None:
         return 0
     echo = partial(click.echo, err=as_json)
@@ -122,10 +127,10 @@ def _check_combination(options: dict[str, Any]) -> None:
         raise click.UsageError(f"a --command is one test; leave out --{flag.replace('_', '-')}")
 
 
-def _run(request: SuiteRequest, line: str | None, name: str | None) -> SuiteOutcome:
-    if line is None:
-        return run_pytest(request)
-    printable = (name or line).encode(errors="replace").decode()
+def _run(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome:
+    if (line := options["command"]) is None:
+        return run_selected(request, options)
+    printable = (options["name"] or line).encode(errors="replace").decode()
     return SuiteOutcome(CommandRun(line, printable, request).run())
 
 
@@ -138,4 +143,5 @@ def _document(report: SuiteReport, status: int) -> dict[str, object]:
         "duration": report.duration,
         "counts": counts_of(report.results),
         "tests": [{name: getattr(one, name) for name in _TEST_KEYS} for one in report.results],
+        "left_out": report.left_out,
     }

@@ -199,7 +199,8 @@ def _merge(
     unreadable.raise_errors()
     quarantine = read_quarantine(listed)
     merged = merge(reports, quarantine)
-    for warning in quarantine.warnings(quarantine.unmatched([r.id for r in merged.report.results])):
+    tests = [*(one.id for one in merged.report.results), *merged.report.left_out]
+    for warning in quarantine.warnings(quarantine.unmatched(tests)):
         click.echo(f"hotlap: {printable(warning)}", err=True)
     if junitxml:
         write_junit(merged.report_with_problems, junitxml)
@@ -207,14 +208,15 @@ def _merge(
     show_on_run_page(merged.report, (), os.environ, echo, merged.problems)
     if as_json:
         found = {"fault": merged.report.fault, "proven": merged.proven, "problems": merged.problems}
-        print_json(_counts(merged.report) | found)
+        print_json(_counts(merged.report) | found | {"left_out": merged.report.left_out})
     else:
         *failures, total = closing_lines(merged.report, quarantine=quarantine)
         click.echo("\n".join([*failures, f"{counted(len(reports), 'report')}: {total}"]))
         for problem in merged.problems:
             click.echo(f"{mark('failure')} {printable(problem)}")
         if merged.proven:
-            click.echo(f"{mark('success')} Every test ran exactly once.")
+            rest = ", or is named as left out" if merged.report.left_out else ""
+            click.echo(f"{mark('success')} Every test ran exactly once{rest}.")
         elif not merged.problems:
             click.echo("No test ran twice. These are not shards, so a missing one would not show.")
     return 1 if merged.problems or merged.report.fails else 0

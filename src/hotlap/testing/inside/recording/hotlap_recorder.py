@@ -1,0 +1,288 @@
+"""Notes the functions, files, folders, libraries and processes that this Python uses.
+
+It starts on import. Until pytest's plugin takes the notes over, they go to the pytest above this
+process. Tests patch `os`, so its functions are bound here. PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import sys
+from os import O_APPEND, O_CREAT, O_TRUNC, O_WRONLY, close, fsdecode, getcwd, getpid, write
+from os import open as open_descriptor
+from sys import _getframe
+
+TYPE_CHECKING = False  # Importing `typing` would slow every child's start.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from types import CodeType, FrameType
+    from typing import Any
+
+    # A kind, a path, and the line at which a function starts. That is 0 for a whole file, and -1
+    # for a lambda or comprehension outside any function, which may share a decorator's line.
+    Use = tuple[str, str, int]
+
+PARENT_VARIABLE = "HOTLAP_USAGE_PARENT"
+PROCESS = ("process", "", 0)
+UNSEEN = ("unseen", "", 0)  # Something ran that could not be watched.
+KEPT = ("kept", "", 0)  # the caller of what later tests may use without a trace
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+_NOT_THE_PROJECTS = (_STANDARD_LIBRARY, os.path.dirname(os.path.dirname(__file__)) + "/", "/proc/")
+_OWN_PACKAGES = frozenset(os.environ.get("HOTLAP_USAGE_PACKAGES", "").split())
+_READ_FOR_OTHERS = frozenset(
+    ("linecache", "tokenize", "inspect", "pathlib", "codecs", "glob", "os", "pkgutil", "shutil")
+)
+# These read source to run it or to show it, and running is seen function by function.
+_TOOLS = frozenset(
+    ("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "runpy", "site")
+) | {"_pytest", "pluggy", "coverage", "hypothesis", "doctest", "traceback", "warnings", ""}
+_IS_NESTED = 0x10  # a flag of code
+_MONITORING_TOOLS = (3, 4)  # The others are for debuggers, coverage, profilers and optimisers.
+
+
+class _ProjectPaths(dict):  # type: ignore[type-arg]
+    """From a name to its absolute path, or to "" if it is Python's or another package's."""
+
+    def __missing__(self, name: str) -> str:
+        if name.startswith("<"):
+            return ""
+        if not name.startswith("/"):
+            return str(self[f"{getcwd()}/{name}"])
+        folder, _, rest = name.rpartition("-packages/")
+        if folder.endswith(("/site", "/dist")):
+            is_own = rest.partition("/")[0] in _OWN_PACKAGES
+        else:
+            is_own = not name.startswith(_NOT_THE_PROJECTS)
+        self[name] = name if is_own else ""
+        return name if is_own else ""
+
+
+class UsageRecorder:
+    def __init__(self) -> None:
+        self.is_child = True
+        self.uses: set[Use] = set()
+        self.calls: set[tuple[Use, Use]] = set()  # each use's caller, at its first time
+        self.programs = 0  # how many were started
+        self._parent = os.environ.get(PARENT_VARIABLE, "")
+        self._paths = _ProjectPaths()
+        self._called: dict[int, CodeType] = {}
+        self._monitoring: Any = getattr(sys, "monitoring", None)
+
+    def start(self) -> None:
+        self._tell_parent("started")
+        self._watch_calls()
+        self._watch_events()
+        os.register_at_fork(after_in_child=self._after_fork)
+        atexit.register(self.note_libraries)
+
+    def take(self) -> tuple[set[Use], set[tuple[Use, Use]], int]:
+        """What was noted since the last time. Every function is then noted anew."""
+        if _thread._count():  # What other threads are in the middle of is not called again.
+            frames = sys._current_frames()
+            del frames[_thread.get_ident()]
+            for top in frames.values():
+                self.uses.update(filter(None, (self._use_of(one.f_code) for one in _stack(top))))
+        taken = self.uses, self.calls, self.programs
+        self.uses, self.calls, self.programs = set(), set(), 0
+        self._watch_again()
+        return taken
+
+    def note_libraries(self) -> None:
+        """Those too that other libraries loaded, which no event tells of."""
+        try:
+            with open("/proc/self/maps", errors="surrogateescape") as maps:
+                names = {line.split(None, 5)[-1].rstrip("\n") for line in maps if ".so" in line}
+        except OSError:
+            return
+        for name in names:
+            self._note_path("mapped", name, KEPT)
+
+    def _note(self, use: Use, caller: Use | None) -> None:
+        if self.is_child and use not in self.uses:
+            self._tell_parent(use)
+        self.uses.add(use)
+        if caller:
+            self.calls.add((caller, use))
+
+    def _note_path(self, kind: str, name: Any, caller: Use | None) -> None:
+        if path := self._paths[fsdecode(name)]:
+            self._note((kind, path, 0), caller)
+
+    def _tell_parent(self, news: object) -> None:
+        """At once, since a child may be killed."""
+        if self._parent:
+            append(self._parent, f"{(getpid(), news)!a}\n".encode())
+
+    def _after_fork(self) -> None:
+        self.is_child, self._parent = True, os.environ.get(PARENT_VARIABLE, self._parent)
+        self.uses = set()
+        self._watch_again()
+
+    # Functions
+
+    def _watch_calls(self) -> None:
+        """One tool finds each function once. The other watches only the project's from then on."""
+        monitoring = self._monitoring
+        if not monitoring or any(map(monitoring.get_tool, _MONITORING_TOOLS)):
+            self._monitoring = None
+            self._watch_again()
+            return
+        for tool in _MONITORING_TOOLS:
+            monitoring.use_tool_id(tool, "hotlap")
+            for event in (monitoring.events.PY_START, monitoring.events.PY_RESUME):
+                monitoring.register_callback(tool, event, self._on_start)
+        self._events = monitoring.events.PY_START | monitoring.events.PY_RESUME
+        monitoring.set_events(_MONITORING_TOOLS[0], self._events)
+
+    def _watch_again(self) -> None:
+        called, self._called = self._called, {}
+        if self._monitoring:
+            for code in list(called.values()):
+                self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, 0)
+                self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, self._events)
+        elif sys.getprofile() != self._on_profile:  # Coverage has `settrace`.
+            import threading
+
+            threading.setprofile(self._on_profile)
+            sys.setprofile(self._on_profile)
+
+    def _on_start(self, code: CodeType, _: int) -> Any:
+        if self._paths[code.co_filename]:
+            self._note_call(code, _getframe(1))
+        return self._monitoring.DISABLE
+
+    def _on_profile(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "call":
+            code = frame.f_code
+            if self._paths[code.co_filename] and id(code) not in self._called:
+                self._note_call(code, frame)
+
+    def _note_call(self, code: CodeType, frame: FrameType) -> None:
+        self._called[id(code)] = code
+        if use := self._use_of(code):
+            self._note(use, self._caller(frame.f_back))
+
+    def _use_of(self, code: CodeType) -> Use | None:
+        path = self._paths[code.co_filename]
+        line = code.co_firstlineno
+        if code.co_name.startswith("<") and not code.co_flags & _IS_NESTED:
+            line = 0 if code.co_name == "<module>" else -1
+        return ("code", path, line) if path else None
+
+    def _caller(self, frame: FrameType | None) -> Use | None:
+        while frame:
+            if use := self._use_of(frame.f_code):
+                return use
+            frame = frame.f_back
+        return None
+
+    # Everything else
+
+    def _watch_events(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self._on_open,
+            "import": self._on_import,
+            "ctypes.dlopen": self._on_library,
+            "sys.setprofile": self._on_profiler,
+            "os.fork": self._on_fork,
+            **dict.fromkeys(("os.listdir", "os.scandir"), self._on_listing),
+            **dict.fromkeys(
+                ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"), self._on_program
+            ),
+        }
+
+        def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in handlers:
+                handler = handlers[event]
+            elif event == "object.__getattr__" and arguments[1] == "__code__":
+                handler = self._on_inspection
+            else:
+                return
+            try:
+                handler(_getframe().f_back, *arguments)
+            except Exception:  # It would be raised in the test, as when its folder is gone.
+                self._note(UNSEEN, None)
+
+        sys.addaudithook(on_event)
+
+    def _on_open(self, frame: FrameType | None, name: Any, _: object, flags: int) -> None:
+        if isinstance(name, int) or flags & (O_WRONLY | O_TRUNC):
+            return
+        path = self._paths[fsdecode(name)]
+        if not path or ".pyc" in path:
+            return
+        if not path.endswith(".py"):
+            self._note(("file", path, 0), self._caller(frame))
+        elif _reader(frame) not in _TOOLS:
+            is_cached = _package(frame) == "tokenize"  # for `linecache`
+            self._note(("file", path, 0), KEPT if is_cached else self._caller(frame))
+
+    def _on_listing(self, frame: FrameType | None, name: Any) -> None:
+        if not isinstance(name, int) and _reader(frame) not in _TOOLS:
+            self._note_path("folder", name or ".", self._caller(frame))
+
+    def _on_import(self, frame: FrameType | None, *details: Any) -> None:
+        self._on_library(frame, details[1])  # Only an extension's has a file.
+
+    def _on_library(self, _: FrameType | None, name: Any) -> None:
+        if name:
+            self._note_path("library", name, KEPT)
+
+    def _on_inspection(self, frame: FrameType, function: Any, _: str) -> None:
+        """Triton, Numba and torch.compile read a function in place of calling it, and only once."""
+        file = frame.f_code.co_filename
+        if file.startswith((_STANDARD_LIBRARY, "<")) and "-packages/" not in file:
+            callers = zip(range(4), _stack(frame))
+            if all(one.f_code.co_name != "findsource" for _, one in callers):
+                return
+        is_wanted = file != __file__ and _reader(frame) not in _TOOLS
+        if is_wanted and (use := self._use_of(function.__code__)):
+            self._note(use, KEPT)
+
+    def _on_profiler(self, frame: FrameType | None) -> None:
+        if not self._monitoring and _package(frame) not in ("threading", __name__):
+            self._note(UNSEEN, None)
+
+    def _on_fork(self, frame: FrameType | None) -> None:
+        self._note(PROCESS, self._caller(frame))
+
+    def _on_program(self, frame: FrameType, *_: object) -> None:
+        if frame.f_code.co_name != "_posix_spawn":  # `subprocess` has told of it already.
+            self._on_fork(frame)
+            self.programs += 1
+            if self.is_child:
+                self._tell_parent("program")
+
+
+def append(path: str, data: bytes) -> None:
+    """The file is not kept open, since a test may close every descriptor."""
+    try:
+        file = open_descriptor(path, O_WRONLY | O_APPEND | O_CREAT, 0o600)
+    except OSError:
+        return  # The run is over, and this process has outlived it.
+    try:
+        write(file, data)
+    finally:
+        close(file)
+
+
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _package(frame: FrameType | None) -> str:
+    return str(frame.f_globals.get("__name__", "?")).partition(".")[0] if frame else ""
+
+
+def _reader(frame: FrameType | None) -> str:
+    """The package that wanted what is being read."""
+    return next((one for one in map(_package, _stack(frame)) if one not in _READ_FOR_OTHERS), "")
+
+
+recorder = UsageRecorder()
+recorder.start()

@@ -1,0 +1,157 @@
+"""The pytest plugin that divides the recorder's notes among tests and shared fixtures.
+
+Each process logs the lines that `hotlap.testing.affected.logs` reads. PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from ast import literal_eval
+from collections.abc import Generator
+from os import kill  # Tests patch `os`, but not this name.
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+from hotlap_conditions import conditions
+from hotlap_opens import OpenedFiles
+from hotlap_recorder import PARENT_VARIABLE, UNSEEN, append, recorder
+
+if TYPE_CHECKING:
+    from hotlap_recorder import Use
+
+    Wrapper = Generator[None, Any, None]
+
+_FOLDER = Path(os.environ["HOTLAP_USAGE"])
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class ChildProcesses:
+    """A child counts for every test that it lives through, with all that it has used so far."""
+
+    def __init__(self, path: str) -> None:
+        self._news = open(path, "a+b", buffering=0)  # noqa: SIM115
+        self._unfinished = b""
+        self._living: dict[int, set[Use]] = {}
+
+    def take(self, programs: int) -> set[Use]:
+        """`programs` were started. Any that does not report may have used anything."""
+        programs += self._read_news()
+        ended = [pid for pid in self._living if not _is_alive(pid)]
+        programs += self._read_news() if ended else 0
+        uses: set[Use] = {UNSEEN} if programs > 0 else set()
+        uses.update(*self._living.values())
+        for pid in ended:
+            del self._living[pid]
+        return uses
+
+    def _read_news(self) -> int:
+        """Gives how many more programs were started than have reported."""
+        *lines, self._unfinished = (self._unfinished + self._news.read()).split(b"\n")
+        unreported = 0
+        for pid, news in (literal_eval(line.decode()) for line in lines):
+            if isinstance(news, tuple):
+                self._living.setdefault(pid, set()).add(news)
+            else:
+                unreported += 1 if news == "program" else -1
+        return unreported
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+class UsagePlugin:
+    def __init__(self) -> None:
+        file, self._log = tempfile.mkstemp(".log", dir=_FOLDER)
+        os.close(file)
+        os.environ[PARENT_VARIABLE] = f"{self._log}.children"
+        recorder.is_child = False
+        self._children = ChildProcesses(os.environ[PARENT_VARIABLE])
+        self._opened = OpenedFiles(json.loads((_FOLDER / "folders.json").read_bytes()))
+        self._numbers: dict[Use, int] = {}
+        self._calls: set[tuple[Use, Use]] = set()
+        self._users = [("session", "")]  # The last is the one that is running.
+        self._fixtures: list[str] = []
+
+    def _write(self, is_whole: bool = False) -> None:
+        """Logs what the running user has used since the last line."""
+        if recorder.is_child:  # as under --forked
+            return
+        uses, calls, programs = recorder.take()
+        of_children = self._children.take(programs)
+        natively = {("file", path, 0) for path in self._opened.take()} - uses - of_children
+        calls -= self._calls
+        self._calls |= calls
+        numbers = self._numbers
+        new = list(uses.union(of_children, natively, *calls).difference(numbers))
+        numbers.update(zip(new, range(len(numbers), len(numbers) + len(new))))
+        line = {
+            "user": self._users[-1],
+            "new": new,
+            "uses": [numbers[use] for use in uses],
+            "of_children": [numbers[use] for use in of_children],
+            "natively": [numbers[use] for use in natively],
+            "calls": [(numbers[caller], numbers[use]) for caller, use in calls],
+            "fixtures": self._fixtures if is_whole else None,
+            "sees_native_reads": self._opened.is_complete,
+        }
+        append(self._log, _encode(line).encode() + b"\n")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_finish(self, session: Any) -> Wrapper:
+        """Hotlap chooses the tests within this hook."""
+        recorder.note_libraries()
+        self._write()
+        if not (_FOLDER / "conditions.json").exists():
+            option = session.config.option
+            chosen = [option.file_or_dir, option.keyword, option.markexpr, getattr(option, "lf", 0)]
+            unfinished = Path(f"{self._log}.conditions")
+            unfinished.write_text(_encode([conditions(session.config), repr(chosen)]))
+            unfinished.replace(_FOLDER / "conditions.json")
+            recorder.take()  # Listing the packages was no test's doing.
+        yield
+        self._opened.take()  # Nor was Hotlap's look at the data files.
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Wrapper:
+        self._users.append(("test", item.config.pluginmanager.getplugin("hotlap").name_of(item)))
+        self._fixtures = list(getattr(item, "fixturenames", ()))
+        yield
+        self._write(is_whole=True)
+        self._users.pop()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: Any) -> None:
+        """By now they include those of `getfixturevalue`."""
+        self._fixtures += getattr(getattr(item, "_request", None), "fixturenames", ())
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
+        if request.scope == "function":
+            yield
+            return
+        self._write()
+        self._users.append(("fixture", fixturedef.argname))
+        yield
+        self._write()
+        self._users.pop()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> None:
+        """What xdist's own process has used, and libraries that nothing told of, count for all."""
+        if not session.config.pluginmanager.has_plugin("dsession"):
+            recorder.take()
+        recorder.note_libraries()
+        self._write()
+
+
+def pytest_addoption(pluginmanager: Any) -> None:
+    """The earliest hook: children may be started before pytest is configured."""
+    pluginmanager.register(UsagePlugin(), "hotlap-usage")

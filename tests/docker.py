@@ -54,7 +54,7 @@ class Daemon:
         return [item for listing in listings for item in self(*listing).split()]
 
 
-def _busybox_image():
+def busybox_image():
     program = shutil.which("busybox")
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as tar:
         tar.add(os.path.realpath(program), "bin/busybox")
@@ -109,7 +109,7 @@ def running_daemon(env=None):
             "ENV FROM_IMAGE=yes",
             "-",
             "busybox",
-            data=_busybox_image(),
+            data=busybox_image(),
         )
         yield docker
     finally:

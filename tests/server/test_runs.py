@@ -105,7 +105,8 @@ def test_secrets_are_sealed_and_a_protected_environment_waits(project):
     project.workflow(traces("push", words) + "      - run: echo ${{ secrets.PLAIN }}\n", "a.yml")
     project.workflow(traces("push", words, environment="{name: Live}"), "b.yml")
     server = Server(
-        project, repository='protected-environments = ["live"]\nforge = "github"\nstatuses = "none"'
+        project,
+        repository='protected-environments = ["live"]\nforge = "github"\nstatuses = "none"\ncatch-up = false',
     ).start()
     values = {
         "plain": "plain-value",

@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
+from hotlap.store.database import Database
+from hotlap.store.server.deliveries import Cursors
 from tests.project import needs, wait_for
 from tests.server.gitea import PASSWORD, USER, gitea
 from tests.server.serving import NAME, WEBHOOK_SECRET, Server, traces
@@ -78,6 +80,15 @@ def test_a_real_gitea_starts_runs_and_shows_their_results(project):
         later = push("c")
         wait_for(lambda: shown(later, "success"))
 
+        server.kill()
+        server.start()  # It now has a token, and so looks at the pull requests at once.
+        wait_for(Cursors(Database(project.home), NAME, "pull").all)
+        server.kill()
+        missed = push("cc")
+        wait_for(lambda: api.get(f"repos/{NAME}/pulls").json()[0]["head"]["sha"] == missed)
+        server.start()
+        wait_for(lambda: shown(missed, "success"))
+
         push("d", to="HEAD:refs/for/main/idea")  # Anyone who can read the repository may do this.
         assert wait_for(lambda: server.get("queue"))[0]["reason"].endswith("comes from a fork")
     assert project.trace == [
@@ -85,6 +96,7 @@ def test_a_real_gitea_starts_runs_and_shows_their_results(project):
         f"push {second}",
         "opened a b go",
         "synchronize a b c go",
+        "synchronize a b c cc go",
     ]
 
 

@@ -33,6 +33,7 @@ class Machine(Struct, frozen=True):
     platforms: Mapping[str, str] = field(default_factory=dict)
     offline: bool = False
     cpu: bool = False
+    refreshes_images: bool = False  # pulls a tag for each job, though the image is here
     is_sealed: bool = False  # Jobs are not the user's own, so even git stays in their sandbox.
     max_log_size: int = 0  # of each job; 0 is no limit
     max_artifacts_size: int = 0

@@ -52,5 +52,5 @@ def _as_app(api_url: str, repository: str, app_id: str, key: str) -> Login:
 
 
 def _with_token(api_url: str, token: str, is_paced: bool) -> Login:
-    options = {"patience": _PATIENCE_SECONDS, "write_interval": 1 if is_paced else 0}
-    return Login(RestClient(api_url, FixedToken(token), **options))
+    patience, interval = _PATIENCE_SECONDS, 1 if is_paced else 0
+    return Login(RestClient(api_url, FixedToken(token), patience=patience, write_interval=interval))

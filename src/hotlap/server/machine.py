@@ -36,6 +36,7 @@ def open_shared_executor(
             platforms=settings.platforms,
             concurrent_jobs=machine.concurrent_jobs,
             shares_docker=settings.share_docker,
+            refreshes_images=True,
             private_files=tuple(settings.private_files),
         )
         with open_executor(options, launcher) as executor:

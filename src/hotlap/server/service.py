@@ -7,6 +7,8 @@ import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
+from msgspec import structs
+
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, on_this_loop
 from hotlap.planning.plan import RunPlan, RunSource
@@ -94,6 +96,7 @@ class Service:
             name: watcher.trouble
             or self._why_no_pushes(watcher)
             or self._statuses.troubles.get(name, "")
+            or watcher.missed.trouble
             for name, watcher in self.watchers.items()
         }
         return {name: trouble for name, trouble in found.items() if trouble}
@@ -160,10 +163,14 @@ class Service:
 
     async def request(self, attempt: Attempt) -> JobRequest:
         plan = await self.call(self.journal.plan, attempt.run)
-        repository = self.settings.repository_at(plan.source.identity)
-        refs = self.watchers[repository.name].planner.mirror.refs if repository else {}
-        request = await self.call(job_request, self.runs, attempt, refs)
-        return await self._job_tokens.add_to(request, plan)
+        request = await self.call(job_request, self.runs, attempt)
+        if not (repository := self.settings.repository_at(plan.source.identity)):
+            return request
+        request = await self._job_tokens.add_to(request, plan, repository)
+        # An earlier job may have pushed, or have had GitHub make a new merge commit.
+        afresh = bool(request.spec.job.needs and request.secrets["GITHUB_TOKEN"])
+        refs = await self.watchers[repository.name].refs_for(plan, afresh=afresh)
+        return structs.replace(request, refs=refs | request.refs)
 
     def storage(self, attempt: Attempt) -> LocalStorage:
         plan = self.journal.plan(attempt.run)

@@ -33,6 +33,7 @@ class Repository(Struct, frozen=True):
     api_url: str = ""
     workflows: str = WORKFLOWS
     poll: int = 0  # seconds; 0 relies on webhooks
+    catch_up: bool = True
     statuses: Literal["runs", "jobs", "none"] = "runs"
     default_permissions: Literal["read", "write"] = "read"  # of a GitHub App's tokens for jobs
     vars: dict[str, str] = {}
@@ -145,6 +146,7 @@ _REPOSITORY: Readers = {
     "api-url": _web_address,
     "workflows": lambda value: os.path.normpath(read_text(value)),
     "poll": read_count,
+    "catch-up": read_flag,
     "statuses": one_of("runs", "jobs", "none"),
     "default-permissions": one_of("read", "write"),
     "vars": read_table,

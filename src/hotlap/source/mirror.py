@@ -20,8 +20,10 @@ from hotlap.source.git import (
     git_with_remote,
     null_separated,
 )
+from hotlap.source.pull_refs import OWN_MERGES, PullRefs, RefTip
 
-_REFSPECS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_OWN_REFS = ("refs/heads/", "refs/tags/")
+_REFSPECS = tuple(f"+{kind}*:{kind}*" for kind in _OWN_REFS)
 # By itself, ssh would wait for ever at a question on the terminal, or on a dead connection.
 _IMPATIENT_SSH = "ssh -o BatchMode=yes -o ConnectTimeout=30 -o ServerAliveInterval=20"
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")  # Such a name could not be stored or sent.
@@ -93,14 +95,14 @@ class Mirror:
         return self.git("rev-parse", "-q", "--verify", f"{sha}^{{commit}}", check=False)
 
     def remote_refs(self, token: str) -> dict[str, str]:
-        """The remote's branches and tags. Also takes over its default branch."""
-        patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
+        """The remote's branches, tags and pull requests. Also takes over its default branch."""
+        patterns = ("HEAD", "refs/heads/*", "refs/tags/*", "refs/pull/*")
         listed = self._ask(token, "ls-remote", "--symref", "--", self._url, *patterns)
         refs = {}
         for target, _, name in (line.partition("\t") for line in listed.split("\n")):
             if target.startswith("ref: ") and name == "HEAD":
                 self.set_default_branch(target.removeprefix("ref: refs/heads/"))
-            elif name.startswith(("refs/heads/", "refs/tags/")) and not name.endswith("^{}"):
+            elif name.startswith((*_OWN_REFS, "refs/pull/")) and not name.endswith("^{}"):
                 refs[name] = target
         return refs
 
@@ -109,22 +111,24 @@ class Mirror:
             self.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
             self.default_branch = branch
 
-    def fetch(self, token: str) -> None:
+    def fetch(self, token: str, pulls: Iterable[int] = ()) -> None:
+        """The branches and tags, and the refs of those pull requests."""
+        refspecs = (*_REFSPECS, *(f"+refs/pull/{one}/*:refs/pull/{one}/*" for one in pulls))
         with self._fetching:
             if not self._has_folder:
                 self._is_emptied = True
                 self._create()
-            self._ask(token, "fetch", "-q", "--prune", "--no-tags", "--", self._url, *_REFSPECS)
+            self._ask(token, "fetch", "-q", "--prune", "--no-tags", "--", self._url, *refspecs)
             self._read_refs()
             self._is_emptied = False
 
-    def obtain(self, token: str, sha: str, ref: str = "") -> str:
+    def obtain(self, token: str, sha: str) -> str:
         """A commit that no branch has: a fork's, or one that was pushed over."""
-        for wanted in filter(None, (ref, sha) if _COMMIT.fullmatch(sha) else ()):
-            if found := self.commit(sha):
-                return found
+        if found := self.commit(sha):
+            return found
+        if _COMMIT.fullmatch(sha):
             with self._fetching, contextlib.suppress(Unreachable):
-                self._ask(token, "fetch", "-q", "--no-tags", "--", self._url, wanted)
+                self._ask(token, "fetch", "-q", "--no-tags", "--", self._url, sha)
         if found := self.commit(sha):
             return found
         # Is it only that the remote is down?
@@ -142,6 +146,11 @@ class Mirror:
                 raise
             return ""
         return commit_merge(self.folder, base, head, tree)
+
+    def keep_merge(self, pull: int, sha: str) -> None:
+        with self._fetching:
+            self.git("update-ref", f"{OWN_MERGES}/{pull}", sha)
+            self._read_refs()
 
     def merge_base(self, one: str, other: str) -> str:
         return one and other and self.git("merge-base", one, other, check=False)
@@ -212,10 +221,12 @@ class Mirror:
         return {"GIT_SSH_COMMAND": _IMPATIENT_SSH}
 
     def _read_refs(self) -> None:
-        layout = "--format=%(refname) %(objectname)"
-        listed = self.git("for-each-ref", layout, "refs/heads", "refs/tags")
-        pairs = (line.split(" ") for line in listed.split("\n") if line)
-        self.refs: dict[str, str] = {name: sha for name, sha in pairs if not _NOT_UTF8.search(name)}
+        layout = "--format=%(refname) %(objectname) %(parent)"
+        listed = self.git("for-each-ref", layout, *_OWN_REFS, "refs/pull", OWN_MERGES)
+        rows = (line.split(" ") for line in listed.split("\n") if line)
+        tips = {row[0]: RefTip(row[1], row[-1]) for row in rows if not _NOT_UTF8.search(row[0])}
+        self.pulls = PullRefs(tips)
+        self.refs = {name: tip.sha for name, tip in tips.items() if name.startswith(_OWN_REFS)}
         head = (self.folder / "HEAD").read_text().strip()
         self.default_branch = head.removeprefix("ref: refs/heads/")
 

@@ -18,6 +18,7 @@ from hotlap.source.git import (
     own_authorship,
 )
 from hotlap.source.large_files import LargeFiles
+from hotlap.source.pushes import PushHandling, guard_snapshot, past_the_snapshot
 from hotlap.source.working_tree import WorkingTree
 
 _MESSAGE = "Uncommitted changes"
@@ -120,7 +121,7 @@ def _pushed_object(tree: WorkingTree, snapshot: Snapshot, ref: str) -> str:
     return _ask(snapshot, "hash-object", "-w", "-t", "tag", "--literally", str(copy))
 
 
-def write_redirects(tree: WorkingTree, snapshot: Snapshot) -> Path:
+def write_redirects(tree: WorkingTree, snapshot: Snapshot, pushes: PushHandling = "record") -> Path:
     """A file for git's `include.path` that makes the repository's own URL lead to its snapshot."""
     web = f"{tree.server_url}/{tree.name}"
     host = tree.server_url.partition("://")[2]
@@ -133,7 +134,9 @@ def write_redirects(tree: WorkingTree, snapshot: Snapshot) -> Path:
         rules += [(_rewritten(other, tree), other) for other in others]
     path = Path(snapshot.origin, "redirects")
     sections = (config_section(f"url.{to}.insteadOf", url) for to, url in rules)
-    path.write_bytes(os.fsencode("".join(sections)))
+    past = past_the_snapshot(sorted(urls)) if pushes == "send" else ""
+    path.write_bytes(os.fsencode("".join(sections) + past))
+    guard_snapshot(Path(snapshot.origin), pushes)
     return path
 
 
@@ -200,7 +203,7 @@ def _make_bare_repository(tree: WorkingTree, origin: Path) -> None:
         (origin / folder).mkdir(parents=True)
     (origin / "HEAD").write_text("ref: refs/heads/main\n")
     (origin / "config").write_text(
-        "[core]\nrepositoryformatversion = 1\nbare = true\n"
+        "[core]\nrepositoryformatversion = 1\nbare = true\nhooksPath = hooks\n"
         f"[extensions]\nobjectformat = {tree.config.get('extensions.objectformat', 'sha1')}\n"
         "[uploadpack]\nallowAnySHA1InWant = true\nallowFilter = true\n"
         "[pack]\ncompression = 1\nwindow = 0\n" + _large_file_storage(tree)

@@ -28,6 +28,7 @@ from hotlap.runner.resources import RunResources
 from hotlap.runner.storage import Storage
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.mirror import SIGNS_OF_DAMAGE, discard_if_damaged
+from hotlap.source.pushes import PushHandling
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import publish, take_snapshot, write_redirects
 from hotlap.store.files.folders import using
@@ -58,13 +59,14 @@ class JobRequest(Struct, frozen=True):
     spec: JobSpec
     need: Need
     source: RunSource
-    refs: dict[str, str]  # the repository's branches and tags
+    refs: dict[str, str]  # the repository's branches, tags and pull requests
     trust: Trust
     options: JobOptions
     secrets: dict[str, str]
     note: str = ""  # how the machine differs from what the job asked for
     cache_scopes: list[str] = []  # which are also those of its layers
     warm: bool | None = None  # as its repository's settings say
+    pushes: PushHandling = "record"
 
 
 class _Signs:
@@ -195,7 +197,7 @@ class AttemptRunner:
                 emit=emit,
                 storage=storage,
                 snapshot=structs.replace(snapshot, git_dir=""),
-                git_config=write_redirects(tree, snapshot),
+                git_config=write_redirects(tree, snapshot, request.pushes),
                 secrets=request.secrets,
                 env=options.env,
                 overrides=Overrides(options.skip_steps, skipped, replacements),

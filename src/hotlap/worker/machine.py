@@ -39,6 +39,7 @@ class MachineOptions(Struct, frozen=True):
     shares_docker: bool = True
     private_files: tuple[str, ...] = ()  # hidden from jobs, as the state folder always is
     offline: bool = False
+    refreshes_images: bool = False
     cpu: bool | None = None  # `--cpu`, where the user can give that
 
 
@@ -93,6 +94,7 @@ class MachineSetup:
             runners=options.settings.runners,
             platforms=options.platforms,
             offline=options.offline,
+            refreshes_images=options.refreshes_images,
             cpu=bool(options.cpu),
             max_log_size=options.settings.max_log_size,
             max_artifacts_size=options.settings.max_artifacts_size,

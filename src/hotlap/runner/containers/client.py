@@ -207,21 +207,29 @@ class DockerClient:
     async def ensure_image(
         self, image: str, log: StepLog, credentials: Mapping[str, str] | None = None
     ) -> None:
-        """An image that is here is used as it is."""
         if image.startswith("-"):
             raise HotlapError(f'"{image}" is not the name of an image')
         try:
-            await self.output("image", "inspect", "--format", "{{.Id}}", image)
+            digests = await self.output("image", "inspect", "--format", "{{.RepoDigests}}", image)
         except HotlapError:
             if self._machine.offline:
                 raise HotlapError(f"the image {image} is not here; run without --offline") from None
-            log.line(f"Pulling {image}")
-            config = []
-            if credentials and (password := for_other_hosts(credentials.get("password", ""))):
-                user = credentials.get("username", "")
-                config = ["--config", str(self._login(image, user, password))]
-            if await self.logged(log, *config, "pull", image):
+            if not await self._pull(image, log, credentials):
                 raise HotlapError(f"the image {image} is not here, and cannot be pulled") from None
+            return
+        # One that was built here has no digest, and a registry's of that name may be a stranger's.
+        may_have_moved = "@" not in image and f"{_repository_of(image)}@" in digests
+        is_wanted = may_have_moved and self._machine.refreshes_images
+        if is_wanted and not await self._pull(image, log, credentials):
+            self._log.note(f"could not pull {image} again, and used the copy that is here")
+
+    async def _pull(self, image: str, log: StepLog, credentials: Mapping[str, str] | None) -> bool:
+        log.line(f"Pulling {image}")
+        config = []
+        if credentials and (password := for_other_hosts(credentials.get("password", ""))):
+            user = credentials.get("username", "")
+            config = ["--config", str(self._login(image, user, password))]
+        return not await self.logged(log, *config, "pull", image)
 
     def _login(self, image: str, user: str, password: str) -> Path:
         """A Docker config of the job's own, so that the user's stays as it is."""
@@ -234,6 +242,11 @@ class DockerClient:
         folder.mkdir(mode=0o700)
         (folder / "config.json").write_text(json.dumps({"auths": {registry: {"auth": auth}}}))
         return folder
+
+
+def _repository_of(image: str) -> str:
+    """Without its tag, and as short as Docker writes it."""
+    return re.sub(r"^(docker\.io/)?(library/)?|:[^:/]*$", "", image)
 
 
 def _fits_a_line(value: str) -> bool:

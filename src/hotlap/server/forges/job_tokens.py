@@ -33,18 +33,18 @@ class JobTokens:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._database = runs.database
-        self._logins = runs.logins
         self._changes = Wakeup()
 
     def __call__(self, plan: RunPlan, event: events.RunEvent) -> None:
         if isinstance(event, events.JobFinished):
             self._changes.set()
 
-    async def add_to(self, request: JobRequest, plan: RunPlan) -> JobRequest:
-        """Unchanged, unless its repository has a GitHub App."""
-        repository = self._runs.settings.repository_at(plan.source.identity)
-        login = await self._database.call(self._logins.of, repository) if repository else None
-        if not (repository and login and login.app):
+    async def add_to(
+        self, request: JobRequest, plan: RunPlan, repository: Repository
+    ) -> JobRequest:
+        """Unchanged, unless the repository has a GitHub App."""
+        login = await self._database.call(self._runs.logins.of, repository)
+        if not (login and login.app):
             return request
         named = request.spec.permissions
         wanted = _DEFAULTS[repository.default_permissions] if named is None else named

@@ -6,12 +6,15 @@ from msgspec import structs
 
 from hotlap.runner.steps.contexts import granted_secrets
 from hotlap.server.runs import Runs
+from hotlap.server.settings import Repository
+from hotlap.source.pushes import PushHandling
+from hotlap.source.working_tree import Address
 from hotlap.store.server.attempts import Attempt
 from hotlap.worker.attempts import JobRequest
 
 
-def job_request(runs: Runs, attempt: Attempt, refs: Mapping[str, str]) -> JobRequest:
-    """For the database's thread. `refs` are the repository's branches and tags."""
+def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
+    """For the database's thread. Its refs are only those that the plan has fixed."""
     plan = runs.journal.plan(attempt.run)
     spec, environment, claim = runs.attempts.job_of(attempt.id)
     # Resolved here, so that a worker never holds one that a called workflow was not given.
@@ -28,13 +31,21 @@ def job_request(runs: Runs, attempt: Attempt, refs: Mapping[str, str]) -> JobReq
         spec=structs.replace(spec, grants=(), job=job, contexts=contexts),
         need=claim.need,
         source=plan.source,
-        refs={**refs, **plan.source.more_refs},
+        refs=plan.source.more_refs,
         trust=plan.trust,
         options=plan.options,
         secrets=secrets,
         cache_scopes=plan.cache_scopes,
         warm=repository.warm if repository else None,
+        pushes=_push_handling(repository),
     )
+
+
+def _push_handling(repository: Repository | None) -> PushHandling:
+    """A working tree that was sent here has no repository, and runs as it would at home."""
+    if repository is None:
+        return "record"
+    return "send" if Address(repository.url, "").is_hosted else "refuse"
 
 
 def _overlaid(general: Mapping[str, str], special: Mapping[str, str]) -> dict[str, str]:

@@ -53,8 +53,12 @@ class Planner:
         self._home = home
 
     def refresh(self, token: str) -> None:
-        if self.mirror.is_missing or self.mirror.remote_refs(token) != self.mirror.refs:
+        if self.mirror.is_missing:
             self.mirror.fetch(token)
+        remote = self.mirror.remote_refs(token)
+        own = {ref: sha for ref, sha in remote.items() if not ref.startswith("refs/pull/")}
+        if (pulls := self.mirror.pulls.outdated(remote)) or own != self.mirror.refs:
+            self.mirror.fetch(token, pulls)
 
     def default_workflows(self) -> list[Workflow]:
         found = self.loader.workflows(self.mirror.default_tip).values()
@@ -125,7 +129,6 @@ class Planner:
 
     def _source(self, event: TriggerEvent) -> RunSource:
         repository, mirror = self.repository, self.mirror
-        pull = f"refs/pull/{payloads.text_at(event.payload, 'pull_request', 'number')}/head"
         return RunSource(
             identity=repository.identity,
             name=repository.name,
@@ -133,7 +136,7 @@ class Planner:
             default_branch=mirror.default_branch,
             sha=event.sha,
             pushed=(event.ref,),
-            more_refs={pull: event.head} if event.head else {},
+            more_refs=event.fixed_refs,
         )
 
     def _with_calls(self, plan: RunPlan) -> RunPlan:

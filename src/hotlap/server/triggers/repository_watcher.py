@@ -9,15 +9,17 @@ from datetime import UTC, datetime
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
+from hotlap.planning.plan import RunPlan
 from hotlap.server.disk_watcher import DiskWatcher
 from hotlap.server.logins import Login
 from hotlap.server.runs import Runs
+from hotlap.server.triggers.missed_events import LOOK_SECONDS, MissedEvents
 from hotlap.server.triggers.planner import PlannedRuns, Planner
 from hotlap.server.triggers.schedules import fire_due
-from hotlap.source.change import NO_COMMIT, short_name
+from hotlap.server.triggers.trigger_events import named_pull_requests
 from hotlap.source.git import GitError
 from hotlap.source.mirror import SIGNS_OF_DAMAGE, Unreachable, discard_if_damaged
-from hotlap.source.payloads import Payload, text_at
+from hotlap.source.payloads import text_at
 from hotlap.store.database import is_damage
 from hotlap.store.server.deliveries import Cursors, Delivery, Inbox
 from hotlap.workflow.model import Workflow
@@ -31,8 +33,6 @@ _OUTDATING = {
     "closed": "its pull request was closed",
 }
 _ALSO_FROM_JOBS = ("workflow_dispatch", "repository_dispatch", "workflow_run")
-_REFRESH_SECONDS = 15 * 60  # Without polling, in case a webhook was missed.
-_HAS_LOOKED = "HEAD"
 
 
 class RepositoryWatcher:
@@ -40,6 +40,7 @@ class RepositoryWatcher:
         self.planner = planner
         self.trouble = ""  # why the repository cannot be reached
         self.poll_soon = Wakeup()
+        self.missed = MissedEvents(planner.repository, inbox, runs)
         self._repository = planner.repository
         self._name = planner.repository.name
         self._inbox = inbox
@@ -47,20 +48,35 @@ class RepositoryWatcher:
         self._disk = disk
         self._database = runs.database
         self._call = runs.database.call
-        self._ref_cursors = Cursors(runs.database, self._name, "ref")
+        self._fetching: asyncio.Task[None] | None = None
 
     async def serve(self) -> None:
-        if not self._repository.poll:  # or turning it on again would repeat the webhooks' pushes
-            await self._call(self._ref_cursors.clear)
-        await self._refresh()  # Deliveries need to know the default branch.
+        await self._look()  # Deliveries need to know the default branch.
         async with asyncio.TaskGroup() as tasks:
             for loop in (self._deal_with_deliveries, self._keep_fresh, self._keep_schedules):
                 tasks.create_task(loop())
+            tasks.create_task(self.missed.keep_looking_at_pulls())
 
     async def catch_up(self) -> None:
         """Looks at the remote for someone who is waiting, and so not for long."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._refresh(), _CATCH_UP_SECONDS)
+        if self._repository.poll:
+            self.poll_soon.set()
+
+    async def refs_for(self, plan: RunPlan, *, afresh: bool) -> dict[str, str]:
+        """What a job of the run can fetch. A slow remote leaves it with what the mirror has."""
+        mirror, named = self.planner.mirror, named_pull_requests(plan.github["event"])
+        if afresh:
+            if self._fetching is None or self._fetching.done():  # A matrix's jobs come together.
+                self._fetching = asyncio.create_task(self._try_to_fetch(named))
+            await asyncio.wait([self._fetching], timeout=_CATCH_UP_SECONDS)
+        # A mirror that is fetched anew has at first only its branches and tags.
+        return mirror.refs | ({} if mirror.is_missing else mirror.pulls.for_job(named))
+
+    async def _try_to_fetch(self, pulls: set[int]) -> None:
+        with contextlib.suppress(HotlapError, OSError):
+            await in_daemon_thread(self.planner.mirror.fetch, await self._token(), pulls)
 
     async def plan(self, delivery: Delivery) -> PlannedRuns:
         if await self._is_from_a_job(delivery):
@@ -133,11 +149,19 @@ class RepositoryWatcher:
 
     async def _keep_fresh(self) -> None:
         while True:
-            otherwise = _MAX_PAUSE_SECONDS if self.trouble else _REFRESH_SECONDS
+            otherwise = _MAX_PAUSE_SECONDS if self.trouble else LOOK_SECONDS
             await self.poll_soon.wait(self._repository.poll or otherwise)
-            await self._refresh()
+            await self._look()
 
-    async def _refresh(self) -> None:
+    async def _look(self) -> None:
+        began = time.time()
+        if await self._refresh():
+            try:
+                await self.missed.look_at_refs(self.planner.mirror.refs, began)
+            except HotlapError as error:
+                self.trouble = str(error)
+
+    async def _refresh(self) -> bool:
         try:
             await in_daemon_thread(self.planner.refresh, await self._token())
         except (HotlapError, OSError) as error:
@@ -146,34 +170,9 @@ class RepositoryWatcher:
             self.trouble = str(error)
             if await self._mend_mirror(error):
                 self.poll_soon.set()
-            return
+            return False
         self.trouble = ""
-        if self._repository.poll:
-            await self._call(self._deliver_pushes)
-
-    def _deliver_pushes(self) -> None:
-        """Compares the refs with those of last time. Those of the first look start nothing."""
-        refs, cursors = self.planner.mirror.refs, self._ref_cursors
-        with self._database.transaction():
-            known = cursors.all()
-            if is_first := known.pop(_HAS_LOOKED, None) is None:
-                cursors.put(_HAS_LOOKED, "")
-            for ref in known.keys() - refs.keys():
-                cursors.drop(ref)
-                self._deliver(ref, "delete", _named(ref))
-            for ref, sha in refs.items():
-                if (before := known.get(ref, NO_COMMIT)) == sha:
-                    continue
-                cursors.put(ref, sha)
-                if not is_first:
-                    is_new = before == NO_COMMIT
-                    push = {"ref": ref, "before": before, "after": sha, "created": is_new}
-                    self._deliver(ref, "push", push)
-                    if is_new:
-                        self._deliver(f"new {ref}", "create", _named(ref))
-
-    def _deliver(self, about: str, event: str, payload: Payload) -> None:
-        self._inbox.add(self._name, f"{about} at {time.time_ns()}", Delivery(event, payload))
+        return True
 
     async def _keep_schedules(self) -> None:
         while True:
@@ -205,7 +204,3 @@ class RepositoryWatcher:
             return await in_daemon_thread(question, login) if login else ""
         except HotlapError as error:
             raise Unreachable(str(error)) from None
-
-
-def _named(ref: str) -> dict[str, str]:
-    return {"ref": short_name(ref), "ref_type": "tag" if ref.startswith("refs/tags/") else "branch"}

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hotlap.common.errors import HotlapError
 from hotlap.source.change import NO_COMMIT, PULL_REQUEST_EVENTS, is_valid_ref
-from hotlap.source.mirror import Mirror
+from hotlap.source.mirror import Mirror, Unreachable
 from hotlap.source.payloads import Payload, text_at
 from hotlap.store.server.deliveries import Delivery
 
 _SKIP = re.compile(
     r"\[(skip ci|ci skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true$", re.M
 )
+_PULL_NAME = re.compile(r"(?:#|(?:refs/)?pull/)?([0-9]{1,9})(?:/head|/merge)?")
 _REF_FIELDS = {
     "workflow_dispatch": ("ref",),
     "create": ("ref",),
@@ -24,6 +25,16 @@ _REF_FIELDS = {
 
 def runs_on_default_branch(event: str) -> bool:
     return event not in ("push", "merge_group", *PULL_REQUEST_EVENTS, *_REF_FIELDS)
+
+
+def named_pull_requests(payload: Payload) -> set[int]:
+    """Those that an event is about, and any number among its inputs, which may be one."""
+    names = [text_at(payload, "pull_request", "number")]
+    if text_at(payload, "issue", "pull_request"):
+        names.append(text_at(payload, "issue", "number"))
+    for values in (payload.get("inputs"), payload.get("client_payload")):
+        names += [text_at(values, key) for key in values] if isinstance(values, dict) else []
+    return {int(match[1]) for match in map(_PULL_NAME.fullmatch, names) if match}
 
 
 class NothingToRun(HotlapError):
@@ -39,6 +50,7 @@ class TriggerEvent:
     changed_files: Callable[[], Sequence[str]] = tuple
     head: str = ""  # a pull request's own commit
     is_from_fork: bool = False
+    fixed_refs: dict[str, str] = field(default_factory=dict)  # wherever they are when a job starts
 
 
 class EventResolver:
@@ -58,7 +70,7 @@ class EventResolver:
             yield TriggerEvent(event, payload, self._mirror.obtain(self._token, sha), _checked(ref))
         else:
             if event != "workflow_run":  # That is about commits which are here already.
-                self._mirror.fetch(self._token)
+                self._mirror.fetch(self._token, named_pull_requests(payload))
             yield self._on_ref(event, payload)
 
     def _push(self, payload: Payload) -> TriggerEvent:
@@ -83,13 +95,16 @@ class EventResolver:
         number, branch = text_at(pull, "number"), text_at(pull, "base", "ref")
         if not number.isdecimal():
             raise HotlapError("the payload names no pull request")
-        mirror.fetch(self._token)
-        head = mirror.obtain(self._token, text_at(pull, "head", "sha"), f"refs/pull/{number}/head")
+        mirror.fetch(self._token, [int(number)])
+        head = mirror.obtain(self._token, text_at(pull, "head", "sha"))
         base = mirror.commit(f"refs/heads/{branch}") or mirror.commit(text_at(pull, "base", "sha"))
         is_merged = text_at(pull, "merged") == "true"
         # Once it is merged, the base may hold the head, and the two would not differ.
         earlier = text_at(pull, "merge_base") or text_at(pull, "base", "sha")  # Gitea's, GitHub's
         since = (is_merged and mirror.commit(earlier)) or base
+        if merge := "" if is_merged else mirror.merge(base, head):
+            mirror.keep_merge(int(number), merge)
+        fixed = {"head": head, "merge": merge, "merge_commit_sha": self._forges_merge(pull)}
         common = TriggerEvent(
             name="pull_request_target",
             payload=payload,
@@ -98,6 +113,7 @@ class EventResolver:
             changed_files=lambda: mirror.changed_files(mirror.merge_base(since, head), head),
             head=head,
             is_from_fork=_is_from_outside(pull),
+            fixed_refs={f"refs/pull/{number}/{name}": sha for name, sha in fixed.items() if sha},
         )
         if event == "pull_request":
             yield common
@@ -105,10 +121,20 @@ class EventResolver:
         if is_merged:
             sha = mirror.obtain(self._token, text_at(pull, "merge_commit_sha"))
             yield replace(common, name=event, sha=sha, ref=f"refs/heads/{branch}")
-        elif sha := mirror.merge(base, head):
-            yield replace(common, name=event, sha=sha, ref=f"refs/pull/{number}/merge")
+        elif merge:
+            yield replace(common, name=event, sha=merge, ref=f"refs/pull/{number}/merge")
         else:
             raise NothingToRun(f"pull request {number} conflicts with {branch}")
+
+    def _forges_merge(self, pull: object) -> str:
+        """Empty if the forge has made none, or has dropped it since."""
+        try:
+            sha = text_at(pull, "merge_commit_sha")
+            return sha and self._mirror.obtain(self._token, sha)
+        except Unreachable:
+            raise
+        except HotlapError:
+            return ""
 
     def _on_ref(self, event: str, payload: Payload) -> TriggerEvent:
         mirror = self._mirror

@@ -102,4 +102,6 @@ def _take(service: Service, signers: dict[str, str], event: str, key: str, paylo
         number = service.inbox.add(repository, key, Delivery(event, payload, only))
         if number and is_button:
             service.inbox.settle(number, rerun_checks(service.runs, repository, event, payload))
+        elif number and not service.watchers[repository].missed.hear(event, payload):
+            service.inbox.settle(number, "the server had already caught up on it")
     return "accepted" if number else "already taken"

@@ -116,6 +116,10 @@ class Cursors:
     def clear(self) -> None:
         self._database.execute("DELETE FROM marks WHERE repository = ? AND kind = ?", *self._key)
 
+    def drop_below(self, value: float) -> None:
+        delete = "DELETE FROM marks WHERE repository = ? AND kind = ? AND value < ?"
+        self._database.execute(delete, *self._key, value)
+
     def drop(self, name: str) -> None:
         delete = "DELETE FROM marks WHERE repository = ? AND kind = ? AND name = ?"
         self._database.execute(delete, *self._key, name)

@@ -13,17 +13,18 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.expressions import parse_number
 from hotlap.runner.actions.builtin.clone import Clone
+from hotlap.runner.actions.builtin.fork_guard import refuse_fork_code
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 from hotlap.runner.github_api.tokens import for_other_hosts
 from hotlap.runner.steps.state import CheckoutRecord
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.snapshot import Snapshot, is_partial
 
-# Nothing is needed for the last three: there is no progress to show, the clone belongs to the
-# job's user, and no pull request comes from a fork.
+# Nothing is needed for the last two: there is no progress to show, and the clone belongs to the
+# job's user.
 _INPUTS = """repository ref path fetch-depth fetch-tags submodules clean lfs filter token
     persist-credentials sparse-checkout sparse-checkout-cone-mode github-server-url
-    show-progress set-safe-directory allow-unsafe-pr-checkout"""
+    allow-unsafe-pr-checkout show-progress set-safe-directory"""
 _UNSUPPORTED = dict.fromkeys(
     ["ssh-key", "ssh-known-hosts", "ssh-strict", "ssh-user"], "git uses your own credentials"
 )
@@ -52,6 +53,7 @@ async def checkout(step: ActionStep) -> None:
     repository = inputs.text("repository", github["repository"])
     if not re.fullmatch(r"[^/\s]+/[^/\s]+", repository):
         raise HotlapError(f"Invalid repository '{repository}'. Expected format owner/repo.")
+    refuse_fork_code(inputs, github)
     server = inputs.text("github-server-url", github["server_url"]).rstrip("/")
     is_own = repository.lower() == github["repository"].lower()
     own = snapshot if is_own else None

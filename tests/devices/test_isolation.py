@@ -1,11 +1,10 @@
 """Which cards a job's programs reach. `gpu_box` stands in for the cards and their driver."""
 
-import os
 import sys
 
 import pytest
 
-from hotlap.sandbox.device_cgroup import own_group
+from hotlap.sandbox.cgroup_tree import groups_of
 from hotlap.sandbox.devices import narrow_device_lists
 from tests.devices import gpu_box
 from tests.project import USERS, job, needs, wait_for
@@ -67,8 +66,7 @@ def test_root_cannot_make_another_cards_node_even_on_purpose(project):
     """
     *trace, group = run_on(project, "t4", script).trace
     assert trace == ["made", "refused"]
-    parents = filter(None, (own_group(os.getpid(), unified=one) for one in (False, True)))
-    assert not any((parent / group).exists() for parent in parents)
+    assert not any((parent / group).exists() for parent in groups_of("self").values())
 
 
 def test_a_device_whose_nodes_are_unknown_keeps_its_number_among_all_the_cards(project):

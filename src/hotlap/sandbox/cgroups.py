@@ -2,37 +2,37 @@
 
 import contextlib
 import os
-import secrets
 import subprocess
-import time
-from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
+from hotlap.sandbox.cgroup_tree import (
+    SECONDS_TO_WAIT,
+    UNIFIED,
+    groups_of,
+    make_group,
+    remove_group,
+    wait_until,
+)
 from hotlap.sandbox.inside import processes
 
 _PREFIX = "hotlap-job-"
 _OWN_LEAF = "hotlap-main"
 _PERIOD = 100_000  # microseconds
-_SECONDS_TO_WAIT = 5
-_SECONDS_UNTIL_STALE = 60
-_UNIFIED = ""  # Version 2 has one hierarchy, which names no controller.
 
 
 class JobCgroups:
     def __init__(self, pid: int, proc: Path = Path("/proc")) -> None:
         self.memory: Path | None = None  # the group that holds the limit on memory
         self._pid, self._proc = pid, proc
-        self._name = _PREFIX + secrets.token_hex(6)
         self._made: list[Path] = []
 
     def hold(self, memory: int, cpus: int) -> dict[str, str]:
         """A limit of 0 is none. Gives the obstacle for each controller that holds nothing."""
         limits = {name: limit for name, limit in (("memory", memory), ("cpu", cpus)) if limit}
-        own = self._groups("self")
+        own = groups_of("self", self._proc)
         obstacles: dict[str, str] = {}
-        for hierarchy in {name if name in own else _UNIFIED for name in limits}:
+        for hierarchy in {name if name in own else UNIFIED for name in limits}:
             names = [hierarchy] if hierarchy else [name for name in limits if name not in own]
             wanted = {name: limits[name] for name in names}
             try:
@@ -48,9 +48,8 @@ class JobCgroups:
         return obstacles
 
     def remove(self) -> None:
-        """The last process leaves a group a moment after it has closed its files."""
         for group in self._made:
-            _wait_until(partial(_removed, group))
+            remove_group(group)
 
     def _enter(self, hierarchy: str, own: Path | None, limits: dict[str, int]) -> Path:
         if own is None:
@@ -64,9 +63,7 @@ class JobCgroups:
         return self._make_group(hierarchy, parent, limits)
 
     def _make_group(self, hierarchy: str, parent: Path, limits: dict[str, int]) -> Path:
-        _remove_stale(parent)
-        (group := parent / self._name).mkdir()
-        self._made.append(group)
+        self._made.append(group := make_group(parent, _PREFIX))
         for name, limit in limits.items():
             for file, text in _files(hierarchy, name, limit):
                 with contextlib.suppress(OSError):  # `hold` reads back the one that matters.
@@ -90,33 +87,14 @@ class JobCgroups:
             properties += [("MemoryMax", "t", limits["memory"]), ("MemorySwapMax", "t", 0)]
         if "cpu" in limits:
             properties.append(("CPUQuotaPerSecUSec", "t", limits["cpu"] * 1_000_000))
-        unit = f"{self._name}.scope"
+        unit = f"{_PREFIX}{os.urandom(6).hex()}.scope"
         words = [word for one in properties for word in one]
         _call_systemd(
             "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", len(properties), *words, 0
         )
-        if not _wait_until(lambda: self._groups(str(self._pid))[_UNIFIED].name == unit):
+        if not wait_until(lambda: groups_of(self._pid, self._proc)[UNIFIED].name == unit):
             raise HotlapError(f"systemd did not start {unit}")
-        return self._groups(str(self._pid))[_UNIFIED]
-
-    def _groups(self, process: str) -> dict[str, Path]:
-        """The folder of each group that a process is in, by controller."""
-        if not (listing := self._proc / process / "cgroup").exists():
-            return {}
-        lines = (line.split(":", 2) for line in listing.read_text().splitlines())
-        paths = {name: Path(path) for _, names, path in lines for name in names.split(",")}
-        return {
-            name: point / paths[name].relative_to(top)
-            for name, top, point in self._mounts()
-            if name in paths and paths[name].is_relative_to(top)
-        }
-
-    def _mounts(self) -> Iterator[tuple[str, str, Path]]:
-        for fields in map(bytes.split, (self._proc / "self/mountinfo").read_bytes().splitlines()):
-            top, point, kind, options = map(os.fsdecode, (*fields[3:5], fields[-3], fields[-1]))
-            if kind in ("cgroup", "cgroup2"):
-                for name in options.split(",") if kind == "cgroup" else [_UNIFIED]:
-                    yield name, top, Path(point)
+        return groups_of(self._pid, self._proc)[UNIFIED]
 
 
 def _files(hierarchy: str, controller: str, limit: int) -> list[tuple[str, str]]:
@@ -167,7 +145,7 @@ def _call_systemd(*arguments: object) -> None:
     argv = [
         "busctl",
         bus,
-        f"--timeout={_SECONDS_TO_WAIT}",
+        f"--timeout={SECONDS_TO_WAIT}",
         "call",
         *manager,
         f"{manager[0]}.Manager",
@@ -177,27 +155,6 @@ def _call_systemd(*arguments: object) -> None:
     )
     if done.returncode:
         raise HotlapError(f"systemd gives no cgroup: {done.stderr.strip()}")
-
-
-def _remove_stale(parent: Path) -> None:
-    """Those of a Hotlap that was killed. The kernel removes none that has processes."""
-    for group in parent.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):
-            if time.time() - group.stat().st_mtime > _SECONDS_UNTIL_STALE:
-                group.rmdir()
-
-
-def _removed(group: Path) -> bool:
-    with contextlib.suppress(OSError):
-        group.rmdir()
-    return not group.exists()
-
-
-def _wait_until(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _SECONDS_TO_WAIT
-    while not (is_true := condition()) and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return is_true
 
 
 def _described(error: Exception) -> str:

@@ -8,12 +8,13 @@ import ctypes
 import os
 import stat
 import struct
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from hotlap.sandbox.cgroup_tree import UNIFIED, groups_of, make_group, remove_group
+
+HIERARCHIES = ("devices", UNIFIED)
 _PREFIX = "hotlap-devices-"
-_SECONDS_UNTIL_STALE = 60
 _BPF_CALL = {"x86_64": 321, "aarch64": 280, "ppc64le": 361}
 _PROG_LOAD, _PROG_ATTACH = 5, 8
 _DEVICE_PROGRAM, _DEVICE_HOOK, _BESIDE_OTHERS = 15, 6, 2
@@ -31,12 +32,12 @@ class DeviceCgroup:
 
     def hold(self, pid: int) -> None:
         """Either version will do. In the second, it lies within the group of the job's limits."""
-        for unified in (False, True) if self._denied else ():
-            self._group = self._group or confine(pid, self._denied, unified=unified)
+        for hierarchy in HIERARCHIES if self._denied else ():
+            self._group = self._group or confine(pid, self._denied, hierarchy)
 
     def release(self) -> None:
         if self._group:
-            remove(self._group)
+            remove_group(self._group)
 
 
 def device_numbers(nodes: Iterable[str]) -> set[DeviceNumber]:
@@ -44,55 +45,23 @@ def device_numbers(nodes: Iterable[str]) -> set[DeviceNumber]:
     return {(os.major(f.st_rdev), os.minor(f.st_rdev)) for f in found if stat.S_ISCHR(f.st_mode)}
 
 
-def own_group(pid: int, *, unified: bool) -> Path | None:
-    """The process's group in version 2, or else in the devices hierarchy of version 1."""
-    wanted, kind = ("", b"cgroup2") if unified else ("devices", b"cgroup")
-    groups = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
-    path = next((Path(path) for _, names, path in groups if wanted in names.split(",")), None)
-    for fields in map(bytes.split, Path("/proc/self/mountinfo").read_bytes().splitlines()):
-        top, point, options = map(os.fsdecode, (*fields[3:5], fields[-1]))
-        has_controller = fields[-3] == kind and (unified or wanted in options.split(","))
-        if has_controller and path and path.is_relative_to(top):
-            return Path(point, path.relative_to(top))
-    return None
-
-
-def confine(pid: int, denied: set[DeviceNumber], *, unified: bool) -> Path | None:
-    """Moves the process to a new group beneath its own, if it can. `remove` that afterwards."""
-    if not (parent := own_group(pid, unified=unified)):
-        return None
-    _remove_stale(parent)
-    group = parent / f"{_PREFIX}{os.urandom(6).hex()}"
+def confine(pid: int, denied: set[DeviceNumber], hierarchy: str) -> Path | None:
+    """Moves the process to a new group beneath its own, if it can. Remove that afterwards."""
     try:
-        group.mkdir()
-        if unified:
+        group = make_group(groups_of(pid)[hierarchy], _PREFIX)
+    except (KeyError, OSError):  # as in a container
+        return None
+    try:
+        if hierarchy == UNIFIED:
             _attach(_program(denied), group)
         else:
             for major, minor in denied:
                 (group / "devices.deny").write_text(f"c {major}:{minor} rwm")
         (group / "cgroup.procs").write_text(str(pid))
-    except OSError:  # as in a container
-        remove(group)
+    except OSError:
+        remove_group(group)
         return None
     return group
-
-
-def remove(group: Path) -> None:
-    """The last process leaves a group a moment after it has closed its files."""
-    deadline = time.monotonic() + 5
-    while group.exists() and time.monotonic() < deadline:
-        try:
-            group.rmdir()
-        except OSError:
-            time.sleep(0.005)
-
-
-def _remove_stale(parent: Path) -> None:
-    """Those of a Hotlap that was killed. The kernel removes none that has processes."""
-    for group in parent.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):
-            if time.time() - group.stat().st_mtime > _SECONDS_UNTIL_STALE:
-                group.rmdir()
 
 
 def _program(denied: set[DeviceNumber]) -> bytes:

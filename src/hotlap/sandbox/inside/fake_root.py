@@ -9,15 +9,14 @@ just before it is changed.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import errno
 import os
+import select
 import shutil
 import signal
 import socket
 import stat
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Iterator
 
 from . import linux, seccomp, tracing
 from .paths import is_within
@@ -60,19 +59,26 @@ def act_as_root(real_paths: Collection[str]) -> None:
 
 def _install_filter(channel: socket.socket) -> None:
     """A process can have only one seccomp listener, and a job's own network has taken it."""
-    calls = (_FAKED.split(), f"{_ON_PATH} {_IN_FOLDER}".split(), _OPENING)
     try:
-        listener = seccomp.install(*calls)
+        listener = seccomp.install(_rules(seccomp.NOTIFY))
     except OSError as error:
         if error.errno != errno.EBUSY:
             raise
         channel.sendall(str(os.getpid()).encode())
         if not channel.recv(1):
             raise OSError("its commands cannot be traced") from None
-        seccomp.install(*calls, traced=True)
+        seccomp.install(_rules(seccomp.TRACE), listens=False)
     else:
         socket.send_fds(channel, [b"."], [listener])
         os.close(listener)
+
+
+def _rules(hold: seccomp.Code) -> dict[str, seccomp.Code]:
+    rules = dict.fromkeys(_FAKED.split(), seccomp.SUCCEED)
+    rules |= dict.fromkeys(f"{_ON_PATH} {_IN_FOLDER}".split(), hold)
+    for name, flags in _OPENING.items():
+        rules[name] = seccomp.if_argument(flags, os.O_RDONLY, seccomp.ALLOW, os.O_ACCMODE) + hold
+    return rules
 
 
 def take_over(path: str, real_paths: Collection[str]) -> None:
@@ -113,29 +119,39 @@ def _listen(channel: socket.socket, real_paths: Collection[str]) -> None:
     os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
     pid, listeners, _, _ = socket.recv_fds(channel, 16, 1)
     if listeners:
-        calls, release = seccomp.held_calls(*listeners), partial(seccomp.release, listeners[0])
+        calls = _notified_calls(*listeners)
     else:
         tracing.attach(int(pid))
         channel.sendall(b".")
-        calls, release = tracing.held_calls(), partial(tracing.release)
+        calls = tracing.held_calls()
     for call in calls:
         is_done = False
         with contextlib.suppress(OSError, OverflowError):  # The call itself gives the error.
             path = _subject(call)
             take_over(path, real_paths)
             is_done = "chown" in call.name and _is_own(os.lstat(path))
-        release(call, faked=is_done)
+        with contextlib.suppress(OSError):  # The caller was interrupted or killed.
+            call.resume(faked=is_done)
+
+
+def _notified_calls(listener: int) -> Iterator[seccomp.HeldCall]:
+    """Until the last filtered process has ended."""
+    poll = select.poll()
+    poll.register(listener, select.POLLIN)
+    while not poll.poll()[0][1] & select.POLLHUP:
+        with contextlib.suppress(OSError):  # The caller was interrupted or killed.
+            yield seccomp.NotifiedCall(listener)
 
 
 def _subject(call: seccomp.HeldCall) -> str:
     """The path of the file that the call would change."""
     has_folder = call.name in _IN_FOLDER.split()
-    folder = ctypes.c_int(call.arguments[0]).value if has_folder else _AT_FDCWD
-    with open(f"/proc/{call.pid}/mem", "rb", buffering=0) as memory:
+    folder = call.integer(0) if has_folder else _AT_FDCWD
+    with open(f"/proc/{call.thread}/mem", "rb", buffering=0) as memory:
         text = os.pread(memory.fileno(), _PATH_MAX, call.arguments[has_folder])
     name = os.fsdecode(text.partition(b"\0")[0])
     start = "root" if name.startswith("/") else "cwd" if folder == _AT_FDCWD else f"fd/{folder}"
-    path = f"/proc/{call.pid}/{start}/{name}".removesuffix("/")
+    path = f"/proc/{call.thread}/{start}/{name}".removesuffix("/")
     flags = call.arguments[_AT_FLAGS[call.name]] if call.name in _AT_FLAGS else 0
     follows = call.name not in _ON_LINK_ITSELF.split() and not flags & _AT_SYMLINK_NOFOLLOW
     return os.path.realpath(path) if (follows or not name) and os.path.islink(path) else path

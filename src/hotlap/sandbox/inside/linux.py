@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 
 NEW_MOUNTS, NEW_USER, NEW_PIDS = 0x20000, 0x10000000, 0x20000000
 NEW_HOST_NAME, NEW_IPC, NEW_NETWORK = 0x4000000, 0x8000000, 0x40000000
@@ -12,6 +13,7 @@ BIND_ALL = 0x1000 | 0x4000
 UNBINDABLE, PRIVATE, SLAVE_ALL = 1 << 17, 1 << 18, 1 << 19 | 0x4000
 
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # the same on every architecture
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # and so are these
 _CLONE_TREE, _FROM_DESCRIPTOR = 1, 4
 _AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
 _MNT_DETACH = 2
@@ -85,6 +87,25 @@ def mount_table() -> dict[str, tuple[str, bool]]:
             kind = fields[fields.index(b"-", 6) + 1].decode()
             table[os.fsdecode(point)] = (kind, fields[5].startswith(b"rw"))
     return table
+
+
+def read_memory(thread: int, address: int, size: int) -> bytes:
+    buffer = ctypes.create_string_buffer(size)
+    here, there = (struct.pack("PN", start, size) for start in (ctypes.addressof(buffer), address))
+    one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
+    check(libc.process_vm_readv(thread, here, one, there, one, none), "reading a job's calls")
+    return buffer.raw
+
+
+def copy_file(thread: int, number: int) -> int:
+    """Another process's open file, as one of this process."""
+    with open(f"/proc/{thread}/status", "rb") as status:
+        pid = int(status.read().partition(b"\nTgid:")[2].split(None, 1)[0])
+    process = check(libc.syscall(_PIDFD_OPEN, pid, 0), "pidfd_open")
+    try:
+        return check(libc.syscall(_PIDFD_GETFD, process, number, 0), "pidfd_getfd")
+    finally:
+        os.close(process)
 
 
 def check(result: int, what: str) -> int:

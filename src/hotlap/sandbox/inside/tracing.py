@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 
 from .linux import check, libc
-from .seccomp import NAMES, HeldCall
+from .seccomp import HeldCall
 
 _POKE_USER, _CONTINUE, _SET_REGISTERS = 6, 7, 0x4205
 _SEIZE, _LISTEN, _GET_CALL = 0x4206, 0x4208, 0x420E
@@ -25,7 +25,7 @@ def attach(pid: int) -> None:
 
 
 def held_calls() -> Iterator[HeldCall]:
-    """Until the last traced process has ended. Each waits for `release`."""
+    """Until the last traced process has ended. Each waits for `resume`."""
     with contextlib.suppress(ChildProcessError):
         while True:
             pid, status = os.waitpid(-1, _ALL_THREADS)
@@ -34,11 +34,11 @@ def held_calls() -> Iterator[HeldCall]:
                     yield call
 
 
-def release(call: HeldCall, *, faked: bool) -> None:
-    with contextlib.suppress(ProcessLookupError):
+class _TracedCall(HeldCall):
+    def resume(self, *, faked: bool = False) -> None:
         if faked:
-            _skip(call.pid)
-        _ptrace(_CONTINUE, call.pid, 0, 0)
+            _skip(self.thread)
+        _ptrace(_CONTINUE, self.thread, 0, 0)
 
 
 def _stopped(pid: int, status: int) -> HeldCall | None:
@@ -48,7 +48,7 @@ def _stopped(pid: int, status: int) -> HeldCall | None:
         buffer = ctypes.create_string_buffer(_CALL.size)
         _ptrace(_GET_CALL, pid, _CALL.size, ctypes.addressof(buffer))
         call, *arguments = _CALL.unpack(buffer.raw)
-        return HeldCall(0, pid, NAMES[call], arguments)
+        return _TracedCall(pid, call, arguments)
     is_suspended = event == _STOP_EVENT and number != signal.SIGTRAP
     _ptrace(_LISTEN if is_suspended else _CONTINUE, pid, 0, 0 if event else number)
     return None

@@ -8,9 +8,9 @@ import os
 import select
 import socket
 
-from ...linux import check, libc
+from ...linux import check, copy_file, libc, read_memory
+from ...seccomp import ALLOW, NOTIFY, NotifiedCall, if_argument, install
 from .. import messages
-from .calls import SocketCall, copy_file, read_memory
 from .netlink import LOCAL, UNICAST, Netlink, unmapped
 from .publisher import Publisher, is_published
 from .replacement import replace_socket
@@ -21,6 +21,20 @@ _ADDRESS_SPANS = {socket.AF_INET: slice(4, 8), socket.AF_INET6: slice(8, 24)}
 _GET_NAMESPACE = 0x894C  # SIOCGSKNS
 _DNS_PORT = 53
 _TCP_CLOSED = b"\7"
+_UNIX_ADDRESS_SIZE = 110
+
+
+def hold_calls() -> int:
+    """Of this process and all that it starts. Gives the file on which they arrive."""
+    rules = {"listen": NOTIFY}
+    # A filter cannot read an address, but its size rules out most that are of no interest.
+    for name, index in _ADDRESS_ARGUMENT.items():
+        local = if_argument(index + 1, _UNIX_ADDRESS_SIZE, ALLOW)
+        rules[name] = if_argument(index + 1, 0, ALLOW) + local + NOTIFY
+    # With a raw or a netlink socket, a job can change the network that the next would get.
+    raw = if_argument(1, socket.SOCK_RAW, NOTIFY, mask=0xF)
+    rules["socket"] = if_argument(0, socket.AF_NETLINK, NOTIFY) + raw + ALLOW
+    return install(rules)
 
 
 def serve(supervisor: socket.socket) -> None:
@@ -40,7 +54,7 @@ def serve(supervisor: socket.socket) -> None:
     ready.register(notifications, select.POLLIN)
     while ready.poll() == [(notifications, select.POLLIN)]:
         with contextlib.suppress(OSError):  # The caller was killed or interrupted.
-            call = SocketCall(notifications)
+            call = NotifiedCall(notifications)
             if is_unused:
                 is_unused = False
                 messages.send(supervisor, ("used",))
@@ -59,10 +73,10 @@ class _Broker:
         for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
             job.listeners(protocol, 1)
 
-    def prepare(self, call: SocketCall) -> None:
+    def prepare(self, call: NotifiedCall) -> None:
         if call.name == "socket":
             return
-        file = copy_file(call.thread, call.file)
+        file = copy_file(call.thread, call.integer(0))
         try:
             own = socket.socket(fileno=file)
         except OSError:
@@ -72,7 +86,7 @@ class _Broker:
             if own.family not in _ADDRESS_SPANS or _namespace_of(file) != self._namespace:
                 return
             if call.name == "listen":
-                own.listen(ctypes.c_int(call.arguments[1]).value)  # It may have no port before.
+                own.listen(call.integer(1))  # It may have no port before.
                 self._publisher.publish(own)
             elif not _is_in_use(own) and self._leaves(own, *_destination(call)):
                 replace_socket(call, own)
@@ -95,7 +109,7 @@ class _Broker:
         return bool(found) or port == _DNS_PORT
 
 
-def _destination(call: SocketCall) -> tuple[bytes, int]:
+def _destination(call: NotifiedCall) -> tuple[bytes, int]:
     index = _ADDRESS_ARGUMENT[call.name]
     data = read_memory(call.thread, call.arguments[index], min(call.arguments[index + 1], 24))
     span = _ADDRESS_SPANS.get(socket.AddressFamily(int.from_bytes(data[:2], "little")))

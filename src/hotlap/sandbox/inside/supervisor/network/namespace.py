@@ -10,7 +10,7 @@ import socket
 
 from ... import linux
 from .. import messages
-from . import broker, calls
+from . import broker
 from .netlink import LOOPBACK_INDEX, UNICAST, Netlink, family_of
 
 # Reserved for documentation, so only a default route leads there. Nothing is sent to them.
@@ -36,7 +36,7 @@ class PrivateNetwork:
         """Gives the obstacle if there is one, and then this process is of no more use."""
         try:
             own, mirrored = _new_namespace()
-            notifications = calls.hold_calls()
+            notifications = broker.hold_calls()
         except OSError as error:
             return f"{error.filename or 'netlink'}: {error.strerror}"
         files = (notifications, *own.files())

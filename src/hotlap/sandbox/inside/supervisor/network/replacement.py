@@ -7,8 +7,8 @@ import os
 import socket
 import struct
 
-from ...linux import libc
-from .calls import SocketCall, copy_file
+from ...linux import copy_file, libc
+from ...seccomp import NotifiedCall
 
 # By number, as Python does not name them all: those that a client may set before it connects.
 _OPTIONS = {
@@ -27,7 +27,7 @@ _EPOLL_ADD = 1
 _EPOLL_EVENT = struct.Struct("=IQ" if os.uname().machine == "x86_64" else "IQ")
 
 
-def replace_socket(call: SocketCall, own: socket.socket) -> None:
+def replace_socket(call: NotifiedCall, own: socket.socket) -> None:
     with socket.socket(own.family, own.type, own.proto) as new:
         _copy_options(own, new)
         _copy_address(own, new)
@@ -36,7 +36,7 @@ def replace_socket(call: SocketCall, own: socket.socket) -> None:
         for epoll in files.get("anon_inode:[eventpoll]", ()):
             with contextlib.suppress(OSError):  # Another thread has closed it.
                 _copy_watches(call.thread, epoll, inode, new)
-        for number in files.get(f"socket:[{inode}]", [call.file]):
+        for number in files.get(f"socket:[{inode}]", [call.integer(0)]):
             call.replace_file(number, new.fileno(), _close_on_exec(call.thread, number))
 
 

@@ -1,7 +1,9 @@
 """`hotlap run --remote`."""
 
+import os
 import signal
 
+from hotlap.source.large_files import LARGE_BYTES
 from tests.project import job, wait_for
 from tests.server.serving import Server
 
@@ -56,3 +58,12 @@ def test_it_follows_through_a_restart_and_an_interrupt_cancels(project):
     outcome = project.finish(process)
     assert (outcome.status, server.run(1)["conclusion"]) == (130, "cancelled")
     assert "attempt 1 was lost" in outcome.out
+
+
+def test_a_large_untracked_file_is_named_before_anything_is_sent(project):
+    project.commit()
+    server = Server(project).start()
+    os.truncate(project.write("model.pt", "a"), LARGE_BYTES)
+    refused = server.client_env | {"HOTLAP_TOKEN": "wrong"}
+    outcome = project.run_steps("- run: echo", "--remote", env=refused, status=2)
+    assert "model.pt (100.0 MiB) is untracked" in outcome.err

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -107,11 +107,15 @@ class RunFollower:
 
 
 def run_remotely(
-    request: RunRequest, client: ApiClient, show: events.Emit, scratch: Path
+    request: RunRequest,
+    client: ApiClient,
+    show: events.Emit,
+    scratch: Path,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Result:
     """The runs' logs end up in `scratch`, laid out as in a state folder."""
     chooser = WorkflowChooser(request)
-    snapshot = chooser.take_snapshot(scratch / "origin")
+    snapshot = chooser.take_snapshot(scratch / "origin", warn)
     remotes = Remotes(state_home(), chooser.tree.server_url, offline=False)
     plans, not_started, notes = plan_runs(chooser, snapshot, remotes)
     ignored = [flag for name, flag in _LOCAL_ONLY_FLAGS.items() if getattr(request, name)]

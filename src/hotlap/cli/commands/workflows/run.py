@@ -79,7 +79,7 @@ def _run_remotely(request: RunRequest, server: str | None, *, as_json: bool, ver
     client = ApiClient(server)
     with tempfile.TemporaryDirectory(prefix="hotlap-") as scratch:
         with on_screen(as_json=as_json, verbose=verbose, pauses=False) as user:
-            result = run_remotely(request, client, user.show, Path(scratch))
+            result = run_remotely(request, client, user.show, Path(scratch), user.warn)
         return report(result, as_json=as_json, home=Path(scratch), server=client.url)
 
 

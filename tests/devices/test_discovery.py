@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from hotlap.config import DeclaredDevice
+from hotlap.config import DeclaredDevice, Runner
 from hotlap.devices import discovery, visible
+from hotlap.devices.matching import match
 from hotlap.devices.model import Device, DeviceInventory, Reading
 from hotlap.devices.probes import drivers
 from tests.shared import SHARED, needs_shared
@@ -223,6 +224,15 @@ def test_nodes_that_no_tool_answers_for_are_a_warning_and_can_be_hidden(machine)
     assert "/dev/nvidia0 exists, but neither" in found.warnings[0]
     assert "install amd-smi" in found.warnings[1]
     assert found.nodes == ("/dev/nvidia0", "/dev/dri/renderD128")
+
+
+def test_a_processors_graphics_without_a_tool_do_not_make_jobs_wait_for_a_gpu(machine):
+    properties = "simd_count 24\ndrm_render_minor 128\ngfx_target_version 110003"
+    machine.write("/sys/class/kfd/kfd/topology/nodes/1/properties", properties)
+    for node in ("/dev/kfd", "/dev/dri/renderD128"):
+        machine.write(node)
+    found = machine.inventory()
+    assert not found.warnings and not match(["self-hosted"], Runner(), found).unavailable
 
 
 @needs_shared

@@ -12,6 +12,9 @@ from hotlap.devices.probes.drivers import ProbedDevice, ProbeError, VendorReport
 
 _TOOLS = {"amd-smi": amd_tools.ask_amd_smi, "rocm-smi": amd_tools.ask_rocm_smi}
 _KFD = "/sys/class/kfd/kfd"
+# The driver's gfx_target_version of the graphics in Ryzen processors, from Raven to Krackan.
+# Strix Halo is not among them, since people do compute on it.
+_INTEGRATED = {90002, 90012, 100303, 100305, 100306, 110003, 110500, 110502, 110503}
 
 
 class _Agent(Struct, frozen=True):
@@ -19,6 +22,7 @@ class _Agent(Struct, frozen=True):
 
     gpu_id: str
     render_node: str
+    is_integrated: bool
 
 
 def probe(env: Mapping[str, str]) -> VendorReport:
@@ -46,7 +50,9 @@ def _why_no_tool() -> list[str]:
         return []
     if any(drivers.exists(f"/opt/rocm/bin/{name}") for name in _TOOLS):
         return ["AMD GPUs are left out; add /opt/rocm/bin to PATH to use them"]
-    return ["AMD GPUs are left out; install amd-smi to use them"] if nodes() else []
+    # A warning also means that jobs may need a GPU, which a processor's graphics are no sign of.
+    has_card = any(not agent.is_integrated for agent in _usable_agents().values())
+    return ["AMD GPUs are left out; install amd-smi to use them"] if has_card else []
 
 
 def _vendor_report(listed: list[AmdCard]) -> VendorReport:
@@ -103,7 +109,8 @@ def _agents() -> dict[str, _Agent]:
             domain, place = properties.get("domain", 0), properties.get("location_id", 0)
             address = f"{domain:04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.{place & 7}"
             render_node = f"/dev/dri/renderD{properties.get('drm_render_minor')}"
-            agents[address] = _Agent(drivers.read(f"{folder}/gpu_id"), render_node)
+            is_integrated = properties.get("gfx_target_version") in _INTEGRATED
+            agents[address] = _Agent(drivers.read(f"{folder}/gpu_id"), render_node, is_integrated)
     return agents
 
 

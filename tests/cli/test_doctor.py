@@ -51,11 +51,17 @@ def test_faulty_programs_and_a_damaged_database_each_have_a_consequence_and_a_fi
     for name, script in scripts.items():
         folder = project.write(f"../bin/{name}", f"#!/bin/sh\n{script}").parent.resolve()
     project.write("../state/history.sqlite", "not a database " * 100)
-    project.env["PATH"] = f"{folder}{os.pathsep}{project.env['PATH']}"
+    project.env |= {"PATH": str(folder), "HOME": str(project.scratch)}
+    project.env.pop("NVM_DIR", None)
+    (folder / "sh").symlink_to("/bin/sh")
     found = checks(project, 1)
     fixes = {"state folder": "HOTLAP_HOME", "git": "2.34", "Node.js": "20", "Docker": "usermod"}
     for name, fix in fixes.items():
         assert found[name]["consequence"] and fix in found[name]["fix"]
+
+    project.write("../.nvm/versions/node/v24.1.0/bin/node", "#!/bin/sh\necho v24.1.0")
+    node = checks(project, 1)["Node.js"]
+    assert (node["status"], node["found"]) == ("ok", "v24.1.0")
 
 
 @needs("unshare")

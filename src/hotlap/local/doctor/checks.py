@@ -1,6 +1,7 @@
 """The doctor's checks, each with what its failure costs and how to mend it."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
@@ -14,6 +15,7 @@ from hotlap.config import Runner, Settings
 from hotlap.devices.leases.queue import Need
 from hotlap.devices.model import Device
 from hotlap.local.doctor.trial_job import TrialJob, TrialMachine, WouldWait, open_trial_machine
+from hotlap.runner.node import MAJORS, installed_node, kept_node, major_version
 from hotlap.runner.programs import find_node
 from hotlap.sandbox.launcher import Launcher, SandboxProbe
 from hotlap.sandbox.obstacles import sandbox_fix
@@ -41,7 +43,6 @@ with socket.create_server(("127.0.0.1", 0)) as server:
     socket.create_connection(server.getsockname(), 10).close()
 """
 _LIMITED = Runner(cpus=1, memory=1 << 30, enforce=True, network="private")
-_OLDEST_NODE = 20
 # By a word of the driver's complaint; the last of each kind fits any.
 _GPU_FIXES = {
     "cuda": {
@@ -184,13 +185,19 @@ async def _git(job: TrialJob) -> CheckResult:
 
 
 async def _node(job: TrialJob) -> CheckResult:
-    node = find_node(job.environment.machine.env["PATH"])
-    works, said = await job.attempt(node, "--version") if node else (False, "it is not on PATH")
-    major = said.removeprefix("v").partition(".")[0]
-    if works and major.isdecimal() and int(major) >= _OLDEST_NODE:
+    """Tries those that actions would get, and fetches none."""
+    machine = job.environment.machine
+    known = (
+        installed_node(machine.env, major) or kept_node(machine.home, major) for major in MAJORS
+    )
+    nodes = [str(node) for node in known if os.path.exists(node)]
+    nodes = nodes or list(filter(None, [find_node(machine.env["PATH"])]))
+    tried = [await job.attempt(node, "--version") for node in nodes]
+    said = ", ".join(text for _, text in tried) or "none is installed"
+    if tried and all(works for works, _ in tried) and min(map(major_version, nodes)) >= MAJORS[0]:
         return CheckResult("Node.js", "ok", said)
-    consequence = "JavaScript actions fail unless Hotlap can get another Node.js."
-    fix = f"Put Node.js {_OLDEST_NODE} or newer on PATH: `conda install -c conda-forge nodejs`."
+    consequence = "JavaScript actions fail unless Hotlap can fetch Node.js from nodejs.org."
+    fix = f"Put Node.js {MAJORS[0]} or newer on PATH: `conda install -c conda-forge nodejs`."
     return CheckResult("Node.js", "warning", said, consequence, fix)
 
 

@@ -164,6 +164,15 @@ def test_a_folder_inside_a_download_cache_can_be_shared(project, user):
     assert (project.user_home / ".cache/torch/hub/new").exists()
 
 
+def test_a_job_changes_its_own_copy_of_the_file_that_git_config_global_names(project, user):
+    outcome = project.run_steps("""
+        - run: git config --global user.name Job
+        - run: (git config user.name; git config user.email) >> "$TRACE"
+    """)
+    assert outcome.trace == ["Job", "test@example.com"]
+    assert project.git("config", "user.name") == "Test"
+
+
 @pytest.mark.parametrize("name", ["home/.gitconfig", "config/git/config", "named"])
 def test_credentials_in_gits_configuration_are_hidden_and_the_rest_works(project, user, name):
     included = project.write("../home/included", "[github]\ntoken = SECRET\nuser = me\n")

@@ -45,7 +45,8 @@ _DRIVER_SOCKETS = ("/run/nvidia-persistenced",)
 
 class Mount(NamedTuple):
     # copy (on write), share (the real thing), show (read-only), memory (empty),
-    # link (to the source), text (a file that holds the source) or alias (of a program beside it)
+    # link (to the source), text (a file that holds the source), file (the job's copy of the source)
+    # or alias (of a program beside it)
     kind: str
     path: str
     source: str = ""
@@ -158,8 +159,11 @@ def plan_sandbox(
     exposed = [path for path in wanted if any(path != c and is_within(path, c) for c in covered)]
     if os.geteuid() and home != "/" and home not in covered:
         exposed.append(home)
+    configs = configs_without_credentials(env, _homes(env))
     mounts = [
-        Mount("copy", path, path) for path in _outermost(exposed, covered) if os.path.exists(path)
+        Mount("file" if _is_small_file(path) else "copy", path, path)
+        for path in _outermost(exposed, covered)
+        if os.path.exists(path) and path not in configs
     ]
     mounts += [Mount("memory", "/dev/shm"), Mount("memory", str(state))]
     mounts = [mount for mount in mounts if mount.kind == "memory" or not is_shared(mount.path)]
@@ -177,7 +181,6 @@ def plan_sandbox(
             else:
                 mounts.append(Mount("link", path, f"{DOWNLOADS}/{name}"))
     own_env |= {CONDA_VARIABLE: caches["conda"]} if "conda" in caches else {}
-    configs = configs_without_credentials(env, _homes(env))
     mounts += [Mount("text", path, text) for path, text in configs.items() if not is_shared(path)]
     own_env = _with_user_installs(own_env)
     mounts += [alias for alias in _aliases(env["PATH"]) if not is_shared(alias.path)]
@@ -224,6 +227,10 @@ def _aliases(search_path: str) -> Iterator[Mount]:
 @cache
 def _temporary_folders() -> tuple[str, ...]:
     return tuple(path for path in _TEMPORARY if os.path.isdir(path) and not os.path.islink(path))
+
+
+def _is_small_file(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) < 1 << 20
 
 
 def _outermost(paths: list[str], covered: list[str]) -> list[str]:

@@ -36,7 +36,7 @@ _SYSTEM |= {"/usr": 100_000, "/mnt": 1, "/srv": 1}
 _REMOTE = ("autofs", "nfs", "cifs", "smb", "fuse", "lustre", "gpfs", "beegfs", "ceph", "wekafs")
 _MAX_FRAME_ENTRIES = 400  # Each costs a mount or a copy.
 # These are no mounts where that can be helped, since a job cannot remove or rename a mount point.
-STAND_INS = ("link", "text", "alias")
+STAND_INS = ("link", "text", "file", "alias")
 
 _skeletons: list[Skeleton] = []  # those under the present sandbox, held until the next is built
 
@@ -171,11 +171,18 @@ class SandboxBuilder:
         if self._is_own(path):  # A resumed job has its copy already, and may have changed it.
             return
         try:
+            os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
             _write_new(self._root + path, content)
         except OSError:
             if os.path.exists(self._root + path):
                 _write_new(file := f"{self._new_folder('text')}/file", content)
                 self.show(path, file)
+
+    def file(self, path: str, source: str) -> None:
+        """One in a covered folder. Git, for one, changes a file by renaming another over it."""
+        if not os.path.lexists(self._root + path):  # A resumed job may have changed it.
+            self._make_mount_point(path, is_folder=False)
+            self._copy_file(path, source)
 
     def alias(self, path: str, name: str) -> None:
         """Another name for a program, where the job's system can take one."""

@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.system_python import system_python, without_own_pythons
+
 URL = "https://github.com/example/widgets.git"
 HOTLAP = [sys.executable, "-m", "hotlap"]
 USERS = ["root", "plain"]
@@ -166,7 +168,7 @@ class Project(Repository):
         self.show_devices()
 
     def use_sandbox(self, user="current"):
-        """As "root", or as a "plain" user with a home of its own; else as whoever runs the tests."""
+        """As "root", or as a "plain" user with the system's Python; else as whoever runs the tests."""
         is_root = os.geteuid() == 0
         if user == "root" and not is_root:
             pytest.skip("needs root")
@@ -175,6 +177,8 @@ class Project(Repository):
         self.env |= {"HOTLAP_ISOLATION": "sandbox", "HOME": str(self.user_home)}
         self.env.setdefault("PYENV_ROOT", str(Path.home() / ".pyenv"))
         if user == "plain" and is_root:
+            self.command = [system_python() if w == sys.executable else w for w in self.command]
+            self.env["PATH"] = without_own_pythons(self.env["PATH"])
             self.prefix += [
                 sys.executable,
                 Path(__file__).with_name("as_plain_user.py"),

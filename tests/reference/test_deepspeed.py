@@ -87,20 +87,15 @@ def deepspeed(project, reference, wheels):
     )
     project.write("tests/unit/inference/test_inference.py", TESTS)
     project.commit()
-    python = project.write(
-        "../bin/python", f'#!/bin/sh\nexec {Path(sys.executable).resolve()} "$@"'
-    )
-    project.env["PATH"] = f"{python.parent}:{project.env['PATH']}"
     project.env["HOTLAP_SHARE"] += f":{project.github}:/blob=~/blob"
     project.declare_devices(1)
-    return ["pull_request", "--env", "PIP_BREAK_SYSTEM_PACKAGES=1"]
+    return ["pull_request"]
 
 
 def host_packages():
-    pip = subprocess.run(
-        [Path(sys.executable).resolve(), "-m", "pip", "list"], capture_output=True, check=False
-    )
-    return pip.stdout, Path("/var/lib/dpkg/status").read_bytes()
+    pythons = (Path(sys.executable).resolve(), "/usr/bin/python3")
+    lists = [subprocess.check_output([one, "-m", "pip", "list"]) for one in pythons]
+    return lists, Path("/var/lib/dpkg/status").read_bytes()
 
 
 def test_it_runs_green_cancels_an_older_run_and_leaves_the_host_as_it_was(project, deepspeed, user):

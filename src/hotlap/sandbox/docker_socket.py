@@ -11,23 +11,36 @@ from pathlib import Path
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.inside.docker.options import Note
+from hotlap.sandbox.limits import JobLimits
 from hotlap.sandbox.mounts import Sandbox
 
 
 @contextlib.asynccontextmanager
 async def serve_docker(
-    daemon: Path, folder: JobFolder, sandbox: Sandbox, devices: JobDevices, note: Note
+    daemon: Path,
+    folder: JobFolder,
+    sandbox: Sandbox,
+    devices: JobDevices,
+    limits: JobLimits,
+    note: Note,
 ) -> AsyncIterator[None]:
     connections: set[asyncio.Task[None]] = set()
 
+    loop = asyncio.get_running_loop()
+
+    def note_soon(text: str) -> None:
+        loop.call_soon_threadsafe(note, text)
+
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        from hotlap.sandbox.docker.names import JobNames
         from hotlap.sandbox.docker.proxy import ProxiedConnection
         from hotlap.sandbox.docker.requests import JobRequests
 
         with contextlib.suppress(OSError):  # A job without its job_dir counts as marked.
             folder.docker_marker.touch()
+        names, paths = JobNames(folder.id, daemon), sandbox.real_paths(folder)
         requests = JobRequests(
-            folder.id, sandbox.real_paths(folder), devices.for_containers(), note
+            names, paths, devices.for_containers(), limits.for_containers(), note_soon
         )
         task = asyncio.create_task(ProxiedConnection(reader, writer, requests).serve(daemon))
         connections.add(task)

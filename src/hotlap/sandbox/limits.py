@@ -5,16 +5,31 @@ import contextlib
 import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hotlap.common.formatting import size
 from hotlap.config import Runner
 from hotlap.sandbox.host import HostTarget
+from hotlap.sandbox.inside.arguments import Arguments
 
 if TYPE_CHECKING:
     from hotlap.sandbox.cgroups import JobCgroups
 
 _SETTINGS = {"memory": "memory", "cpu": "cpus"}  # by controller
+_CPU_PERIOD = 100_000  # microseconds, unless a container sets its own
+# Docker's options, and their fields in its API.
+_MEMORY_FIELDS = {
+    "--memory": "Memory",
+    "-m": "Memory",
+    "--memory-swap": "MemorySwap",
+    "--memory-reservation": "MemoryReservation",
+}
+_CPU_FIELDS = {"--cpus": "NanoCpus", "--cpu-quota": "CpuQuota", "--cpu-period": "CpuPeriod"}
+
+
+class ContainerLimit(NamedTuple):
+    values: dict[str, int]  # by option
+    fields: dict[str, str]  # A container that sets any of these keeps its own limit.
 
 
 class JobLimits:
@@ -22,7 +37,7 @@ class JobLimits:
         self._memory, self._cpus = (runner.memory, runner.cpus) if runner.enforce else (0, 0)
         self._note = note
         self._cgroups: JobCgroups | None = None
-        self._kills = self._count_kills()
+        self._kills, self._kills_on_machine = self._count_kills(), _kills_on_machine()
 
     def env(self) -> dict[str, str]:
         """`nproc` reads the first too, and Python's `os.cpu_count` the second."""
@@ -46,22 +61,36 @@ class JobLimits:
         if self._cgroups:
             await asyncio.to_thread(self._cgroups.remove)
 
-    def note_containers(self) -> None:
-        if self._cgroups:
-            self._note("the runner's limits do not hold the job's containers")
+    def for_containers(self) -> list[ContainerLimit]:
+        """The daemon makes their cgroups. A daemon that cannot hold a quota only warns of it."""
+        memory = dict.fromkeys(("--memory", "--memory-swap"), self._memory)
+        limits = [ContainerLimit(memory, _MEMORY_FIELDS)] if self._memory else []
+        quota = ContainerLimit({"--cpu-quota": self._cpus * _CPU_PERIOD}, _CPU_FIELDS)
+        return [*limits, quota] if self._cpus else limits
 
-    def out_of_memory(self, status: int, host: HostTarget) -> str:
+    def container_options(self, given: Arguments) -> list[tuple[str, str]]:
+        limits = (limit for limit in self.for_containers() if not given.values(*limit.fields))
+        return [(name, str(value)) for limit in limits for name, value in limit.values.items()]
+
+    def note_containers(self, *, is_proxied: bool) -> None:
+        if self._memory or self._cpus:
+            others = "" if is_proxied else ", and do not hold those that its steps start"
+            self._note(f"the runner's limits hold each of the job's containers separately{others}")
+
+    def out_of_memory(self, status: int, host: HostTarget, *, uses_docker: bool = False) -> str:
         """What to say of a command that has ended, if the kernel has killed for memory meanwhile.
 
-        Without a cgroup only the machine's kills are counted, so the command must have been killed.
+        Outside the job's cgroup, only the machine's kills are counted, so it must have been killed.
         """
         before, self._kills = self._kills, self._count_kills()
-        if not self._group and status != 128 + signal.SIGKILL:
-            return ""
+        on_machine, self._kills_on_machine = self._kills_on_machine, _kills_on_machine()
         # Systemd removes a scope with its last process, and the count goes with it.
-        if self._kills <= before and not (self._group and host.lost and self._kills < 0):
+        in_group = self._group and (self._kills > before or (host.lost and self._kills < 0))
+        is_killed = status == 128 + signal.SIGKILL and self._kills_on_machine > on_machine
+        if not in_group and not (is_killed and (uses_docker or not self._group)):
             return ""
-        peak = self._peak() or host.peak_memory
+        # A container's peak goes with its cgroup.
+        peak = (self._peak() if in_group else 0) or (0 if uses_docker else host.peak_memory)
         at_peak = f" at a peak of {size(peak)}" if peak else ""
         limit = f"; its runner allows {size(self._memory)}" if self._group else ""
         return f"out of memory: the kernel killed a process of the job{at_peak}{limit}"
@@ -71,14 +100,21 @@ class JobLimits:
         return self._cgroups.memory if self._cgroups else None
 
     def _count_kills(self) -> int:
-        """-1 if there is no count."""
-        files = ("memory.events", "memory.oom_control") if self._group else ("vmstat",)
-        _, found, rest = _read(self._group or Path("/proc"), *files).partition("oom_kill ")
-        return int(rest.split(None, 1)[0]) if found else -1
+        return _kills_in(self._group, "memory.events", "memory.oom_control") if self._group else -1
 
     def _peak(self) -> int:
         files = ("memory.peak", "memory.max_usage_in_bytes")
         return int(_read(self._group, *files) or 0) if self._group else 0
+
+
+def _kills_on_machine() -> int:
+    return _kills_in(Path("/proc"), "vmstat")
+
+
+def _kills_in(folder: Path, *names: str) -> int:
+    """-1 if there is no count."""
+    _, found, rest = _read(folder, *names).partition("oom_kill ")
+    return int(rest.split(None, 1)[0]) if found else -1
 
 
 def _read(folder: Path, *names: str) -> str:

@@ -75,7 +75,7 @@ async def open_environment(
         if needs_module and (why := await asyncio.to_thread(unified_memory.load, lease.devices)):
             log.note(why)
         deny_devices = _device_cgroup(devices, cleanup)
-        await cleanup.enter_async_context(_docker_proxy(machine, folder, devices, log.note))
+        await cleanup.enter_async_context(_docker_proxy(machine, folder, devices, limits, log.note))
         env = limits.env() | _runner_env(runner, lease) | request.env
         environment = JobEnvironment(
             machine=machine,
@@ -100,7 +100,7 @@ async def open_environment(
         async with measured(machine.hardware, lease.devices, report_use):
             yield environment
         if folder.docker_marker.exists():
-            limits.note_containers()
+            limits.note_containers(is_proxied=bool(folder.proxied_socket))
         await request.storage.collect_reports(log.job, folder.job_dir, log.masker, log.note)
         discarded = await discarded_writes(folder.layer, folder.real_paths())
         for note in (*reported_notes(folder), *discarded):
@@ -152,10 +152,14 @@ def _device_cgroup(devices: JobDevices, cleanup: AsyncExitStack) -> Callable[[in
 
 
 def _docker_proxy(
-    machine: Machine, folder: JobFolder, devices: JobDevices, note: Callable[[str], None]
+    machine: Machine,
+    folder: JobFolder,
+    devices: JobDevices,
+    limits: JobLimits,
+    note: Callable[[str], None],
 ) -> AbstractAsyncContextManager[None]:
     if machine.sandbox and machine.docker and (daemon := machine.docker.socket):
-        return serve_docker(daemon, folder, machine.sandbox, devices, note)
+        return serve_docker(daemon, folder, machine.sandbox, devices, limits, note)
     return nullcontext()
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from hotlap.devices.model import Device, DeviceInventory
 from hotlap.sandbox.devices import JobDevices
-from hotlap.sandbox.docker.requests import JobRequests
+from hotlap.sandbox.docker.names import JobNames
+from hotlap.sandbox.docker.requests import JobRequests, Request
 from tests.docker import uses_docker
 from tests.project import USERS, needs
 
@@ -29,6 +30,17 @@ COMPOSE = """
       kept:
       bound: {driver_opts: {type: none, o: bind, device: "${PWD}/data"}}
 """
+SERVER = """
+    services:
+      web:
+        image: busybox
+        container_name: fixed
+        command: sh -c 'echo $N >> /data/n; httpd -f -h /data'
+        volumes: [data:/data]
+        networks: [default, outer]
+    volumes: {data: {}}
+    networks: {outer: {external: true}}
+"""
 CLIENT = """
     import http.client, json, os, socket
 
@@ -42,11 +54,11 @@ CLIENT = """
         return answer.status, json.loads(answer.read() or "{}")
 
     print(post("/containers/create", b"{")[0] >= 400)
-    host = {"binds": [f"{os.getcwd()}:/w"], "DeviceRequests": [{"Count": -1, "Capabilities": [["gpu"]]}]}
+    host = {"binds": [f"{os.getcwd()}:/w", "by-bind:/v"], "Mounts": [{"Type": "volume", "Source": "by-mount", "Target": "/m"}], "DeviceRequests": [{"Count": -1, "Capabilities": [["gpu"]]}]}
     fields = {"Image": "busybox", "Cmd": ["touch", "/w/made"], "hostConfig": host}
     name = post("/v1.41/containers/create", iter([json.dumps(fields).encode()]))[1]["Id"]
     print(post(f"/containers/{name}/start")[0], post(f"/containers/{name}/wait")[1]["StatusCode"])
-    print(os.path.exists("made"))
+    print(os.path.exists("made"), post("/containers/prune")[1]["ContainersDeleted"] == [name])
 """
 
 
@@ -79,13 +91,62 @@ def test_composes_relative_mounts_work_and_its_objects_are_removed(project, dock
     docker("rm", bystander)
 
 
+@needs("docker-compose")
+def test_two_jobs_and_the_user_each_have_their_own_project_of_one_name(project, docker, compose):
+    project.use_sandbox("plain")
+    project.write("compose.yml", SERVER)
+    theirs = "--label=com.docker.compose.project=widgets"
+    docker(
+        "network", "create", theirs, "--label=com.docker.compose.network=default", "widgets_default"
+    )
+    docker("volume", "create", theirs, "widgets_data")
+    docker("run", "--rm", "-v", "widgets_data:/data", "busybox", "sh", "-c", "echo user > /data/n")
+    steps = """
+        - uses: actions/checkout@v4
+        - run: |
+            export N=${{ matrix.n }}
+            docker network create outer
+            docker-compose up -d; first=$(docker-compose ps -q); docker-compose up -d
+            [ "$(docker-compose ps -q)" = "$first" ]
+            until docker exec fixed wget -qO- localhost/n; do sleep 0.1; done
+            touch "$TRACE.$N"; until [ -e "$TRACE.1" -a -e "$TRACE.2" ]; do sleep 0.05; done
+            echo $(docker-compose run --rm web wget -qO- http://fixed/n) \\
+              $(docker run --rm --network widgets_default busybox wget -qO- web/n) \\
+              $(docker run --rm --network outer -v widgets_data:/d busybox sh -c 'cat /d/n; wget -qO- web/n') >> "$TRACE"
+            [ $N = 1 ] || { docker-compose down -t0 -v; [ -z "$(docker ps -aq; docker volume ls -q)" ]; }
+    """
+    outcome = project.run_steps(steps, strategy="{matrix: {n: [1, 2]}}")
+    assert sorted(outcome.trace) == ["1 1 1 1", "2 2 2 2"]
+    assert docker("run", "--rm", "-v", "widgets_data:/data", "busybox", "cat", "/data/n") == "user"
+    docker("network", "rm", "widgets_default")
+    docker("volume", "rm", "widgets_data")
+
+
+def test_each_container_gets_the_runners_limits_unless_it_has_its_own(project, docker):
+    project.use_sandbox()
+    runner = 'labels = ["self-hosted"]\nmemory = "256MiB"\ncpus = 1\nenforce = true'
+    project.write("hotlap.toml", f"[[runners]]\n{runner}")
+    steps = """
+        - run: |
+            docker inspect -f '{{.HostConfig.Memory}} {{.HostConfig.CpuQuota}}' ${{ job.services.s.id }} \\
+              $(docker create busybox) $(docker create -m 16m --cpus 0.5 busybox) >> "$TRACE"
+        - run: docker run --rm busybox dd if=/dev/zero of=/dev/null bs=300M count=1
+    """
+    service = "{s: {image: busybox, command: sleep 900}}"
+    outcome = project.run_steps(steps, services=service, status=1)
+    assert outcome.trace == [f"{256 << 20} 100000", f"{256 << 20} 100000", f"{16 << 20} 0"]
+    assert "out of memory" in outcome.out and "containers separately" in outcome.out
+
+
 def test_a_program_gets_translated_mounts_and_no_device_beyond_the_lease(project, docker):
     project.use_sandbox()
     client = project.write("client.py", CLIENT)
+    bystander = docker("create", "busybox")
     outcome = project.run_steps(
         f'- uses: actions/checkout@v4\n- run: {sys.executable} {client.name} >> "$TRACE"', "--cpu"
     )
-    assert outcome.trace == ["True", "204 0", "True"]
+    assert outcome.trace == ["True", "204 0", "True True"]
+    docker("rm", bystander)
     assert "--cpu dropped `--gpus" in outcome.out
 
 
@@ -107,10 +168,14 @@ def created(host, lease, env=()):
     inventory = DeviceInventory(tuple(machine), tuple(one.nodes[0] for one in machine))
     devices = JobDevices([machine[n] for n in lease], inventory, Path("/job"))
     requests = JobRequests(
-        "id", {"/home/runner/work": "/slot/work"}, devices.for_containers(), print
+        JobNames("id", Path("/unasked")),
+        {"/home/runner/work": "/slot/work"},
+        devices.for_containers(),
+        [],
+        print,
     )
-    change = requests.body_change("POST", "/v1.50/containers/create?name=x")
-    return json.loads(change(json.dumps({"HostConfig": host, "Env": env}).encode()))
+    request = Request.read("POST", "/v1.50/containers/create?name=x")
+    return json.loads(requests.body(request, json.dumps({"HostConfig": host, "Env": env}).encode()))
 
 
 @pytest.mark.parametrize(
@@ -142,5 +207,5 @@ def test_a_job_without_a_lease_gives_a_container_no_gpu_in_any_way():
 
 
 def test_three_levels_above_the_workspace_is_never_the_users_home():
-    binds = ["/home/runner/work/r/r/../../..:/a", "/home/runner/data:/b:ro", "named:/c"]
+    binds = ["/home/runner/work/r/r/../../..:/a", "/home/runner/data:/b:ro"]
     assert created({"Binds": binds}, [])["HostConfig"]["Binds"] == ["/slot:/a", *binds[1:]]

@@ -15,6 +15,7 @@ from hotlap.runner.steps.contexts import input_variables
 from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.workflow_commands import execute
 from hotlap.sandbox.docker import host_programs
+from hotlap.sandbox.inside.arguments import Arguments
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.target import SANDBOX_PACKAGE, inside_arguments, own_python
 from hotlap.workflow.nodes import scalars
@@ -53,6 +54,7 @@ async def run_docker_action(step: RunningStep, loaded: LoadedAction, entrypoint:
     options += [*docker.job_mounts(), *(f"--volume={host}:{seen}" for host, seen in paths.items())]
     options += [f"--network={job.context.get('container', {}).get('network', 'bridge')}"]
     options += [docker.label, f"--name={name}", "--workdir=/github/workspace"]
+    options += map("=".join, job.environment.limits.container_options(Arguments([])))
     run = docker.command(
         "run", *options, f"--entrypoint={command[0]}", image, *command[1:], env=values
     )

@@ -138,6 +138,7 @@ class DockerClient:
         arguments = docker_options.read_run_arguments([*(f"--volume={v}" for v in volumes), *words])
         lease = self.environment.devices.for_containers()
         narrow_devices(arguments, lease, self._log.note, by_default=is_job)
+        arguments.options += self.environment.limits.container_options(arguments)
         paths = self.real_paths()
         docker_options.place_mounts(arguments, paths, self._log.note, lambda p: resolve(p, paths))
         return arguments

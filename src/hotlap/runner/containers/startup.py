@@ -52,7 +52,7 @@ async def start_containers(
     log: StepLog,
 ) -> tuple[JobContainer | None, dict[str, Any]]:
     """The job's own container, if it has one, and what they all add to the `job` context."""
-    network = f"hotlap-{docker.folder.id}" if services else ""
+    network = f"hotlap_{docker.folder.id}" if services else ""
     if network:  # Networks are slow to make and few to be had, and only services need one.
         await docker.output("network", "create", docker.label, network)
     context: dict[str, Any] = {"container": {"network": network or "bridge"}, "services": {}}

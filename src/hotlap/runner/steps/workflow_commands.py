@@ -60,7 +60,8 @@ async def execute(
             step.job.log.note(f"GITHUB_API_URL cannot be reached from its container: {error}")
     environment = step.job.environment
     status = await environment.commands.execute(target or step.target, command, OutputReader(step))
-    if cause := environment.limits.out_of_memory(status, environment.host):
+    uses_docker = bool(status) and environment.folder.docker_marker.exists()
+    if cause := environment.limits.out_of_memory(status, environment.host, uses_docker=uses_docker):
         (step.log.error if status else step.job.log.note)(cause)
     return status
 

@@ -1,6 +1,7 @@
 """The socket that a sandboxed job has in place of the Docker daemon's, whatever its client.
 
-Requests are read one by one, so that `requests.py` can change some. Answers pass as they are.
+Requests are read one by one, so that `requests.py` can change some. Answers pass as they are,
+except listings and descriptions, which are fetched whole.
 """
 
 import asyncio
@@ -12,7 +13,11 @@ import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from hotlap.sandbox.docker.requests import JobRequests
+from msgspec.structs import replace
+
+from hotlap.common.tasks import in_daemon_thread
+from hotlap.sandbox.docker.names import JobNames
+from hotlap.sandbox.docker.requests import JobRequests, Request
 
 _BLOCK = 1 << 18
 # After these, the connection carries a container's streams, with or without an Upgrade header.
@@ -63,7 +68,13 @@ class ProxiedConnection:
         line, _, fields = (await self._reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
         method, target, version = line.decode("latin-1").split(" ")
         headers = http.client.parse_headers(io.BytesIO(fields))
-        start = f"{method} {self._requests.target(target)} {version}\r\n".encode("latin-1")
+        request = Request.read(method, target)
+        # Older versions of Compose do not name themselves, but they do ask by its labels.
+        is_compose = "compose" in headers.get("User-Agent", "") or "docker.compose." in target
+        names = replace(self._requests.names, is_compose=is_compose)
+        requests = replace(self._requests, names=names)
+        target = await in_daemon_thread(requests.target, request)
+        start = f"{method} {target} {version}\r\n".encode("latin-1")
         if version == "HTTP/2.0":
             onward.write(start + fields)
             return False
@@ -71,15 +82,21 @@ class ProxiedConnection:
             # If the daemon refuses, further requests must not pass unread.
             onward.write(start + b"Connection: close\r\n".join(fields.rsplit(b"\r\n", 1)) + b"\r\n")
             return False
-        if change := self._requests.body_change(method, target):
+        body = None
+        if request.has_names_in_body:
             if "Expect" in headers:
                 self._writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            body = change(b"".join([data async for data in self._body(headers)]))
+            given = b"".join([data async for data in self._body(headers)])
+            body = await in_daemon_thread(requests.body, request, given)
+        if request.has_names_in_answer:
+            self._writer.write(await in_daemon_thread(_answer, names, method, target, body))
+            if version == "HTTP/1.0" or headers.get("Connection", "").lower() == "close":
+                raise EOFError
+            return True
+        if body is not None:
             for name in ("Content-Length", "Transfer-Encoding", "Expect"):
                 del headers[name]
-            kept = [*headers.items(), ("Content-Length", len(body))]
-            text = "".join(f"{name}: {value}\r\n" for name, value in kept)
-            onward.write(start + f"{text}\r\n".encode("latin-1") + body)
+            onward.write(start + _framed(headers.items(), body))
             return True
         onward.write(start + fields)
         is_chunked = "Transfer-Encoding" in headers
@@ -104,6 +121,20 @@ class ProxiedConnection:
     async def _blocks(self, size: int) -> AsyncIterator[bytes]:
         for done in range(0, size, _BLOCK):
             yield await self._reader.readexactly(min(_BLOCK, size - done))
+
+
+def _answer(names: JobNames, method: str, target: str, body: bytes | None) -> bytes:
+    answer, text = names.ask(method, target, body)
+    is_json = answer.headers.get_content_type() == "application/json"
+    text = names.shown(text) if is_json else text
+    framing = ("content-length", "transfer-encoding", "connection")
+    kept = [(name, value) for name, value in answer.getheaders() if name.lower() not in framing]
+    return f"HTTP/1.1 {answer.status} {answer.reason}\r\n".encode() + _framed(kept, text)
+
+
+def _framed(headers: list[tuple[str, str]], body: bytes) -> bytes:
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers)
+    return f"{lines}Content-Length: {len(body)}\r\n\r\n".encode("latin-1") + body
 
 
 async def _copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:

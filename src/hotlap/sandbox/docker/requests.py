@@ -3,80 +3,116 @@
 import csv
 import json
 import re
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
+from hotlap.sandbox.docker import references
+from hotlap.sandbox.docker.names import JobNames
+from hotlap.sandbox.docker.references import Fields, field
 from hotlap.sandbox.inside.arguments import Arguments, Option
 from hotlap.sandbox.inside.docker.devices import ContainerLease, narrow_devices
 from hotlap.sandbox.inside.docker.options import LABEL, Note, mount_source
 from hotlap.sandbox.inside.paths import resolve
+from hotlap.sandbox.limits import ContainerLimit
 
-_CREATE = re.compile(r"(?:/v[\d.]+)?/(containers|networks|volumes)/create(\?.*)?")
-_LIST_CONTAINERS = re.compile(r"((?:/v[\d.]+)?/containers/json)\?(.*)")
-_COMPOSE_PROJECT = "com.docker.compose.project"
+_TARGET = re.compile(r"(/v[\d.]+(?=/)|)([^?]*)\??(.*)")
+_WITH_NAMES_IN_BODY = re.compile(
+    r"POST /((containers|networks|volumes)/create|networks/[^/]+/(dis)?connect)"
+)
+_WITH_NAMES_IN_ANSWER = re.compile(
+    r"GET /(containers/([^/]+/)?json|(networks|volumes)(/[^/]*)?)|POST /volumes/create"
+)
+_MALFORMED = (ValueError, TypeError, AttributeError)  # The daemon says what is wrong with those.
 
-_Fields = dict[str, Any]
+
+class Request(Struct, frozen=True):
+    method: str
+    version: str  # of the API, with its slash
+    path: str
+    query: str
+
+    @classmethod
+    def read(cls, method: str, target: str) -> "Request":
+        return cls(method, *_TARGET.findall(target)[0])
+
+    @property
+    def has_names_in_body(self) -> bool:
+        return bool(_WITH_NAMES_IN_BODY.fullmatch(f"{self.method} {self.path}"))
+
+    @property
+    def has_names_in_answer(self) -> bool:
+        return bool(_WITH_NAMES_IN_ANSWER.fullmatch(f"{self.method} {self.path}"))
 
 
 class JobRequests(Struct, frozen=True):
-    job: str
+    """Its methods wait for the daemon, which knows the job's names."""
+
+    names: JobNames
     real_paths: dict[str, str]
     lease: ContainerLease
+    limits: list[ContainerLimit]
     note: Note
 
-    def target(self, target: str) -> str:
-        """Compose would adopt another job's containers, since their projects have one name."""
-        listing = _LIST_CONTAINERS.fullmatch(target)
-        if not listing or _COMPOSE_PROJECT not in target:
-            return target
-        query = dict(parse_qsl(listing[2]))
+    def target(self, request: Request) -> str:
+        path = references.rename_in_path(self.names, request.path)
         try:
-            filters = json.loads(query["filters"])
-            labels = [*filters["label"], f"{LABEL}={self.job}"]
-        except (ValueError, KeyError, TypeError):
-            return target
-        filters["label"] = (
-            labels if isinstance(filters["label"], list) else dict.fromkeys(labels, True)
-        )
-        return f"{listing[1]}?{urlencode(query | {'filters': json.dumps(filters)})}"
+            query = references.rename_in_query(self.names, request.path, request.query)
+        except _MALFORMED:
+            query = request.query
+        return request.version + path + (f"?{query}" if query else "")
 
-    def body_change(self, method: str, target: str) -> Callable[[bytes], bytes] | None:
-        found = _CREATE.fullmatch(target) if method == "POST" else None
-        return partial(self._create, found[1]) if found else None
-
-    def _create(self, kind: str, body: bytes) -> bytes:
+    def body(self, request: Request, body: bytes) -> bytes:
         try:
             fields = json.loads(body)
-            labels = _field(fields, "Labels", {})
-            if labels.get(LABEL) == self.job:  # The wrapper has seen to it.
-                return body
-            labels[LABEL] = self.job
-            if kind == "containers":
-                self._place_mounts(_field(fields, "HostConfig", {}))
-                self._narrow_devices(fields, fields["HostConfig"])
-            elif kind == "volumes":
-                self._place_volume(_field(fields, "DriverOpts", {}))
-        except (ValueError, TypeError, AttributeError):  # The daemon says what is wrong with it.
+            if request.path == "/containers/create":
+                self._container(dict(parse_qsl(request.query)).get("name", ""), fields)
+            elif request.path == "/volumes/create":
+                self._volume(fields)
+            elif request.path == "/networks/create":
+                self._claim(fields)
+                fields["Name"] = self.names.unique(field(fields, "Name", ""))
+            else:
+                references.rename_in_connection(self.names, request.path, fields)
+        except _MALFORMED:
             return body
         return json.dumps(fields).encode()
 
-    def _place_mounts(self, host: _Fields) -> None:
-        binds = _field(host, "Binds", [])
+    def _claim(self, fields: Fields) -> bool:
+        """Labels it as the job's. False if the wrapper has, and so has seen to its options."""
+        labels = field(fields, "Labels", {})
+        is_new: bool = labels.get(LABEL) != self.names.job
+        labels[LABEL] = self.names.job
+        return is_new
+
+    def _container(self, name: str, fields: Fields) -> None:
+        host = field(fields, "HostConfig", {})
+        if self._claim(fields):
+            self._place_mounts(host)
+            self._narrow_devices(fields, host)
+        for limit in self.limits:
+            if not any(field(host, own, 0) for own in limit.fields.values()):
+                host |= {limit.fields[option]: value for option, value in limit.values.items()}
+        references.rename_in_container(self.names, name, fields, self.note)
+
+    def _volume(self, fields: Fields) -> None:
+        self._claim(fields)
+        self._place_volume(field(fields, "DriverOpts", {}))
+        fields["Name"] = references.volume_name(self.names, field(fields, "Name", ""), self.note)
+
+    def _place_mounts(self, host: Fields) -> None:
+        binds = field(host, "Binds", [])
         for index, bind in enumerate(binds):
             source, colon, rest = bind.partition(":")
             if colon:
                 is_read_only = bool(re.search(r"[:,]ro\b", rest))
                 binds[index] = f"{self._on_host(source, is_read_only)}:{rest}"
-        for mount in _field(host, "Mounts", []):
-            if _field(mount, "Type", "") == "bind":
-                is_read_only = _field(mount, "ReadOnly", False)
-                mount["Source"] = self._on_host(_field(mount, "Source", ""), is_read_only)
+        for mount in field(host, "Mounts", []):
+            if field(mount, "Type", "") == "bind":
+                is_read_only = field(mount, "ReadOnly", False)
+                mount["Source"] = self._on_host(field(mount, "Source", ""), is_read_only)
 
-    def _place_volume(self, options: _Fields) -> None:
+    def _place_volume(self, options: Fields) -> None:
         flags = options.get("o", "").split(",")
         if "bind" in flags and "device" in options:
             options["device"] = self._on_host(options["device"], "ro" in flags)
@@ -87,7 +123,7 @@ class JobRequests(Struct, frozen=True):
         whole = resolve(source, self.real_paths)
         return mount_source(source, whole, is_read_only, self.real_paths, self.note)
 
-    def _narrow_devices(self, fields: _Fields, host: _Fields) -> None:
+    def _narrow_devices(self, fields: Fields, host: Fields) -> None:
         """By way of the options that ask for the same, so that one set of rules decides."""
         arguments = Arguments([])
         arguments.options = asked = _as_options(fields, host)
@@ -103,33 +139,26 @@ class JobRequests(Struct, frozen=True):
             host["DeviceRequests"].append({"Driver": "cdi", "DeviceIDs": named})
 
 
-def _field(fields: _Fields, name: str, default: Any) -> Any:
-    """The daemon reads names in any case, and clients rely on that. This leaves the usual one."""
-    given = [fields.pop(key) for key in list(fields) if key.lower() == name.lower()]
-    fields[name] = next(filter(None, reversed(given)), default)
-    return fields[name]
-
-
-def _as_options(fields: _Fields, host: _Fields) -> list[Option]:
-    options: list[Option] = [("--env", one) for one in _field(fields, "Env", [])]
-    options += [("--runtime", runtime)] if (runtime := _field(host, "Runtime", "")) else []
-    options += [("--privileged", None)] if _field(host, "Privileged", False) else []
-    options += [("--device-cgroup-rule", one) for one in _field(host, "DeviceCgroupRules", [])]
-    for device in _field(host, "Devices", []):
+def _as_options(fields: Fields, host: Fields) -> list[Option]:
+    options: list[Option] = [("--env", one) for one in field(fields, "Env", [])]
+    options += [("--runtime", runtime)] if (runtime := field(host, "Runtime", "")) else []
+    options += [("--privileged", None)] if field(host, "Privileged", False) else []
+    options += [("--device-cgroup-rule", one) for one in field(host, "DeviceCgroupRules", [])]
+    for device in field(host, "Devices", []):
         parts = ("PathOnHost", "PathInContainer", "CgroupPermissions")
-        options.append(("--device", ":".join(_field(device, part, "") for part in parts)))
-    for request in _field(host, "DeviceRequests", []):
-        ids, count = _field(request, "DeviceIDs", []), _field(request, "Count", -1)
-        if _field(request, "Driver", "") == "cdi":
+        options.append(("--device", ":".join(field(device, part, "") for part in parts)))
+    for request in field(host, "DeviceRequests", []):
+        ids, count = field(request, "DeviceIDs", []), field(request, "Count", -1)
+        if field(request, "Driver", "") == "cdi":
             options += [("--device", one) for one in ids]
             continue
         which = f"device={','.join(ids)}" if ids else f"count={count if count > 0 else 'all'}"
-        wanted = dict.fromkeys(one for some in _field(request, "Capabilities", []) for one in some)
+        wanted = dict.fromkeys(one for some in field(request, "Capabilities", []) for one in some)
         options.append(("--gpus", f'"{which}","capabilities={",".join(wanted) or "gpu"}"'))
     return options
 
 
-def _device(text: str) -> _Fields:
+def _device(text: str) -> Fields:
     path, inside, permissions = [*text.split(":"), "", ""][:3]
     return {
         "PathOnHost": path,
@@ -138,7 +167,7 @@ def _device(text: str) -> _Fields:
     }
 
 
-def _gpu_request(text: str) -> _Fields:
-    given = dict(field.partition("=")[::2] for field in next(csv.reader([text])))
+def _gpu_request(text: str) -> Fields:
+    given = dict(part.partition("=")[::2] for part in next(csv.reader([text])))
     capabilities = given.get("capabilities", "gpu").split(",")
     return {"DeviceIDs": given["device"].split(","), "Capabilities": [capabilities]}

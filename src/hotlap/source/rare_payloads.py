@@ -143,7 +143,7 @@ class RareObjects(PayloadObjects):
             "comment_count": 0,
             "verification": unsigned,
         }
-        commit = {"sha": sha, "node_id": f"C_{sha}", "commit": in_git, "parents": []}
+        commit: Payload = {"sha": sha, "node_id": f"C_{sha}", "commit": in_git, "parents": []}
         commit |= {"url": url, "html_url": head.get("url"), **links_at(url, "comments")}
         branch = {"name": short_name(self.change.ref), "commit": {"sha": sha, "url": url}}
         return {

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -47,7 +48,7 @@ async def save_only(step: ActionStep) -> None:
 
 def _paths(inputs: ActionInputs) -> list[str]:
     inputs.required("path")
-    return inputs.lines("path")
+    return [re.sub(r"^!\s+", "!", line) for line in inputs.lines("path")]
 
 
 def _keys(inputs: ActionInputs) -> list[str]:

@@ -88,3 +88,13 @@ def test_an_input_that_the_real_upload_refuses_does_not_fall_back_on_its_default
         f"- run: touch file\n- {{uses: actions/upload-artifact@v4, with: {{path: file, {given}}}}}"
     )
     assert given.partition(":")[0] in project.run_steps(steps, status=1).out.partition("Error:")[2]
+
+
+def test_a_pattern_may_begin_with_any_folders(project):
+    steps = """
+        - run: touch file
+        - {uses: actions/upload-artifact@v4, with: {path: file, name: wheel}}
+        - {uses: actions/download-artifact@v4, with: {path: out, pattern: "**/*"}}
+        - run: ls out/wheel >> "$TRACE"
+    """
+    assert project.run_steps(steps).trace == ["file"]

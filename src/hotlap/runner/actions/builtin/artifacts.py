@@ -23,6 +23,8 @@ async def upload(step: ActionStep) -> None:
     inputs.added_in((7,), "archive")
     zipped, file = inputs.flag("archive", True), step.scratch_file(".artifact")
     overwrites = inputs.flag("overwrite")
+    if inputs.is_given("if-no-files-found"):
+        inputs.required("if-no-files-found")
     when_empty = inputs.choice("if-no-files-found", "warn", "error", "ignore")
     names = await _pack(step, inputs, inputs.required("path"), file, zipped)
     if not names:
@@ -142,7 +144,8 @@ def _matching(artifacts: list[Artifact], pattern: str) -> list[Artifact]:
     """Patterns have wildcards, {a,b} choices and a leading "!"."""
     if re.search(r"[?*+@!]\(.*\)", pattern):
         raise HotlapError(f"cannot honour the extended glob {pattern}; use *, ?, [a-z] and {{a,b}}")
-    choices = _expand_braces(pattern.removeprefix("!"))
+    # A name has no folders, so `**/` stands for nothing.
+    choices = [re.sub(r"^(\*\*/)+", "", one) for one in _expand_braces(pattern.removeprefix("!"))]
     negated = pattern.startswith("!")
     return [one for one in artifacts if any(fnmatchcase(one.name, c) for c in choices) != negated]
 

@@ -31,8 +31,9 @@ from hotlap.sandbox.host_environment import host_environment
 from hotlap.sandbox.inside.tasks import pythons
 from hotlap.source.change import NO_COMMIT
 from hotlap.source.remotes import Remotes
+from hotlap.source.workflow_files import find_action
 from hotlap.worker.capacity import WorkerCapacity
-from hotlap.workflow.action import Action, find_action, steps_of
+from hotlap.workflow.action import Action, steps_of
 from hotlap.workflow.lint import properties_read
 from hotlap.workflow.model import Reference, Script, Step, Use, Workflow
 from hotlap.workflow.nodes import Expression, field, text_of

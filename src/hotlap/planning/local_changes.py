@@ -10,10 +10,9 @@ from hotlap.common.errors import HotlapError, Problem, Problems
 from hotlap.config import LocalChange
 from hotlap.expressions import Value
 from hotlap.planning.overrides import names_action
-from hotlap.source.workflow_files import WorkflowFiles, find_workflows
+from hotlap.source.workflow_files import WorkflowFiles, find_action, find_workflows
 from hotlap.source.working_tree import WORKFLOWS, WorkingTree
 from hotlap.workflow import nodes
-from hotlap.workflow.action import find_action
 from hotlap.workflow.calls import Loader
 from hotlap.workflow.interpolation import INSERT
 from hotlap.workflow.matrix import describe_value, lacked, with_values

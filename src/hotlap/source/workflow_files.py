@@ -1,11 +1,13 @@
 """Finds workflow files, and loads them together with the local workflows that they call."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError, InvalidInput, invalid
 from hotlap.common.text import read_text
 from hotlap.source.working_tree import WORKFLOWS
+from hotlap.workflow.action import MANIFEST_NAMES, Action, parse_action
 from hotlap.workflow.calls import Loader, resolve_calls
 from hotlap.workflow.model import Origin, Reference, Workflow
 from hotlap.workflow.parser import parse_workflow
@@ -25,6 +27,14 @@ def load_workflow(path: str | os.PathLike[str]) -> Workflow:
     """The workflow in a file. Raises HotlapError with all its mistakes; fetches nothing."""
     file = Path(path)
     return WorkflowFiles(repository_of(file), Path()).load(file)
+
+
+def find_action(folder: Path) -> Action | None:
+    """For looking ahead. The job that comes to a missing or invalid one says what is wrong."""
+    for file in (folder / name for name in MANIFEST_NAMES):
+        with contextlib.suppress(InvalidInput):
+            return parse_action(read_text(file), file.name)
+    return None
 
 
 def repository_of(file: Path) -> Path:

@@ -1,12 +1,8 @@
 """Turns the text of an action.yml into its model."""
 
-import contextlib
-from pathlib import Path
-
 from msgspec import Struct
 
-from hotlap.common.errors import InvalidInput, Problems, invalid
-from hotlap.common.text import read_text
+from hotlap.common.errors import Problems, invalid
 from hotlap.workflow.model import Step, Use
 from hotlap.workflow.nodes import Expression, Node, entries, field, text_of
 from hotlap.workflow.schema import HASH_FILES, STATUS, contexts
@@ -97,14 +93,6 @@ class Action(Struct, frozen=True):
 def docker_action(image: str) -> Action:
     """An image or a Dockerfile that is used without an action.yml."""
     return Action("docker", {}, {}, (), "", None, None, image, None, None)
-
-
-def find_action(folder: Path) -> Action | None:
-    """For looking ahead. The job that comes to a missing or invalid one says what is wrong."""
-    for file in (folder / name for name in MANIFEST_NAMES):
-        with contextlib.suppress(InvalidInput):
-            return parse_action(read_text(file), file.name)
-    return None
 
 
 def steps_of(action: Action, step: Step) -> tuple[Step, ...]:

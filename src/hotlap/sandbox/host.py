@@ -115,11 +115,15 @@ class HostTarget:
             raise HotlapError(cause or "the job's processes have been killed")
         return answer
 
+    def keep_link(self, path: str, target: str) -> None:
+        """Makes a symbolic link before each command."""
+        self.send(("link", path, target))
+
     def use_paths(self, folder: JobFolder) -> None:
         """The tool cache is a link, which steps that free disk space remove. It comes back."""
         self._seen_paths, self._real_paths = folder.seen_paths(), folder.real_paths()
         self._view = (str(folder.work), folder.seen.work) if folder.is_stacked else None
-        self.send(("link", folder.seen.tools, f"{folder.seen.work}/{folder.tools.name}"))
+        self.keep_link(folder.seen.tools, f"{folder.seen.work}/{folder.tools.name}")
 
     def path(self, on_host: Path) -> str:
         return translate(str(on_host), self._seen_paths) or str(on_host)

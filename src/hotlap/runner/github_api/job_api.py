@@ -2,7 +2,7 @@
 
 import json
 import os
-import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hotlap.common.files import write_file
@@ -36,6 +36,8 @@ class JobApi:
         self._services = services
         self._artifacts = artifacts
         self._gh_variables: dict[str, dict[str, str]] = {}
+        self._link = Path(f"/tmp/hotlap-{os.urandom(8).hex()}.sock")
+        environment.cleanup.callback(self._link.unlink, missing_ok=True)
         services.more_routes = self._routes
         github, url = spec.contexts["github"], services.url
         self.github: dict[str, Any] = github | {
@@ -49,13 +51,9 @@ class JobApi:
 
         `job_dir` is as the step sees it.
         """
+        socket = self._within_reach(f"{job_dir}/{self._services.socket.name}")
         if job_dir not in self._gh_variables:
-            name, socket = (
-                f"gh-{len(self._gh_variables)}",
-                f"{job_dir}/{self._services.socket.name}",
-            )
-            if len(os.fsencode(socket)) > _MAX_SOCKET_PATH:
-                socket = self._shortened(socket)
+            name = f"gh-{len(self._gh_variables)}"
             folder = self._environment.folder.job_dir / name
             folder.mkdir()
             folder.chmod(0o755)  # A container's users may be anyone.
@@ -70,12 +68,12 @@ class JobApi:
             }
         return self._gh_variables[job_dir]
 
-    def _shortened(self, socket: str) -> str:
-        """A socket's path may be only so long. Only a job without a sandbox has such a one."""
-        short = tempfile.TemporaryDirectory(prefix="hotlap-", dir="/tmp")
-        link = f"{self._environment.cleanup.enter_context(short)}/gh.sock"
-        os.symlink(socket, link)
-        return link
+    def _within_reach(self, socket: str) -> str:
+        """A socket's path may be only so long, so a longer one gets a link where the steps run."""
+        if len(os.fsencode(socket)) <= _MAX_SOCKET_PATH:
+            return socket
+        self._environment.host.keep_link(str(self._link), socket)
+        return str(self._link)
 
     def _routes(self, blobs: "Blobs") -> list["HttpRoute"]:
         from hotlap.runner.github_api.call import ServedJob

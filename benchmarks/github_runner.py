@@ -11,7 +11,6 @@ import contextlib
 import os
 import random
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from peers import copy_of_runner
 from trials import ROOT, own_state, scratch_folder
 
 sys.path.append(str(ROOT))
@@ -63,14 +63,6 @@ def hotlap_runner(scratch: Path, runner: Path) -> Iterator[Any]:
                 process.terminate()
 
 
-def own_copy(runner: Path, scratch: Path) -> Path:
-    """The runner writes beside itself, and finds its libraries in the folder above."""
-    copy = Path(shutil.copytree(runner, scratch / "lib" / runner.name))
-    for library in runner.parent.glob("*.so*"):
-        (copy.parent / library.name).symlink_to(library)
-    return copy
-
-
 def start_alone(runner: Path, scratch: Path) -> float:
     with RunService() as service:
         job = service.queue(definition(1, 0))
@@ -92,7 +84,7 @@ def start_with_hotlap(github: Any, scratch: Path) -> float:
 
 
 def measure_start(runner: Path, scratch: Path) -> bool:
-    copy = own_copy(runner, scratch)
+    copy = copy_of_runner(scratch)
     with hotlap_runner(scratch, runner) as github:
         rounds = [
             (start_alone(copy, scratch), start_with_hotlap(github, scratch)) for _ in range(ROUNDS)

@@ -23,7 +23,7 @@ IMPORTS = {
     "Python": "sys",
     "with the libraries": "asyncio, click, msgspec, sqlite3, yaml",
     "with Hotlap's modules": (
-        "hotlap.cli.main, hotlap.cli.commands.workflows.run, hotlap.local.session"
+        "hotlap.cli.main, hotlap.cli.commands.workflows.run, hotlap.local.driver.session"
     ),
 }
 SAMPLES_A_SECOND = 2000

@@ -1,4 +1,7 @@
-"""Times Hotlap, with its default settings, beside act in host mode and the bare commands."""
+"""Times Hotlap, with its default settings, beside act in host mode and the bare commands.
+
+The row `peers` times it beside act with Docker and GitHub's own runner. It needs root.
+"""
 
 import sys
 from pathlib import Path
@@ -32,6 +35,7 @@ ROWS = {
     "lines": Row("A million lines", workloads.lines(1_000_000), 5, 3),
     "checkout": Row("Four checkouts of 20,000 files", workloads.checkout(20_000), 2, 3),
 }
+PEER_ROUNDS = {"echo": 5, "steps": 1}  # In Docker, act takes minutes for the steps.
 
 
 def measure(row: Row, hotlap: Path, act: list[str], folder: Path) -> bool:
@@ -53,12 +57,31 @@ def measure(row: Row, hotlap: Path, act: list[str], folder: Path) -> bool:
     return holds
 
 
+def measure_peers(hotlap: Path, folder: Path) -> None:
+    import peers
+
+    runner, env = peers.copy_of_runner(folder), own_state(folder.parent)
+    print(f"{'Median seconds':<32}  Hotlap act+Docker   runner  act/Hotlap  runner/Hotlap")
+    with peers.act_with_docker() as act:
+        for name, rounds in PEER_ROUNDS.items():
+            title, work, *_ = ROWS[name]
+            repository = work.make_repository(folder / name)
+            commands = (hotlap_run(hotlap), act)
+            trials = [Trial(argv, repository, env, PROOF, work.proofs) for argv in commands]
+            ours, docker, github = medians([*trials, peers.RunnerTrial(runner, work)], rounds)
+            ratios = f"{docker / ours:11.1f} {github / ours:14.1f}"
+            print(f"{title:<32}{ours:8.3f} {docker:10.3f} {github:8.3f} {ratios}", flush=True)
+
+
 def main(scratch: Path) -> bool:
-    arguments = read_arguments(__doc__, ROWS)
+    arguments = read_arguments(__doc__, [*ROWS, "peers"])
     act = act_run()
     hotlap = hotlap_to_time(arguments, scratch)
-    print(f"{'Median seconds':<32}  Hotlap no sandbox      act     bare act/Hotlap   goal")
-    met = [measure(ROWS[name], hotlap, act, scratch / name) for name in arguments.rows]
+    if names := [name for name in arguments.rows if name in ROWS]:
+        print(f"{'Median seconds':<32}  Hotlap no sandbox      act     bare act/Hotlap   goal")
+    met = [measure(ROWS[name], hotlap, act, scratch / name) for name in names]
+    if "peers" in arguments.rows:
+        measure_peers(hotlap, scratch / "peers")
     return all(met)
 
 

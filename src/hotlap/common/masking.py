@@ -14,6 +14,7 @@ _HTML = _XML | {ord("'"): "&#x27;"}
 _GO_JSON = {ord(one): f"\\u{ord(one):04x}" for one in "<>&"}
 _DOLLAR_QUOTED = {"\\": "\\\\", "'": "\\'", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\x1b": "\\E"}
 _ESCAPE_SIGNS = (b"\\", b"%", b"&", b"=")
+_SHORT = 1024  # In less text, such as a step's name, starting a search costs more than the search.
 _NESTING = 3  # JSON in JSON, as Python prints it
 _LEAST_WIDTH = 48  # of wrapped base64; tools use 60 to 76
 # Text that is translated with one of these has ones for the characters of one base64 alphabet.
@@ -29,6 +30,7 @@ class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: dict[bytes, set[bytes]] = {}  # by the sign of their escapes, if they have any
         self._anchors: set[tuple[bytes, int, bytes]] = set()  # each with its offset in its core
+        self._parts: set[bytes] = set()  # the forms and the anchors: each match has one
         self._longest = 0
         self.secrets: set[str] = set()
         for secret in secrets:
@@ -74,12 +76,16 @@ class Masker:
         for form in {form for form in _forms(secret) if b"\n" not in form}:
             sign = next((one for one in _ESCAPE_SIGNS if one in form), b"")
             self._forms.setdefault(sign, set()).add(form)
+            self._parts.add(form)
             self._longest = max(self._longest, len(form))
         for _, core in _in_base64(encode(secret)):
             self._anchors.update((anchor, offset, core) for anchor, offset in _anchors(core))
+            self._parts.update(anchor for anchor, _ in _anchors(core))
 
     def _matches(self, data: bytes) -> Iterator[Span]:
         """Each search is a pass over the data, so those that cannot succeed are left out."""
+        if len(data) < _SHORT and not any(map(data.__contains__, self._parts)):
+            return
         for sign, forms in self._forms.items():
             for form in forms if sign in data else ():
                 yield from ((start, start + len(form)) for start in _places(data, form))

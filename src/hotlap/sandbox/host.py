@@ -54,6 +54,7 @@ class HostTarget:
         self._seen_paths: dict[str, str] = {}
         self._real_paths: dict[str, str] = {}
         self._view: tuple[str, str] | None = None  # Hotlap's way to a stacked folder, and the job's
+        self._translated: dict[str, str] = {}
         self._launcher = launcher
         self.request = request  # the arguments of its first sandbox
         self._loop = asyncio.get_running_loop()
@@ -123,10 +124,13 @@ class HostTarget:
         """The tool cache is a link, which steps that free disk space remove. It comes back."""
         self._seen_paths, self._real_paths = folder.seen_paths(), folder.real_paths()
         self._view = (str(folder.work), folder.seen.work) if folder.is_stacked else None
+        self._translated = {}
         self.keep_link(folder.seen.tools, f"{folder.seen.work}/{folder.tools.name}")
 
     def path(self, on_host: Path) -> str:
-        return translate(str(on_host), self._seen_paths) or str(on_host)
+        if (text := str(on_host)) not in self._translated:  # Each step asks for the same few.
+            self._translated[text] = translate(text, self._seen_paths) or text
+        return self._translated[text]
 
     def host_path(self, path: str) -> Path:
         return Path(translate(path, self._real_paths) or path)

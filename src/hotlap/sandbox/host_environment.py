@@ -21,15 +21,16 @@ _KEPT = re.compile(
       | (LD|DYLD|DYLD_FALLBACK)_LIBRARY_PATH | LIBRARY_PATH | CPATH | DEVELOPER_DIR | SDKROOT
       | (CUDA|CUDNN|NVIDIA|NVPL|NCCL|ROCM|ROCR|HIP|HSA|TPU|PJRT|XLA|HABANA|ONEAPI|OPENBLAS)_\w+
       | DOCKER_(HOST|CONTEXT|TLS_VERIFY|CERT_PATH)""",
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE,  # Names are put in upper case, since a pattern that ignores it is slow to compile.
 )
-_CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|USERNAME|_KEY|KEY_", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|USERNAME|_KEY|KEY_")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
 def host_environment(user: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:
     """`also` holds the user's own patterns of names to keep."""
-    env = {n: v for n, v in user.items() if _KEPT.fullmatch(n) and not _CREDENTIAL.search(n)}
+    kept = (name for name in user if _KEPT.fullmatch(name.upper()))
+    env = {name: user[name] for name in kept if not _CREDENTIAL.search(name.upper())}
     env["PATH"] = _without_active_environments(user)
     env.setdefault("HOME", str(Path.home()))
     env.setdefault("LANG", "C.UTF-8")

@@ -115,3 +115,15 @@ def test_the_user_can_choose_the_step_but_not_skip_one_that_failed(project, acce
     chosen = resume(project, "--from", "test")
     assert chosen.trace == ["test"]
     assert '--from passed over "Install 1", though it read lib' in chosen.out
+
+
+def test_a_step_that_was_added_may_have_read_what_only_a_later_one_had(project, access_times):
+    project.write("lib", "exit 0")
+    project.write("check", "exit 1")
+    test = TEST.replace('sh "$RUNNER_TEMP/lib"', 'cat lib && sh "$RUNNER_TEMP/lib"')
+    project.run_steps(CHECKOUT + test, status=1)
+    project.workflow(job(CHECKOUT + INSTALL + test))
+    assert resume(project, status=1).trace == ["install", "test"]
+    project.write("lib", "exit 1")
+    project.write("check", "exit 0")
+    assert 'went back to "Install", as it may have read' in resume(project, status=1).out

@@ -60,7 +60,10 @@ class JobResumer:
             if not same.is_pending:
                 self.done[step.id] = structs.replace(same, run=same.run or saved.run)
         self.files = FileHistory()  # once the job is set up
-        self._repeated = {checkpoint.failed.id: failed.id} if checkpoint.failed and failed else {}
+        # A step that is new or changed may read what only a later one had, and that would not show.
+        self._repeated: dict[str, str] = {}
+        if checkpoint.failed and failed and failed is self._next:
+            self._repeated[checkpoint.failed.id] = failed.id
         self._ran = [one.id for one in checkpoint.done if one.outcome != "skipped"]
 
     @property
@@ -154,11 +157,11 @@ class JobResumer:
         self._go_back(job, edited, by_hand)
         history.writes[SHELL] = sorted(by_hand)
         undone = written_by_others(history, self._new_ids).intersection(changed) - by_hand
-        await edits.undo_changes(job, undone.difference(edited))
+        await edits.undo_changes(job, restored := sorted(undone.difference(edited)))
         self.files = history.carried_over(self._new_ids, self._repeated, edited)
         notes = {
             "brought in your edits to": edited,
-            "undid what the steps that run again had changed in": sorted(undone),
+            "undid what the steps that run again had changed in": restored,
             "the edits replaced what a step or shell had written to": [
                 path for path in changed if path in edited and path not in undone
             ],

@@ -166,7 +166,7 @@ def test_the_action_and_the_guides_workflow_are_valid(project):
     guide = (ROOT / "docs/guides/github-action.md").read_text()
     project.workflow(re.search(r"(?ms)^```yaml\n(.*?)^```", guide)[1])
     checked = project.hotlap("check", ".", ROOT / "action.yml")
-    assert checked.status == 0 and "warning" not in checked.text, checked.text
+    assert "2 files: 0 errors, 0 warnings" in checked.text
 
     project.workflow(job("- {uses: OWNER/hotlap@main, with: {stage: upload}}"))
     assert 'needs a step with the stage "setup"' in project.run(*ACTION, status=1).out

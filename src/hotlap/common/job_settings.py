@@ -19,7 +19,7 @@ def job_settings(matrix: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[s
     settings = {MATRIX + name: _text(value) for name, value in matrix.items()}
     for name, value in inputs.items():
         if value not in ("", None):
-            settings[INPUTS + name] = _digest(value) if isinstance(value, str) else _text(value)
+            settings[INPUTS + name] = text_digest(value) if isinstance(value, str) else _text(value)
     return settings
 
 
@@ -42,8 +42,8 @@ def nearest(own: JobSettings, others: Iterable[JobSettings]) -> list[JobSettings
 
 def _text(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-    return text if len(text) <= _MAX_SHOWN else _digest(text)
+    return text if len(text) <= _MAX_SHOWN else text_digest(text)
 
 
-def _digest(text: str) -> str:
+def text_digest(text: str) -> str:
     return f"#{hashlib.sha256(ascii(text).encode()).hexdigest()[:6]}"

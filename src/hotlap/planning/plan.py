@@ -1,12 +1,12 @@
 """A run's plan: all that the run is made from, frozen when it starts. Both drivers store it."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
 from hotlap.common.errors import Problems
+from hotlap.common.job_settings import text_digest
 from hotlap.common.masking import Masker
 from hotlap.common.versioned import StoredFormat
 from hotlap.engine.selection import Selection
@@ -103,7 +103,7 @@ class RunPlan(Struct, frozen=True):
 
         def shown(name: str, text: str) -> str:
             is_free = name not in trigger.inputs or trigger.inputs[name].type == "string"
-            return f"#{hashlib.sha256(ascii(text).encode()).hexdigest()[:6]}" if is_free else text
+            return text_digest(text) if is_free else text
 
         texts = {name: to_text(one) for name, one in (self.contexts.get("inputs") or {}).items()}
         return " ".join(f"{name}={shown(name, one)}" for name, one in sorted(texts.items()) if one)

@@ -3,6 +3,7 @@
 import csv
 import json
 import signal
+import sys
 
 import pytest
 
@@ -182,3 +183,16 @@ def test_nothing_runs_after_a_mistake_and_nothing_measured_is_no_success(project
     assert [one["skipped"] for one in listed] == [
         "it needs 1 cuda device, and this machine has none"
     ]
+
+
+def test_a_commands_python_imports_from_the_root_but_installed_packages_come_first(project):
+    project.write("library.py", "LATENCY = 7")
+    project.write("psutil.py", "raise SystemExit('unbuilt sources')")
+    project.write(
+        "bench/load.py", "import psutil, json, library; print(json.dumps({'ms': library.LATENCY}))"
+    )
+    project.write("bench/suite.toml", "[suites.own]\ncommand = \"sh -c '{python} load.py'\"")
+    [result] = project.hotlap(
+        "bench", "run", "bench/suite.toml", "--python", sys.executable, "--json"
+    ).json["results"]
+    assert (result["status"], result["metrics"]["ms"]["value"]) == ("pass", 7)

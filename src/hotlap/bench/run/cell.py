@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 import re
 import signal
@@ -22,6 +23,7 @@ from hotlap.bench.suite.schema import PLACEHOLDER, Task
 from hotlap.checks.processes import describe_exit, last_line, one_line
 from hotlap.common.errors import HotlapError
 from hotlap.sandbox.inside.processes import kill_group, kill_trees
+from hotlap.source.working_tree import WorkingTree
 
 # Neither Hotlap's folder nor the current one, which may be PyTorch's source, stays on the path.
 _START_WORKER = (
@@ -33,6 +35,7 @@ _GUARD = ("/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -KILL 0")
 _SECONDS_TO_DIE = 5  # A process that is stuck in a GPU driver ignores even SIGKILL.
 _NO_MEMORY = re.compile(r"out of memory|MemoryError|std::bad_alloc|RESOURCE_EXHAUSTED", re.I)
 _READ_BYTES = 16 << 20
+_STARTUP_FOLDER = Path(__file__).parents[1] / "inside/startup"
 
 
 @dataclass(frozen=True)
@@ -114,10 +117,17 @@ async def _run_command(task: Task, launch: CellLaunch, scratch: Path) -> CellRes
     argv = [PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), one) for one in task.source.command]
     if argv[0] in ("python", "python3"):
         argv[0] = launch.python
-    exit_status = await _run(argv, task, launch, printed)
+    exit_status = await _run(argv, task, _with_root_importable(launch), printed)
     if exit_status != 0:
         return _failure(task, exit_status, "fail_to_run", launch.log)
     return read_cell_output(task.cell, _end_of(printed), csv)
+
+
+def _with_root_importable(launch: CellLaunch) -> CellLaunch:
+    path = os.pathsep.join(filter(None, [launch.env.get("PYTHONPATH"), str(_STARTUP_FOLDER)]))
+    root = WorkingTree.find(launch.folder).root
+    env = {**launch.env, "PYTHONPATH": path, "HOTLAP_REPOSITORY_ROOT": str(root)}
+    return dataclasses.replace(launch, env=env)
 
 
 async def _run(argv: list[str], task: Task, launch: CellLaunch, printed: Path) -> int | None:

@@ -1,0 +1,1 @@
+"""On the `PYTHONPATH` of a cell's command, so it holds nothing but `sitecustomize`."""

@@ -40,11 +40,11 @@ def test_after_downtime_each_missed_event_runs_once(project, hub, openapi):
         listed(4, old, 1, closed=1),
     ]
     server = hub.serve("app", 'statuses = "none"')
-    server.kill()
-    server.start()
+    server.webhook("installation", {"action": "created"})
     database = Database(project.home)
-    wait_for(lambda: all(Cursors(database, NAME, kind).all() for kind in ("ref", "pull")))
+    wait_for(Cursors(database, NAME, "ref").all)
     hub.push("refs/heads/heard")
+    wait_for(Cursors(database, NAME, "pull").all)
     server.kill()
 
     missed = hub.upload()
@@ -78,6 +78,15 @@ def test_after_downtime_each_missed_event_runs_once(project, hub, openapi):
         "refs/pull/6/merge opened author Actions",
     ]
     openapi.check(hub.seen)
+
+
+def test_an_answer_in_another_shape_is_shown_and_stops_nothing(project, hub):
+    project.workflow(traces("push", "ran"))
+    hub.route(f"GET /repos/{NAME}/pulls")(lambda _: (200, [{"number": 1}]))
+    server = hub.serve("token", 'statuses = "none"')
+    server.webhook("installation", {"action": "created"})
+    assert [run["conclusion"] for run in hub.push()] == ["success"]
+    wait_for(lambda: "cannot look for missed pull requests" in server.http.get("/workers").text)
 
 
 class Watched:

@@ -80,8 +80,6 @@ def test_a_real_gitea_starts_runs_and_shows_their_results(project):
         later = push("c")
         wait_for(lambda: shown(later, "success"))
 
-        server.kill()
-        server.start()  # It now has a token, and so looks at the pull requests at once.
         wait_for(Cursors(Database(project.home), NAME, "pull").all)
         server.kill()
         missed = push("cc")

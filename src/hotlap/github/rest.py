@@ -15,6 +15,9 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import hotlap
 from hotlap.common.errors import HotlapError
 
+# What a loop that must go on catches. The last three come of an answer in another shape.
+FAILURES = (HotlapError, OSError, LookupError, TypeError, ValueError)
+
 _TIMEOUT_SECONDS = 60
 _RATE_LIMIT_SECONDS = 60  # what GitHub asks for when it names no time
 _MAX_REDIRECTS = 5

@@ -6,7 +6,7 @@ import logging
 from hotlap import events
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
-from hotlap.github.rest import GitHubError, RestClient
+from hotlap.github.rest import FAILURES, GitHubError, RestClient
 from hotlap.planning.plan import RunPlan
 from hotlap.server.forges.check_runs import check_output, send_check_run
 from hotlap.server.logins import Login, Logins
@@ -96,7 +96,7 @@ class StatusReporter:
                 check_run = await in_daemon_thread(self._send, login, repository, status)
                 await database.call(table.mark_sent, database, status, check_run)
                 self.troubles[name], failures = "", 0
-            except (HotlapError, OSError) as error:
+            except FAILURES as error:
                 asked = error.pause if isinstance(error, GitHubError) else 0
                 pause = asked or min(2 ** min(failures, 16), _MAX_PAUSE_SECONDS)
                 failures += 1

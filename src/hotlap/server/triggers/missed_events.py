@@ -6,12 +6,12 @@ and each event that was delivered in its place leaves one for the webhook that m
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import structs
 
-from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import in_daemon_thread
+from hotlap.common.tasks import Wakeup, in_daemon_thread
+from hotlap.github.rest import FAILURES
 from hotlap.server.logins import Login
 from hotlap.server.runs import Runs
 from hotlap.server.settings import Repository
@@ -39,19 +39,21 @@ class MissedEvents:
         self._call = runs.database.call
         self._refs = _Ledger(runs.database, inbox, repository.name, "ref")
         self._pulls = _Ledger(runs.database, inbox, repository.name, "pull")
+        self._webhook_came = Wakeup()
 
     def hear(self, event: str, payload: Payload) -> bool:
         """For the database's thread. False if the webhook's event has been delivered without it."""
+        self._webhook_came.set()
         told = changes.told_of(event, payload)
         return not told or (self._pulls if event == "pull_request" else self._refs).hear(*told)
 
     async def look_at_refs(self, refs: Mapping[str, str], seen_at: float) -> None:
         """`refs` are the remote's, no older than `seen_at`."""
         repository, ledger = self._repository, self._refs
-        if not (repository.poll or (repository.catch_up and await self._has_webhook())):
-            return await self._call(ledger.clear)
         found = changes.ref_changes(*await self._call(ledger.states), refs)
         found = await self._call(ledger.unheard, found)
+        if not (repository.poll or (repository.catch_up and await self._has_webhook())):
+            found = _silenced(found, found)
         if ledger.has_looked and not repository.poll:
             await _allow_for_webhooks(found)
             found = _without_bulk_tags(await self._call(ledger.unheard, found))
@@ -59,15 +61,20 @@ class MissedEvents:
         for ref, change in found.items() if repository.forge == "github" else ():
             if login and change.deliveries and ref.startswith("refs/heads/"):
                 found[ref] = await in_daemon_thread(self._with_sender, login, ref, change)
-        return await self._call(ledger.settle, found, seen_at)
+        await self._call(ledger.settle, found, seen_at)
 
     async def keep_looking_at_pulls(self) -> None:
         while True:
             try:
                 pause, self.trouble = await self._look_at_pulls(), ""
-            except HotlapError as error:
-                pause, self.trouble = _POLL_SECONDS, f"missed pull requests stay missed: {error}"
-            await asyncio.sleep(pause)
+            except FAILURES as error:
+                pause, self.trouble = (
+                    _POLL_SECONDS,
+                    f"cannot look for missed pull requests: {error}",
+                )
+            # By its first webhook a new repository has its secrets, and the first look is due.
+            is_new = not (self._pulls.has_looked or self.trouble)
+            await (self._webhook_came.wait(pause) if is_new else asyncio.sleep(pause))
 
     async def _look_at_pulls(self) -> float:
         """Gives the seconds until the next look."""
@@ -106,8 +113,12 @@ async def _allow_for_webhooks(found: Mapping[str, RemoteChange]) -> None:
 
 def _without_bulk_tags(found: dict[str, RemoteChange]) -> dict[str, RemoteChange]:
     tags = [ref for ref, one in found.items() if one.deliveries and ref.startswith("refs/tags/")]
-    silent = {ref: found[ref]._replace(deliveries={}) for ref in tags}
-    return found | silent if len(tags) > _MAX_TAGS else found
+    return _silenced(found, tags) if len(tags) > _MAX_TAGS else found
+
+
+def _silenced(found: dict[str, RemoteChange], subjects: Iterable[str]) -> dict[str, RemoteChange]:
+    """Their cursors move, and nothing is delivered."""
+    return found | {subject: found[subject]._replace(deliveries={}) for subject in subjects}
 
 
 class _Ledger:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, in_daemon_thread
+from hotlap.github.rest import FAILURES
 from hotlap.planning.plan import RunPlan
 from hotlap.server.disk_watcher import DiskWatcher
 from hotlap.server.logins import Login
@@ -158,8 +159,8 @@ class RepositoryWatcher:
         if await self._refresh():
             try:
                 await self.missed.look_at_refs(self.planner.mirror.refs, began)
-            except HotlapError as error:
-                self.trouble = str(error)
+            except FAILURES as error:
+                self.trouble = f"cannot look for new pushes: {error}"
 
     async def _refresh(self) -> bool:
         try:

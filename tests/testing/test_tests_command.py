@@ -117,6 +117,8 @@ def test_a_merge_honours_the_quarantine_until_it_expires(project):
     assert "Inst/T.Gone matches no test" in muted.err and "T.A" not in muted.err
     for entry, status, words in (
         ("Inst/T", 0, "1 quarantined"),
+        ("Inst/T  # expires on 2020/01/31", 2, "this expiry is no date"),
+        ("Inst/T  # until torch 2.10.1, or until 3.12.1", 0, "1 quarantined"),
         ("Inst/T  # until 2020-01-31", 1, "Inst/T expired after 2020-01-31"),
         ("Inst/T  # until 31-01-2020", 2, "other:1:1: this expiry is no date"),
     ):

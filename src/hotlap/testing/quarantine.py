@@ -14,7 +14,12 @@ FILE = ".hotlap-quarantine"
 
 # An id may hold " #" among its parameters, so a comment starts only after their last bracket.
 _LINE = re.compile(r"(?P<entry>[^\[#]*\[.*?\]|.*?)(?:\s+#\s*(?P<comment>.*))?")
-_EXPIRY = re.compile(r"\b(?:until|expires)[ :=]+(\d+-\d+-\d+)", re.IGNORECASE)
+# Whatever looks like a date is taken for one, since an expiry that is overlooked mutes for ever.
+_EXPIRY = re.compile(
+    r"\b(?:until|till|expir(?:es?|y))(?: on| after)?[ :=]+"
+    r"(\d+[-/]\d+(?:[-/]\d+)?|\d+\.\d+\.\d{4}|\d{4}\.\d+\.\d+)",
+    re.IGNORECASE,
+)
 # A dot ends a suite's name in GoogleTest's ids, but not a file's in pytest's.
 _END_OF_NAME = r"(?:\Z|::|\[|/|\.(?!py\b|.*::))"
 

@@ -15,7 +15,7 @@ _IDLE_OPTIONS = re.compile(
     "file_or_dir|keyword|markexpr|deselect|ignore(_glob)?|maxfail|lf|failedfirst|newfirst|stepwise.*"
     "|collectonly|continue_on_collection_errors|cache(clear|show)|basetemp|plugins|rootdir"
     "|verbose|quiet|no_header|no_summary|reportchars|disable_warnings|showlocals|tbstyle|xfail_tb"
-    "|showcapture|fulltrace|color|code_highlight|durations.*|xmlpath|junitprefix|fold_skipped"
+    "|(show)?capture|fulltrace|color|code_highlight|durations.*|xmlpath|junitprefix|fold_skipped"
     "|numprocesses|maxprocesses|maxworkerrestart|dist|distload|tx|loadgroup|testrunuid|usepdb"
     "|(no_)?cov(_.*)?|benchmark_json|htmlpath|report_log|randomly_seed|random_order_seed"
 )

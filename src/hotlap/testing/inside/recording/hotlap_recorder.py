@@ -39,6 +39,9 @@ _READ_FOR_OTHERS = frozenset(
 _TOOLS = frozenset(
     ("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "runpy", "site")
 ) | {"_pytest", "pluggy", "coverage", "hypothesis", "doctest", "traceback", "warnings", ""}
+_ONLY_DESCRIBE = frozenset(
+    (__name__, "functools", "dataclasses", "typing", "types", "asyncio", "unittest", "_pytest")
+)
 _IS_NESTED = 0x10  # a flag of code
 _MONITORING_TOOLS = (3, 4)  # The others are for debuggers, coverage, profilers and optimisers.
 
@@ -68,7 +71,7 @@ class UsageRecorder:
         self.programs = 0  # how many were started
         self._parent = os.environ.get(PARENT_VARIABLE, "")
         self._paths = _ProjectPaths()
-        self._called: dict[int, CodeType] = {}
+        self._called: list[CodeType] = []
         self._monitoring: Any = getattr(sys, "monitoring", None)
 
     def start(self) -> None:
@@ -138,9 +141,9 @@ class UsageRecorder:
         monitoring.set_events(_MONITORING_TOOLS[0], self._events)
 
     def _watch_again(self) -> None:
-        called, self._called = self._called, {}
+        called, self._called = self._called, []
         if self._monitoring:
-            for code in list(called.values()):
+            for code in called:
                 self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, 0)
                 self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, self._events)
         elif sys.getprofile() != self._on_profile:  # Coverage has `settrace`.
@@ -150,27 +153,22 @@ class UsageRecorder:
             sys.setprofile(self._on_profile)
 
     def _on_start(self, code: CodeType, _: int) -> Any:
-        if self._paths[code.co_filename]:
-            self._note_call(code, _getframe(1))
+        if use := self._use_of(code):
+            self._called.append(code)
+            self._note(use, self._caller(_getframe(1).f_back))
         return self._monitoring.DISABLE
 
     def _on_profile(self, frame: FrameType, event: str, _: object) -> None:
-        if event == "call":
-            code = frame.f_code
-            if self._paths[code.co_filename] and id(code) not in self._called:
-                self._note_call(code, frame)
-
-    def _note_call(self, code: CodeType, frame: FrameType) -> None:
-        self._called[id(code)] = code
-        if use := self._use_of(code):
+        if event == "call" and (use := self._use_of(frame.f_code)) and use not in self.uses:
             self._note(use, self._caller(frame.f_back))
 
     def _use_of(self, code: CodeType) -> Use | None:
-        path = self._paths[code.co_filename]
+        if not (path := self._paths[code.co_filename]):
+            return None
         line = code.co_firstlineno
-        if code.co_name.startswith("<") and not code.co_flags & _IS_NESTED:
+        if code.co_name[:1] == "<" and not code.co_flags & _IS_NESTED:
             line = 0 if code.co_name == "<module>" else -1
-        return ("code", path, line) if path else None
+        return "code", path, line
 
     def _caller(self, frame: FrameType | None) -> Use | None:
         while frame:
@@ -233,13 +231,14 @@ class UsageRecorder:
 
     def _on_inspection(self, frame: FrameType, function: Any, _: str) -> None:
         """Triton, Numba and torch.compile read a function in place of calling it, and only once."""
-        file = frame.f_code.co_filename
-        if file.startswith((_STANDARD_LIBRARY, "<")) and "-packages/" not in file:
-            callers = zip(range(4), _stack(frame))
-            if all(one.f_code.co_name != "findsource" for _, one in callers):
-                return
-        is_wanted = file != __file__ and _reader(frame) not in _TOOLS
-        if is_wanted and (use := self._use_of(function.__code__)):
+        package = _package(frame)
+        if package == "inspect":  # Of all that it does, only `getsource` looks at the body.
+            is_wanted = frame.f_code.co_name == "getfile" and any(
+                one.f_code.co_name == "findsource" for _, one in zip(range(4), _stack(frame))
+            )
+        else:
+            is_wanted = package not in _ONLY_DESCRIBE
+        if is_wanted and _reader(frame) not in _TOOLS and (use := self._use_of(function.__code__)):
             self._note(use, KEPT)
 
     def _on_profiler(self, frame: FrameType | None) -> None:

@@ -70,14 +70,14 @@ runs:
       with:
         path: .hotlap-frozen
         key: hotlap-frozen-${{ inputs.history }}-${{ github.run_id }}.
-    - if: inputs.stage == 'report' || inputs.stage == 'setup' && !steps.frozen.outputs.cache-hit
+    - if: inputs.stage == 'report' || inputs.stage == 'setup' && steps.frozen.outputs.cache-hit != 'true'
       uses: actions/cache/restore@v5
       with:
         path: .hotlap-history
         key: hotlap-history-${{ inputs.history }}.
         restore-keys: hotlap-history-${{ inputs.history }}.
     - id: own
-      if: inputs.stage == 'setup' && !steps.frozen.outputs.cache-hit
+      if: inputs.stage == 'setup' && steps.frozen.outputs.cache-hit != 'true'
       shell: bash
       run: hotlap action freeze .hotlap-history .hotlap-frozen && rm -r .hotlap-history
     - if: steps.own.outcome == 'success'
@@ -93,7 +93,7 @@ runs:
         key: hotlap-frozen-${{ inputs.history }}-${{ github.run_id }}.
     - id: wait
       name: Wait for another job to finish saving it
-      if: steps.first.outcome == 'success' && !steps.first.outputs.cache-hit
+      if: steps.first.outcome == 'success' && steps.first.outputs.cache-hit != 'true'
       shell: bash
       run: sleep 5
     - id: again
@@ -106,12 +106,13 @@ runs:
       shell: bash
       env:
         FOLDER: ${{ steps.start.outputs.folder }}
-        IS_OWN: ${{ steps.again.outcome == 'success' && !steps.again.outputs.cache-hit }}
+        IS_OWN: ${{ steps.again.outcome == 'success' && steps.again.outputs.cache-hit != 'true' }}
       run: |
         if [ "$IS_OWN" = true ]; then
           echo "::notice title=Hotlap::The cache took no entry, so this job uses its own copy of the history."
         fi
-        hotlap action begin .hotlap-frozen "$FOLDER/job" && rm .hotlap-frozen
+        hotlap action begin .hotlap-frozen "$FOLDER/job"
+        rm .hotlap-frozen
         echo "HOTLAP_ACTION_DIR=$FOLDER/job" >> "$GITHUB_ENV"
 
     - id: results

@@ -110,7 +110,8 @@ class EphemeralRunner:
         overruled = _NOT_GREEN.get(control.github_result.lower())
         if overruled and console.conclusion == "success":
             return RunnerOutcome(overruled, "its steps passed, but GitHub had ended the job")
-        return RunnerOutcome(console.conclusion)
+        reason = "its log on GitHub says why" if console.conclusion == "failure" else ""
+        return RunnerOutcome(console.conclusion, reason)
 
     @asynccontextmanager
     async def _open(

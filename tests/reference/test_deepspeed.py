@@ -121,7 +121,7 @@ def test_it_passes_on_githubs_runner(project, deepspeed):
     definition = workflow["jobs"]["unit-tests"] | {"env": {"TRACE": str(project.trace_file)}}
     project.declare_devices(1, f"[[runners]]\nlabels = {definition['runs-on']}")
     project.git("clone", "-q", ".", project.github / "example/widgets")
-    clone = "{shell: bash, run: git clone https://github.com/$GITHUB_REPOSITORY .}"
+    clone = "{shell: bash, run: 'git clone https://github.com/$GITHUB_REPOSITORY .'}"
     checkout = tarball({"checkout/action.yml": f"runs: {{using: composite, steps: [{clone}]}}"})
 
     with ActionsService() as github, Box(project, github) as box:

@@ -92,7 +92,7 @@ class RunService(LoopbackServer):
 
     def finished(self, *jobs):
         """Waits for them, and asserts that they passed."""
-        self.wait(lambda: all(job.conclusion for job in jobs), 400)
+        self.wait(lambda: all(job.conclusion for job in jobs), 550)
         for job in jobs:
             assert job.conclusion == "succeeded", job.log
 

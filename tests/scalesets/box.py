@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 
+from hotlap.devices.leases.folder import LeaseFolder
 from tests.github.stand_in import PERSONAL_TOKEN
 from tests.project import wait_for
 from tests.scalesets.run_service import REPOSITORY, installed_runner
@@ -62,9 +63,9 @@ class Box:
         (self.project.shared / "go").touch()
 
     def holders(self):
-        pool = self.project.hotlap("devices", "--json").json
-        held = [one["holder"]["name"] for one in pool["devices"] if one["holder"]]
-        return held + [one["name"] for one in pool["queue"]]
+        """Of leases, and of places in the queue."""
+        with LeaseFolder(self.project.scratch / "leases").edit() as table:
+            return [ticket.holder for ticket in table.tickets]
 
     def runs(self):
         return self.project.hotlap("runs", "--json").json[::-1]

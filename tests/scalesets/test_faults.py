@@ -39,7 +39,7 @@ def test_expired_tokens_are_renewed(box, github):
 
     github.expire_tokens()
 
-    github.finished(box.queue("true"))
+    assert idle_runner(box, github)
     assert "trying again" not in box.stop().text
 
 
@@ -83,9 +83,9 @@ def test_an_outage_is_waited_out_at_the_start_and_later(box, github):
 
     github.before = refusing("/queues/", Refusal(0), Refusal(502, b"<html>"))
 
-    github.finished(box.queue("true"))
-    said = box.stop().text
-    assert "503 Service Unavailable; trying again in 1 s" in said and "502 Bad Gateway" in said
+    box.says("502 Bad Gateway")
+    assert idle_runner(box, github)
+    assert "503 Service Unavailable; trying again in 1 s" in box.stop().text
 
 
 def test_a_runner_whose_registration_was_never_answered_is_removed(box, github):

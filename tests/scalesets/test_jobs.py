@@ -34,7 +34,8 @@ def test_mixed_jobs_on_eight_devices_share_none_and_leave_nothing(box, project, 
     wait_for(lambda: len(project.trace) == 3, 200)
     jobs.append(box.queue(script, "hotlap-8gpu", "on 8"))
     box.says("box-8gpu: waiting for 8 devices")
-    holders = box.holders()
+    pool = project.hotlap("devices", "--json").json
+    holders = [one["holder"]["name"] for one in pool["devices"]] + [pool["queue"][0]["name"]]
     local = project.start("lease", "--devices", "1", "--", "sh", "-c", f'printf "%s $CUDA_VISIBLE_DEVICES\n" + - >> {project.trace_file}')  # fmt: skip
     box.release()
     github.finished(*jobs)

@@ -80,7 +80,10 @@ class CommandRunner:
         self._failed = failed
         self._open: list[_OutputStream] = []
 
-    async def execute(self, target: ExecutionTarget, command: Command, sink: Sink) -> int:
+    async def execute(
+        self, target: ExecutionTarget, command: Command, sink: Sink, grace: float = INTERRUPT_GRACE
+    ) -> int:
+        """If this is cancelled, the command has `grace` seconds to obey SIGINT."""
         reading, writing = os.pipe()
         try:
             process = target.start(command, writing)
@@ -91,7 +94,7 @@ class CommandRunner:
         try:
             status = await process.wait()
         except asyncio.CancelledError:
-            await _stop(process, stream)
+            await _stop(process, stream, grace)
             raise
         await stream.ends_within(_LINGER)
         return status
@@ -111,12 +114,12 @@ class CommandRunner:
             self._open.pop().close()
 
 
-async def _stop(process: RunningCommand, stream: _OutputStream) -> None:
+async def _stop(process: RunningCommand, stream: _OutputStream, grace: float) -> None:
     """Unlike GitHub, signals every process of the command, so that all can clean up."""
     try:
         await process.signal(signal.SIGINT)
         with contextlib.suppress(TimeoutError, HotlapError):
-            await asyncio.wait_for(process.wait(), INTERRUPT_GRACE)
+            await asyncio.wait_for(process.wait(), grace)
         await process.signal(signal.SIGTERM)
         with contextlib.suppress(TimeoutError, HotlapError):
             async with asyncio.timeout(TERMINATE_GRACE):

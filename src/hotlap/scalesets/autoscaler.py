@@ -169,7 +169,7 @@ class Autoscaler:
             return
         await runner.is_completed.wait()
         await asyncio.sleep(seconds)
-        control.stop("GitHub has ended the job, and its runner did not stop")
+        control.stop("GitHub has ended the job, and its runner did not stop", kill=True)
 
     async def _withdraw(self, runner: _Runner) -> None:
         """GitHub is asked first, since it may be giving the runner a job at this very moment."""

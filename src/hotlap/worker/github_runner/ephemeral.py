@@ -34,6 +34,8 @@ from hotlap.worker.machine import MachineSetup
 LISTENER = "bin/Runner.Listener"
 JOB_NUMBER = 1
 _NOT_GREEN: dict[str, events.Conclusion] = {"canceled": "cancelled", "failed": "failure"}
+# To stop its step, upload its log and report. GitHub waits ten minutes for a runner that is killed.
+_STOP_SECONDS = 120
 _NO_OWNER = "runners without a job"
 # A folder that has served as a runner has that one's key, settings, logs and checkouts.
 _EARLIER_USE = (".runner*", ".credential*", ".service", ".env", ".path", "_diag", "_work")
@@ -56,7 +58,7 @@ class RunnerControl(Struct):
     github_result: str = ""  # if GitHub has ended the job already
 
     def stop(self, reason: str, *, kill: bool = False) -> None:
-        """Unless it is killed, a runner that has a job gets some seconds to tell GitHub."""
+        """Unless it is killed, a runner that has a job gets time to tell GitHub."""
         self.reason = self.reason or reason
         self.is_stopped.set()
         if kill or not self.has_job.is_set():
@@ -151,7 +153,9 @@ class EphemeralRunner:
             command = self._command(environment, jit_config, hook)
             admitting = asyncio.create_task(self._admit(environment, hook, console, recording))
             try:
-                listening = environment.commands.execute(environment.host, command, console.feed)
+                listening = environment.commands.execute(
+                    environment.host, command, console.feed, _STOP_SECONDS
+                )
                 return await environment.interrupts.unless_cancelled(listening)
             finally:
                 admitting.cancel()

@@ -38,6 +38,9 @@ async def serve_docker(
 
         with contextlib.suppress(OSError):  # A job without its job_dir counts as marked.
             folder.docker_marker.touch()
+        if folder.is_stacked:  # No container could mount its files. The job fails for the mark.
+            writer.close()
+            return
         names, paths = JobNames(folder.id, daemon), sandbox.real_paths(folder)
         requests = JobRequests(
             names, paths, devices.for_containers(), limits.for_containers(), note_soon

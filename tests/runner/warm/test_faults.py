@@ -52,6 +52,7 @@ def requirements(project):
 
 def test_of_two_runs_of_one_commit_one_makes_the_layer(project, gate):
     project.steps(f"{INSTALL}; {gate.script}", TEST)
+    project.commit()
     first = project.start("run", "--warm")
     with gate.arrival():
         second = project.start("run", "--warm")
@@ -140,13 +141,13 @@ def test_a_kept_job_whose_layer_has_expired_starts_again(project):
 def test_a_damaged_layer_is_not_used(project):
     project.write("requirements.txt", "bad!")
     project.warm(status=1)
-    for pattern, damage in (
-        ("*/**/installed", lambda file: file.write_text("good")),
-        ("*/**/installed", Path.unlink),
+    for name, damage in (
+        ("installed", lambda file: file.write_text("good")),
+        ("installed", Path.unlink),
         ("record", lambda file: os.truncate(file, 100)),
     ):
         (layer,) = project.layers
-        damage(next(file for file in layer.glob(pattern)))
+        damage(next(Path(folder, name) for folder, _, names in os.walk(layer) if name in names))
         assert project.warm(status=1).said == ["install", "bad!"]
 
 

@@ -1,9 +1,13 @@
 """Which steps a warm job reuses, and what it has after them."""
 
 import os
+import sys
+from pathlib import Path
 
 import pytest
+import uv
 
+from tests.docker import uses_docker
 from tests.project import USERS, job, wait_for
 
 as_both_users = pytest.mark.parametrize("project", USERS, indirect=True)
@@ -241,3 +245,37 @@ def test_a_shell_in_a_job_starts_from_its_layers(project):
     project.steps("echo $RANDOM$RANDOM > id", 'echo ">$(cat id)"')
     shell = ("shell", "-j", "a", "--warm", "-c", "cat id")
     assert project.warm().said == project.hotlap(*shell).out.splitlines()
+
+
+def test_watching_refreshes_once_and_then_reuses(project):
+    project.steps('echo ">install"', 'echo ">$(cat code.py)"')
+    project.write("code.py", "first")
+    output = Path(f"{project.start('run', '--refresh', '--watch').output}.out")
+    wait_for(lambda: "Waiting for a change" in output.read_text(), 200)
+    project.write("code.py", "second")
+    wait_for(lambda: "] >second" in output.read_text(), 200)
+    assert output.read_text().count("] >install") == 1
+
+
+@uses_docker
+def test_a_job_that_turns_out_to_use_docker_fails_once(project, docker):
+    project.write("in-container.sh", 'docker run --rm -v "$PWD:/w" busybox cat /w/made || true')
+    project.steps("echo '>made' > made", "sh in-container.sh")
+    assert "it used Docker, which cannot see the files in layers" in project.warm(status=1).out
+    second = project.warm()
+    assert second.said == ["made"]
+    assert "ran without layers: it uses Docker" in second.out
+
+
+def test_an_editable_install_outlasts_an_edit_but_not_a_new_module(project, package_index):
+    project.write("pyproject.toml", '[project]\nname = "model"\nversion = "1"\n')
+    project.write("model/__init__.py", "")
+    project.write("model/layers.py", 'print(">first")')
+    install = f'echo ">install"; {uv.find_uv_bin()} pip install -p ~/venv -e .'
+    venv = f"{sys.executable} -m venv --without-pip ~/venv"
+    project.steps(venv, install, "cd /; ~/venv/bin/python -m model.layers")
+    assert project.warm().said == ["install", "first"]
+    project.write("model/layers.py", 'print(">second")')
+    assert project.warm().said == ["second"]
+    project.write("model/more.py", "")
+    assert "ran again: model/more.py was added" in project.warm().out

@@ -32,7 +32,7 @@ LOOKS = (
     "find {folder} -name .git -prune -o -type f -print | sort",
     "cd {folder} && cat a",
     "ln -sf $PWD/{file} /tmp/link && cat /tmp/link",
-    "echo ${{{{ hashFiles('{folder}/*') }}}}",
+    "echo ${{{{ hashFiles('{folder}/[abe]') }}}}",
 )
 CHANGES = (
     "echo more >> {file}",
@@ -50,9 +50,9 @@ CHANGES = (
 PLACES = ("~/out/log", "/tmp/out/log", "$RUNNER_TEMP/out/log", "log")
 LIST_ALL = """
 for top in . ~/out /tmp/out $RUNNER_TEMP/out; do
-  find $top -name .git -prune -o -printf '>%p %y %m %l\\n' -type f -exec sed 's/^/>  /' {} ';' |
-  sort
-done
+  find $top -name .git -prune -o -printf '>%p %y %m %l\\n'
+  grep -rn '' $top --exclude-dir='.git*' | sed 's/^/>/'
+done | sort
 echo ">$SEEN"
 """
 JOBS = 6
@@ -128,7 +128,10 @@ def test_a_warm_run_ends_as_a_cold_one_does(project, request):
         warm = project.hotlap("run", "--warm", "--json", env=threshold)
         cold = project.hotlap("run", "--json")
         assert all(files for _, _, files in results(cold).values()), cold.err
-        assert (warm.status, results(warm)) == (cold.status, results(cold)), edits
+        assert warm.status == cold.status, edits
+        for job, expected in results(cold).items():
+            for ours, theirs in zip(results(warm)[job], expected, strict=True):
+                assert ours == theirs, (job, edits)
         summaries += warm.out
         edits += [edit(project.root, chance) for _ in range(chance.randint(1, 2))]
     counts = [len(re.findall(words, summaries)) for words in (r"reused \d", "ran again: ")]

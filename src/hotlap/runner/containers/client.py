@@ -72,6 +72,8 @@ class DockerClient:
             raise HotlapError("this job needs Docker, and there is no docker command on PATH")
         docker = cls(environment, snapshot, daemon, await environment.outside())
         environment.folder.docker_marker.touch()
+        if environment.folder.is_stacked:
+            raise HotlapError("a container cannot see the files in this job's layers")
         try:
             await docker.briefly("version", "--format", "{{.Server.Version}}")
         except HotlapError as error:

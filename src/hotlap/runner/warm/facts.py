@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from hotlap.common.job_dir import INPUTS
+from hotlap.devices.visible import LISTS
 from hotlap.expressions import lookup
 from hotlap.runner.checkpoints.checkpoint import fingerprint
 from hotlap.runner.github_api.tokens import is_job_token
@@ -46,37 +47,36 @@ class JobFacts:
         self._env_nodes: tuple[object, ...] = (job.spec.workflow_env, job.spec.job.env)
         self.shares = sandbox.shares
         self.variables = {**sandbox.env, **own, **job.frame.layers[0].env}
+        self._per_job = job.target.env.keys() - self.variables.keys()  # such as its devices
+        self._per_job |= {name for name in LISTS if name in job.target.env}
         self.of_job = machine_facts(job.environment) | {
             "the job's defaults": digest((job.frame.defaults, job.debug)),
             **{f"the variable {name}": self._digest(text) for name, text in self.variables.items()},
         }
 
-    def of_step(self, step: Step, *parts: object) -> dict[str, str]:
-        """`parts` hold the expressions that it evaluates, such as those of its actions."""
-        return self.values(step, ["step", "overrides", *references(*parts)])
-
     def evaluated(
         self, step: Step, actions: Sequence[Action], *, is_skipped: bool
     ) -> tuple[dict[str, str], dict[str, str]]:
-        """The facts of a step that is over, and the values that it was given, as text."""
+        """The facts of a step with these actions, and the values that it is given, as text."""
         if is_skipped:
             reads_env = "env" in step.condition.source.lower()
             parts: tuple[object, ...] = (step.condition, step.env if reads_env else None)
             spec_parts = self._env_nodes if reads_env else ()
         else:
             parts, spec_parts = (step, actions), self._env_nodes
-        paths = (name.removeprefix("context ") for name in references(*parts, *spec_parts))
+        paths = (name.removeprefix("context ") for name in _references(*parts, *spec_parts))
         given = {path: json.dumps(value) for path in paths if (value := self._context(path))}
         variables = (
             {} if is_skipped else {f"${name}": text for name, text in self.variables.items()}
         )
-        return self.of_step(step, *parts), given | variables
+        return self.values(step, ["step", "overrides", *_references(*parts)]), given | variables
 
     def named_in(self, text: bytes) -> Iterator[str]:
         """Nothing shows which variables a process reads, so those count that its texts name."""
         yield from (f"context {b'.'.join(one).lower().decode()}" for one in _VARIABLE.findall(text))
         # The look for a missing file may be answered from the kernel's cache, past any probe.
         yield from (f"names {path}" for path in self.shares if os.fsencode(path) in text)
+        yield from (f"variable {name}" for name in self._per_job if os.fsencode(name) in text)
         if b"hotlap " in text:
             yield "history"
 
@@ -91,6 +91,8 @@ class JobFacts:
                 return self._overrides(step)
             case "context":
                 return self._context(subject)
+            case "variable":
+                return self._job.target.env.get(subject)
             case "history":
                 files = sorted((self._job.folder.job_dir / INPUTS).glob("*"))
                 return [(file.name, digest(file.read_bytes())) for file in files]
@@ -130,7 +132,7 @@ class JobFacts:
         return digest(job.log.masker.disguise(text))
 
 
-def references(*parts: object) -> list[str]:
+def _references(*parts: object) -> list[str]:
     """The facts for the contexts that expressions name. One that is indexed counts whole."""
     sources = (_STRING.sub("''", one).lower() for one in _expressions(msgspec.to_builtins(parts)))
     return sorted({f"context {path}" for one in sources for path in _REFERENCE.findall(one)})
@@ -143,6 +145,7 @@ def changed(name: str) -> str:
         "step": "the step changed",
         "overrides": "the steps or actions to skip or replace changed",
         "context": f"{subject} changed",
+        "variable": f"the variable {subject} changed",
         "history": "it may read the history of tests or benchmarks, which changed",
     }.get(kind, f"the shared path {subject} changed")
 

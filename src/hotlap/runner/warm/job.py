@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -129,8 +129,12 @@ class WarmJob:
     # Reusing
 
     def _turn(self, step: Step) -> AbstractAsyncContextManager[None]:
+        """No job waits for a step that is known not to be kept."""
         job, options = self._job, self._options
-        facts = [*(one.facts for one in self._unkept), self._facts.of_step(step, step)]
+        own, given = self._facts.evaluated(step, (), is_skipped=False)
+        if not self._may_keep or obstacles.secret_among(job, given):
+            return nullcontext()
+        facts = [*(one.facts for one in self._unkept), own]
         key = digest((options.scopes[0], job.github["sha"], self._chain, self._facts.of_job, facts))
         event = events.JobWaiting(*job.log.key, "waiting for a layer that another job is making")
         lock = options.folder / "turns" / key
@@ -143,21 +147,18 @@ class WarmJob:
         steps = self._steps[index - done : next(ends, self._last)]
         found = await asyncio.to_thread(self._finder.find, self._parent, steps, done + 1)
         if not isinstance(found, FoundLayer):
-            self._summary.miss = self._summary.miss or (None if self._summary.kept else found)
+            self._summary.add_miss(found)
             return
         await asyncio.to_thread(self._restore_times, found)
         self._sandbox.start_from(found.folder, found.hold)
         self._chain.append(found.folder.name)
-        self._summary.reused.append(found.record)
-        self._summary.miss = self._summary.miss if self._summary.kept else None
+        self._summary.add_reused(found.record)
         for step, kept in zip(steps, found.record.steps, strict=False):
             self._note_sightings(step, {one.path: one.access for one in kept.seen})
         for step, kept in zip(steps[:done], found.record.steps, strict=False):
             restore_state(self._job, step, kept.state, self._first_env)
-        self._unkept, self._ahead = (
-            [],
-            [(one, found.record.run) for one in found.record.steps[done:]],
-        )
+        self._unkept = []
+        self._ahead = [(one, found.record.run) for one in found.record.steps[done:]]
 
     def _restore_times(self, found: FoundLayer) -> None:
         """Git's index must know of them, or `git diff-index` would take those files for edited."""
@@ -223,11 +224,6 @@ class WarmJob:
             obstacles.step_obstacle(job, step, actions, given, is_skipped=is_skipped)
             or obstacles.effect(job, used_remote=used_remote)
             or leftovers.obstacle
-            or (
-                "it loads an action from your own files"
-                if self._sandbox.has_copied_own_actions()
-                else ""
-            )
             or await asyncio.to_thread(obstacles.share_obstacle, job, leftovers.shares, start.time)
         )
         if why:
@@ -244,7 +240,7 @@ class WarmJob:
             await self._keep(index)
 
     async def _keep(self, index: int) -> None:
-        if "write" not in self._job.spec.cache_access or len(self._chain) == _MAX_LAYERS:
+        if not self._may_keep:
             self._stop()
             return
         await self._sandbox.rebuild("observed" if index + 1 < self._last else "stacked")
@@ -257,7 +253,7 @@ class WarmJob:
         except OSError as error:
             self._stop(self._steps[index], f"its layer could not be kept: {error.strerror}")
         else:
-            self._summary.kept += [one.name for one in self._unkept]
+            self._summary.add_kept(one.name for one in self._unkept)
             await asyncio.to_thread(self._finder.drop_superseded, parent)
         self._unkept = []
 
@@ -281,6 +277,10 @@ class WarmJob:
     def _name(self, step: Step) -> str:
         job = self._job
         return job.log.masker.text(lifecycle.step_name(step, contexts.scope_of(job, job.frame)))
+
+    @property
+    def _may_keep(self) -> bool:
+        return "write" in self._job.spec.cache_access and len(self._chain) < _MAX_LAYERS
 
     @property
     def _parent(self) -> str:

@@ -95,7 +95,7 @@ class LayerMaker:
     def _kept(self, steps: Sequence[ObservedStep]) -> Iterator[KeptStep]:
         uses_sizes = False
         for one in steps:
-            own = encode(ascii((msgspec.to_builtins(one.step), self._facts.variables)))
+            own = encode(ascii((msgspec.to_builtins(one.step), [*self._facts.variables.values()])))
             names: set[str] = set()
             for text in itertools.chain([own], self._source.texts(one.accesses)):
                 names.update(self._facts.named_in(text))

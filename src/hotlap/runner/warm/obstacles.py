@@ -60,7 +60,7 @@ def job_obstacle(job: RunningJob, has_pre_steps: bool) -> str:
     return ""
 
 
-def _secret_among(job: RunningJob, given: Mapping[str, str]) -> str:
+def secret_among(job: RunningJob, given: Mapping[str, str]) -> str:
     """The name of a value that holds a secret other than the job's token."""
     token = job.secrets["GITHUB_TOKEN"]
     others = for_names(job.log.masker).secrets.intersection(job.run.secrets.values()) - {token}
@@ -80,7 +80,7 @@ def step_obstacle(
     is_skipped: bool,
 ) -> str:
     """For one that is over, with the `actions` that it loaded and the values it was `given`."""
-    if name := _secret_among(job, given):
+    if name := secret_among(job, given):
         return f"it is given a secret, in {name}"
     if is_skipped:
         return ""

@@ -23,7 +23,7 @@ _SECONDS_TO_END = 1  # for helpers that end just after their command, as that of
 
 
 class Leftovers(NamedTuple):
-    obstacle: str  # what there is that would not outlast this sandbox
+    obstacle: str  # what there is that keeps the sandbox from becoming a layer
     shares: list[str]  # those that were used
 
 
@@ -91,9 +91,11 @@ class WarmSandbox:
                 return Leftovers("it leaves a process running", [])
             await asyncio.sleep(0.01)
         changed, shares = await host.ask("inspect")
+        if self._has_copied_own_actions():
+            return Leftovers("it loads an action from your own files", shares)
         return Leftovers(f"it changes {changed[0]}" if changed else "", shares)
 
-    def has_copied_own_actions(self) -> bool:
+    def _has_copied_own_actions(self) -> bool:
         """From the user's folders or the repository, past the observer."""
         actions = self._job.folder.root / "work" / self._job.folder.actions.name
         return any(self._stack.written_in(actions / name) for name in ("_replaced", "_self"))

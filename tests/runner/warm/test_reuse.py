@@ -1,5 +1,6 @@
 """Which steps a warm job reuses, and what it has after them."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -75,53 +76,65 @@ def test_the_summary_says_why_a_step_ran_again(project):
     assert why() == "the step changed"
 
 
-@pytest.mark.parametrize(
-    ("script", "is_reused"),
-    [
-        ("echo $GITHUB_SHA", False),
-        ("echo ${{ github.run_id }}", False),
-        ("sh names-it.sh", False),
-        ("env | grep -i _sha= > variables", False),
-        ("git describe --always", False),
-        ("cat $GITHUB_EVENT_PATH", False),
-        ("git config --list; echo ${{ github.repository }} $GITHUB_REF", True),
-        ("echo ${{ hashFiles('**/*.yml') }} ${{ github.token }}", True),
-    ],
-)
-def test_what_counts_of_the_commit_and_the_run(project, script, is_reused):
+def notes_by_case(project, cases, *arguments):
+    """Runs a job for each list of steps. Gives the notes of each."""
+
+    def own(number, steps):
+        written = [one if isinstance(one, dict) else {"run": one} for one in steps]
+        steps = [{"uses": "actions/checkout@v4"}, *written, {"run": "true"}]
+        return {"runs-on": "self-hosted", "env": {"CASE": number}, "steps": steps}
+
+    jobs = {f"j{number}": own(number, steps) for number, steps in enumerate(cases)}
+    project.workflow(json.dumps({"on": "push", "jobs": jobs}))
+    ended = project.warm("--json", *arguments).json["runs"][0]["jobs"]
+    notes = {job["id"]: "\n".join(job["notes"]) for job in ended}
+    return [notes[name] for name in jobs]
+
+
+def test_what_counts_of_the_commit_and_the_run(project):
+    expected = {
+        "echo $GITHUB_SHA": "github.sha changed",
+        "echo ${{ github.run_id }}": "github.run_id changed",
+        "sh names-it.sh": "github.sha changed",
+        "env | grep -i _sha= > variables": "github.sha changed",
+        "git describe --always": "it reads .git",
+        "cat $GITHUB_EVENT_PATH": "it reads the event's payload",
+        "git config --list; echo ${{ github.repository }} $GITHUB_REF": "reused 1 step",
+        "echo ${{ hashFiles('**/*.txt') }} ${{ github.token }}": "reused 1 step",
+    }
     project.write("names-it.sh", 'test -n "$GITHUB_SHA"')
-    project.write("code.py", "1")
-    project.commit()
-    project.steps(f'echo ">ran"; {script}', "true")
-    project.warm()
-    project.write("code.py", "22")
-    assert project.warm().said == ([] if is_reused else ["ran"])
+    project.write("a.txt", "")
+    for text in ("1", "22"):
+        project.write("code.py", text)
+        project.commit()
+        notes = notes_by_case(project, [[script] for script in expected])
+    for words, found in zip(expected.values(), notes, strict=True):
+        assert words in found
 
 
-@pytest.mark.parametrize(
-    ("step", "why"),
-    [
-        ("echo x >> $SHARED/file", "which has just been written"),
-        ("sleep 600 > /dev/null 2>&1 &", "it leaves a process running"),
-        ("touch /dev/shm/file", "it changes /dev/shm"),
-        ("test -n '${{ secrets.KEY }}'", "it is given a secret, in secrets.key"),
-        ("echo ::add-mask::hidden-value", "it masks a value"),
-        ("echo ${{ github.token }} > ~/token", "it leaves a secret or the job's token in a file"),
-        ("git push -q origin HEAD:refs/heads/new", "it fetches from the repository or pushes"),
-        (
-            "python -c \"import urllib.request as r; r.urlopen('$GITHUB_API_URL/x', b'')\" || true",
-            "it calls the job's API or uploads something (POST /x)",
-        ),
-        ("- {uses: actions/upload-artifact@v4, with: {path: .github/workflows/w.yml}}", "it uses"),
-        ("- {run: 'false', continue-on-error: true}", "it failed"),
-        ("- {run: 'true', background: true}", "it runs beside other steps"),
-    ],
-)
-def test_a_step_with_effects_and_those_after_it_always_run(project, step, why):
-    project.steps('echo ">before"', step, 'echo ">after"', 'echo ">last"')
-    flags = ("-s", "KEY=a-secret-value", "--env", f"SHARED={project.shared}")
-    assert why in project.warm(*flags).out
-    assert len(project.layers) == 1
+def test_a_step_with_effects_and_those_after_it_are_not_kept(project):
+    post = "import urllib.request as r; r.urlopen('$GITHUB_API_URL/x', b'')"
+    upload = {"uses": "actions/upload-artifact@v4", "with": {"path": ".github/workflows/w.yml"}}
+    expected = {
+        "which has just been written": f"echo x >> {project.shared}/file",
+        "it leaves a process running": "sleep 600 > /dev/null 2>&1 &",
+        "it changes /dev/shm": "touch /dev/shm/file",
+        "it is given a secret, in secrets.key": "test -n '${{ secrets.KEY }}'",
+        "it masks a value": "echo ::add-mask::hidden-value",
+        "it leaves a secret or the job's token in a file": "echo ${{ github.token }} > ~/token",
+        "it fetches from the repository or pushes": "git push -q origin HEAD:refs/heads/new",
+        "it calls the job's API or uploads something (POST /x)": f'python -c "{post}" || true',
+        "it leaves a report for the run": "echo {} > $HOTLAP_JOB_DIR/sizes.json",
+        "it uses actions/upload-artifact": upload,
+        "it failed": {"run": "false", "continue-on-error": True},
+        "it runs beside other steps": {"run": "true", "background": True},
+    }
+    cases = [["true", step, "true"] for step in expected.values()]
+    notes = notes_by_case(project, cases, "-s", "KEY=a-secret-value")
+    for words, found in zip(expected, notes, strict=True):
+        assert words in found
+        assert "kept 1 step " in found
+    assert len(project.layers) == len(cases)
 
 
 def test_the_last_run_step_runs_although_a_clean_up_follows_it(project):

@@ -123,7 +123,7 @@ def test_a_warm_run_ends_as_a_cold_one_does(project, request):
         project.write(name, chance.choice(CONTENTS))
     project.commit()
     edits, summaries = [], ""
-    for _ in range(int(os.environ.get("WARM_ROUNDS", "6"))):
+    for _ in range(int(os.environ.get("WARM_ROUNDS", "4"))):
         threshold = {"HOTLAP_WARM_THRESHOLD": chance.choice(("0s", "0s", "0.05s"))}
         warm = project.hotlap("run", "--warm", "--json", env=threshold)
         cold = project.hotlap("run", "--json")

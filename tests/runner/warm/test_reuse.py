@@ -292,3 +292,12 @@ def test_an_editable_install_outlasts_an_edit_but_not_a_new_module(project, pack
     assert project.warm().said == ["second"]
     project.write("model/more.py", "")
     assert "ran again: model/more.py was added" in project.warm().out
+
+
+@pytest.mark.parametrize("project", ["plain"], indirect=True)
+def test_what_sudo_changed_in_the_system_is_reused(project):
+    project.steps("echo '# added' | sudo tee -a /etc/passwd", 'echo ">$(tail -1 /etc/passwd)"')
+    project.warm()
+    second = project.warm()
+    assert "reused 1 step" in second.out
+    assert second.said == ["# added"]

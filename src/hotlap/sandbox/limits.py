@@ -6,10 +6,11 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hotlap.common.formatting import size
 from hotlap.config import Runner
+from hotlap.sandbox.docker.container_limit import ContainerLimit
 from hotlap.sandbox.host import HostTarget
 from hotlap.sandbox.inside.arguments import Arguments
 
@@ -27,11 +28,6 @@ _MEMORY_FIELDS = {
     "--memory-reservation": "MemoryReservation",
 }
 _CPU_FIELDS = {"--cpus": "NanoCpus", "--cpu-quota": "CpuQuota", "--cpu-period": "CpuPeriod"}
-
-
-class ContainerLimit(NamedTuple):
-    values: dict[str, int]  # by option
-    fields: dict[str, str]  # A container that sets any of these keeps its own limit.
 
 
 class JobLimits:

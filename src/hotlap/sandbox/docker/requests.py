@@ -8,13 +8,13 @@ from urllib.parse import parse_qsl
 from msgspec import Struct
 
 from hotlap.sandbox.docker import references
+from hotlap.sandbox.docker.container_limit import ContainerLimit
 from hotlap.sandbox.docker.names import JobNames
 from hotlap.sandbox.docker.references import Fields, field
 from hotlap.sandbox.inside.arguments import Arguments, Option
 from hotlap.sandbox.inside.docker.devices import ContainerLease, narrow_devices
 from hotlap.sandbox.inside.docker.options import LABEL, Note, mount_source
 from hotlap.sandbox.inside.paths import resolve
-from hotlap.sandbox.limits import ContainerLimit
 
 _TARGET = re.compile(r"(/v[\d.]+(?=/)|)([^?]*)\??(.*)")
 _WITH_NAMES_IN_BODY = re.compile(

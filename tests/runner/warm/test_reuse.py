@@ -301,3 +301,11 @@ def test_what_sudo_changed_in_the_system_is_reused(project):
     second = project.warm()
     assert "reused 1 step" in second.out
     assert second.said == ["# added"]
+
+
+def test_a_step_that_could_write_to_the_real_github_is_not_kept(project):
+    cases = [["test -n '${{ github.token }}'"], ["git log -1"], ["git config user.name"]]
+    given, git, harmless = notes_by_case(project, cases, "-s", "GITHUB_TOKEN=ghp_not_a_real_one")
+    assert "it is given a token for the real GitHub" in given
+    assert "may push" in git
+    assert "kept 1 step" in harmless

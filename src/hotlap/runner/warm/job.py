@@ -23,7 +23,7 @@ from hotlap.runner.warm.job_state import mark_saved_caches, restore_state, take_
 from hotlap.runner.warm.layer import KeptStep, digest
 from hotlap.runner.warm.maker import LayerMaker, ObservedStep
 from hotlap.runner.warm.sandbox import WarmSandbox
-from hotlap.runner.warm.source import SourceFolder
+from hotlap.runner.warm.source import SourceFolder, reads_history
 from hotlap.runner.warm.summary import WarmSummary
 from hotlap.runner.warm.turns import take_turn
 from hotlap.sandbox.layers.stack import LayerStack
@@ -222,7 +222,7 @@ class WarmJob:
         facts, given = self._facts.evaluated(step, actions, is_skipped=is_skipped)
         why = (
             obstacles.step_obstacle(job, step, actions, given, is_skipped=is_skipped)
-            or obstacles.effect(job, used_remote=used_remote)
+            or obstacles.effect(job, used_remote=used_remote, used_git=reads_history(accesses))
             or leftovers.obstacle
             or await asyncio.to_thread(obstacles.share_obstacle, job, leftovers.shares, start.time)
         )

@@ -23,6 +23,7 @@ def machine_facts(environment: JobEnvironment) -> dict[str, str]:
     assert sandbox
     home = sandbox.env["HOME"]
     settings = [*_SYSTEM.split(), *(f"{home}/{name}" for name in _IN_HOME.split())]
+    settings += filter(os.path.isfile, sandbox.env.values())  # such as PIP_CONSTRAINT
     folders = [*_software_folders(sandbox.env["PATH"]), *interpreter_folders(machine)]
     devices = [(one.kind, one.model) for one in environment.devices.devices]
     paths = (environment.folder.seen, environment.folder.workspace.name, os.geteuid())

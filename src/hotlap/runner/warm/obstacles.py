@@ -105,12 +105,14 @@ def _built_in_name(job: RunningJob, step: Step) -> str:
     return action.name if is_built_in(action, job.run.overrides) else ""
 
 
-def effect(job: RunningJob, *, used_remote: bool) -> str:
+def effect(job: RunningJob, *, used_remote: bool, used_git: bool) -> str:
     """What the job has done, or met with, that keeps its last step out of a layer."""
     if job.log.has_added_masks:
         return "it masks a value"
     if used_remote:
         return "it fetches from the repository or pushes to it"
+    if used_git and any(checkout.token for checkout in job.checkouts.values()):
+        return "it runs git with a token for the real GitHub, and may push"
     if shutil.disk_usage(job.folder.slot).free < _LEAST_ROOM:
         return "the disk is nearly full, so its files may be incomplete"
     if any(_REPORT.fullmatch(name) for name in os.listdir(job.folder.job_dir)):

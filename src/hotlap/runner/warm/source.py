@@ -117,6 +117,12 @@ class SourceFolder:
         return self._in_workspace(path) or os.fsdecode(path.removeprefix(b"work/"))
 
 
+def reads_history(accesses: Mapping[bytes, int]) -> bool:
+    """As a push does, and a walk through the folders does not."""
+    read = (path for path, access in accesses.items() if access == READ)
+    return any(_HISTORY.fullmatch(path) and path.endswith(b".idx") for path in read)
+
+
 def counting_sizes(accesses: Mapping[bytes, int]) -> dict[bytes, int]:
     """The same, where a build backend may have used the sizes of the files that it found."""
     return {path: how if how == FOUND else max(how, MEASURED) for path, how in accesses.items()}

@@ -26,8 +26,18 @@ def describe_lease(devices: Sequence[Device]) -> str:
 
 @cache
 def capacity() -> HostResources:
+    """The machine's, or the part of it that Slurm has allocated."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return HostResources(os.cpu_count() or 1, memory)
+    cpus = os.cpu_count() or 1
+    if allocated := _from_slurm("CPUS_ON_NODE"):
+        megabytes = _from_slurm("MEM_PER_NODE") or allocated * _from_slurm("MEM_PER_CPU")
+        return HostResources(allocated, megabytes << 20 or memory)
+    return HostResources(cpus, memory)
+
+
+def _from_slurm(name: str) -> int:
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdecimal() else 0
 
 
 class Hardware:

@@ -15,11 +15,13 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 import hotlap
 from hotlap.common.tasks import on_this_loop
 from hotlap.fleet import workflows
+from hotlap.fleet.pools.autoscaler import PoolAutoscaler
 from hotlap.fleet.protocol import check_in_seconds
 from hotlap.fleet.registry import WorkerRegistry
 from hotlap.fleet.routes.attempts import attempt_routes, storage_routes
 from hotlap.fleet.routes.membership import WorkerAuth, membership_routes
 from hotlap.fleet.temporal import CALL_TIMEOUT, Backlog, TemporalConnection
+from hotlap.server.scheduling.pools import WorkerPool
 from hotlap.server.serve import Tell
 from hotlap.server.service import Backend, Service
 from hotlap.server.settings import Temporal
@@ -51,6 +53,9 @@ class FleetBackend:
         self._name = f"hotlap-{registry.table.fleet_id()}"
         self._to_wake = Backlog(self._connection, self._wake_workflow)
         self._to_follow = Backlog(self._connection, self._follow_attempt)
+        pools = service.scheduler.pools = [*map(WorkerPool, service.settings.pools)]
+        registry.requests.revoke_all_but([one.settings.name for one in pools])
+        self._autoscalers = [PoolAutoscaler(one, service, registry) for one in pools]
         self._to_stop: asyncio.Queue[Attempt] = asyncio.Queue()
 
     def wake(self, run: int) -> None:
@@ -68,6 +73,8 @@ class FleetBackend:
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._connection.serve(self._worker))
+            for autoscaler in self._autoscalers:
+                tasks.create_task(autoscaler.serve())
             for part in (self._registry, self._to_wake, self._to_follow):
                 tasks.create_task(part.serve())
             tasks.create_task(self._keep_workflows_alive())

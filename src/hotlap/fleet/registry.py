@@ -13,6 +13,7 @@ from hotlap.common.tasks import Wakeup
 from hotlap.fleet.protocol import CheckIn, CheckInReply
 from hotlap.server.service import Service
 from hotlap.store.server.attempts import Attempt, AttemptOver
+from hotlap.store.server.worker_requests import WorkerRequests
 from hotlap.store.server.workers import WorkerSession, WorkerTable
 
 _EXPIRY_SECONDS = 0.5
@@ -28,6 +29,7 @@ class WorkerRegistry:
 
     def __init__(self, service: Service, check_in_seconds: float) -> None:
         self.table = WorkerTable(service.database)
+        self.requests = WorkerRequests(service.database)
         self._database = service.database
         self._attempts = service.attempts
         self._scheduler = service.scheduler
@@ -48,7 +50,8 @@ class WorkerRegistry:
             raise HotlapError(f'"{name}" is a worker with another token; choose another --name')
         worker = WorkerSession(name, token, secrets.token_hex(16))
         with self._database.transaction():
-            self._dismiss(name, f"the worker {name} was restarted")
+            self.requests.admit(name, token)
+            self.dismiss(name, f"the worker {name} was restarted")
             self.table.add(worker)
         self._expect(name)
         return worker
@@ -56,7 +59,7 @@ class WorkerRegistry:
     def leave(self, worker: WorkerSession) -> None:
         self.session(worker.session, worker.token)  # A successor may have joined a moment ago.
         self._attempts.excuse(self.table.live_attempts(worker.name))
-        self._dismiss(worker.name, f"the worker {worker.name} was stopped")
+        self.dismiss(worker.name, f"the worker {worker.name} was stopped")
 
     def session(self, session: str, token: str) -> WorkerSession:
         found = self.table.find("session", session)
@@ -104,7 +107,8 @@ class WorkerRegistry:
         name = self.session(worker.session, worker.token).name
         self._expect(name)
         self._wakeups[name] = wakeup
-        self._scheduler.update(structs.replace(said.offer, name=name, is_alone=False))
+        pool = self.requests.pool_of(name)
+        self._scheduler.update(structs.replace(said.offer, name=name, is_alone=False, pool=pool))
         if said.offer.is_draining:  # Its service manager may kill it before it can take its leave.
             self._attempts.excuse(self.table.live_attempts(name))
         if said.offer.is_draining or said.offer.trouble:
@@ -120,7 +124,7 @@ class WorkerRegistry:
     def _expect(self, name: str) -> None:
         self._due[name] = time.monotonic() + 2 * self._hold_seconds + _RECONNECT_SECONDS
 
-    def _dismiss(self, name: str, reason: str) -> None:
+    def dismiss(self, name: str, reason: str) -> None:
         with self._database.transaction():
             self._withdraw(name)
             for attempt in self.table.live_attempts(name):

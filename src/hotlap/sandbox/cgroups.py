@@ -81,6 +81,8 @@ class JobCgroups:
 
     def _start_scope(self, limits: dict[str, int]) -> Path:
         """A plain user cannot move a process out of a login session, but systemd can."""
+        if "SLURM_JOB_ID" in os.environ:
+            raise HotlapError("a scope of systemd's would lie outside Slurm's allocation")
         properties = [("PIDs", "au", 1, self._pid), ("CollectMode", "s", "inactive-or-failed")]
         properties.append(("Delegate", "b", "true"))  # or one kill for memory would stop them all
         if "memory" in limits:

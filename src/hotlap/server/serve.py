@@ -40,6 +40,8 @@ _CLOSING_SECONDS = 2  # An upload may take far longer, and its worker will send 
 def open_embedded(
     service: Service, scratch: Path, tell: Tell
 ) -> Iterator[tuple[Backend, Sequence[APIRouter]]]:
+    if service.settings.pools:
+        raise HotlapError("[[pools]] start workers, which need [temporal]; add that table")
     with open_shared_executor(service.settings, scratch, tell) as executor:
         yield EmbeddedBackend(service, AttemptRunner(executor, scratch), tell), []
 

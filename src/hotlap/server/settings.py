@@ -22,6 +22,7 @@ from hotlap.config.values import (
     read_texts,
 )
 from hotlap.github.urls import api_url
+from hotlap.server.pool_settings import POOL, PoolSettings, mistake_in_pool, pool_from
 from hotlap.source.working_tree import WORKFLOWS, Address
 
 
@@ -74,6 +75,7 @@ class ServerSettings(Struct, frozen=True):
     approval_timeout: int = 30 * 24 * 60 * 60  # as on GitHub
     repositories: tuple[Repository, ...] = ()
     temporal: Temporal | None = None
+    pools: tuple[PoolSettings, ...] = ()
 
     @property
     def home(self) -> Path:
@@ -170,6 +172,7 @@ class _ServerFile(SettingsFile):
             "server": lambda node: self._section(node, _SERVER | {"key-file": self._path}),
             "temporal": self._temporal,
             "repositories": self._repositories,
+            "pools": self._pools,
         }
         keys = [key for key in self._top.value if key in readers or key in tables]
         return self._values(self._top, keys, readers, tables)
@@ -183,6 +186,25 @@ class _ServerFile(SettingsFile):
         if "address" not in values:
             raise ValueError('a table with an address, such as address = "127.0.0.1:7233"')
         return Temporal(**values)
+
+    def _pools(self, node: TomlNode) -> tuple[PoolSettings, ...]:
+        found: dict[str, PoolSettings] = {}
+        paths = dict.fromkeys(("config", "output-folder"), self._path)
+        for values, table in self._tables(node, POOL | paths):
+            if len(values) < len(table.value):  # Its mistake has been reported.
+                continue
+            if mistake := mistake_in_pool(values):
+                self._table_error(table, mistake)
+            elif values["name"] in found:
+                self._table_error(table, f'"{values["name"]}" names two pools; rename one')
+            else:
+                for key in values.keys() & {"start", "stop", "logs"}:
+                    program, *arguments = values[key] or [""]
+                    values[key] = (
+                        (self._path(program), *arguments) if "/" in program else values[key]
+                    )
+                found[values["name"]] = pool_from(values)
+        return tuple(found.values())
 
     def _repositories(self, node: TomlNode) -> tuple[Repository, ...]:
         found: dict[str, Repository] = {}

@@ -1,6 +1,7 @@
 """What a machine can run: whether a job's labels fit it, and whether it has room for the job."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -16,6 +17,7 @@ from hotlap.planning.platforms import ARCH, OS, why_unavailable
 
 # Jobs wait on downloads and on each other, so even a small machine runs several.
 _USUAL_SLOTS = max(4, os.cpu_count() or 1)
+_CLEARING_SECONDS = 60
 
 
 class DeviceNow(Struct, frozen=True):
@@ -41,6 +43,8 @@ class WorkerCapacity(Struct, frozen=True):
     cpu: bool | None = None  # `--cpu`, where the user can give that
     trouble: str = ""  # why the machine is unwell, and takes no job
     now: dict[str, DeviceNow] = {}  # by the device's key
+    pool: str = ""  # that it was started for; the server says this
+    ends_at: float | None = None  # when its allocation does
 
     @classmethod
     def here(
@@ -80,6 +84,10 @@ class WorkerCapacity(Struct, frozen=True):
             advice = "to try without, use --cpu"
             return structs.replace(found, unavailable=f"{found.unavailable}; {advice}")
         return found
+
+    def outlasts(self, seconds: float) -> bool:
+        """Whether a job with that time limit would end, and be cleared away, before it does."""
+        return self.ends_at is None or time.time() + seconds + _CLEARING_SECONDS < self.ends_at
 
     def claim(self, need: Need, held: Sequence[LeaseTicket]) -> LeaseTicket | None:
         """What the job would hold here beside the others, if there is room for it now."""

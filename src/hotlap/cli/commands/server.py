@@ -1,8 +1,10 @@
 """The team server's commands: `serve`, `worker`, `token`, `secret` and `dispatch`."""
 
 import logging
+import os
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,22 +60,49 @@ def _log_to_terminal() -> None:
     metavar="URL",
     help="The server's address; also HOTLAP_SERVER.",
 )
-@click.option("--name", help="Its name in the fleet. The default is the machine's.")
+@click.option(
+    "--name",
+    envvar="HOTLAP_WORKER_NAME",
+    help="Its name in the fleet. The default is the machine's.",
+)
 @click.option(
     "--label", "labels", multiple=True, help="A label for each of its runners; can be repeated."
 )
+@click.option(
+    "--idle-time",
+    envvar="HOTLAP_WORKER_IDLE_TIME",
+    type=click.IntRange(1),
+    metavar="SECONDS",
+    help="Leave after so long without a job, and give jobs back at the first signal.",
+)
+@click.option(
+    "--time-limit",
+    envvar="HOTLAP_WORKER_TIME_LIMIT",
+    type=click.IntRange(1),
+    metavar="MINUTES",
+    help="Take no job that could still be running so long from now.",
+)
 @config_option
-def worker(server: str, name: str | None, labels: tuple[str, ...]) -> None:
+def worker(
+    server: str,
+    name: str | None,
+    labels: tuple[str, ...],
+    idle_time: int | None,
+    time_limit: int | None,
+) -> None:
     """Run a server's jobs on this machine.
 
     HOTLAP_TOKEN holds a token with the role worker. SIGTERM or Ctrl-C lets the running jobs
     finish; a second one kills them, and they run again elsewhere.
     """
     with needs_extra("fleet"):
+        from hotlap.fleet.worker.assignment import Lifetime
         from hotlap.fleet.worker.main import work
 
     _log_to_terminal()
-    work(load_server_settings(), server, name or socket.gethostname(), labels, click.echo)
+    labels = labels or (os.environ.get("HOTLAP_WORKER_LABELS", ""),)
+    lifetime = Lifetime(idle_time, time_limit and time.time() + 60 * time_limit)
+    work(load_server_settings(), server, name or socket.gethostname(), labels, click.echo, lifetime)
 
 
 @click.group()

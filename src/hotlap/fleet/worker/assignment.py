@@ -23,6 +23,8 @@ from hotlap.worker.attempts import AttemptRunner, JobRequest, failure_from
 from hotlap.worker.executor import JobControl
 
 _log = logging.getLogger(__name__)
+# Slurm signals every process of an allocation, so a step may die before its worker hears why.
+_PREEMPTION_SECONDS = 1
 
 
 class MirrorUpdater:
@@ -57,12 +59,20 @@ class MirrorUpdater:
             self._latest[folder] = needed
 
 
+class Lifetime(NamedTuple):
+    """Of a worker on a machine that it has only borrowed."""
+
+    idle_seconds: float | None = None
+    ends_at: float | None = None
+
+
 class WorkerParts(NamedTuple):
     name: str
     server: ServerConnection
     runner: AttemptRunner
     mirrors: MirrorUpdater
     tell: Callable[[str], None]
+    lifetime: Lifetime
 
 
 class Assignment:
@@ -85,6 +95,9 @@ class Assignment:
     async def run(self) -> None:
         try:
             ended = await self._result()
+            has_failed = isinstance(ended, JobEnded) and ended.conclusion == "failure"
+            if has_failed and self._worker.lifetime.idle_seconds:
+                await asyncio.sleep(_PREEMPTION_SECONDS)
             self._is_ending = True
             await self._link.call("PUT", "/result", ended)
             is_lost = isinstance(ended, AttemptLost)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from datetime import timedelta
 
@@ -40,7 +41,7 @@ class WorkerLoop:
         self._connection = connection
         self._beat_seconds = joined.temporal.heartbeat_timeout / _BEATS_PER_TIMEOUT
         self._reply_seconds = check_in_seconds(joined.temporal) + _SLACK_SECONDS
-        self._heard = time.monotonic()
+        self._heard = self._worked = time.monotonic()
         self._capacity: WorkerCapacity | None = None
         self._capacity_changed = asyncio.Event()
         self._jobs: dict[int, tuple[Assignment, asyncio.Task[None]]] = {}
@@ -56,6 +57,11 @@ class WorkerLoop:
         self._draining.set()
         if self._capacity:
             self._offer(structs.replace(self._capacity, is_draining=True))
+
+    def give_up(self) -> None:
+        """The machine is being taken away, so its jobs must run elsewhere."""
+        self._draining.set()
+        self.drain()
 
     async def serve(self) -> None:
         tasks = [
@@ -98,7 +104,7 @@ class WorkerLoop:
         assignment = Assignment(attempt, self._worker)
         job = asyncio.create_task(assignment.run())
         job.add_done_callback(lambda _: self._jobs.pop(attempt))
-        self._jobs[attempt] = assignment, job
+        self._jobs[attempt], self._worked = (assignment, job), time.monotonic()
 
     async def _keep_checking_in(self) -> None:
         """Says what the worker can run, and hears what it must stop."""
@@ -145,9 +151,16 @@ class WorkerLoop:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._connection.is_up.wait(), _CAPACITY_SECONDS)
         while True:
-            capacity = await self._worker.runner.capacity()
+            capacity, lifetime = await self._worker.runner.capacity(), self._worker.lifetime
+            if self._jobs:
+                self._worked = time.monotonic()
+            elif time.monotonic() - self._worked > (lifetime.idle_seconds or math.inf):
+                self._worker.tell("Leaving, since no job has come")
+                self._draining.set()
             is_open = self._connection.is_up.is_set() and not self._draining.is_set()
-            self._offer(structs.replace(capacity, is_draining=not is_open))
+            self._offer(
+                structs.replace(capacity, is_draining=not is_open, ends_at=lifetime.ends_at)
+            )
             await asyncio.sleep(_CAPACITY_SECONDS)
 
     def _offer(self, capacity: WorkerCapacity) -> None:

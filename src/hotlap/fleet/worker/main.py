@@ -6,6 +6,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from msgspec import structs
@@ -15,7 +16,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
 from hotlap.fleet.protocol import SESSION_HEADER, JoinReply, JoinRequest
 from hotlap.fleet.temporal import TemporalConnection
-from hotlap.fleet.worker.assignment import MirrorUpdater, WorkerParts
+from hotlap.fleet.worker.assignment import Lifetime, MirrorUpdater, WorkerParts
 from hotlap.fleet.worker.link import ServerConnection, ServerLink
 from hotlap.fleet.worker.loop import WorkerLoop
 from hotlap.server.machine import open_shared_executor
@@ -26,6 +27,7 @@ from hotlap.worker.state import open_state
 from hotlap.worker.upkeep import keep_tidy, on_stop_signal
 
 _BATCH_SECONDS = 0.1  # A job that prints line by line makes ten calls a second, not thousands.
+_JOINING_SECONDS = 60
 
 
 def work(
@@ -34,11 +36,15 @@ def work(
     name: str,
     labels: Sequence[str],
     tell: Callable[[str], None],
+    lifetime: Lifetime,
 ) -> None:
     token = os.environ.pop("HOTLAP_TOKEN", "").strip()  # No child process may inherit it.
     url = url.rstrip("/")
     _check(url, token)
-    settings = _labelled(settings, labels)
+    hidden = filter(None, os.environ.get("HOTLAP_WORKER_HIDE", "").split(os.pathsep))
+    settings = structs.replace(
+        _labelled(settings, labels), files=(*settings.files, *map(Path, hidden))
+    )
     own_connection = TemporalConnection(settings.temporal) if settings.temporal else None
     with (
         open_state() as database,
@@ -50,7 +56,7 @@ def work(
             tell(f"Warning: {exposure}; use https://")
         runner = AttemptRunner(executor, process.folder, _BATCH_SECONDS)
         mirrors = MirrorUpdater(settings.home, process.folder)
-        worker = WorkerParts(name, ServerConnection(url, token), runner, mirrors, tell)
+        worker = WorkerParts(name, ServerConnection(url, token), runner, mirrors, tell, lifetime)
         with contextlib.suppress(asyncio.CancelledError):
             asyncio.run(_run(worker, own_connection))
 
@@ -61,10 +67,17 @@ async def _run(worker: WorkerParts, connection: TemporalConnection | None) -> No
     on_stop_signal(task.cancel)
     async with server.http:
         request = JoinRequest(worker.name, hotlap.__version__)
-        joined: JoinReply = await ServerLink(server).call("POST", "/join", request, JoinReply)
+        idle_seconds = worker.lifetime.idle_seconds
+        try:
+            async with asyncio.timeout(idle_seconds and max(idle_seconds, _JOINING_SECONDS)):
+                joined: JoinReply = await ServerLink(server).call(
+                    "POST", "/join", request, JoinReply
+                )
+        except TimeoutError:
+            raise HotlapError(f"{server.url} does not answer; check the server's `url`") from None
         server.http.headers[SESSION_HEADER] = joined.session
         loop = WorkerLoop(worker, joined, connection or TemporalConnection(joined.temporal))
-        on_stop_signal(loop.drain)
+        on_stop_signal(loop.give_up if idle_seconds else loop.drain)
         worker.tell(f"{worker.name} is working for {server.url}")
         tidying = asyncio.create_task(keep_tidy(worker.runner.executor.setup.options.settings))
         try:

@@ -18,6 +18,7 @@ from hotlap.devices.leases.queue import PATIENCE, LeaseTicket, Need
 from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
 from hotlap.server.scheduling.obstacles import why_blocked
+from hotlap.server.scheduling.pools import WorkerPool
 from hotlap.store.database import Database
 from hotlap.store.server.activity import placed_jobs, waiting_jobs, waiting_runs
 from hotlap.store.server.attempts import Attempt, Attempts
@@ -55,6 +56,7 @@ class Scheduler:
         # Pages read this from other threads, so it is replaced and never changed.
         self.workers: dict[str, WorkerCapacity] = {}
         self._settled = 0.0  # when it last found that no job could move
+        self.pools: list[WorkerPool] = []
         self._paused_for = ""
         self.on_start: Callable[[Attempt], None] = lambda _: None
         self._database = database
@@ -104,22 +106,39 @@ class Scheduler:
             elif job.since > settled:  # It has not been tried yet, and there may well be room.
                 reason = "starting"
             else:
-                reason = why_waiting(job.runs_on)
+                reason = why_waiting(job.runs_on, job.seconds)
             about = (job.run, job.number, job.name, job.runs_on.names)
             found.append(Waiting(*about, job.since, reason, needs_approval))
         return sorted(found, key=lambda one: one.since)
 
-    def why_waiting(self, runs_on: RunsOn) -> str:
+    def waiting_for_pools(self) -> list[tuple[QueuedJob, int]]:
+        """The kinds of waiting job that no standing worker fits, each with its number."""
+        if self._paused_for:
+            return []
+        while self.move_one():  # or a worker that has just joined would be asked for again
+            pass
+        standing = {name: one for name, one in self.workers.items() if not one.pool}
+        waiting = self._queue.waiting()
+        return [(job, n) for job, n in waiting if not _needs(standing, job.runs_on, job.seconds)]
+
+    def why_waiting(self, runs_on: RunsOn, seconds: float = 0) -> str:
         workers = self.workers
-        if not (needs := _needs(workers, runs_on)):
-            return self._why_unmatched(runs_on)
+        needs = _needs(workers, runs_on, seconds)
+        pool = next((one for one in self.pools if not one.why_unfit(runs_on, seconds)), None)
+        if pool and all(workers[name].pool for name in needs):
+            return f"waiting for a worker of the pool {pool.status.name}: {pool.status.reason}"
+        if not needs:
+            return self._why_unmatched(runs_on, seconds)
         return why_blocked(needs, workers, placed_jobs(self._database))
 
     def move_one(self) -> bool:
         """Starts a job, or gives one up. False if none can move."""
         if self._paused_for:
             return False
-        heads = [_Candidate(one, _needs(self.workers, one.runs_on)) for one in self._queue.heads()]
+        heads = [
+            _Candidate(one, _needs(self.workers, one.runs_on, one.seconds))
+            for one in self._queue.heads()
+        ]
         unmatched = [one.entry for one in heads if not one.needs]
         self._unmatched_since = {
             one.labels: self._unmatched_since.get(one.labels, time.time()) for one in unmatched
@@ -174,21 +193,30 @@ class Scheduler:
         if not is_alone and time.time() - since < self._unmatched_timeout:
             return False
         with self._database.transaction():
-            reason = self._why_unmatched(entry.runs_on)
+            reason = self.why_waiting(entry.runs_on, entry.seconds)
             self._queue.end(entry.run, JobEnded(entry.job, "unavailable", reason=reason))
         return True
 
-    def _why_unmatched(self, runs_on: RunsOn) -> str:
+    def _why_unmatched(self, runs_on: RunsOn, seconds: float) -> str:
         workers = list(self.workers.values())
         if workers and workers[0].is_alone:
             return workers[0].fit(runs_on).unavailable
-        causes = [f"{one.name}: {one.fit(runs_on).unavailable}" for one in workers[:3]]
+        causes = [
+            *(
+                f"the pool {one.status.name}: {one.why_unfit(runs_on, seconds)}"
+                for one in self.pools
+            ),
+            *(
+                f"{one.name}: {one.fit(runs_on).unavailable or 'it ends too soon'}"
+                for one in workers[:3]
+            ),
+        ]
         detail = "; ".join(causes) or "none is connected"
         return f"no worker fits {', '.join(runs_on.names)} ({detail})"
 
 
-def _needs(workers: dict[str, WorkerCapacity], runs_on: RunsOn) -> dict[str, Need]:
-    matches = ((name, worker.fit(runs_on)) for name, worker in workers.items())
+def _needs(workers: dict[str, WorkerCapacity], runs_on: RunsOn, seconds: float) -> dict[str, Need]:
+    matches = ((name, one.fit(runs_on)) for name, one in workers.items() if one.outlasts(seconds))
     return {name: match.need for name, match in matches if not match.unavailable}
 
 

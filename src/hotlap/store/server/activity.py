@@ -9,6 +9,7 @@ from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.spec import RunsOn
 from hotlap.store.database import Database
 from hotlap.store.processes import SERVER
+from hotlap.store.server.queue import seconds_of
 
 _LOAD = """
     SELECT (SELECT count(*) FROM runs WHERE conclusion IS NULL),
@@ -83,6 +84,7 @@ class WaitingRun(NamedTuple):
 
 class WaitingJob(NamedTuple):
     runs_on: RunsOn
+    seconds: float
     run: int
     number: int
     name: str
@@ -99,7 +101,10 @@ def waiting_runs(database: Database, only: int | None) -> list[WaitingRun]:
 
 def waiting_jobs(database: Database, of_run: int | None) -> list[WaitingJob]:
     rows = database.rows(_JOBS, of_run)
-    return [WaitingJob(msgspec.json.decode(row[0], type=RunsOn), *row[1:]) for row in rows]
+    return [
+        WaitingJob(msgspec.json.decode(row[0], type=RunsOn), seconds_of(row[0]), *row[1:])
+        for row in rows
+    ]
 
 
 def runs_awaiting_approval(database: Database) -> set[int]:

@@ -14,13 +14,26 @@ from hotlap.store.server.journal import Journal
 JOB_FORMAT = StoredFormat[JobSpec]("queued job", JobSpec)
 
 
+class _TimeLimit(msgspec.Struct):
+    minutes: float = 360
+
+
+def seconds_of(wish: bytes) -> float:
+    """The longest that a job may run."""
+    return 60 * msgspec.json.decode(wish, type=_TimeLimit).minutes
+
+
 class QueuedJob(msgspec.Struct, frozen=True):
     id: int
     run: int
     job: int
     since: float
     overtaken: int
-    labels: bytes  # its RunsOn, as JSON
+    labels: bytes  # its RunsOn as JSON, with its time limit
+
+    @property
+    def seconds(self) -> float:
+        return seconds_of(self.labels)
 
     @property
     def runs_on(self) -> RunsOn:
@@ -36,11 +49,12 @@ class JobQueue:
         self._journal = journal
 
     def add(self, run: int, spec: JobSpec, environment: str, *, needs_approval: bool) -> None:
+        wish = msgspec.to_builtins(spec.runs_on) | {"minutes": spec.timeout_minutes}
         state = "approval" if needs_approval else "waiting"
         self._database.execute(
             "INSERT INTO queue (run, job, state, wish, environment, since, spec) "
             "VALUES (?,?,?,?,?,?,?)",
-            *(run, spec.number, state, msgspec.json.encode(spec.runs_on)),
+            *(run, spec.number, state, msgspec.json.encode(wish)),
             *(environment, time.time(), JOB_FORMAT.pack(spec)),
         )
         self.on_change()
@@ -66,12 +80,18 @@ class JobQueue:
         self.on_change()
 
     def heads(self) -> list[QueuedJob]:
-        """The oldest waiting job of each `runs-on`, oldest first. The rest cannot go before it."""
+        """The oldest waiting job of each `runs-on` and time limit, oldest first."""
         query = (
             "SELECT id, run, job, since, overtaken, wish FROM queue WHERE id IN "
             "(SELECT min(id) FROM queue WHERE state = 'waiting' GROUP BY wish) ORDER BY id"
         )
         return [QueuedJob(*row) for row in self._database.rows(query)]
+
+    def waiting(self) -> list[tuple[QueuedJob, int]]:
+        """As `heads`, each with the number of jobs that it stands for."""
+        query = "SELECT wish, count(*) FROM queue WHERE state = 'waiting' GROUP BY wish"
+        counts = {row[0]: row[1] for row in self._database.rows(query)}
+        return [(one, counts.get(one.labels, 0)) for one in self.heads()]
 
     def place(self, entry: QueuedJob, overtaken: list[QueuedJob]) -> None:
         self._database.execute("UPDATE queue SET state = 'placed' WHERE id = ?", entry.id)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from hotlap.server.scheduling.pools import PoolStatus
 from hotlap.server.scheduling.scheduler import Waiting
 from hotlap.server.web.access import Visible
 from hotlap.server.web.api.openapi import READ, api_router, reply, returning
@@ -25,6 +26,12 @@ async def list_repositories(app: ThisApp, only: Visible) -> list[str]:
 def list_workers(app: ThisApp) -> Response:
     """With their jobs, and each device's holder, health and jobs of the last day."""
     return reply(describe_workers(app))
+
+
+@router.get("/pools", dependencies=READ, responses=returning(list[PoolStatus]))
+async def list_pools(app: ThisApp) -> Response:
+    """With the workers that each was asked for, and the output of those that failed."""
+    return reply([pool.status for pool in app.service.scheduler.pools])
 
 
 @router.get("/usage", dependencies=READ, responses=returning(list[WorkflowUsage]))

@@ -99,6 +99,7 @@ def workers(request: Request, app: ThisApp) -> Response:
         workers=describe_workers(app),
         waiting=whole_queue(app),
         day=DayAxis(),
+        pools=[pool.status for pool in app.service.scheduler.pools],
         troubles=app.service.troubles(),
         deliveries=app.service.inbox.recent(20),
     )

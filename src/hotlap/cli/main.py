@@ -23,7 +23,7 @@ _SECTIONS = (
     ),
     HelpSection("With github.com", "{}", ("runner",)),
     HelpSection("The team server", "server", ("serve", "worker", "token", "secret", "dispatch")),
-    HelpSection("The state folder", "state", ("backup", "restore", "verify")),
+    HelpSection("The state folder", "state", ("backup", "restore", "verify", "storage")),
     HelpSection("Setting up", "setup.{}", ("init", "doctor", "completion")),
 )
 

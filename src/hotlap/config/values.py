@@ -158,4 +158,12 @@ CHANGE: Readers = {
     "skip": read_flag,
 }
 # In the user's own file only. `hotlap.server.settings` reads them.
-FOR_SERVERS = ("server", "pools", "repositories", "temporal", "platforms", "share-docker")
+FOR_SERVERS = (
+    "server",
+    "pools",
+    "storage",
+    "repositories",
+    "temporal",
+    "platforms",
+    "share-docker",
+)

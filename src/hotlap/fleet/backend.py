@@ -20,6 +20,7 @@ from hotlap.fleet.protocol import check_in_seconds
 from hotlap.fleet.registry import WorkerRegistry
 from hotlap.fleet.routes.attempts import attempt_routes, storage_routes
 from hotlap.fleet.routes.membership import WorkerAuth, membership_routes
+from hotlap.fleet.routes.uploads import upload_routes
 from hotlap.fleet.temporal import CALL_TIMEOUT, Backlog, TemporalConnection
 from hotlap.server.scheduling.pools import WorkerPool
 from hotlap.server.serve import Tell
@@ -41,7 +42,7 @@ def open_fleet(
     fleet, auth = FleetBackend(service, registry, temporal), WorkerAuth(service, registry)
     tell(f"Jobs run on workers, through Temporal at {temporal.address}")
     routes = [membership_routes(auth, temporal), attempt_routes(auth, service)]
-    yield fleet, [*routes, storage_routes(auth, service, scratch)]
+    yield fleet, [*routes, storage_routes(auth, service, scratch), upload_routes(auth, service)]
 
 
 class FleetBackend:

@@ -14,6 +14,8 @@ from hotlap.worker.capacity import WorkerCapacity
 PREFIX = "/api/v1/fleet"
 SESSION_HEADER = "Hotlap-Session"
 CACHE_KEY_HEADER = "Hotlap-Cache-Key"
+# In place of a file that is in a bucket: its signed URL, and its SHA-256.
+LOCATION_HEADER, DIGEST_HEADER = "Hotlap-Location", "Hotlap-Digest"
 CHUNK_BYTES = 1 << 20
 MEDIA_TYPE = "application/vnd.msgpack"
 # The statuses that say: another process has this worker's name, and this attempt is over.
@@ -55,6 +57,15 @@ class CacheQuery(Struct, frozen=True):
     version: str
     keys: list[str]
     wants_archive: bool
+    damaged: str = ""  # the digest of the one that the worker has just found to be so
+
+
+class UploadedObject(Struct, frozen=True):
+    """In place of a file that the worker has put in the bucket."""
+
+    name: str
+    tags: list[str]  # that the bucket gave each part
+    digest: str
 
 
 def check_in_seconds(temporal: Temporal) -> float:

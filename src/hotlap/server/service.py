@@ -12,6 +12,7 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup, on_this_loop
 from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.server.bucket_mover import BucketMover
 from hotlap.server.disk_watcher import DiskWatcher
 from hotlap.server.driver import Engines
 from hotlap.server.forges.job_tokens import JobTokens
@@ -73,6 +74,7 @@ class Service:
         self.attempts = Attempts(database, self.queue, settings.attempts)
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
         self.waiting = self.scheduler.waiting
+        self._mover = BucketMover(database, settings.storage)
         self.disk = DiskWatcher(database, settings.machine, self.scheduler)
         self.runs = Runs(
             database, self.journal, self.groups, self.queue, self.attempts, self.vault, settings
@@ -99,6 +101,7 @@ class Service:
             or watcher.missed.trouble
             for name, watcher in self.watchers.items()
         }
+        found["[storage]"] = self._mover.trouble
         return {name: trouble for name, trouble in found.items() if trouble}
 
     async def serve(self, backend: Backend) -> None:
@@ -108,6 +111,7 @@ class Service:
         await self.disk.look()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.disk.serve())
+            tasks.create_task(self._mover.serve())
             tasks.create_task(self._keep_obeying_cancellations())
             for serve in (backend.serve, self.scheduler.serve, self._statuses.serve):
                 tasks.create_task(serve())

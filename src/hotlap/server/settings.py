@@ -24,6 +24,7 @@ from hotlap.config.values import (
 from hotlap.github.urls import api_url
 from hotlap.server.pool_settings import POOL, PoolSettings, mistake_in_pool, pool_from
 from hotlap.source.working_tree import WORKFLOWS, Address
+from hotlap.store.files.bucket import Bucket
 
 
 class Repository(Struct, frozen=True):
@@ -76,6 +77,7 @@ class ServerSettings(Struct, frozen=True):
     repositories: tuple[Repository, ...] = ()
     temporal: Temporal | None = None
     pools: tuple[PoolSettings, ...] = ()
+    storage: Bucket | None = None
 
     @property
     def home(self) -> Path:
@@ -173,6 +175,7 @@ class _ServerFile(SettingsFile):
             "temporal": self._temporal,
             "repositories": self._repositories,
             "pools": self._pools,
+            "storage": self._storage,
         }
         keys = [key for key in self._top.value if key in readers or key in tables]
         return self._values(self._top, keys, readers, tables)
@@ -186,6 +189,13 @@ class _ServerFile(SettingsFile):
         if "address" not in values:
             raise ValueError('a table with an address, such as address = "127.0.0.1:7233"')
         return Temporal(**values)
+
+    def _storage(self, node: TomlNode) -> Bucket:
+        texts = dict.fromkeys(("bucket", "region", "prefix"), read_text)
+        values = self._section(node, texts | {"endpoint": _web_address})
+        if not values.get("bucket"):
+            raise ValueError('a table with a bucket, such as bucket = "ci"')
+        return Bucket(**values)
 
     def _pools(self, node: TomlNode) -> tuple[PoolSettings, ...]:
         found: dict[str, PoolSettings] = {}

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate
+from typing import Any, Concatenate, NoReturn
 
 import msgspec
 
@@ -86,21 +86,24 @@ class LocalStorage(LocalReports):
 
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
         """One that is damaged is removed, so that the job can save it again."""
-        cache = await self._call(caches.find_cache, self._identity, self._scopes, version, keys)
-        if not cache:
-            return None
-        stored = caches.cache_file(self._database, cache.id)
-        if into:
+        cache = await self.match_cache(version, keys)
+        if cache and into:
+            stored = await asyncio.to_thread(caches.cache_file, self._database, cache.id)
+            if not await asyncio.to_thread(is_whole, stored, cache.size, cache.digest):
+                await self.reject_cache(cache)
             await _link_or_copy(stored, into)
-        if await asyncio.to_thread(
-            is_whole, into or stored, cache.size, cache.digest if into else ""
-        ):
-            return cache.key
+        return cache.key if cache else None
+
+    async def match_cache(self, version: str, keys: Sequence[str]) -> caches.StoredCache | None:
+        return await self._call(caches.find_cache, self._identity, self._scopes, version, keys)
+
+    async def reject_cache(self, cache: caches.StoredCache) -> NoReturn:
         await self._call(caches.delete_cache, cache.id)
         raise HotlapError(f"the cache {cache.key} was damaged, and has been removed")
 
-    async def add_cache(self, version: str, key: str, archive: Path) -> bool:
-        digest = await asyncio.to_thread(sha256_of, archive)
+    async def add_cache(self, version: str, key: str, archive: Path, digest: str = "") -> bool:
+        """A pointer to an object comes with its `digest`, here and for an artifact."""
+        digest = digest or await asyncio.to_thread(sha256_of, archive)
         entry = (self._identity, self._scopes[0], version, key)
         return bool(await self._call(caches.add_cache, *entry, archive, digest))
 
@@ -110,13 +113,13 @@ class LocalStorage(LocalReports):
         return await self._call(artifacts.list_artifacts, run or self._run)
 
     async def fetch_artifact(self, artifact: Artifact, into: Path, run: int | None = None) -> None:
-        stored = artifacts.artifact_file(self._database, run or self._run, artifact.id)
-        await _link_or_copy(stored, into)
+        which = (self._database, run or self._run, artifact.id)
+        await _link_or_copy(await asyncio.to_thread(artifacts.artifact_file, *which), into)
 
     async def add_artifact(
-        self, name: str, file: Path, *, zipped: bool, days: float
+        self, name: str, file: Path, *, zipped: bool, days: float, digest: str = ""
     ) -> Artifact | None:
-        digest = await asyncio.to_thread(sha256_of, file)
+        digest = digest or await asyncio.to_thread(sha256_of, file)
         added = await self._call(
             artifacts.add_artifact, self._run, name, file, digest, zipped, days
         )

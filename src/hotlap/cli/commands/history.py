@@ -20,6 +20,7 @@ from hotlap.source.change import short_name
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.files.artifacts import artifact_file, check_artifact, list_artifacts
 from hotlap.store.files.logs import JobLog, is_log_damaged
+from hotlap.store.files.objects import delete_unused
 from hotlap.store.history import list_runs, read_run
 from hotlap.store.processes import request_cancellation
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
@@ -172,6 +173,7 @@ def gc(max_size: int | None, everything: bool, as_json: bool) -> None:
     with open_state() as database:
         clear_abandoned(database.home)
         done = tidy(database, 0 if everything else max_size)
+        delete_unused(database)
     removed = f"{counted(done.runs, 'run')} and {counted(done.caches + done.folders, 'cache')}"
     if done.saved_jobs:
         removed += f", and the folders of {counted(done.saved_jobs, 'failed job')}"

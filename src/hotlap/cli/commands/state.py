@@ -1,16 +1,19 @@
-"""The commands that look after the state folder: `backup`, `restore` and `verify`."""
+"""The commands that look after the state folder: `backup`, `restore`, `verify` and `storage`."""
 
 from pathlib import Path
 
 import click
 
+from hotlap.cli.options import config_option
 from hotlap.cli.output.text import json_option, print_output
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import counted, local_time, size
 from hotlap.config import state_home
+from hotlap.server.settings import load_server_settings
 from hotlap.store import backup as backups
 from hotlap.store import verification
 from hotlap.store.database import DATABASE_FILE, is_out_of_space
+from hotlap.store.files.objects import delete_unused, move_to_bucket, move_to_folder
 from hotlap.worker.state import open_state
 
 
@@ -66,3 +69,26 @@ def verify(as_json: bool) -> int:
     lines = [one.text for one in found]
     print_output(as_json, found, lines or "Everything in the state folder is whole.")
     return int(not all(one.is_mended for one in found))
+
+
+@click.group()
+def storage() -> None:
+    """Move logs, artifacts and caches between the state folder and the server's bucket."""
+
+
+@storage.command()
+@click.option("--back", is_flag=True, help="From the bucket to the state folder.")
+@config_option
+@json_option
+def move(back: bool, as_json: bool) -> None:
+    """Move all that is stored to the bucket. It can be interrupted, and run again."""
+    bucket = load_server_settings().storage
+    if back and bucket:
+        raise HotlapError("the server would move them again; first remove [storage] and restart it")
+    if not back and not bucket:
+        raise HotlapError("no bucket is set; add [storage] to the server's settings")
+    with open_state() as database:
+        sizes = [*(move_to_bucket(database, bucket) if bucket else move_to_folder(database))]
+        delete_unused(database)
+    text = f"Moved {counted(len(sizes), 'file')}, {size(sum(sizes))}."
+    print_output(as_json, {"files": len(sizes), "bytes": sum(sizes)}, text)

@@ -15,12 +15,25 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.engine.messages import JobEnded
 from hotlap.fleet.git_packs import pack
-from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery, PackRequest, chunks_of
+from hotlap.fleet.protocol import (
+    CACHE_KEY_HEADER,
+    DIGEST_HEADER,
+    LOCATION_HEADER,
+    MEDIA_TYPE,
+    CacheQuery,
+    PackRequest,
+    UploadedObject,
+    chunks_of,
+)
 from hotlap.fleet.routes.membership import Number, WorkerAuth, message, reply, worker_router
+from hotlap.fleet.routes.uploads import complete_upload
 from hotlap.runner.storage import MAX_RETENTION_DAYS
 from hotlap.server.service import Service
 from hotlap.server.web.access import BodyLimit
 from hotlap.source.mirror import Mirror
+from hotlap.store.files.artifacts import artifact_pointer
+from hotlap.store.files.blobs import POINTER_SUFFIX, Pointer
+from hotlap.store.files.caches import cache_pointer
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.attempts import Attempt, AttemptLost, AttemptOver
 from hotlap.worker.attempts import ReportedEvent
@@ -80,12 +93,19 @@ class _Transfer(NamedTuple):
     async def artifact(self, number: int, run: int = 0) -> events.Artifact | None:
         return next((one for one in await self.storage.artifacts(run) if one.id == number), None)
 
-    async def receive(self, request: Request) -> Path:
-        with self.path.open("wb") as file:
-            async for chunk in request.stream():
-                file.write(chunk)
+    async def receive(self, request: Request) -> tuple[Path, str]:
+        """The file, or else a pointer to it in the bucket, with its digest."""
+        received, digest = self.path, ""
+        if request.headers.get("Content-Type") == MEDIA_TYPE:
+            sent: UploadedObject = await message(request, UploadedObject)
+            received = await complete_upload(self.service, self.attempt, sent, self.path)
+            digest = sent.digest
+        else:
+            with self.path.open("wb") as file:
+                async for chunk in request.stream():
+                    file.write(chunk)
         await self.check_live()
-        return self.path
+        return received, digest
 
     def send(self, headers: dict[str, str]) -> Response:
         length = {"Content-Length": str(self.path.stat().st_size)}
@@ -108,6 +128,7 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
             raise HotlapError(problem) from None
         finally:
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            path.with_suffix(POINTER_SUFFIX).unlink(missing_ok=True)
 
     its_own = Depends(transfer)
     _add_artifact_routes(router, service, its_own)
@@ -115,6 +136,11 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
     @router.post("/caches/find")
     async def find_cache(request: Request, own: Annotated[_Transfer, its_own]) -> Response:
         query: CacheQuery = await message(request, CacheQuery)
+        cache = await own.storage.match_cache(query.version, query.keys)
+        if cache and query.damaged and query.damaged == cache.digest:
+            await own.storage.reject_cache(cache)
+        if cache and (pointer := cache_pointer(service.database, cache.id)):
+            return await _located(pointer, cache.digest, {CACHE_KEY_HEADER: quote(cache.key)})
         into = own.path if query.wants_archive else None
         key = await own.storage.find_cache(query.version, query.keys, into)
         headers = {} if key is None else {CACHE_KEY_HEADER: quote(key)}
@@ -124,7 +150,7 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
     async def add_cache(
         request: Request, own: Annotated[_Transfer, its_own], version: str, key: str
     ) -> Response:
-        return reply(await own.storage.add_cache(version, key, await own.receive(request)))
+        return reply(await own.storage.add_cache(version, key, *await own.receive(request)))
 
     @router.get("/inputs")
     async def fetch_inputs(own: Annotated[_Transfer, its_own]) -> Response:
@@ -146,6 +172,11 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
     return router
 
 
+async def _located(pointer: Pointer, digest: str, headers: dict[str, str]) -> Response:
+    url = await in_daemon_thread(pointer.bucket.url_to_read, pointer.name)
+    return Response(headers=headers | {LOCATION_HEADER: url, DIGEST_HEADER: digest})
+
+
 def _add_artifact_routes(router: APIRouter, service: Service, its_own: Any) -> None:
     @router.get("/artifacts")
     async def list_artifacts(own: Annotated[_Transfer, its_own], run: Run) -> Response:
@@ -155,6 +186,8 @@ def _add_artifact_routes(router: APIRouter, service: Service, its_own: Any) -> N
     async def fetch_artifact(own: Annotated[_Transfer, its_own], number: int, run: Run) -> Response:
         if not (artifact := await own.artifact(number, run)):
             raise HotlapError(f"artifact {number} is gone")
+        if pointer := artifact_pointer(service.database, run or own.attempt.run, number):
+            return await _located(pointer, artifact.digest, {})
         await own.storage.fetch_artifact(artifact, own.path, run)
         return own.send({})
 
@@ -162,8 +195,9 @@ def _add_artifact_routes(router: APIRouter, service: Service, its_own: Any) -> N
     async def add_artifact(
         request: Request, own: Annotated[_Transfer, its_own], name: str, zipped: bool, days: Days
     ) -> Response:
-        file = await own.receive(request)
-        if added := await own.storage.add_artifact(name, file, zipped=zipped, days=days):
+        file, digest = await own.receive(request)
+        added = await own.storage.add_artifact(name, file, zipped=zipped, days=days, digest=digest)
+        if added:
             try:
                 await service.call(service.attempts.claim_artifact, own.attempt.id, added.id)
             except AttemptOver:

@@ -5,6 +5,7 @@ import logging
 import random
 import ssl
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,20 +82,25 @@ class ServerLink:
 
         return await self._until_cut(once)
 
-    async def upload(self, path: str, file: Path, kind: Any, **query: Any) -> tuple[Any, bool]:
+    async def upload(
+        self, path: str, file: Path | protocol.UploadedObject, kind: Any, **query: Any
+    ) -> tuple[Any, bool]:
         """The answer, and whether an earlier try may have arrived too."""
         tries = 0
 
         async def once() -> Any:
             nonlocal tries
             tries += 1
-            with file.open("rb") as data:
-                answer = await self._server.http.put(
-                    self._path + path,
-                    content=protocol.chunks_of(data),
-                    headers={"Content-Length": str(file.stat().st_size)},
-                    params=query,
-                    timeout=_TRANSFER_TIMEOUT,
+            put = partial(
+                self._server.http.put, self._path + path, params=query, timeout=_TRANSFER_TIMEOUT
+            )
+            if isinstance(file, Path):
+                with file.open("rb") as data:
+                    length = {"Content-Length": str(file.stat().st_size)}
+                    answer = await put(content=protocol.chunks_of(data), headers=length)
+            else:
+                answer = await put(
+                    content=_encoded(file), headers={"Content-Type": protocol.MEDIA_TYPE}
                 )
             return protocol.decode(answer.raise_for_status().content, kind)
 

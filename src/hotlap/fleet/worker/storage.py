@@ -7,9 +7,19 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
+from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.events import Artifact
-from hotlap.fleet.protocol import CACHE_KEY_HEADER, CacheQuery
+from hotlap.fleet.protocol import (
+    CACHE_KEY_HEADER,
+    DIGEST_HEADER,
+    LOCATION_HEADER,
+    CacheQuery,
+    UploadedObject,
+)
+from hotlap.fleet.worker import signed_urls
 from hotlap.fleet.worker.link import ServerLink
 from hotlap.store.files.blobs import sha256_of
 from hotlap.worker.reports import KINDS, collect_reports
@@ -22,6 +32,13 @@ class RemoteStorage:
     async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
         query = CacheQuery(version, list(keys), wants_archive=into is not None)
         headers = await self._link.download("POST", "/caches/find", query, into or Path(os.devnull))
+        if into and LOCATION_HEADER in headers:
+            await signed_urls.download(headers[LOCATION_HEADER], into)
+            digest = headers[DIGEST_HEADER]
+            if digest and digest != await asyncio.to_thread(sha256_of, into):
+                report = replace(query, wants_archive=False, damaged=digest)
+                await self._link.download("POST", "/caches/find", report, Path(os.devnull))
+                raise HotlapError("it was damaged")  # Another job has removed it already.
         if CACHE_KEY_HEADER in headers:
             return unquote(headers[CACHE_KEY_HEADER])
         if into:
@@ -29,7 +46,8 @@ class RemoteStorage:
         return None
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
-        is_added, _ = await self._link.upload("/caches", archive, bool, version=version, key=key)
+        sent = await self._put_in_bucket(archive)
+        is_added, _ = await self._link.upload("/caches", sent, bool, version=version, key=key)
         if is_added:
             archive.unlink()
         return bool(is_added)
@@ -38,14 +56,18 @@ class RemoteStorage:
         return list(await self._link.call("GET", "/artifacts", None, list[Artifact], run=run or 0))
 
     async def fetch_artifact(self, artifact: Artifact, into: Path, run: int | None = None) -> None:
-        await self._link.download("GET", f"/artifacts/{artifact.id}", None, into, run=run or 0)
+        path = f"/artifacts/{artifact.id}"
+        headers = await self._link.download("GET", path, None, into, run=run or 0)
+        if LOCATION_HEADER in headers:
+            await signed_urls.download(headers[LOCATION_HEADER], into)
 
     async def add_artifact(
         self, name: str, file: Path, *, zipped: bool, days: float
     ) -> Artifact | None:
         added: Artifact | None
+        sent = await self._put_in_bucket(file)
         added, was_repeated = await self._link.upload(
-            "/artifacts", file, Artifact | None, name=name, zipped=zipped, days=days
+            "/artifacts", sent, Artifact | None, name=name, zipped=zipped, days=days
         )
         if not added and was_repeated:  # The name may be taken by this very file.
             same = name, await asyncio.to_thread(sha256_of, file)
@@ -70,3 +92,14 @@ class RemoteStorage:
 
     async def add_report(self, job: int, kind: str, report: bytes) -> None:
         await self._link.call("PUT", f"/reports/{kind}", report)
+
+    async def _put_in_bucket(self, file: Path) -> Path | UploadedObject:
+        """What to send the server: the file itself, if it has no bucket."""
+        if not (name := await self._link.call("POST", "/uploads", None, str)):
+            return file
+
+        async def sign(part: int) -> str:
+            return str(await self._link.call("POST", f"/uploads/{name}/{part}", None, str))
+
+        tags = await signed_urls.upload(file, sign)
+        return UploadedObject(name, tags, await asyncio.to_thread(sha256_of, file))

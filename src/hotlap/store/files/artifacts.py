@@ -8,7 +8,7 @@ from pathlib import Path
 from hotlap.common.errors import HotlapError
 from hotlap.events import Artifact
 from hotlap.store.database import Database
-from hotlap.store.files.blobs import blobs_of, is_whole
+from hotlap.store.files.blobs import Pointer, blob_size, blobs_of, is_whole
 from hotlap.store.files.layout import run_prefix
 
 _DAY = 24 * 60 * 60
@@ -31,6 +31,10 @@ def artifact_file(database: Database, run: int, artifact: int) -> Path:
     return blobs_of(database.home).local_file(_key(run, artifact))
 
 
+def artifact_pointer(database: Database, run: int, artifact: int) -> Pointer | None:
+    return blobs_of(database.home).pointer(_key(run, artifact))
+
+
 def check_artifact(artifact: Artifact, file: Path) -> None:
     if not is_whole(file, artifact.size, artifact.digest):
         raise HotlapError(
@@ -47,7 +51,7 @@ def add_artifact(
         artifact: int | None = database.value(
             "INSERT INTO artifacts (run, name, size, digest, zipped, created, expires) "
             "VALUES (?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING id",
-            *(run, name, file.stat().st_size, digest, zipped, now, now + days * _DAY),
+            *(run, name, blob_size(file), digest, zipped, now, now + days * _DAY),
         )
         if artifact:
             blobs_of(database.home).put(_key(run, artifact), file)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotlap.store.database import Database
-from hotlap.store.files.blobs import blobs_of
+from hotlap.store.files.blobs import Pointer, blob_size, blobs_of
 
 
 class StoredCache(NamedTuple):
@@ -20,6 +20,10 @@ class StoredCache(NamedTuple):
 def cache_file(database: Database, cache: int) -> Path:
     """To be read, and never changed."""
     return blobs_of(database.home).local_file(_key(cache))
+
+
+def cache_pointer(database: Database, cache: int) -> Pointer | None:
+    return blobs_of(database.home).pointer(_key(cache))
 
 
 def list_caches(database: Database) -> list[StoredCache]:
@@ -60,7 +64,7 @@ def add_cache(
         cache: int | None = database.value(
             "INSERT INTO caches (identity, scope, version, key, size, used, digest) "
             "VALUES (?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING id",
-            *(identity, scope, version, key, archive.stat().st_size, time.time(), digest),
+            *(identity, scope, version, key, blob_size(archive), time.time(), digest),
         )
         if cache:
             blobs_of(database.home).put(_key(cache), archive)

@@ -92,6 +92,7 @@ class Site:
 
     def start(self) -> None:
         env = os.environ | {"HOTLAP_HOME": str(self.home), "HOTLAP_TOKEN": TOKEN}
+        env["HOTLAP_LEASES"] = str(self.config.with_name("leases"))
         command = ["hotlap", "serve", f"--port={self.port}", f"--config={self.config}"]
         self.server = subprocess.Popen(
             [sys.executable, "-m", *command], env=env, stdout=subprocess.PIPE, text=True

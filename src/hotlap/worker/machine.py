@@ -115,6 +115,7 @@ class MachineSetup:
         options, home = self.options, self.options.settings.home
         downloads = self._downloads(owner, in_use)
         if downloads not in self._sandboxes or not any(downloads.iterdir()):  # as after a clean-up
+            self._sandboxes = {path: one for path, one in self._sandboxes.items() if path.exists()}
             usual = Daemon("docker", "")
             planned = plan_sandbox(
                 self._env,

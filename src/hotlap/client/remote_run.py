@@ -16,16 +16,20 @@ from hotlap import events
 from hotlap.client.api import ApiClient, Unavailable
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
+from hotlap.engine.selection import Selection
+from hotlap.local.driver.session import Extent
 from hotlap.local.run import Result, result_of
 from hotlap.planning.choice import WorkflowChooser
-from hotlap.planning.plan import RunPlan, RunSource
+from hotlap.planning.plan import RunPlan
 from hotlap.planning.project import Project
 from hotlap.planning.request import RunRequest
 from hotlap.planning.working_tree import plan_runs
-from hotlap.server.remote.messages import LogPosition, RunProgress, Submission
+from hotlap.server.remote.messages import Fix, LogPosition, RunProgress, Submission
 from hotlap.source.git import git, git_environment
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import Snapshot, is_shallow
+from hotlap.source.workflow_files import WorkflowFiles
+from hotlap.source.working_tree import WorkingTree
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.records import JobRecord, RunRecord
@@ -134,6 +138,54 @@ def run_remotely(
     return result_of(chooser.event, runs, not_started, notes, interrupted=bool(interrupts))
 
 
+def rerun_remotely(
+    run: RunRecord,
+    extent: Extent,
+    from_step: str,
+    client: ApiClient,
+    show: events.Emit,
+    scratch: Path,
+) -> Result:
+    notes = []
+    if extent == "from-step":
+        again = _send_fix(client, run, from_step, scratch)
+        if any(job.conclusion == "success" for job in run.jobs):
+            notes.append(
+                "the jobs that were kept have not seen the edits; `run --remote` runs them"
+            )
+    else:
+        again = client.call("POST", f"runs/{run.id}/rerun", {"failed": extent == "failed"})["id"]
+    with _interrupts() as interrupts:
+        runs = _follow(client, {again: RunFollower(again, show, scratch)}, interrupts, show)
+    return result_of(run.event, runs, [], notes, interrupted=bool(interrupts))
+
+
+def find_remote_run(client: ApiClient, name: str) -> RunRecord:
+    """`name` is a number, or "last" for the newest of the repository that the user is in."""
+    if name == "last":
+        query = urlencode({"repository": WorkingTree.find(Path()).name, "limit": 1})
+        if not (newest := client.call("GET", f"runs?{query}")):
+            raise HotlapError(f"{client.url} has no run of this repository; give a run's number")
+        name = str(newest[0]["id"])
+    if not name.removeprefix("#").isdecimal():
+        raise HotlapError(f'"{name}" is no run; give a number, or "last"')
+    return msgspec.convert(client.call("GET", f"runs/{name.removeprefix('#')}"), RunRecord)
+
+
+def _send_fix(client: ApiClient, run: RunRecord, from_step: str, scratch: Path) -> int:
+    if all(job.conclusion in ("success", "skipped") for job in run.jobs):
+        raise HotlapError(f"no job of run {run.id} failed; without --from-step, all are repeated")
+    project = Project(RunRequest())
+    tree, snapshot = project.tree, project.take_snapshot(scratch / "origin")
+    remotes = Remotes(state_home(), tree.server_url, offline=False)
+    workflow = WorkflowFiles(tree.root, tree.root).load(tree.root / run.path, remotes.load_workflow)
+    if changes := project.local_changes(with_vars=False) if run.changed else None:
+        workflow = changes.apply(workflow, Selection().job_ids(workflow)).workflow
+    _send_objects(client, tree.identity, [snapshot.sha], snapshot)
+    fix = msgspec.msgpack.encode(Fix(tree.identity, snapshot.sha, workflow, from_step))
+    return int(client.send("POST", f"remote/runs/{run.id}/resume", fix))
+
+
 def _submit(
     client: ApiClient, project: Project, snapshot: Snapshot, plans: list[RunPlan]
 ) -> list[int]:
@@ -144,7 +196,7 @@ def _submit(
     bases = [f"refs/heads/{one}" for one in (default_branch, first.github["base_ref"]) if one]
     refs = _refs_to_send(snapshot, bases) | first.source.more_refs
     source = structs.replace(first.source, default_branch=default_branch, more_refs=refs)
-    _send_objects(client, source, snapshot)
+    _send_objects(client, source.identity, [source.sha, *refs.values()], snapshot)
     skipped = (*first.options.skip_actions, *project.settings.skip_actions)
     submission = Submission(
         source=source,
@@ -165,7 +217,7 @@ def _refs_to_send(snapshot: Snapshot, branches: list[str]) -> dict[str, str]:
     return dict(line.split(" ") for line in listed.split("\n") if line)
 
 
-def _send_objects(client: ApiClient, source: RunSource, snapshot: Snapshot) -> None:
+def _send_objects(client: ApiClient, identity: str, tips: list[str], snapshot: Snapshot) -> None:
     def run(*arguments: str, lines: list[str], output: int = subprocess.PIPE) -> bytes:
         done = subprocess.run(
             ["git", "--git-dir", snapshot.origin, *arguments],
@@ -179,10 +231,10 @@ def _send_objects(client: ApiClient, source: RunSource, snapshot: Snapshot) -> N
             raise HotlapError(f"git cannot pack the tree: {done.stderr.decode(errors='replace')}")
         return done.stdout
 
-    query = urlencode({"identity": source.identity})
+    query = urlencode({"identity": identity})
     theirs = run("cat-file", "--batch-check", lines=client.call("GET", f"remote/commits?{query}"))
     common = [line.split()[0] for line in theirs.decode().splitlines() if " commit " in line]
-    wanted = [source.sha, *source.more_refs.values(), *(f"^{sha}" for sha in common)]
+    wanted = [*tips, *(f"^{sha}" for sha in common)]
     with tempfile.TemporaryFile() as pack:
         run("pack-objects", "--revs", "--stdout", "-q", lines=wanted, output=pack.fileno())
         pack.seek(0)

@@ -33,6 +33,7 @@ def _whole_number(pattern: str, expected: str) -> Callable[[object], int]:
 
 
 read_count = _whole_number(r"[1-9][0-9]{0,8}", "a whole number above 0")
+read_amount = _whole_number(r"[0-9]{1,9}", "a whole number, 0 or more")
 
 
 def _word(value: object) -> str:
@@ -140,7 +141,7 @@ RUNNER: Readers = _HARDWARE | {
     "labels": read_texts,
     "group": read_text,
     "env": read_table,
-    "devices": _whole_number(r"[0-9]{1,9}", "a whole number, 0 or more"),
+    "devices": read_amount,
     "device-memory": parse_size,
     "cpus": read_count,
     "enforce": read_flag,

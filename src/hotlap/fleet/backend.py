@@ -20,6 +20,7 @@ from hotlap.fleet.protocol import check_in_seconds
 from hotlap.fleet.registry import WorkerRegistry
 from hotlap.fleet.routes.attempts import attempt_routes, storage_routes
 from hotlap.fleet.routes.membership import WorkerAuth, membership_routes
+from hotlap.fleet.routes.shells import worker_shell_routes
 from hotlap.fleet.routes.uploads import upload_routes
 from hotlap.fleet.temporal import CALL_TIMEOUT, Backlog, TemporalConnection
 from hotlap.server.scheduling.pools import WorkerPool
@@ -42,7 +43,15 @@ def open_fleet(
     fleet, auth = FleetBackend(service, registry, temporal), WorkerAuth(service, registry)
     tell(f"Jobs run on workers, through Temporal at {temporal.address}")
     routes = [membership_routes(auth, temporal), attempt_routes(auth, service)]
-    yield fleet, [*routes, storage_routes(auth, service, scratch), upload_routes(auth, service)]
+    yield (
+        fleet,
+        [
+            *routes,
+            storage_routes(auth, service, scratch),
+            upload_routes(auth, service),
+            worker_shell_routes(auth, service.shells),
+        ],
+    )
 
 
 class FleetBackend:
@@ -57,6 +66,7 @@ class FleetBackend:
         pools = service.scheduler.pools = [*map(WorkerPool, service.settings.pools)]
         registry.requests.revoke_all_but([one.settings.name for one in pools])
         self._autoscalers = [PoolAutoscaler(one, service, registry) for one in pools]
+        service.shells.on_open = lambda session: registry.wake(session.worker)
         self._to_stop: asyncio.Queue[Attempt] = asyncio.Queue()
 
     def wake(self, run: int) -> None:

@@ -46,6 +46,7 @@ class CheckInReply(Struct, frozen=True):
     over: list[int]  # those that it runs, though they no longer count
     # Temporal can lose a task to a poll that has just ended, and would notice only minutes later.
     missed: list[int]
+    shells: list[str] = []  # that users wait for it to open
 
 
 class PackRequest(Struct, frozen=True):

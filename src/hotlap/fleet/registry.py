@@ -33,6 +33,7 @@ class WorkerRegistry:
         self._database = service.database
         self._attempts = service.attempts
         self._scheduler = service.scheduler
+        self._shells = service.shells
         self._hold_seconds = check_in_seconds
         self._wakeups: dict[str, Wakeup] = {}  # of each worker's latest check-in
         self._due: dict[str, float] = {}  # when each worker in touch must have checked in again
@@ -153,4 +154,5 @@ class WorkerRegistry:
         stops = {attempt: how for attempt, how in live.items() if how}
         over = [attempt for attempt in running if attempt not in live]
         late = self.table.unaccepted(name, placed_before=time.time() - self._hold_seconds)
-        return CheckInReply(stops, over, missed=[one for one in late if one not in running])
+        missed = [one for one in late if one not in running]
+        return CheckInReply(stops, over, missed, self._shells.waiting_for(name))

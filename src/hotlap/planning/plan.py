@@ -67,6 +67,7 @@ class RunPlan(Struct, frozen=True):
     depth: int = 0  # how many runs led to it through workflow_run
     sealed_secrets: bytes = b""  # those that came with a working tree
     keeps_from: int | None = None  # the run whose successful jobs need not run again
+    resumes_at: str | None = None  # the step at which its failed jobs go on; "" is the failed one
     mistakes: str = ""  # why the workflow cannot start
 
     @property

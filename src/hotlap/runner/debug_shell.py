@@ -5,15 +5,11 @@ import contextlib
 import os
 import shlex
 import signal
-import sys
-import termios
-import tty
-from collections.abc import Iterator
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.tasks import in_daemon_thread
 from hotlap.expressions import CaseSensitive
 from hotlap.runner.actions.script import script_command, write_script
+from hotlap.runner.console import Console, OwnConsole
 from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep
@@ -27,18 +23,19 @@ _STEP_VARIABLE = "HOTLAP_STEP"
 _INTERACTIVE = "command -v bash > /dev/null && exec bash --norc -i; exec sh -i"
 _SCRIPTED = 'command -v bash > /dev/null && exec bash "$2"; exec sh "$2"'
 _KILLED = 137
-_BLOCK = 1 << 16
 
 
-async def open_shell(job: RunningJob, step: Step, frame: Frame, script: str | None) -> int:
+async def open_shell(
+    job: RunningJob, step: Step, frame: Frame, script: str | None, console: Console | None = None
+) -> int:
     """The shell's exit status. Without a script or a terminal, it runs standard input."""
-    if script is None and not sys.stdin.isatty():
-        script = os.fsdecode(await in_daemon_thread(_read_input))
-    command = _command(_running_step(job, step, frame), script)
+    console = console or OwnConsole()
+    script = await console.piped_script() if script is None else script
+    command = _command(_running_step(job, step, frame), script, console.terminal_type)
     if command.on_terminal:
-        work = _on_terminal(job.target, command)
+        work = _on_terminal(job.target, command, console)
     else:
-        work = job.environment.commands.execute(job.target, command, _show)
+        work = job.environment.commands.execute(job.target, command, console.show)
     status = await job.environment.interrupts.unless_cancelled(work)
     return _KILLED if status is None else status
 
@@ -53,12 +50,12 @@ def _running_step(job: RunningJob, step: Step, frame: Frame) -> RunningStep:
     return RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"))
 
 
-def _command(run: RunningStep, script: str | None) -> Command:
+def _command(run: RunningStep, script: str | None, terminal_type: str) -> Command:
     argv, folder = _step_command(run)
     extra = {_STEP_VARIABLE: _executable(run, argv)}
     if script is None:
         prompt = {"PS1": "(hotlap) $PWD $ ", "HISTFILE": os.devnull}
-        extra |= prompt | {"TERM": os.environ.get("TERM", "dumb")}
+        extra |= prompt | {"TERM": terminal_type}
     start = _INTERACTIVE if script is None else _SCRIPTED
     file = write_script(run, ["sh"], script or "")
     argv = ["sh", "-c", f'cd "$1"; {start}', "sh", os.path.join(run.workspace, folder), file]
@@ -82,76 +79,16 @@ def _executable(run: RunningStep, argv: list[str]) -> str:
     return path
 
 
-def _read_input() -> bytes:
-    return b"".join(iter(lambda: os.read(sys.stdin.fileno(), _BLOCK), b""))
-
-
-def _show(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
-
-
-async def _on_terminal(target: ExecutionTarget, command: Command) -> int:
+async def _on_terminal(target: ExecutionTarget, command: Command, console: Console) -> int:
     """Through a pseudo-terminal: with the real one, the job could type into the user's shell."""
     near, far = os.openpty()
     with contextlib.ExitStack() as undo:
         for end in (near, far):
             undo.callback(os.close, end)
-        undo.enter_context(_relayed(near, far))
+        undo.enter_context(console.attached(near, far))
         process = target.start(command, far)
         try:
             return await process.wait()
         except asyncio.CancelledError:
             await process.signal(signal.SIGKILL)
             raise
-
-
-@contextlib.contextmanager
-def _relayed(near: int, far: int) -> Iterator[None]:
-    loop, user = asyncio.get_running_loop(), sys.stdin.fileno()
-    modes, typed = termios.tcgetattr(user), bytearray()
-
-    def resize() -> None:
-        termios.tcsetwinsize(near, termios.tcgetwinsize(user))
-
-    def read_keys() -> None:
-        keys = b""
-        with contextlib.suppress(OSError):
-            keys = os.read(user, _BLOCK)
-        if not keys:  # The terminal has gone, and its SIGHUP ends the job.
-            loop.remove_reader(user)
-        typed.extend(keys)
-        loop.add_writer(near, pass_keys)
-
-    def pass_keys() -> None:
-        with contextlib.suppress(BlockingIOError):
-            del typed[: os.write(near, typed)]
-        if not typed:
-            loop.remove_writer(near)
-
-    termios.tcsetattr(far, termios.TCSANOW, modes)
-    resize()
-    os.set_blocking(near, False)
-    tty.setraw(user, termios.TCSADRAIN)
-    loop.add_signal_handler(signal.SIGWINCH, resize)
-    loop.add_reader(user, read_keys)
-    loop.add_reader(near, _relay_output, near, user)
-    try:
-        yield
-    finally:
-        loop.remove_signal_handler(signal.SIGWINCH)
-        loop.remove_reader(user)
-        loop.remove_reader(near)
-        loop.remove_writer(near)
-        for _ in range(32):  # What it wrote last, but not all that something it left might add.
-            _relay_output(near, user)
-        with contextlib.suppress(termios.error):
-            termios.tcsetattr(user, termios.TCSADRAIN, modes)
-
-
-def _relay_output(near: int, user: int) -> None:
-    """On the terminal itself, since standard output may be a file, or hold --json's document."""
-    with contextlib.suppress(OSError):
-        data = os.read(near, _BLOCK)
-        while data:
-            data = data[os.write(user, data) :]

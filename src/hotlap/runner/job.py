@@ -38,6 +38,7 @@ from hotlap.workflow.templates import render_texts
 
 if TYPE_CHECKING:
     from hotlap.runner.checkpoints.resume import JobResumer
+    from hotlap.runner.console import Console
     from hotlap.runner.warm.job import WarmJob
     from hotlap.sandbox.layers.stack import LayerStack
 
@@ -82,14 +83,14 @@ class JobRunner:
             for timer in self._timers:
                 timer.cancel()
 
-    async def debug(self, script: str | None) -> int:
+    async def debug(self, script: str | None, console: "Console | None" = None) -> int:
         """In place of `run`: opens a shell in the saved job, and gives its exit status."""
         from hotlap.runner.debug_shell import open_shell
 
         async with self._reopen() as (job, resumer):
             await set_up(job, job.log.new_step("Set up job"), ())
             resumer.restore(job)
-            return await open_shell(job, *resumer.failed_step(job), script)
+            return await open_shell(job, *resumer.failed_step(job), script, console)
 
     async def patch(self) -> bytes:
         """In place of `run`: gives what the saved job has changed in tracked files."""

@@ -10,7 +10,6 @@ from hotlap.common.formatting import size
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact, Uploaded
 from hotlap.runner.logs.job_logger import JobLogger
-from hotlap.store.files.artifacts import check_artifact
 
 MAX_RETENTION_DAYS = 90
 
@@ -118,8 +117,13 @@ class JobArtifacts:
 
     async def fetch_whole(self, artifact: Artifact, into: Path) -> None:
         """For a client that may not check the digest itself."""
+        from hotlap.sandbox.inside.tasks.globs import digest_of
+
         await self.fetch(artifact, into)
-        await asyncio.to_thread(check_artifact, artifact, into)
+        if (await asyncio.to_thread(digest_of, str(into))).hex() != artifact.digest:
+            raise HotlapError(
+                f'the artifact "{artifact.name}" is damaged; rerun the job that made it'
+            )
 
     async def delete(self, artifact: Artifact) -> None:
         await self._storage.delete_artifact(artifact)

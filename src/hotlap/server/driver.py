@@ -92,7 +92,10 @@ class ServerDriver(RunDriver):
         repository = self._runs.settings.find_repository(self._plan.source.name)
         protected = repository.protected_environments if repository else ()
         needs_approval = environment.lower() in map(str.lower, protected)
-        self._runs.queue.add(self.run, spec, environment, needs_approval=needs_approval)
+        resumes = self._runs.failure_to_resume(self.run, spec)
+        self._runs.queue.add(
+            self.run, spec, environment, needs_approval=needs_approval, resumes=resumes
+        )
 
     def cancel_job(self, job: int) -> None:
         self._runs.stop_job(self.run, job, CANCEL)

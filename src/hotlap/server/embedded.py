@@ -12,9 +12,11 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup
 from hotlap.engine.messages import JobEnded
 from hotlap.server.service import Service
+from hotlap.server.shells import ShellSession
 from hotlap.store.server.attempts import KILL, Attempt, AttemptLost
 from hotlap.worker.attempts import AttemptRunner, ReportedEvent, failure_from
 from hotlap.worker.executor import JobControl
+from hotlap.worker.remote_console import ShellLink
 
 _CAPACITY_SECONDS = 1
 
@@ -62,6 +64,7 @@ class EmbeddedBackend:
         service = self._service
         for attempt in await service.call(service.attempts.all_live):
             await service.call(service.attempts.lose, attempt.id, "the server was stopped")
+        service.shells.on_open = self._open_shell
         async with self._tasks:
             self._tasks.create_task(self._keep_capacity_current())
             while True:
@@ -69,6 +72,10 @@ class EmbeddedBackend:
                 for run in list(self._behind):
                     del self._behind[run]
                     await service.call(service.engines.advance, run)
+
+    def _open_shell(self, session: ShellSession) -> None:
+        link = ShellLink(session.output.put, session.from_user)
+        self._tasks.create_task(self._runner.serve_shell(session.request, link))
 
     async def _keep_capacity_current(self) -> None:
         while True:
@@ -84,7 +91,8 @@ class EmbeddedBackend:
             ended = await self._result(attempt)
         except Exception as error:
             ended = failure_from(error, f"job {attempt.job} of run {attempt.run}")
-        if isinstance(ended, AttemptLost):  # or the job would come straight back
+        # First, or a lost job would come straight back, and a failed one not yet be seen as kept.
+        if isinstance(ended, AttemptLost) or ended.conclusion == "failure":
             await self._update_capacity()
         with contextlib.suppress(HotlapError):
             await self._service.call(self._service.attempts.finish, attempt.id, ended)

@@ -12,6 +12,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import duration
 from hotlap.common.masking import Masker
 from hotlap.engine import messages
+from hotlap.engine.spec import JobSpec
 from hotlap.planning.plan import RunPlan
 from hotlap.server.logins import Logins
 from hotlap.server.settings import ServerSettings
@@ -20,7 +21,7 @@ from hotlap.store.database import Database
 from hotlap.store.groups import ConcurrencyGroups
 from hotlap.store.processes import SERVER
 from hotlap.store.recorder import Recorder, create_planned_run
-from hotlap.store.reruns import create_attempt
+from hotlap.store.reruns import EarlierResults, create_attempt
 from hotlap.store.server.activity import waiting_jobs, waiting_runs
 from hotlap.store.server.attempts import KILL, Attempts
 from hotlap.store.server.journal import Journal
@@ -51,18 +52,20 @@ class Runs:
             self._open(run, plan, numbers, needs_approval=plan.trust == "fork")
         return run
 
-    def rerun(self, earlier: int, by: str, *, failed: bool) -> int:
+    def rerun(self, earlier: int, by: str, *, failed: bool, fixed: RunPlan | None = None) -> int:
+        """`fixed` takes the place of the earlier plan."""
         if not self.journal.has_plan(earlier):
             raise HotlapError(f"run {earlier} was not made by the server; use `hotlap rerun`")
         if going := self.journal.unfinished_attempt(earlier):
             raise HotlapError(f"run {going} is still going; cancel it, or wait for it")
-        plan = structs.replace(self.journal.plan(earlier), keeps_from=earlier if failed else None)
+        plan = fixed or structs.replace(self.journal.plan(earlier), resumes_at=None)
+        plan = structs.replace(plan, keeps_from=earlier if failed else None)
         if repository := self.settings.repository_at(plan.source.identity):
             plan = plan.with_contexts(vars=repository.vars)
         elif plan.trust != "remote":
             raise HotlapError(f"{plan.source.identity} is no longer in the server's settings")
         with self.database.transaction():
-            run, numbers = create_attempt(self.database, SERVER, earlier)
+            run, numbers = create_attempt(self.database, SERVER, earlier, plan.source.sha)
             waits = self.journal.needs_approval(earlier)
             self._open(run, plan, numbers | {"triggering_actor": by}, needs_approval=waits)
         return run
@@ -122,6 +125,12 @@ class Runs:
             self.attempts.stop(run, job, how)
         else:
             self.queue.end(run, messages.JobEnded(job, "cancelled"))
+
+    def failure_to_resume(self, run: int, spec: JobSpec) -> tuple[int, int] | None:
+        plan = self.journal.plan(run)
+        if plan.resumes_at is None or not plan.keeps_from:
+            return None
+        return EarlierResults(self.database, plan.keeps_from, run).to_resume(spec)
 
     def secrets(self, plan: RunPlan) -> dict[str, str]:
         """A fork has none, and a working tree only those that came with it."""

@@ -17,6 +17,7 @@ from hotlap.common.tasks import Interrupted, unless
 from hotlap.server.embedded import EmbeddedBackend
 from hotlap.server.machine import open_shared_executor
 from hotlap.server.remote.routes import remote_routes
+from hotlap.server.remote.shell_routes import shell_routes
 from hotlap.server.service import Backend, Service
 from hotlap.server.settings import ServerSettings
 from hotlap.server.web.app import make_app
@@ -60,7 +61,12 @@ def run_server(
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         service = Service(structs.replace(settings, url=settings.url or address), database)
         with open_backend(service, process.folder, tell) as (backend, routes):
-            routers = [webhook_routes(service), remote_routes(service), *routes]
+            routers = [
+                webhook_routes(service),
+                remote_routes(service),
+                shell_routes(service),
+                *routes,
+            ]
             app = make_app(service, routers, first_token)
             if app.state.made_token:
                 tell(f"The first admin token, shown only now: {app.state.made_token}")

@@ -21,6 +21,7 @@ from hotlap.server.runs import Runs
 from hotlap.server.scheduling.job_requests import job_request
 from hotlap.server.scheduling.scheduler import Scheduler
 from hotlap.server.settings import ServerSettings
+from hotlap.server.shells import ShellSessions
 from hotlap.server.triggers.planner import Planner
 from hotlap.server.triggers.repository_watcher import RepositoryWatcher
 from hotlap.server.triggers.workflow_run import WorkflowRunEvents
@@ -34,7 +35,7 @@ from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.deliveries import Delivery, Inbox
 from hotlap.store.server.journal import Journal
 from hotlap.store.server.queue import JobQueue
-from hotlap.worker.attempts import JobRequest
+from hotlap.worker.job_request import JobRequest
 from hotlap.worker.storage import LocalStorage
 from hotlap.worker.upkeep import keep_tidy
 
@@ -74,6 +75,7 @@ class Service:
         self.attempts = Attempts(database, self.queue, settings.attempts)
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
         self.waiting = self.scheduler.waiting
+        self.shells = ShellSessions()
         self._mover = BucketMover(database, settings.storage)
         self.disk = DiskWatcher(database, settings.machine, self.scheduler)
         self.runs = Runs(

@@ -15,6 +15,7 @@ from hotlap.config.file import SettingsFile, TableReaders
 from hotlap.config.values import (
     Readers,
     one_of,
+    read_amount,
     read_count,
     read_flag,
     read_table,
@@ -41,6 +42,7 @@ class Repository(Struct, frozen=True):
     vars: dict[str, str] = {}
     environment_vars: dict[str, dict[str, str]] = {}  # by the environment's name in lower case
     protected_environments: tuple[str, ...] = ()
+    keep_failed_jobs: int = 0  # seconds
     warm: bool | None = None  # by default, as each machine's settings say
 
     @property
@@ -74,6 +76,8 @@ class ServerSettings(Struct, frozen=True):
     attempts: int = 3
     unmatched_timeout: int = 24 * 60 * 60
     approval_timeout: int = 30 * 24 * 60 * 60  # as on GitHub
+    keep_remote_jobs: int = 60 * 60
+    shell_idle_time: int = 15 * 60
     repositories: tuple[Repository, ...] = ()
     temporal: Temporal | None = None
     pools: tuple[PoolSettings, ...] = ()
@@ -139,8 +143,12 @@ def _tables_by_name(value: object) -> dict[str, dict[str, str]]:
     return {name.lower(): read_table(table) for name, table in value.items()}
 
 
-_SERVER: Readers = {"url": _web_address} | dict.fromkeys(
-    ("attempts", "unmatched-timeout", "approval-timeout"), read_count
+_SERVER: Readers = (
+    {"url": _web_address}
+    | dict.fromkeys(
+        ("attempts", "unmatched-timeout", "approval-timeout", "shell-idle-time"), read_count
+    )
+    | {"keep-remote-jobs": read_amount}
 )
 _REPOSITORY: Readers = {
     "url": read_text,
@@ -157,6 +165,7 @@ _REPOSITORY: Readers = {
     "environment-vars": _tables_by_name,
     "protected-environments": read_texts,
     "warm": read_flag,
+    "keep-failed-jobs": read_amount,
 }
 _TEMPORAL: Readers = {"heartbeat-timeout": read_count, "tls": read_flag} | dict.fromkeys(
     ("address", "namespace", "server-name"), read_text

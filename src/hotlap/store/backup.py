@@ -18,7 +18,8 @@ from msgspec import Struct
 
 from hotlap.common.errors import HotlapError
 from hotlap.store.database import DATABASE_FILE, Database
-from hotlap.store.numbering import continue_after, last_recorded, last_remembered
+from hotlap.store.last_run import last_remembered
+from hotlap.store.numbering import continue_after, last_recorded
 from hotlap.store.processes import has_ended
 from hotlap.store.recorder import close_run
 from hotlap.store.verification import database_damage

@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 
 from hotlap.common.errors import HotlapError
-from hotlap.store.numbering import continue_after, last_remembered, remember_run
+from hotlap.store.last_run import last_remembered, remember_run
 from hotlap.store.safety import check_sqlite, claim_for_this_host
 
 P = ParamSpec("P")
@@ -39,8 +39,6 @@ class Database:
             is_new = not (home / DATABASE_FILE).exists()
             if self._version() != len(migrations):
                 self._migrate(migrations, is_new)
-            if migrations is MIGRATIONS:
-                self._skip_used_numbers()
         except (OSError, sqlite3.DatabaseError) as error:
             fix = (
                 _WAY_OUT if is_damage(error) else "repair it, or set HOTLAP_HOME to another folder"
@@ -110,13 +108,6 @@ class Database:
 
     def _version(self) -> int:
         return int(self.value("PRAGMA user_version"))
-
-    def _skip_used_numbers(self) -> None:
-        try:
-            continue_after(self, last_remembered(self.home))
-        except sqlite3.OperationalError as error:
-            if not is_out_of_space(error):  # `hotlap gc` must work on a full disk.
-                raise
 
     def _set_orphans_aside(self, is_new: bool) -> None:
         """The runs and caches of a database that is gone. They are the first to make room."""

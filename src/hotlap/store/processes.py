@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from hotlap.common.errors import HotlapError
 from hotlap.store.database import Database
+from hotlap.store.last_run import last_remembered
+from hotlap.store.numbering import continue_after
 from hotlap.store.recorder import close_run
 
 # In place of a process's token, for the runs of a server, which outlive its process.
@@ -31,6 +33,7 @@ class ProcessLock(NamedTuple):
 
 @contextlib.contextmanager
 def hold_process_lock(database: Database) -> Iterator[ProcessLock]:
+    continue_after(database, last_remembered(database.home))  # This process may begin runs.
     token = os.urandom(8).hex()
     folder = _folder(database.home, token)
     folder.mkdir(parents=True)

@@ -18,7 +18,8 @@ from hotlap.store.database import Database, is_out_of_space
 from hotlap.store.files.artifacts import copy_artifacts
 from hotlap.store.files.layout import local_plan_file, run_folder, snapshot_size
 from hotlap.store.files.logs import JobLog, LogWriter, record_log_size
-from hotlap.store.numbering import next_number, remember_run
+from hotlap.store.last_run import remember_run
+from hotlap.store.numbering import next_number
 
 _BYTES_PER_ROW = 150
 

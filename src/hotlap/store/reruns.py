@@ -13,7 +13,7 @@ from hotlap.store.files.artifacts import artifacts_of_job, copy_artifacts
 from hotlap.store.files.layout import run_folder
 from hotlap.store.files.logs import JobLog
 from hotlap.store.files.saved_jobs import has_saved_job
-from hotlap.store.numbering import remember_run
+from hotlap.store.last_run import remember_run
 from hotlap.store.reports import environment_file, inputs_folder
 
 _COPIED_COLUMNS = {
@@ -83,6 +83,11 @@ class EarlierResults:
         self._link_files(old["number"], spec.number)
         reason = f"kept from run {old['kept_from'] or self.earlier}"
         return JobEnded(spec.number, "success", json.loads(old["outputs"]), reason, is_kept=True)
+
+    def to_resume(self, spec: JobSpec) -> tuple[int, int] | None:
+        """The run and number of the job's failure, unless a job before it has run again."""
+        old = None if spec.follows_new_work else self._counterpart(spec.number, self.earlier)
+        return (self.earlier, old["number"]) if old and old["started"] else None
 
     def knows(self, job: int) -> bool:
         return self._counterpart(job, self.earlier) is not None

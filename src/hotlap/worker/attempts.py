@@ -5,30 +5,28 @@ import contextlib
 import functools
 import logging
 import operator
+import os
 import re
 import tempfile
 from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, cast
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from hotlap import events
 from hotlap.common.errors import HotlapError
+from hotlap.common.shell_messages import ShellMessage, ShellRequest
 from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
-from hotlap.devices.leases.queue import Need
 from hotlap.devices.matching import Match
 from hotlap.engine.messages import JobEnded
-from hotlap.engine.spec import JobSpec
 from hotlap.planning.commit_tree import CommitTree
 from hotlap.planning.overrides import Overrides, read_replacement
-from hotlap.planning.plan import JobOptions, RunSource, Trust
 from hotlap.runner.resources import RunResources
 from hotlap.runner.storage import Storage
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.mirror import SIGNS_OF_DAMAGE, discard_if_damaged
-from hotlap.source.pushes import PushHandling
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import publish, take_snapshot, write_redirects
 from hotlap.store.files.folders import using
@@ -37,8 +35,11 @@ from hotlap.store.server.attempts import AttemptLost
 from hotlap.worker.capacity import WorkerCapacity
 from hotlap.worker.executor import JobControl, JobExecutor, JobInputs, ReadyJob
 from hotlap.worker.health import MachineHealth
+from hotlap.worker.job_request import JobRequest
+from hotlap.worker.kept_jobs import KeptJob, KeptJobs
 from hotlap.worker.machine import downloads_owner, warm_options
 from hotlap.worker.outbox import Outbox, SendBatch
+from hotlap.worker.remote_console import RemoteConsole, ShellLink
 
 _log = logging.getLogger(__name__)
 _FULL_DISK = re.compile(rb"No space left on device|Disk quota exceeded|database or disk is full")
@@ -49,24 +50,6 @@ ReportedEvent: Any = functools.reduce(
     operator.or_,
     (one for one in vars(events).values() if events.JobEvent in getattr(one, "__mro__", ())),
 )
-
-
-class JobRequest(Struct, frozen=True):
-    """What a machine needs for one attempt at a job. It holds secrets, so it is never stored."""
-
-    attempt: int
-    run: int
-    spec: JobSpec
-    need: Need
-    source: RunSource
-    refs: dict[str, str]  # the repository's branches, tags and pull requests
-    trust: Trust
-    options: JobOptions
-    secrets: dict[str, str]
-    note: str = ""  # how the machine differs from what the job asked for
-    cache_scopes: list[str] = []  # which are also those of its layers
-    warm: bool | None = None  # as its repository's settings say
-    pushes: PushHandling = "record"
 
 
 class _Signs:
@@ -90,6 +73,19 @@ class _Signs:
         self.of_damaged_mirror |= bool(SIGNS_OF_DAMAGE.search(text))
 
 
+class _NoStorage:
+    """A shell's attempt is over, so it can reach no cache or artifact."""
+
+    async def fetch_inputs(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        def refuse(*_: object, **__: object) -> NoReturn:
+            raise HotlapError("a shell cannot reach the server's caches or artifacts")
+
+        return refuse
+
+
 class AttemptRunner:
     def __init__(self, executor: JobExecutor, scratch: Path, batch_seconds: float = 0) -> None:
         """`scratch` lies in the state folder, and is cleared away when this process ends."""
@@ -97,11 +93,55 @@ class AttemptRunner:
         self._scratch = scratch
         self._batch_seconds = batch_seconds
         self._merging_artifact = asyncio.Lock()
+        self._kept = KeptJobs(executor.setup.options.settings.home, scratch)
         self._health = MachineHealth(executor.setup.options, scratch)
 
     async def capacity(self) -> WorkerCapacity:
         capacity = await self.executor.current_capacity()
-        return structs.replace(capacity, trouble=await self._health.check())
+        trouble = await self._health.check()
+        self._kept.drop_old(needs_room=bool(trouble))
+        return structs.replace(capacity, trouble=trouble, kept=self._kept.listed())
+
+    async def serve_shell(self, asked: ShellRequest, link: ShellLink) -> None:
+        console = RemoteConsole(asked, link)
+        with contextlib.suppress(HotlapError):  # The server has lost the shell, or its user.
+            sending, listening = map(
+                asyncio.create_task, (console.keep_sending(), console.listen())
+            )
+            shell = asyncio.create_task(self._shell(asked, console))
+            try:
+                await asyncio.wait([sending, listening, shell], return_when=asyncio.FIRST_COMPLETED)
+                if shell.done():
+                    console.say(shell.result())
+                else:
+                    why = listening.result() if listening.done() else ""
+                    console.say(ShellMessage(notice=f"the shell is closed, since {why}", status=1))
+                    shell.cancel()
+                await sending
+            finally:
+                for task in (sending, listening, *([] if shell.cancelling() else [shell])):
+                    task.cancel()
+                await asyncio.gather(sending, listening, shell, return_exceptions=True)
+
+    async def _shell(self, asked: ShellRequest, console: RemoteConsole) -> ShellMessage:
+        """Gives its last message."""
+        if not (kept := self._kept.find(asked.run, asked.job)):
+            return ShellMessage(notice="the job is no longer kept", status=2)
+
+        def emit(event: events.RunEvent) -> None:
+            if isinstance(event, events.JobWaiting | events.Noted):
+                text = event.reason if isinstance(event, events.JobWaiting) else event.text
+                console.say(ShellMessage(notice=text))
+
+        request, storage = kept.request, cast(Storage, _NoStorage())
+        prepare = partial(self._inputs, request, storage, emit, kept)
+        holder, match = f"shell in run {request.run}", Match(request.need)
+        job = ReadyJob(request.run, request.spec, match, holder, emit, prepare)
+        try:
+            status = await self.executor.reopen(job, lambda one: one.debug(asked.script, console))
+        except Exception as error:
+            return ShellMessage(notice=failure_from(error, holder).reason, status=2)
+        return ShellMessage(status=status)
 
     async def run(
         self,
@@ -161,7 +201,9 @@ class AttemptRunner:
                 match=Match(request.need, note=request.note),
                 holder=f"run {request.run}",
                 emit=emit,
-                prepare=partial(self._inputs, request, storage, emit),
+                prepare=partial(
+                    self._inputs, request, storage, emit, self._to_resume(request, emit)
+                ),
             )
             try:
                 return await self.executor.run(job, control)
@@ -169,13 +211,21 @@ class AttemptRunner:
                 outbox.close()
                 await sending
 
+    def _to_resume(self, request: JobRequest, emit: events.Emit) -> KeptJob | None:
+        kept = self._kept.find(*request.resumes) if request.resumes else None
+        if request.resumes and not kept:
+            emit(
+                events.Noted(request.run, request.spec.number, "not resumed: it is no longer kept")
+            )
+        return kept
+
     @contextlib.contextmanager
     def _inputs(
-        self, request: JobRequest, storage: Storage, emit: events.Emit
+        self, request: JobRequest, storage: Storage, emit: events.Emit, kept: KeptJob | None
     ) -> Iterator[JobInputs]:
         """Each attempt has an origin of its own, since a job may write to it."""
         source, options, setup = request.source, request.options, self.executor.setup
-        settings, folder = setup.options.settings, self._scratch / str(request.attempt)
+        settings, folder = setup.options.settings, self._scratch / os.urandom(8).hex()
         mirror = mirror_folder(settings.home, source.identity)
         tree = CommitTree(source, mirror, request.refs)
         replacements = {k: read_replacement(v, Path()) for k, v in settings.replace_actions.items()}
@@ -190,6 +240,9 @@ class AttemptRunner:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)
             cleanup.enter_context(using(mirror))
+            saved = kept and structs.replace(
+                cleanup.enter_context(kept.in_use()), from_step=request.from_step
+            )
             snapshot = take_snapshot(tree, folder / source.name)
             publish(tree, snapshot, source.pushed)
             run = RunResources(
@@ -203,8 +256,10 @@ class AttemptRunner:
                 overrides=Overrides(options.skip_steps, skipped, replacements),
                 merging_artifact=self._merging_artifact,
                 warm=warm,
+                keep=partial(self._kept.keep, request) if request.keep_seconds else None,
             )
-            yield JobInputs(run, setup.for_source(snapshot, [mirror], remotes, owner, cleanup))
+            machine = setup.for_source(snapshot, [mirror], remotes, owner, cleanup)
+            yield JobInputs(run, machine, saved or None)
 
 
 def failure_from(error: Exception, title: str) -> JobEnded:

@@ -43,6 +43,7 @@ class WorkerCapacity(Struct, frozen=True):
     cpu: bool | None = None  # `--cpu`, where the user can give that
     trouble: str = ""  # why the machine is unwell, and takes no job
     now: dict[str, DeviceNow] = {}  # by the device's key
+    kept: tuple[tuple[int, int], ...] = ()  # the run and number of each failed job that it keeps
     pool: str = ""  # that it was started for; the server says this
     ends_at: float | None = None  # when its allocation does
 

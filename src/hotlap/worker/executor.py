@@ -111,10 +111,13 @@ class JobExecutor:
             return JobEnded(job.spec.number, "cancelled")
         except (HotlapError, OSError) as error:
             return JobEnded(job.spec.number, "failure", reason=str(error))
+        finally:
+            control.runner = None  # or a late stop would start a timer that keeps it in memory
 
     async def reopen(self, job: ReadyJob, work: Callable[[JobRunner], Awaitable[T]]) -> T:
         """Does the work in a saved job, in place of its steps."""
         async with self._admitted(job) as lease:
+            self._own_devices -= {one.key for one in lease.devices}  # No server has reserved them.
             with job.prepare() as inputs:
                 return await work(_runner(job.spec, inputs, lease))
 

@@ -1,7 +1,6 @@
 """What every process needs that runs jobs for days: a tidy state folder, and a way to stop."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import Callable, Collection
@@ -28,7 +27,6 @@ def on_stop_signal(action: Callable[[], object]) -> None:
 
 async def keep_tidy(settings: Settings, mirrors: Collection[Path] = ()) -> None:
     """Often at first and while there is much to drop, and otherwise once a minute."""
-    gc.set_threshold(700)  # Python's own. A command's higher one lets finished jobs pile up.
     pause = _FIRST_SECONDS
     while True:
         await asyncio.sleep(pause)

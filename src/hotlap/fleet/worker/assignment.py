@@ -19,8 +19,9 @@ from hotlap.fleet.worker.storage import RemoteStorage
 from hotlap.source.mirror import Mirror, clear_locks
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.server.attempts import AttemptLost, AttemptOver
-from hotlap.worker.attempts import AttemptRunner, JobRequest, failure_from
+from hotlap.worker.attempts import AttemptRunner, failure_from
 from hotlap.worker.executor import JobControl
+from hotlap.worker.job_request import JobRequest
 
 _log = logging.getLogger(__name__)
 # Slurm signals every process of an allocation, so a step may die before its worker hears why.

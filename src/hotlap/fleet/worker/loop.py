@@ -14,6 +14,7 @@ from temporalio.worker import Worker
 
 import hotlap
 from hotlap.common.errors import HotlapError
+from hotlap.common.shell_messages import ShellMessage, ShellRequest
 from hotlap.common.tasks import Interrupted, unless
 from hotlap.fleet.protocol import CheckIn, CheckInReply, JoinReply, check_in_seconds
 from hotlap.fleet.temporal import TemporalConnection
@@ -22,6 +23,7 @@ from hotlap.fleet.worker.link import ServerLink
 from hotlap.fleet.workflows import CARRY_OUT
 from hotlap.store.server.attempts import KILL
 from hotlap.worker.capacity import WorkerCapacity
+from hotlap.worker.remote_console import ShellLink
 
 _log = logging.getLogger(__name__)
 _CAPACITY_SECONDS = 1
@@ -45,6 +47,7 @@ class WorkerLoop:
         self._capacity: WorkerCapacity | None = None
         self._capacity_changed = asyncio.Event()
         self._jobs: dict[int, tuple[Assignment, asyncio.Task[None]]] = {}
+        self._shells: dict[str, asyncio.Task[None]] = {}
         self._draining = asyncio.Event()
 
     def drain(self) -> None:
@@ -77,6 +80,7 @@ class WorkerLoop:
             self._draining.set()
             self._drop_all()
             await self._wait_until_drained()
+            tasks += self._shells.values()
             for task in tasks:
                 task.cancel()
             # If the server does not hear this, the heartbeats tell it later.
@@ -127,7 +131,25 @@ class WorkerLoop:
                 return reply
         return None
 
+    async def _serve_shell(self, name: str) -> None:
+        link = ServerLink(self._worker.server, f"/shells/{name}")
+
+        async def send(first: int, messages: list[ShellMessage]) -> None:
+            await link.call("PUT", f"/output/{first}", messages)
+
+        async def receive(after: int) -> list[ShellMessage]:
+            return list(await link.call("GET", f"/input/{after}", None, list[ShellMessage]))
+
+        try:
+            with contextlib.suppress(HotlapError):  # The server has lost the shell.
+                request = await link.call("POST", "/request", None, ShellRequest)
+                await self._worker.runner.serve_shell(request, ShellLink(send, receive))
+        finally:
+            del self._shells[name]
+
     def _obey(self, reply: CheckInReply) -> None:
+        for name in set(reply.shells) - self._shells.keys():
+            self._shells[name] = asyncio.create_task(self._serve_shell(name))
         for attempt in filter(self._is_open_to, reply.missed):
             _log.warning("Temporal has not delivered attempt %d; starting it anyway", attempt)
             self._begin(attempt)
@@ -152,7 +174,7 @@ class WorkerLoop:
             await asyncio.wait_for(self._connection.is_up.wait(), _CAPACITY_SECONDS)
         while True:
             capacity, lifetime = await self._worker.runner.capacity(), self._worker.lifetime
-            if self._jobs:
+            if self._jobs or self._shells:
                 self._worked = time.monotonic()
             elif time.monotonic() - self._worked > (lifetime.idle_seconds or math.inf):
                 self._worker.tell("Leaving, since no job has come")

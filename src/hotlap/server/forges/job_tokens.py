@@ -15,7 +15,7 @@ from hotlap.planning.plan import RunPlan
 from hotlap.server.runs import Runs
 from hotlap.server.settings import Repository
 from hotlap.store.server import job_tokens as table
-from hotlap.worker.attempts import JobRequest
+from hotlap.worker.job_request import JobRequest
 from hotlap.workflow.schema import PERMISSION_LEVELS
 
 _log = logging.getLogger(__name__)

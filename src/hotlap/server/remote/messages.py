@@ -18,6 +18,15 @@ class Submission(Struct, frozen=True):
     secrets: dict[str, str]
 
 
+class Fix(Struct, frozen=True):
+    """The working tree as it is now, for the failed jobs of a run to go on with."""
+
+    identity: str
+    sha: str
+    workflow: Workflow
+    from_step: str
+
+
 class LogPosition(Struct, frozen=True):
     """How much of a job's log has been read. A new attempt starts at another time, and anew."""
 

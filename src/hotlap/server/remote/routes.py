@@ -10,12 +10,14 @@ from fastapi import APIRouter, Depends, Request, Response
 from msgspec import structs
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.masking import each_text
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.planning.plan import RunPlan, RunSource
-from hotlap.server.remote.messages import LogPosition, RunProgress, Submission
+from hotlap.server.remote.messages import Fix, LogPosition, RunProgress, Submission
 from hotlap.server.runs import SENT_SECRETS
 from hotlap.server.service import Service
-from hotlap.server.web.access import BodyLimit, admin, reader
+from hotlap.server.web.access import AdminName, BodyLimit, admin, reader
+from hotlap.server.web.dependencies import RunId
 from hotlap.source.change import is_valid_ref
 from hotlap.source.git import GitError, git_environment
 from hotlap.source.mirror import Mirror
@@ -51,21 +53,28 @@ def remote_routes(service: Service) -> APIRouter:
 
     @router.post("/runs", dependencies=[Depends(admin), Depends(BodyLimit(64 << 20))])
     async def begin_runs(request: Request) -> list[int]:
-        submission: Submission = _decoded(await request.body(), Submission)
+        submission: Submission = decoded(await request.body(), Submission)
         source = submission.source
         await in_daemon_thread(_keep, await mirror_of(source.identity), source)
         return await service.call(service.begin_durably, _plans(service, submission))
 
+    @router.post("/runs/{run}/resume", dependencies=[Depends(BodyLimit(64 << 20))])
+    async def resume_run(run: RunId, by: AdminName, request: Request) -> int:
+        fix: Fix = decoded(await request.body(), Fix)
+        plan = await service.call(_fixed_plan, service, run, fix)
+        await in_daemon_thread(_keep, await mirror_of(fix.identity), plan.source)
+        return await service.call(service.runs.rerun, run, by, failed=True, fixed=plan)
+
     @router.post("/runs/{run}/progress", dependencies=[Depends(reader)])
     async def tell_progress(run: int, request: Request) -> Response:
-        positions = _decoded(await request.body(), dict[int, LogPosition])
+        positions = decoded(await request.body(), dict[int, LogPosition])
         progress = await asyncio.to_thread(_progress, service, run, positions)
         return Response(msgspec.msgpack.encode(progress), media_type="application/vnd.msgpack")
 
     return router
 
 
-def _decoded(body: bytes, kind: Any) -> Any:
+def decoded(body: bytes, kind: Any) -> Any:
     try:
         return msgspec.msgpack.decode(body, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -123,6 +132,20 @@ def _plans(service: Service, submission: Submission) -> list[RunPlan]:
         )
         for workflow, contexts in submission.workflows
     ]
+
+
+def _fixed_plan(service: Service, run: int, fix: Fix) -> RunPlan:
+    """Unreviewed code must not go on in a job that has a repository's secrets and caches."""
+    plan = service.journal.plan(run) if service.journal.has_plan(run) else None
+    if not plan or plan.source.identity != fix.identity + REMOTE_SUFFIX:
+        raise HotlapError(f"run {run} is no `run --remote` of this repository, so it takes no fix")
+    if plan.github["base_ref"]:
+        raise HotlapError(f"run {run} is of a pull request's merge; use `hotlap run --remote`")
+    github = each_text(plan.github, lambda text: text.replace(plan.source.sha, fix.sha))
+    refs = {name: sha for name, sha in plan.source.more_refs.items() if name != plan.github["ref"]}
+    source = structs.replace(plan.source, sha=fix.sha, more_refs=refs)
+    fixed = structs.replace(plan, source=source, workflow=fix.workflow, resumes_at=fix.from_step)
+    return fixed.with_contexts(github=github)
 
 
 def _progress(service: Service, run: int, known: dict[int, LogPosition]) -> RunProgress:

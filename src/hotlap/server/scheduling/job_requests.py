@@ -10,7 +10,7 @@ from hotlap.server.settings import Repository
 from hotlap.source.pushes import PushHandling
 from hotlap.source.working_tree import Address
 from hotlap.store.server.attempts import Attempt
-from hotlap.worker.attempts import JobRequest
+from hotlap.worker.job_request import JobRequest
 
 
 def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
@@ -36,6 +36,9 @@ def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
         options=plan.options,
         secrets=secrets,
         cache_scopes=plan.cache_scopes,
+        keep_seconds=repository.keep_failed_jobs if repository else runs.settings.keep_remote_jobs,
+        resumes=runs.failure_to_resume(attempt.run, spec),
+        from_step=plan.resumes_at or "",
         warm=repository.warm if repository else None,
         pushes=_push_handling(repository),
     )

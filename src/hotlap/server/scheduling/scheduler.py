@@ -111,6 +111,10 @@ class Scheduler:
             found.append(Waiting(*about, job.since, reason, needs_approval))
         return sorted(found, key=lambda one: one.since)
 
+    def keeper_of(self, run: int, job: int) -> str:
+        """The worker that keeps the failed job, if one does."""
+        return next((name for name, one in self.workers.items() if (run, job) in one.kept), "")
+
     def waiting_for_pools(self) -> list[tuple[QueuedJob, int]]:
         """The kinds of waiting job that no standing worker fits, each with its number."""
         if self._paused_for:
@@ -135,10 +139,7 @@ class Scheduler:
         """Starts a job, or gives one up. False if none can move."""
         if self._paused_for:
             return False
-        heads = [
-            _Candidate(one, _needs(self.workers, one.runs_on, one.seconds))
-            for one in self._queue.heads()
-        ]
+        heads = [_Candidate(one, self._needs_of(one)) for one in self._queue.heads()]
         unmatched = [one.entry for one in heads if not one.needs]
         self._unmatched_since = {
             one.labels: self._unmatched_since.get(one.labels, time.time()) for one in unmatched
@@ -150,6 +151,12 @@ class Scheduler:
             return True
         self._settled = time.time()
         return False
+
+    def _needs_of(self, entry: QueuedJob) -> dict[str, Need]:
+        """A job that resumes waits for the worker that keeps it, while one does."""
+        needs = _needs(self.workers, entry.runs_on, entry.seconds)
+        keeper = self.keeper_of(*entry.resumes) if entry.resumes else ""
+        return {keeper: needs[keeper]} if keeper in needs else needs
 
     def _start_one(self, candidates: list[_Candidate]) -> bool:
         claims = self._attempts.claims()

@@ -11,13 +11,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from hotlap.store.database import Database
 from hotlap.store.files.blobs import BlobStat, blobs_of
 from hotlap.store.files.layout import run_prefix
 
 if TYPE_CHECKING:
     import zstandard
 
-    from hotlap.store.database import Database
 
 _HEADER = struct.Struct("<IIB")  # the step's number, the block's length, and its flags
 _COMPRESSED, _CHECKED = 1, 2  # A checked block ends in the CRC-32 of its header and its data.
@@ -97,24 +97,24 @@ class JobLog(NamedTuple):
             yield _Reader(file)
 
 
-def record_log_size(database: "Database", run: int, job: int) -> None:
+def record_log_size(database: Database, run: int, job: int) -> None:
     """A finished log that is shorter than this has been cut."""
     if stat := JobLog(database.home, run, job).stat():
         update = "UPDATE jobs SET log_bytes = ? WHERE run = ? AND number = ?"
         database.execute(update, stat.size, run, job)
 
 
-def is_log_cut(database: "Database", run: int, job: int) -> bool:
+def is_log_cut(database: Database, run: int, job: int) -> bool:
     stat = JobLog(database.home, run, job).stat()
     return (stat.size if stat else 0) < _recorded_size(database, run, job)
 
 
-def is_log_damaged(database: "Database", run: int, job: int) -> bool:
+def is_log_damaged(database: Database, run: int, job: int) -> bool:
     """Unlike `is_log_cut`, it reads the whole log."""
     return JobLog(database.home, run, job).is_damaged(_recorded_size(database, run, job))
 
 
-def _recorded_size(database: "Database", run: int, job: int) -> int:
+def _recorded_size(database: Database, run: int, job: int) -> int:
     query = "SELECT log_bytes FROM jobs WHERE run = ? AND number = ?"
     return int(database.value(query, run, job) or 0)
 

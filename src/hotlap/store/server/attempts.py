@@ -181,6 +181,10 @@ class Attempts:
             self.waits.pop(own.id, None)
             update = "UPDATE jobs SET started = ? WHERE run = ? AND number = ?"
             self._database.execute(update, time.time(), own.run, own.job)
+        elif isinstance(event, events.JobResumed):
+            # It takes over artifacts, so the worker's word for whose is not enough.
+            repeats = self._database.value("SELECT repeats FROM runs WHERE id = ?", own.run)
+            self._recorder(msgspec.structs.replace(event, earlier=repeats or 0))
         elif isinstance(event, _FROM_RUNNERS):
             self._recorder(event)
 

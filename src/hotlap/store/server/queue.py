@@ -14,13 +14,16 @@ from hotlap.store.server.journal import Journal
 JOB_FORMAT = StoredFormat[JobSpec]("queued job", JobSpec)
 
 
-class _TimeLimit(msgspec.Struct):
+class _Placement(msgspec.Struct):
+    """What a wish holds beside its RunsOn."""
+
     minutes: float = 360
+    resumes: tuple[int, int] | None = None  # the run and number of a failed job
 
 
 def seconds_of(wish: bytes) -> float:
     """The longest that a job may run."""
-    return 60 * msgspec.json.decode(wish, type=_TimeLimit).minutes
+    return 60 * msgspec.json.decode(wish, type=_Placement).minutes
 
 
 class QueuedJob(msgspec.Struct, frozen=True):
@@ -30,6 +33,10 @@ class QueuedJob(msgspec.Struct, frozen=True):
     since: float
     overtaken: int
     labels: bytes  # its RunsOn as JSON, with its time limit
+
+    @property
+    def resumes(self) -> tuple[int, int] | None:
+        return msgspec.json.decode(self.labels, type=_Placement).resumes
 
     @property
     def seconds(self) -> float:
@@ -48,8 +55,17 @@ class JobQueue:
         self._database = database
         self._journal = journal
 
-    def add(self, run: int, spec: JobSpec, environment: str, *, needs_approval: bool) -> None:
-        wish = msgspec.to_builtins(spec.runs_on) | {"minutes": spec.timeout_minutes}
+    def add(
+        self,
+        run: int,
+        spec: JobSpec,
+        environment: str,
+        *,
+        needs_approval: bool,
+        resumes: tuple[int, int] | None = None,
+    ) -> None:
+        placement = _Placement(spec.timeout_minutes, resumes)
+        wish = msgspec.to_builtins(spec.runs_on) | msgspec.to_builtins(placement)
         state = "approval" if needs_approval else "waiting"
         self._database.execute(
             "INSERT INTO queue (run, job, state, wish, environment, since, spec) "

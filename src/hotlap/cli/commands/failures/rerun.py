@@ -1,5 +1,7 @@
 """`hotlap rerun`."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +13,7 @@ from hotlap.cli.commands.workflows.request import (
     request_parameters,
 )
 from hotlap.cli.commands.workflows.run import report
-from hotlap.cli.options import pause_option, verbose_option
+from hotlap.cli.options import pause_option, server_option, verbose_option
 from hotlap.cli.output.progress import on_screen
 from hotlap.cli.output.text import json_option
 from hotlap.local.driver.session import Extent
@@ -23,6 +25,8 @@ from hotlap.local.rerun import rerun
 @click.option("--failed", is_flag=True, help="Repeat only the failed jobs, and those after them.")
 @click.option("--from-step", is_flag=True, help="Resume at the failed steps, with your edits.")
 @click.option("--from", "step", metavar="STEP", help="Resume at this step, by its name or id.")
+@click.option("--remote", is_flag=True, help="A run of the team server's.")
+@server_option
 @pause_option
 @verbose_option
 @json_option
@@ -31,6 +35,8 @@ def command(
     failed: bool,
     from_step: bool,
     step: str | None,
+    remote: bool,
+    server: str | None,
     pauses: bool,
     verbose: bool,
     as_json: bool,
@@ -42,6 +48,11 @@ def command(
     """
     extent: Extent = "from-step" if from_step or step else "failed" if failed else "all"
     flags = given_flags(options)
+    if remote or server:
+        refuse_flags(
+            given_flags(options | {"pauses": pauses}), [*options, "pauses"], "a remote run"
+        )
+        return _rerun_remotely(run, extent, step or "", server, as_json=as_json, verbose=verbose)
     refuse_flags(flags, EVENT_FIELDS, "a rerun, which keeps its event; use `hotlap run`")
     if extent != "from-step":
         refuse_flags(flags, ["no_changes"], "the workflow that the run had; add --from-step")
@@ -51,3 +62,17 @@ def command(
 
 
 command.params += request_parameters(hidden=EVENT_FIELDS)
+
+
+def _rerun_remotely(
+    name: str, extent: Extent, step: str, server: str | None, *, as_json: bool, verbose: bool
+) -> int:
+    from hotlap.client.api import ApiClient
+    from hotlap.client.remote_run import find_remote_run, rerun_remotely
+
+    client = ApiClient(server)
+    run = find_remote_run(client, name)
+    with tempfile.TemporaryDirectory(prefix="hotlap-") as scratch:
+        with on_screen(as_json=as_json, verbose=verbose, pauses=False) as user:
+            result = rerun_remotely(run, extent, step, client, user.show, Path(scratch))
+        return report(result, as_json=as_json, home=Path(scratch), server=client.url)

@@ -12,6 +12,7 @@ from hotlap.cli.commands.workflows.request import (
     request_parameters,
 )
 from hotlap.cli.commands.workflows.run import report
+from hotlap.cli.options import server_option
 from hotlap.cli.output.progress import in_kept_job, on_screen
 from hotlap.common.errors import HotlapError
 from hotlap.local.job_shell import open_job_shell
@@ -25,8 +26,16 @@ _SET_AT_START = ("matrix", "inputs", "input_files", "vars", "var_files", "no_cha
 @click.argument("job", required=False)
 @click.option("-c", "--command", "script", metavar="SCRIPT", help="Run this, and then leave.")
 @click.option("--before", metavar="STEP", help="With -j, the step at which the shell opens.")
+@click.option("--remote", is_flag=True, help="In a job of the team server's; for admins.")
+@server_option
 def command(
-    run: str | None, job: str | None, script: str | None, before: str | None, **options: Any
+    run: str | None,
+    job: str | None,
+    script: str | None,
+    before: str | None,
+    remote: bool,
+    server: str | None,
+    **options: Any,
 ) -> int:
     """Open a shell where a step failed, or in any job's environment.
 
@@ -35,6 +44,16 @@ def command(
     With -j, the job first runs on the working tree, up to its last script or to the step that
     --before names. An event may then take the place of RUN.
     """
+    if remote or server:
+        from hotlap.client.api import ApiClient
+        from hotlap.client.remote_run import find_remote_run
+        from hotlap.client.remote_shell import open_remote_shell
+
+        refuse_flags(
+            [*given_flags(options | {"before": before})], [*options, "before"], "a remote job"
+        )
+        client = ApiClient(server)
+        return open_remote_shell(client, find_remote_run(client, run or "last"), job, script)
     if options["jobs"]:
         if job or (run and (run == "last" or run.isdigit())):
             raise click.UsageError("-j starts a job afresh; to enter a run's job, leave out -j")

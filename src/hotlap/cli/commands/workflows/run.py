@@ -102,7 +102,10 @@ def _watch(request: RunRequest, *, verbose: bool) -> int:
             click.echo(plain(f"Changed: {first}") + (f" and {len(others)} more" if others else ""))
 
 
-def _next_steps(run: RunRecord, home: Path) -> Iterator[str]:
+def _next_steps(run: RunRecord, home: Path, server: str) -> Iterator[str]:
+    if server and any(job.conclusion == "failure" and not job.tolerated for job in run.jobs):
+        yield dim(f"  Look around: hotlap shell --remote {run.id}")
+        yield dim(f"  After a fix: hotlap rerun --remote {run.id} --from-step")
     ended_early = (job for job in run.jobs if job.conclusion in ("failure", "cancelled"))
     if any(has_saved_job(home, run.id, job.number) for job in ended_early if not job.tolerated):
         yield dim(f"  Look around: hotlap shell {run.id}")
@@ -113,7 +116,7 @@ def _result_lines(result: Result, home: Path, server: str) -> Iterator[str]:
     for run in result.runs:
         yield ""
         yield from run_lines(run, home, server=server)
-        yield from _next_steps(run, home)
+        yield from _next_steps(run, home, server)
     for note in result.notes:
         yield f"Note: {note}"
     if not result.runs:

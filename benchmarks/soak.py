@@ -178,8 +178,17 @@ def lacking(site: Site, expected: dict[str, str], most: int) -> list[str]:
         time.sleep(0.05)
 
 
+def explain_if_wrong(site: Site, sha: str, wanted: str) -> None:
+    """At once, since its run will soon make room for others."""
+    with suppress(httpx.HTTPError):
+        if site.forge.states[sha] != wanted:
+            for run in site.client.get("/api/v1/runs", params={"q": sha}).json():
+                print("Wrong:", site.client.get(f"/api/v1/runs/{run['id']}/why").text, flush=True)
+
+
 def soak(trial: Trial, site: Site, pushes: int, rng: random.Random) -> bool:
     expected: dict[str, str] = {}
+    checked: set[str] = set()
     faults: Counter[str] = Counter()
     fault, began = threading.Thread(), time.monotonic()
     for number in range(1, pushes + 1):
@@ -194,7 +203,10 @@ def soak(trial: Trial, site: Site, pushes: int, rng: random.Random) -> bool:
         trial.git("add", "-A")
         expected[sha := trial.commit()] = "failure" if is_red else "success"
         deliver(site, sha)
-        lacking(site, expected, AHEAD)
+        waiting = lacking(site, expected, AHEAD)
+        for done in expected.keys() - waiting - checked:
+            checked.add(done)
+            explain_if_wrong(site, done, expected[done])
         if number % max(1, pushes // 10) == 0:
             print(f"{number * LEGS:5} jobs: {site.levels()}", flush=True)
     if fault.is_alive():

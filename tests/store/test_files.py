@@ -1,11 +1,11 @@
 from contextlib import closing
 
-from hotlap.store.files.blobs import FolderBlobStore
+from hotlap.store.files.blobs import BlobStore
 from hotlap.store.files.logs import JobLog
 
 
 def test_a_blob_is_moved_in_and_its_copy_outlives_it(tmp_path):
-    blobs, upload = FolderBlobStore(tmp_path), tmp_path / "upload"
+    blobs, upload = BlobStore(tmp_path), tmp_path / "upload"
     upload.write_bytes(b"weights")
     inode = upload.stat().st_ino
     blobs.put("old/model", upload)

@@ -39,6 +39,7 @@ class CheckIn(Struct, frozen=True):
     offer: WorkerCapacity
     running: list[int]
     stops: dict[int, int]  # as in the last news
+    viewed: list[int] = []  # likewise
 
 
 class CheckInReply(Struct, frozen=True):
@@ -47,6 +48,8 @@ class CheckInReply(Struct, frozen=True):
     # Temporal can lose a task to a poll that has just ended, and would notice only minutes later.
     missed: list[int]
     shells: list[str] = []  # that users wait for it to open
+    viewed: list[int] = []  # the runs of its jobs whose logs someone is reading
+    batch_seconds: float = 0  # for which the logs of the others may wait
 
 
 class PackRequest(Struct, frozen=True):

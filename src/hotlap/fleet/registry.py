@@ -12,12 +12,13 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Wakeup
 from hotlap.fleet.protocol import CheckIn, CheckInReply
 from hotlap.server.service import Service
-from hotlap.store.server.attempts import Attempt, AttemptOver
+from hotlap.store.server.attempts import Attempt, AttemptOver, workers_of_run
 from hotlap.store.server.worker_requests import WorkerRequests
 from hotlap.store.server.workers import WorkerSession, WorkerTable
 
 _EXPIRY_SECONDS = 0.5
 _RECONNECT_SECONDS = 2
+_BATCHES_A_SECOND = 100  # of logs that nobody is reading, from the whole fleet
 
 
 class Replaced(HotlapError):
@@ -34,6 +35,9 @@ class WorkerRegistry:
         self._attempts = service.attempts
         self._scheduler = service.scheduler
         self._shells = service.shells
+        self._viewers = service.viewers
+        self._viewers.on_first = self._wake_workers_of
+        self._batch_seconds = 0.0
         self._hold_seconds = check_in_seconds
         self._wakeups: dict[str, Wakeup] = {}  # of each worker's latest check-in
         self._due: dict[str, float] = {}  # when each worker in touch must have checked in again
@@ -102,6 +106,13 @@ class WorkerRegistry:
         while True:
             await asyncio.sleep(_EXPIRY_SECONDS)
             await self._database.call(self._withdraw_overdue, time.monotonic())
+            running = await self._database.call(self.table.count_live_attempts)
+            self._batch_seconds = running / _BATCHES_A_SECOND
+
+    def _wake_workers_of(self, run: int) -> None:
+        """For a page's thread."""
+        for name in workers_of_run(self._database, run):
+            self.wake(name)
 
     def _note_check_in(self, worker: WorkerSession, said: CheckIn, wakeup: Wakeup) -> float:
         """Gives the time by which the next is due."""
@@ -114,7 +125,8 @@ class WorkerRegistry:
             self._attempts.excuse(self.table.live_attempts(name))
         if said.offer.is_draining or said.offer.trouble:
             self._take_back(name)
-        if self._reply(worker, said.running) != CheckInReply(said.stops, [], []):
+        news = structs.replace(self._reply(worker, said.running), batch_seconds=0)
+        if news != CheckInReply(said.stops, [], [], [], said.viewed):
             wakeup.set()
         return self._due[name]
 
@@ -155,4 +167,6 @@ class WorkerRegistry:
         over = [attempt for attempt in running if attempt not in live]
         late = self.table.unaccepted(name, placed_before=time.time() - self._hold_seconds)
         missed = [one for one in late if one not in running]
-        return CheckInReply(stops, over, missed, self._shells.waiting_for(name))
+        viewed = [*filter(self._viewers.is_viewed, self.table.running_runs(name))]
+        shells = self._shells.waiting_for(name)
+        return CheckInReply(stops, over, missed, shells, viewed, self._batch_seconds)

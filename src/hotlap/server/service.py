@@ -26,6 +26,7 @@ from hotlap.server.triggers.planner import Planner
 from hotlap.server.triggers.repository_watcher import RepositoryWatcher
 from hotlap.server.triggers.workflow_run import WorkflowRunEvents
 from hotlap.server.vault import WEBHOOK_SECRET, Vault
+from hotlap.server.viewers import Viewers
 from hotlap.store.connections import ServerDatabase
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.groups import ConcurrencyGroups
@@ -76,6 +77,7 @@ class Service:
         self.scheduler = Scheduler(database, self.queue, self.attempts, settings.unmatched_timeout)
         self.waiting = self.scheduler.waiting
         self.shells = ShellSessions()
+        self.viewers = Viewers()
         self._mover = BucketMover(database, settings.storage)
         self.disk = DiskWatcher(database, settings.machine, self.scheduler)
         self.runs = Runs(

@@ -1,5 +1,6 @@
 """Which jobs have used the devices, and how long jobs have waited."""
 
+import json
 import time
 from typing import NamedTuple
 
@@ -31,6 +32,13 @@ _ON_DEVICES = """
     WHERE devices != '[]' AND {} AND started AND kept_from IS NULL
 """
 
+_ON_WORKERS = """
+    SELECT worker, jobs.run, jobs.number, name, jobs.started, jobs.finished, devices
+    FROM attempts JOIN jobs ON jobs.run = attempts.run AND jobs.number = job
+    WHERE worker IN (SELECT value FROM json_each(?)) AND outcome IS NOT 'lost' AND devices != '[]'
+    AND jobs.started AND (attempts.finished IS NULL OR attempts.finished > ?) ORDER BY attempts.id
+"""
+
 
 class WorkflowUsage(Struct, frozen=True):
     repository: str
@@ -60,10 +68,14 @@ def usage_by_workflow(database: Database, days: float, only: Only = ()) -> list[
     return database.records(WorkflowUsage, _BY_WORKFLOW.format(condition), *times, *values)
 
 
-def jobs_on_devices(database: Database, since: float) -> list[DeviceJob]:
-    """Those that have ended since then, and after them those that are running."""
-    ended, running = map(_ON_DEVICES.format, ("finished > ?", "finished IS NULL"))
+def jobs_on_devices(database: Database, since: float, workers: list[str] | None) -> list[DeviceJob]:
+    """Those that are running, or have ended since then. Without `workers`, local runs' too."""
+    if workers is None:
+        ended, running = map(_ON_DEVICES.format, ("finished > ?", "finished IS NULL"))
+        rows = database.rows(f"{ended} UNION ALL {running}", since)
+    else:
+        rows = database.rows(_ON_WORKERS, json.dumps(workers), since)
     return [
         DeviceJob._make((*row[:-1], msgspec.json.decode(row[-1], type=list[DeviceUse])))
-        for row in database.rows(f"{ended} UNION ALL {running}", since)
+        for row in rows
     ]

@@ -38,7 +38,7 @@ from hotlap.worker.health import MachineHealth
 from hotlap.worker.job_request import JobRequest
 from hotlap.worker.kept_jobs import KeptJob, KeptJobs
 from hotlap.worker.machine import downloads_owner, warm_options
-from hotlap.worker.outbox import Outbox, SendBatch
+from hotlap.worker.outbox import BatchPace, Outbox, SendBatch
 from hotlap.worker.remote_console import RemoteConsole, ShellLink
 
 _log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class AttemptRunner:
         """`scratch` lies in the state folder, and is cleared away when this process ends."""
         self.executor = executor
         self._scratch = scratch
-        self._batch_seconds = batch_seconds
+        self.pace = BatchPace(batch_seconds)
         self._merging_artifact = asyncio.Lock()
         self._kept = KeptJobs(executor.setup.options.settings.home, scratch)
         self._health = MachineHealth(executor.setup.options, scratch)
@@ -192,7 +192,7 @@ class AttemptRunner:
         signs: _Signs,
     ) -> JobEnded:
         with tempfile.TemporaryFile(dir=self._scratch) as spool:
-            outbox = Outbox(send, spool, self._batch_seconds)
+            outbox = Outbox(send, spool, self.pace, request.run)
             emit, sending = partial(signs.watch, outbox.emit), asyncio.create_task(outbox.send())
             sending.add_done_callback(lambda _: control.stop(kill=True))  # Its log is not kept.
             job = ReadyJob(

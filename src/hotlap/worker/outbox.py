@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
 import struct
 from collections.abc import Awaitable, Callable
@@ -11,6 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from hotlap import events
+from hotlap.common.tasks import Interrupted, unless
 
 _LENGTH = struct.Struct("<I")
 _BATCH_BYTES = 1 << 20
@@ -18,13 +18,31 @@ _BATCH_BYTES = 1 << 20
 SendBatch = Callable[[int, list[msgspec.Raw]], Awaitable[None]]  # its number, and its events
 
 
+class BatchPace:
+    """For how long events wait, so that others can go with them. A server can lengthen that."""
+
+    def __init__(self, least_seconds: float = 0) -> None:
+        self.viewed: list[int] = []
+        self.changed = asyncio.Event()
+        self._least_seconds = self._seconds = least_seconds
+
+    def set(self, seconds: float, viewed: list[int]) -> None:
+        """The logs of `viewed` runs do not wait any longer for it."""
+        self._seconds = max(seconds, self._least_seconds)
+        if viewed != self.viewed:
+            self.viewed, changed, self.changed = viewed, self.changed, asyncio.Event()
+            changed.set()
+
+    def seconds_for(self, run: int, batch: int) -> float:
+        return self._least_seconds if run in self.viewed or batch == 1 else self._seconds
+
+
 class Outbox:
     """The events that wait are on disk, however many."""
 
-    def __init__(self, send: SendBatch, spool: BinaryIO, batch_seconds: float) -> None:
-        """An event waits for up to `batch_seconds`, so that others can go with it."""
+    def __init__(self, send: SendBatch, spool: BinaryIO, pace: BatchPace, run: int) -> None:
         self._send = send
-        self._batch_seconds = batch_seconds
+        self._pace, self._run = pace, run
         self._spool = spool.fileno()
         self._read = self._written = 0
         self._has_news = asyncio.Event()
@@ -45,14 +63,17 @@ class Outbox:
 
     async def send(self) -> None:
         """Returns once it is closed and the server has everything."""
-        numbers = itertools.count(1)
+        number = 1
         while True:
             await self._has_news.wait()
-            if self._batch_seconds and self._written - self._read < _BATCH_BYTES:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closed.wait(), self._batch_seconds)
+            seconds = self._pace.seconds_for(self._run, number)
+            if seconds and self._written - self._read < _BATCH_BYTES:
+                with contextlib.suppress(TimeoutError, Interrupted):
+                    async with asyncio.timeout(seconds):
+                        await unless(self._pace.changed, self._closed.wait())
             if batch := self._take():
-                await self._send(next(numbers), batch)
+                await self._send(number, batch)
+                number += 1
             if self._read == self._written:
                 if self._closed.is_set():
                     return

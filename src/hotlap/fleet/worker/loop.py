@@ -113,12 +113,14 @@ class WorkerLoop:
     async def _keep_checking_in(self) -> None:
         """Says what the worker can run, and hears what it must stop."""
         stops: dict[int, int] = {}
+        pace = self._worker.runner.pace
         await self._capacity_changed.wait()
         while True:
             assert self._capacity
             self._capacity_changed.clear()
             running = [attempt for attempt, (one, _) in self._jobs.items() if one.is_running]
-            if reply := await self._check_in(CheckIn(self._capacity, running, stops)):
+            if reply := await self._check_in(CheckIn(self._capacity, running, stops, pace.viewed)):
+                pace.set(reply.batch_seconds, reply.viewed)
                 self._heard, stops = time.monotonic(), reply.stops
                 self._obey(reply)
 

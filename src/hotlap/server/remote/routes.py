@@ -150,6 +150,7 @@ def _fixed_plan(service: Service, run: int, fix: Fix) -> RunPlan:
 
 def _progress(service: Service, run: int, known: dict[int, LogPosition]) -> RunProgress:
     find_run(service.database, str(run), "")
+    service.viewers.note(run)
     record, room = read_run(service.database, run), _BYTES_PER_ANSWER
     waits = [(one.job, one.reason) for one in service.waiting(run)]
     progress = RunProgress(record, {}, {}, [], waits)

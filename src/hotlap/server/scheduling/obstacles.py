@@ -1,20 +1,22 @@
 """Says what keeps a waiting job from a worker that it fits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from hotlap.common.formatting import counted, size
 from hotlap.devices.leases.queue import Need
-from hotlap.store.server.activity import PlacedJob
+from hotlap.store.database import Database
+from hotlap.store.server.activity import PlacedJob, placed_jobs
 from hotlap.worker.capacity import WorkerCapacity
 
 _MOST_NAMED = 3
 
 
 def why_blocked(
-    needs: Mapping[str, Need], workers: Mapping[str, WorkerCapacity], placed: Sequence[PlacedJob]
+    database: Database, needs: Mapping[str, Need], workers: Mapping[str, WorkerCapacity]
 ) -> str:
     """`needs` has what the job would take on each worker that fits it."""
     names = sorted(needs, key=lambda name: bool(workers[name].trouble or workers[name].is_draining))
+    placed = placed_jobs(database, names[:_MOST_NAMED])
     reasons = [
         _obstacle(workers[name], needs[name], [one for one in placed if one.worker == name])
         for name in names[:_MOST_NAMED]

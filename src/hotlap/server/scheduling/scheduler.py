@@ -19,8 +19,9 @@ from hotlap.engine.messages import JobEnded
 from hotlap.engine.spec import RunsOn
 from hotlap.server.scheduling.obstacles import why_blocked
 from hotlap.server.scheduling.pools import WorkerPool
+from hotlap.server.scheduling.workers import ConnectedWorkers
 from hotlap.store.database import Database
-from hotlap.store.server.activity import placed_jobs, waiting_jobs, waiting_runs
+from hotlap.store.server.activity import waiting_jobs, waiting_runs
 from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.queue import JobQueue, QueuedJob
 from hotlap.worker.capacity import WorkerCapacity
@@ -53,8 +54,7 @@ class Scheduler:
     def __init__(
         self, database: Database, queue: JobQueue, attempts: Attempts, unmatched_timeout: float
     ) -> None:
-        # Pages read this from other threads, so it is replaced and never changed.
-        self.workers: dict[str, WorkerCapacity] = {}
+        self._connected = ConnectedWorkers()
         self._settled = 0.0  # when it last found that no job could move
         self.pools: list[WorkerPool] = []
         self._paused_for = ""
@@ -68,13 +68,16 @@ class Scheduler:
         self._changed = Wakeup()
         queue.on_change = self._changed.set
 
+    @property
+    def workers(self) -> dict[str, WorkerCapacity]:
+        return self._connected.by_name
+
     def update(self, worker: WorkerCapacity) -> None:
-        if self.workers.get(worker.name) != worker:
-            self.workers = self.workers | {worker.name: worker}
+        if self._connected.update(worker):
             self._changed.set()
 
     def withdraw(self, worker: str) -> None:
-        self.workers = {name: one for name, one in self.workers.items() if name != worker}
+        self._connected.withdraw(worker)
         self._changed.set()
 
     def pause(self, reason: str) -> None:
@@ -121,19 +124,21 @@ class Scheduler:
             return []
         while self.move_one():  # or a worker that has just joined would be asked for again
             pass
-        standing = {name: one for name, one in self.workers.items() if not one.pool}
-        waiting = self._queue.waiting()
-        return [(job, n) for job, n in waiting if not _needs(standing, job.runs_on, job.seconds)]
+        return [
+            (job, count)
+            for job, count in self._queue.waiting()
+            if all(self.workers[name].pool for name in self._needs_of(job))
+        ]
 
     def why_waiting(self, runs_on: RunsOn, seconds: float = 0) -> str:
-        workers = self.workers
-        needs = _needs(workers, runs_on, seconds)
+        workers, needs = self.workers, self._connected.needs(runs_on, seconds)
+        needs = {name: need for name, need in needs.items() if name in workers}
         pool = next((one for one in self.pools if not one.why_unfit(runs_on, seconds)), None)
         if pool and all(workers[name].pool for name in needs):
             return f"waiting for a worker of the pool {pool.status.name}: {pool.status.reason}"
         if not needs:
             return self._why_unmatched(runs_on, seconds)
-        return why_blocked(needs, workers, placed_jobs(self._database))
+        return why_blocked(self._database, needs, workers)
 
     def move_one(self) -> bool:
         """Starts a job, or gives one up. False if none can move."""
@@ -154,18 +159,22 @@ class Scheduler:
 
     def _needs_of(self, entry: QueuedJob) -> dict[str, Need]:
         """A job that resumes waits for the worker that keeps it, while one does."""
-        needs = _needs(self.workers, entry.runs_on, entry.seconds)
+        self._connected.learn(entry.runs_on)
+        needs = self._connected.needs(entry.runs_on, entry.seconds)
         keeper = self.keeper_of(*entry.resumes) if entry.resumes else ""
         return {keeper: needs[keeper]} if keeper in needs else needs
 
     def _start_one(self, candidates: list[_Candidate]) -> bool:
-        claims = self._attempts.claims()
+        claims = self._attempts.claims() if candidates else {}
         blocked: list[_Candidate] = []
         for one in sorted(candidates, key=lambda one: -one.urgency):
             while blocked and (blocked[0].urgency > one.urgency or one.urgency == math.inf):
                 self._reserve_for(blocked.pop(0), claims)
+            kind = one.entry.runs_on
             for name in sorted(one.needs, key=lambda name: self._load(name, claims)):
-                if claim := self.workers[name].claim(one.needs[name], claims.get(name, [])):
+                if claim := self._connected.claim(
+                    name, kind, one.needs[name], claims.get(name, [])
+                ):
                     rivals = [other.entry for other in candidates if name in other.needs]
                     self._place(one.entry, name, claim, rivals)
                     return True
@@ -174,11 +183,12 @@ class Scheduler:
 
     def _reserve_for(self, job: _Candidate, claims: dict[str, list[LeaseTicket]]) -> None:
         """It keeps to one worker, or what it had reserved would go to others at each change."""
-        if not (able := _able(self.workers, job.needs)):
+        chosen = self._reserving_on.get(job.entry.id)
+        names = sorted(job.needs, key=lambda name: (name != chosen, self._load(name, claims)))
+        # Only where it would have room once the jobs there had ended.
+        if not (name := next((n for n in names if self.workers[n].claim(job.needs[n], [])), "")):
             return
-        name = self._reserving_on.get(job.entry.id, "")
-        if name not in able:
-            name = self._reserving_on[job.entry.id] = min(able, key=lambda n: self._load(n, claims))
+        self._reserving_on[job.entry.id] = name
         held = claims.setdefault(name, [])
         held.append(self.workers[name].reserve(job.needs[name], held))
 
@@ -220,13 +230,3 @@ class Scheduler:
         ]
         detail = "; ".join(causes) or "none is connected"
         return f"no worker fits {', '.join(runs_on.names)} ({detail})"
-
-
-def _needs(workers: dict[str, WorkerCapacity], runs_on: RunsOn, seconds: float) -> dict[str, Need]:
-    matches = ((name, one.fit(runs_on)) for name, one in workers.items() if one.outlasts(seconds))
-    return {name: match.need for name, match in matches if not match.unavailable}
-
-
-def _able(workers: dict[str, WorkerCapacity], needs: dict[str, Need]) -> list[str]:
-    """The workers that would have room once their jobs had ended."""
-    return [name for name, need in needs.items() if workers[name].claim(need, [])]

@@ -103,6 +103,7 @@ ThisJob = Annotated[JobRecord, Depends(_job)]
 def _log(app: ThisApp, run: RunId, job: Number) -> LogIndex:
     if not has_job(app.database, run, job):
         raise HTTPException(404, f"run {run} has no job {job}")
+    app.service.viewers.note(run)
     return index_of(JobLog(app.home, run, job), job_started(app.database, run, job))
 
 

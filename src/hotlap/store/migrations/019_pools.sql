@@ -4,4 +4,4 @@ CREATE TABLE worker_requests (
     failure TEXT NOT NULL DEFAULT '', output TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX worker_requests_by_pool ON worker_requests (pool, ended);
-CREATE INDEX attempts_by_worker ON attempts (worker);
+CREATE INDEX attempts_by_worker ON attempts (worker, outcome);

@@ -1,5 +1,7 @@
 """What the server has in hand and what waits, for its pages and metrics."""
 
+import json
+from collections.abc import Sequence
 from sqlite3 import Row
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from hotlap.devices.leases.queue import LeaseTicket
 from hotlap.engine.spec import RunsOn
 from hotlap.store.database import Database
 from hotlap.store.processes import SERVER
+from hotlap.store.server.attempts import read_claim
 from hotlap.store.server.queue import seconds_of
 
 _LOAD = """
@@ -59,14 +62,16 @@ class PlacedJob(NamedTuple):
     claim: LeaseTicket
 
 
-def placed_jobs(database: Database) -> list[PlacedJob]:
+def placed_jobs(database: Database, workers: Sequence[str]) -> list[PlacedJob]:
     rows = database.rows(
         "SELECT worker, attempts.run, job, coalesce(name, ''), attempts.started, claim "
         "FROM attempts LEFT JOIN jobs ON jobs.run = attempts.run AND jobs.number = job "
-        "WHERE outcome IS NULL ORDER BY worker, attempts.id"
+        "WHERE outcome IS NULL AND worker IN (SELECT value FROM json_each(?)) "
+        "ORDER BY worker, attempts.id",
+        json.dumps(workers),
     )
     return [
-        PlacedJob(worker, run, job, name, started, msgspec.json.decode(claim, type=LeaseTicket))
+        PlacedJob(worker, run, job, name, started, read_claim(claim))
         for worker, run, job, name, started, claim in rows
     ]
 

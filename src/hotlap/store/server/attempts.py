@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -47,6 +48,18 @@ class Attempt(Struct, frozen=True):
     outcome: str | None  # the job's conclusion, or "lost"
     reason: str
     stop: int  # 0, CANCEL or KILL
+
+
+@lru_cache(maxsize=1 << 14)
+def read_claim(claim: bytes) -> LeaseTicket:
+    """The scheduler reads all of them for each job that it places. It must not be changed."""
+    return msgspec.json.decode(claim, type=LeaseTicket)
+
+
+def workers_of_run(database: Database, run: int) -> list[str]:
+    """Those that are running its jobs."""
+    query = "SELECT DISTINCT worker FROM attempts WHERE run = ? AND +outcome IS NULL"
+    return database.column(query, run)
 
 
 def attempts_of_run(database: Database, run: int) -> list[Attempt]:
@@ -95,7 +108,7 @@ class Attempts:
         held: dict[str, list[LeaseTicket]] = {}
         query = "SELECT worker, claim FROM attempts WHERE outcome IS NULL"
         for worker, claim in self._database.rows(query):
-            held.setdefault(worker, []).append(msgspec.json.decode(claim, type=LeaseTicket))
+            held.setdefault(worker, []).append(read_claim(claim))
         return held
 
     def record(self, attempt: int, batch: int, happened: Sequence[events.RunEvent]) -> None:

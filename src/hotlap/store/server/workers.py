@@ -43,6 +43,13 @@ class WorkerTable:
         )
         return self._database.column(query, name, placed_before)
 
+    def running_runs(self, name: str) -> list[int]:
+        query = "SELECT DISTINCT run FROM attempts WHERE worker = ? AND outcome IS NULL"
+        return self._database.column(query, name)
+
+    def count_live_attempts(self) -> int:
+        return int(self._database.value("SELECT count(*) FROM attempts WHERE outcome IS NULL"))
+
     def live_attempts(self, name: str) -> dict[int, int]:
         """Each with whether it is to stop."""
         query = "SELECT id, stop FROM attempts WHERE worker = ? AND outcome IS NULL"

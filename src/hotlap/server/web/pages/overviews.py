@@ -15,7 +15,7 @@ from hotlap.server.web.dependencies import LARGEST, Before, Days, ThisApp
 from hotlap.server.web.rendering import page
 from hotlap.server.web.views.benchmarks import Chart, in_plain_unit, read_trend
 from hotlap.server.web.views.grid import COMMITS, SIGNS, RowWriter, read_grid
-from hotlap.server.web.views.workers import DayAxis, describe_workers, whole_queue
+from hotlap.server.web.views.workers import DayAxis, describe_workers, fleet_totals, whole_queue
 from hotlap.store import search
 from hotlap.store.benchmarks import refs_with_results
 from hotlap.store.server.activity import runs_awaiting_approval
@@ -23,6 +23,7 @@ from hotlap.store.usage import usage_by_workflow
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 _RUNS = 40
+_WORKERS = 25
 _CHARTS = 8
 _POINTS = 200
 
@@ -92,11 +93,14 @@ def grid(
 
 
 @router.get("/workers")
-def workers(request: Request, app: ThisApp) -> Response:
+def workers(request: Request, app: ThisApp, skip: Annotated[int, Query(ge=0)] = 0) -> Response:
     return page(
         request,
         "workers",
-        workers=describe_workers(app),
+        workers=describe_workers(app, slice(skip, skip + _WORKERS)),
+        totals=fleet_totals(app),
+        skip=skip,
+        size=_WORKERS,
         waiting=whole_queue(app),
         day=DayAxis(),
         pools=[pool.status for pool in app.service.scheduler.pools],

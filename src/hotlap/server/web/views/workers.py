@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -98,16 +98,36 @@ def whole_queue(app: AppState, run: int | None = None) -> list[Waiting]:
     return sorted([*app.service.waiting(run), *local], key=lambda one: one.since)
 
 
-def describe_workers(app: AppState) -> list[WorkerView]:
-    placed, used = defaultdict(list), defaultdict(list)
-    for job in placed_jobs(app.database):
+def describe_workers(app: AppState, part: slice = slice(None)) -> list[WorkerView]:
+    """In the order of their names."""
+    workers = sorted(app.service.scheduler.workers.items())[part]
+    names, placed, used = [name for name, _ in workers], defaultdict(list), defaultdict(list)
+    for job in placed_jobs(app.database, names):
         placed[job.worker].append(job)
-    for use in jobs_on_devices(app.database, time.time() - _DAY):
+    is_alone = any(worker.is_alone for _, worker in workers)
+    for use in jobs_on_devices(app.database, time.time() - _DAY, None if is_alone else names):
         used[use.worker].append(use)
     return [
         _worker(worker, placed[name], used[name] + (used[None] if worker.is_alone else []))
-        for name, worker in sorted(app.service.scheduler.workers.items())
+        for name, worker in workers
     ]
+
+
+class FleetTotals(NamedTuple):
+    workers: int
+    devices: int
+    free_devices: int
+    running: int
+
+
+def fleet_totals(app: AppState) -> FleetTotals:
+    workers, claims = app.service.scheduler.workers.values(), app.service.attempts.claims()
+    held = (
+        {key for one in claims.get(worker.name, ()) for key in one.devices} for worker in workers
+    )
+    used = sum(len(keys.union(worker.taken)) for keys, worker in zip(held, workers, strict=True))
+    devices = sum(len(worker.survey.devices) for worker in workers)
+    return FleetTotals(len(workers), devices, devices - used, sum(map(len, claims.values())))
 
 
 def _worker(worker: WorkerCapacity, jobs: list[PlacedJob], used: list[DeviceJob]) -> WorkerView:

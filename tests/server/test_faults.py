@@ -3,6 +3,7 @@
 import re
 import signal
 
+import psutil
 import pytest
 
 from tests.project import job, wait_for
@@ -81,6 +82,20 @@ def test_a_job_that_another_users_files_fail_runs_again(project, disk):
     server.waiting(run, "waiting, since")
     disk.free()
     assert (server.ended(run)["conclusion"], project.trace) == ("success", ["began"] * 2)
+
+
+def test_a_job_whose_launcher_is_killed_as_it_starts_runs_again(project):
+    project.workflow(job("- run: echo ran >> ${{ vars.TRACE }}"))
+    server = Server(project).start()
+    children = psutil.Process(server.process.pid).children()
+    [launcher] = [one for one in children if "launcher" in " ".join(one.cmdline())]
+    for process in (launcher, *(spares := launcher.children(recursive=True))):
+        process.suspend()
+    [run] = server.push()
+    wait_for(lambda: list(project.home.glob("**/_temp")))
+    for process in (launcher, *spares):
+        process.kill()
+    assert (server.ended(run)["conclusion"], project.trace) == ("success", ["ran"])
 
 
 def test_a_signal_lets_jobs_finish_and_an_orderly_stop_costs_no_attempt(project):

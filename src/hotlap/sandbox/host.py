@@ -13,7 +13,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.inside.paths import translate
 from hotlap.sandbox.inside.supervisor import messages
-from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.launcher import NO_SUPERVISOR, Launcher
 from hotlap.sandbox.target import Command, inside_arguments, own_python
 
 _KILLED = 137
@@ -187,7 +187,7 @@ class HostTarget:
         self._loop.remove_reader(self._channel.fileno())
         self.lost = not self._closing
         if not self._ready.done():
-            self._ready.set_result("the job's supervisor process could not start")
+            self._ready.set_result(NO_SUPERVISOR)
         while self._statuses:
             self._statuses.popitem()[1].set_result(self._last_answer)
         self._closed.set()

@@ -13,6 +13,8 @@ from hotlap.common.errors import HotlapError
 from hotlap.sandbox.inside.supervisor import messages
 from hotlap.sandbox.target import inside_arguments, own_python
 
+NO_SUPERVISOR = "the job's supervisor process could not start"
+
 
 class Launcher:
     """The client of `inside/supervisor/launcher.py`. One serves all the jobs of a machine."""
@@ -63,7 +65,7 @@ class Launcher:
                 messages.send(self._channel, request, theirs.fileno())
             except OSError:
                 ours.close()
-                raise HotlapError("Hotlap's process launcher was killed; run again") from None
+                raise HotlapError(NO_SUPERVISOR) from None
         return ours
 
     def run_if_killed(self, *argv: str) -> None:

@@ -25,6 +25,7 @@ from hotlap.planning.commit_tree import CommitTree
 from hotlap.planning.overrides import Overrides, read_replacement
 from hotlap.runner.resources import RunResources
 from hotlap.runner.storage import Storage
+from hotlap.sandbox.launcher import NO_SUPERVISOR
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.mirror import SIGNS_OF_DAMAGE, discard_if_damaged
 from hotlap.source.remotes import Remotes
@@ -179,7 +180,8 @@ class AttemptRunner:
             )
             if await in_daemon_thread(discard_if_damaged, mirror):
                 return AttemptLost("its copy of the repository was damaged, and is fetched anew")
-        if not signs.has_source or (signs.of_full_disk and not signs.has_begun):
+        is_unprepared = signs.of_full_disk or NO_SUPERVISOR in reason
+        if not signs.has_source or (is_unprepared and not signs.has_begun):
             return AttemptLost(reason or "the disk was full")
         return None
 

@@ -87,13 +87,13 @@ def test_a_job_that_another_users_files_fail_runs_again(project, disk):
 def test_a_job_whose_launcher_is_killed_as_it_starts_runs_again(project):
     project.workflow(job("- run: echo ran >> ${{ vars.TRACE }}"))
     server = Server(project).start()
-    children = psutil.Process(server.process.pid).children()
-    [launcher] = [one for one in children if "launcher" in " ".join(one.cmdline())]
-    for process in (launcher, *(spares := launcher.children(recursive=True))):
+    children = psutil.Process(server.process.pid).children(recursive=True)
+    launchers = [one for one in children if "launcher" in " ".join(one.cmdline())]
+    for process in launchers:
         process.suspend()
     [run] = server.push()
     wait_for(lambda: list(project.home.glob("**/_temp")))
-    for process in (launcher, *spares):
+    for process in launchers:
         process.kill()
     assert (server.ended(run)["conclusion"], project.trace) == ("success", ["ran"])
 

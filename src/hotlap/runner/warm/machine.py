@@ -4,9 +4,9 @@ import contextlib
 import glob
 import os
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 
-import hotlap
 from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.programs import interpreter_folders
 from hotlap.runner.warm.layer import digest
@@ -28,7 +28,7 @@ def machine_facts(environment: JobEnvironment) -> dict[str, str]:
     devices = [(one.kind, one.model) for one in environment.devices.devices]
     paths = (environment.folder.seen, environment.folder.workspace.name, os.geteuid())
     return {
-        "Hotlap's version": hotlap.__version__,
+        "Hotlap's version": version("hotlap"),
         "the machine's boot": Path("/proc/sys/kernel/random/boot_id").read_text(),
         "the machine's software": digest([*map(_status, settings), *map(_listing, folders)]),
         "the job's devices": digest((devices, machine.cpu)),

@@ -124,7 +124,8 @@ class Project(Repository):
         env |= {"GIT_CONFIG_GLOBAL": str(config), "XDG_CONFIG_HOME": str(self.scratch / "config")}
         env["NODEJS_ORG_MIRROR"] = (self.scratch / "no-nodejs").as_uri()  # No test downloads one.
         if _COVERAGE_FILE:  # so that Hotlap's commands are measured inside jobs too
-            env["HOTLAP_PASS_ENV"] = "COVERAGE_*"
+            # Not COVERAGE_FILE, beside which a job's own coverage would erase all that is measured.
+            env["HOTLAP_PASS_ENV"] = "COVERAGE_PROCESS_CONFIG"
             env["HOTLAP_SHARE"] += f":{Path(_COVERAGE_FILE).parent}"
         super().__init__(self.scratch / "widgets", env)
         self.git("remote", "add", "origin", URL)

@@ -97,7 +97,7 @@ class Worker:
             "HOTLAP_TOKEN": self.token,
             "WORKER": name,
         }
-        own.prefix = [*team.network.machines[machine or name].prefix, "unshare", "--mount"]
+        own.prefix = [*(machine or team.network.machines[name]).prefix, "unshare", "--mount"]
         own.prefix += ["sh", "-c", _HIDING, "-", team.project.home, team.project.root, "--"]
         self.process = None
 

@@ -78,7 +78,7 @@ def test_source_caches_artifacts_and_reports_travel_through_the_server(team):
     assert "".join(f"{n}\n" for n in range(1, 400001)) in team.log(run)
     later = team.push("a:\n  runs-on: two\n  steps:\n    - run: note $(ls $HOTLAP_JOB_DIR/inputs)")
     team.passed(later)
-    assert team.project.trace[-1] == "tests"
+    assert team.project.trace[-1] == "tests usage"
 
 
 def test_jobs_share_one_fetch_of_only_what_the_worker_lacks(team):
@@ -247,12 +247,13 @@ def test_a_worker_that_is_stopped_or_restarted_loses_its_attempts_at_once(team):
     outcome = team.project.finish(replaced)
     assert (outcome.status, "another worker has joined" in outcome.err) == (2, True)
 
-    has_started(3)
-    one.kill()
-    one.start()
+    for count in (3, 4):  # The first attempt does not count, since its worker stopped in order.
+        has_started(count)
+        one.kill()
+        one.start()
     [job] = team.server.ended(run)["jobs"]
     assert job["reason"] == "the worker one was restarted, in the last of 3 attempts"
-    assert (job["conclusion"], team.attempts(run)) == ("failure", [("one", "lost")] * 3)
+    assert (job["conclusion"], team.attempts(run)) == ("failure", [("one", "lost")] * 4)
 
 
 def test_a_token_acts_only_for_its_own_workers_attempts(team):

@@ -15,10 +15,12 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 import hotlap
 from hotlap.common.tasks import on_this_loop
 from hotlap.fleet import workflows
+from hotlap.fleet.github_runners import GitHubRunners
 from hotlap.fleet.pools.autoscaler import PoolAutoscaler
 from hotlap.fleet.protocol import check_in_seconds
 from hotlap.fleet.registry import WorkerRegistry
 from hotlap.fleet.routes.attempts import attempt_routes, storage_routes
+from hotlap.fleet.routes.github_runners import listener_routes, runner_routes
 from hotlap.fleet.routes.membership import WorkerAuth, membership_routes
 from hotlap.fleet.routes.shells import worker_shell_routes
 from hotlap.fleet.routes.uploads import upload_routes
@@ -42,20 +44,21 @@ def open_fleet(
     registry = WorkerRegistry(service, check_in_seconds(temporal))
     fleet, auth = FleetBackend(service, registry, temporal), WorkerAuth(service, registry)
     tell(f"Jobs run on workers, through Temporal at {temporal.address}")
-    routes = [membership_routes(auth, temporal), attempt_routes(auth, service)]
-    yield (
-        fleet,
-        [
-            *routes,
-            storage_routes(auth, service, scratch),
-            upload_routes(auth, service),
-            worker_shell_routes(auth, service.shells),
-        ],
-    )
+    routes = [
+        membership_routes(auth, temporal),
+        attempt_routes(auth, service),
+        storage_routes(auth, service, scratch),
+        upload_routes(auth, service),
+        worker_shell_routes(auth, service.shells),
+        listener_routes(auth, fleet.github_runners),
+        runner_routes(auth, fleet.github_runners),
+    ]
+    yield fleet, routes
 
 
 class FleetBackend:
     def __init__(self, service: Service, registry: WorkerRegistry, temporal: Temporal) -> None:
+        self.github_runners = GitHubRunners(service)
         self._service = service
         self._registry = registry
         self._temporal = temporal
@@ -86,7 +89,7 @@ class FleetBackend:
             tasks.create_task(self._connection.serve(self._worker))
             for autoscaler in self._autoscalers:
                 tasks.create_task(autoscaler.serve())
-            for part in (self._registry, self._to_wake, self._to_follow):
+            for part in (self._registry, self._to_wake, self._to_follow, self.github_runners):
                 tasks.create_task(part.serve())
             tasks.create_task(self._keep_workflows_alive())
             while True:

@@ -27,14 +27,18 @@ class RunnerPackage(Struct, frozen=True):
     temp_download_token: str | None = None
 
 
-def current_package(rest: RestClient, scope: RunnerScope) -> RunnerPackage:
-    """For this machine. It has a checksum."""
+def listed_packages(rest: RestClient, scope: RunnerScope) -> list[RunnerPackage]:
     listed = rest.request("GET", f"{scope.runners_path}/downloads")
+    return list(read_answer(listed, list[RunnerPackage]))
+
+
+def package_for_here(packages: list[RunnerPackage]) -> RunnerPackage:
+    """It has a checksum."""
     wanted = ("linux", _ARCHITECTURES.get(processor := os.uname().machine))
-    for package in read_answer(listed, list[RunnerPackage]):
+    for package in packages:
         if (package.os, package.architecture) == wanted and package.sha256_checksum:
             return package
-    lack = f"{scope.server_url} lists no runner with a checksum for Linux on {processor}"
+    lack = f"GitHub lists no runner with a checksum for Linux on {processor}"
     raise GitHubError(f"{lack}; {_INSTEAD}", 404)
 
 

@@ -69,6 +69,7 @@ class RunPlan(Struct, frozen=True):
     keeps_from: int | None = None  # the run whose successful jobs need not run again
     resumes_at: str | None = None  # the step at which its failed jobs go on; "" is the failed one
     mistakes: str = ""  # why the workflow cannot start
+    is_github_runner: bool = False  # Its one job is not its workflow's, but what GitHub sends.
 
     @property
     def github(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Gives scale sets their runners on this machine, each with a lease and a run in the history."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,8 @@ from hotlap.worker.attempts import failure_from
 from hotlap.worker.executor import JobExecutor
 from hotlap.worker.github_runner.ephemeral import EphemeralRunner, RunnerControl, RunnerOutcome
 from hotlap.worker.github_runner.job import GitHubJob
+from hotlap.worker.health import MachineHealth
+from hotlap.worker.upkeep import keep_tidy
 
 _log = logging.getLogger(__name__)
 
@@ -27,10 +30,13 @@ class LocalRunners:
     def __init__(
         self,
         executor: JobExecutor,
+        offers: list[ScaleSetOffer],
         program: RunnerProgram,
         database: Database,
         process: ProcessLock,
     ) -> None:
+        self.offers = offers
+        self._health = MachineHealth(executor.setup.options, process.folder)
         self._executor = executor
         self._program = program
         self._database = database
@@ -54,15 +60,26 @@ class LocalRunners:
                 return RunnerOutcome("cancelled", control.reason)
             return await self._run_leased(offer, lease, jit_config, control)
 
-    async def version(self) -> str:
-        """That of the runner, which is started in a sandbox to say it."""
+    async def prepare(self) -> None:
+        await self._program.update()
+
+    async def trouble(self) -> str:
+        return await self._health.check()
+
+    async def keep_up(self) -> None:
+        asyncio.get_running_loop().add_reader(self._process.wakeup_fd, self._obey_cancellations)
+        settings = self._executor.setup.options.settings
+        await asyncio.gather(self._program.keep_current(), keep_tidy(settings))
+
+    async def trial(self) -> str:
         recording = StoredJobRecording(self._database, self._process.token, lambda *_: "")
         async with self._executor.lease(Need(), "hotlap runner", _log.info) as lease:
             with self._program.in_use() as folder:
                 runner = EphemeralRunner(self._executor.setup, Runner(), folder, RunnerControl())
-                return await runner.version(lease, recording)
+                version = await runner.version(lease, recording)
+        return f"GitHub's runner {version} starts in a sandbox."
 
-    def obey_cancellations(self) -> None:
+    def _obey_cancellations(self) -> None:
         """Those of `hotlap cancel` and the dashboard."""
         self._process.clear_wakeups()
         for run, count in cancellation_requests(self._database, self._process.token).items():

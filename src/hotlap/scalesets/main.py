@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -14,11 +15,12 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import Interrupted, in_daemon_thread, unless
 from hotlap.github.scale_sets.client import ScaleSetClient
 from hotlap.github.scale_sets.messages import ScaleSet
-from hotlap.scalesets.autoscaler import Autoscaler
+from hotlap.scalesets.autoscaler import Autoscaler, RunnerHost
 from hotlap.scalesets.backoff import Backoff, through_outages
+from hotlap.scalesets.fleet_runners import FleetOptions, FleetRunners
 from hotlap.scalesets.listener import ScaleSetListener
 from hotlap.scalesets.local_runners import LocalRunners
-from hotlap.scalesets.offers import ScaleSetOffer, scale_set_offers
+from hotlap.scalesets.offers import ScaleSetOffer, fleet_offers, scale_set_offers
 from hotlap.scalesets.program import RunnerProgram
 from hotlap.scalesets.registry import Registry
 from hotlap.scalesets.watchdog import LeftOnGitHub, watched
@@ -27,9 +29,8 @@ from hotlap.server.settings import ServerSettings
 from hotlap.store.database import Database
 from hotlap.store.processes import hold_process_lock
 from hotlap.store.registrations import Registrations
-from hotlap.worker.health import MachineHealth
 from hotlap.worker.state import open_state
-from hotlap.worker.upkeep import keep_tidy, on_stop_signal
+from hotlap.worker.upkeep import on_stop_signal
 
 _log = logging.getLogger(__name__)
 _HEALTH_SECONDS = 5
@@ -43,54 +44,67 @@ class RunnerOptions(Struct, frozen=True):
     runner_dir: Path | None
     idle_seconds: float
     tell: Callable[[str], None]
+    fleet: FleetOptions | None = None  # With it, no job runs on this machine.
 
 
-class _Machine(Struct, frozen=True):
-    database: Database
-    wakeup_fd: int
+class _Runners(RunnerHost, Protocol):
+    """This machine's, or a fleet's."""
+
     offers: list[ScaleSetOffer]
-    program: RunnerProgram
-    runners: LocalRunners
-    health: MachineHealth
+
+    async def prepare(self) -> None: ...
+
+    async def trial(self) -> str:
+        """Tries as much of a runner as can be tried without GitHub, and says what worked."""
+
+    async def trouble(self) -> str:
+        """Why no job can be taken now."""
+
+    async def keep_up(self) -> None: ...
 
 
 def serve_scale_sets(options: RunnerOptions) -> None:
     owner = f"{options.client.scope.url} as {options.name}".lower()
-    with watched(options.client, owner), _open_machine(options) as machine:
-        made = Registrations(machine.database, owner)
+    with (
+        watched(options.client, owner),
+        open_state() as database,
+        _open_runners(options, database) as runners,
+    ):
+        made = Registrations(database, owner)
         with made.claimed():
-            asyncio.run(_Service(options, machine, Registry(options.client, made)).serve())
+            asyncio.run(_Service(options, runners, Registry(options.client, made)).serve())
 
 
 def check_scale_sets(options: RunnerOptions) -> None:
     """Tries all that can be tried without making anything on GitHub."""
     client, tell = options.client, options.tell
-    with _open_machine(options) as machine:
-        for offer in machine.offers:
+    with open_state() as database, _open_runners(options, database) as runners:
+        for offer in runners.offers:
             client.find_scale_set(offer.name, client.group_id(offer.rule.group))
         tell(f"The credentials can manage the runners of {client.scope.url}.")
-        if trouble := asyncio.run(machine.health.check()):
+        if trouble := asyncio.run(runners.trouble()):
             raise HotlapError(f"this machine would take no job, since {trouble}")
-        asyncio.run(machine.program.update())
-        tell(f"GitHub's runner {asyncio.run(machine.runners.version())} starts in a sandbox.")
-        _describe(options, [(offer, None) for offer in machine.offers])
+        asyncio.run(runners.prepare())
+        tell(asyncio.run(runners.trial()))
+        _describe(options, [(offer, None) for offer in runners.offers])
 
 
 @contextlib.contextmanager
-def _open_machine(options: RunnerOptions) -> Iterator[_Machine]:
+def _open_runners(options: RunnerOptions, database: Database) -> Iterator[_Runners]:
+    if fleet := options.fleet:
+        offers = fleet_offers(options.name, fleet.label_sets, fleet.max_runners)
+        yield FleetRunners(fleet, offers, options.client, options.runner_dir)
+        return
     settings = options.settings
     program = RunnerProgram(options.client, settings.home, options.runner_dir)
     with (
-        open_state() as database,
         hold_process_lock(database) as process,
         open_shared_executor(
             settings, process.folder, options.tell, needs_sandbox=True
         ) as executor,
     ):
         offers = scale_set_offers(options.name, settings.machine.runners, executor.capacity)
-        runners = LocalRunners(executor, program, database, process)
-        health = MachineHealth(executor.setup.options, process.folder)
-        yield _Machine(database, process.wakeup_fd, offers, program, runners, health)
+        yield LocalRunners(executor, offers, program, database, process)
 
 
 def _describe(
@@ -105,17 +119,18 @@ def _describe(
             options.tell(f"Warning: GitHub did not keep the labels of {offer.name}, only its name")
         labels = offer.rule.labels if is_whole and offer.rule.labels else [offer.name]
         lines[offer.runs_on(labels)] = f"{offer.summary}, {offer.capacity} at a time"
-    options.tell("Workflows reach this machine with:")
+    options.tell(f"Workflows reach {'the fleet' if options.fleet else 'this machine'} with:")
     for line, comment in lines.items():
         options.tell(f"  {line:{max(map(len, lines))}}  # {comment}")
-    if not options.settings.share_docker:
+    if not (options.fleet or options.settings.share_docker):
         options.tell("Jobs cannot use containers unless the settings have share-docker = true.")
 
 
 class _Service:
-    def __init__(self, options: RunnerOptions, machine: _Machine, registry: Registry) -> None:
+    def __init__(self, options: RunnerOptions, runners: _Runners, registry: Registry) -> None:
         self._options = options
-        self._machine = machine
+        self._runners = runners
+        self._trouble = ""
         self._registry = registry
         self._listeners: list[ScaleSetListener] = []
         self._is_stopping = asyncio.Event()
@@ -123,8 +138,6 @@ class _Service:
 
     async def serve(self) -> None:
         on_stop_signal(self._on_signal)
-        machine = self._machine
-        asyncio.get_running_loop().add_reader(machine.wakeup_fd, machine.runners.obey_cancellations)
         try:
             async with asyncio.TaskGroup() as tasks:
                 await unless(self._is_stopping, self._start(tasks))
@@ -140,37 +153,36 @@ class _Service:
 
     async def _start(self, tasks: asyncio.TaskGroup) -> None:
         """A refusal now is a mistake in the settings. Later ones are waited out."""
-        options, machine, registry = self._options, self._machine, self._registry
+        options, runners, registry = self._options, self._runners, self._registry
         sign_in = partial(in_daemon_thread, lambda: registry.client.service_url)
         await through_outages(sign_in, "signing in")
-        await through_outages(machine.program.update, "fetching GitHub's runner")
+        await through_outages(runners.prepare, "fetching GitHub's runner")
         listeners = [
             ScaleSetListener(
-                registry, Autoscaler(offer, registry, machine.runners, tasks, options.idle_seconds)
+                registry, Autoscaler(offer, registry, runners, tasks, options.idle_seconds)
             )
-            for offer in machine.offers
+            for offer in runners.offers
         ]
         made = [await through_outages(one.create, one.scaler.offer.name) for one in listeners]
         await registry.remove_all(keeping=frozenset(scale_set.id for scale_set in made))
-        _describe(options, list(zip(machine.offers, made, strict=True)))
-        await machine.health.check()
+        _describe(options, list(zip(runners.offers, made, strict=True)))
+        self._trouble = await runners.trouble()
         self._listeners = listeners
         self._offer_capacity()
         for listener in listeners:
             tasks.create_task(listener.listen())
         tasks.create_task(self._watch_health())
-        tasks.create_task(machine.program.keep_current())
-        tasks.create_task(keep_tidy(options.settings.machine))
+        tasks.create_task(runners.keep_up())
 
     async def _watch_health(self) -> None:
         while True:
             await asyncio.sleep(_HEALTH_SECONDS)
-            await self._machine.health.check()
+            self._trouble = await self._runners.trouble()
             self._offer_capacity()
 
     def _offer_capacity(self) -> None:
         for listener in self._listeners:
-            listener.accept_jobs(not (self._is_stopping.is_set() or self._machine.health.trouble))
+            listener.accept_jobs(not (self._is_stopping.is_set() or self._trouble))
 
     def _on_signal(self) -> None:
         self._is_stopping.set()

@@ -49,11 +49,25 @@ def scale_set_offers(
     machine_name: str, runners: Sequence[Runner], machine: WorkerCapacity
 ) -> list[ScaleSetOffer]:
     rules = runners or list(_usual_runners(machine.survey.devices))
-    offers = [_offer(_name(machine_name, rule), rule, machine) for rule in rules]
+    return _distinct([_offer(_name(machine_name, rule), rule, machine) for rule in rules])
+
+
+def fleet_offers(
+    name: str, label_sets: Sequence[Sequence[str]], capacity: int
+) -> list[ScaleSetOffer]:
+    """The fleet's server decides what the labels mean, as it does for its own jobs."""
+    rules = [Runner(labels=tuple(labels)) for labels in label_sets]
+    summary = "on a worker with these labels"
+    return _distinct(
+        [ScaleSetOffer(_name(name, one), one, Need(), summary, capacity) for one in rules]
+    )
+
+
+def _distinct(offers: list[ScaleSetOffer]) -> list[ScaleSetOffer]:
     for name, count in Counter(offer.name for offer in offers).items():
         if count > 1:
             fix = "give each its own labels"
-            raise HotlapError(f"{count} of the [[runners]] would be the scale set {name}; {fix}")
+            raise HotlapError(f"{count} of the runners would be the scale set {name}; {fix}")
     return offers
 
 

@@ -3,34 +3,30 @@
 import contextlib
 import fcntl
 import logging
-import os
-import re
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import locked_folder
 from hotlap.common.tasks import Wakeup, in_daemon_thread
-from hotlap.github.runner_package import RunnerPackage, current_package, download
+from hotlap.github.runner_package import listed_packages, package_for_here
 from hotlap.github.scale_sets.client import ScaleSetClient
-from hotlap.sandbox.removal import remove_tree
-from hotlap.worker.github_runner.ephemeral import LISTENER
+from hotlap.worker.github_runner.releases import (
+    checked_copy,
+    install_release,
+    remove_unused_releases,
+)
 
 _log = logging.getLogger(__name__)
 _UPDATE_SECONDS = 60 * 60
 
 
 class RunnerProgram:
-    """A release is removed once no process holds a shared lock on its folder."""
-
     def __init__(self, client: ScaleSetClient, home: Path, own_copy: Path | None) -> None:
-        if own_copy and not os.access(own_copy / LISTENER, os.X_OK):
-            fix = "give the folder into which GitHub's runner was unpacked"
-            raise HotlapError(f"{own_copy} has no program {LISTENER}; {fix}")
         self._client = client
-        self._releases = None if own_copy else home / "github-runner"
-        self._current = own_copy and own_copy.resolve()
+        self._home = home
+        self._is_own = own_copy is not None
+        self._current = own_copy and checked_copy(own_copy)
         self._keeping = contextlib.ExitStack()
         self._should_look = Wakeup()
 
@@ -52,49 +48,11 @@ class RunnerProgram:
                 _log.warning("cannot update GitHub's runner, so the present one stays: %s", error)
 
     async def update(self) -> None:
-        if not self._releases:
+        if self._is_own:
             return
-        package = await in_daemon_thread(current_package, self._client.rest, self._client.scope)
-        folder = self._releases / re.sub(r"\W", "", str(package.sha256_checksum))[:16].lower()
-        keeping = await in_daemon_thread(_install, package, folder)
+        listed = await in_daemon_thread(listed_packages, self._client.rest, self._client.scope)
+        package = package_for_here(listed)
+        folder, keeping = await in_daemon_thread(install_release, self._home, package)
         self._keeping.close()
         self._current, self._keeping = folder, keeping
-        await in_daemon_thread(_remove_unused, self._releases)
-
-
-def _install(package: RunnerPackage, folder: Path) -> contextlib.ExitStack:
-    """Gives the lock that keeps it."""
-    folder.parent.mkdir(exist_ok=True)
-    keeping = contextlib.ExitStack()
-    with locked_folder(folder.parent, fcntl.LOCK_EX):
-        if not folder.exists():
-            _log.info("downloading %s", package.filename)
-            _unpack(package, folder)
-        keeping.enter_context(locked_folder(folder, fcntl.LOCK_SH))
-    return keeping
-
-
-def _unpack(package: RunnerPackage, folder: Path) -> None:
-    remove_tree(incoming := folder.with_name("incoming"))
-    (unpacked := incoming / "runner").mkdir(parents=True)
-    try:
-        download(package, archive := incoming / "archive")
-        command = ["tar", "--no-same-owner", "-xzf", str(archive), "-C", str(unpacked)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise HotlapError(f"cannot unpack {package.filename}: {done.stderr.strip()[-300:]}")
-        unpacked.rename(folder)
-    finally:
-        remove_tree(incoming)
-
-
-def _remove_unused(releases: Path) -> None:
-    """Each is renamed first, so that half of one is never taken for a whole."""
-    with locked_folder(releases, fcntl.LOCK_EX):
-        remove_tree(aside := releases / "incoming")
-        for folder in list(releases.iterdir()):
-            with (
-                contextlib.suppress(BlockingIOError),
-                locked_folder(folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
-            ):
-                remove_tree(folder.rename(aside))
+        await in_daemon_thread(remove_unused_releases, self._home)

@@ -8,7 +8,6 @@ from msgspec import structs
 
 from hotlap import events
 from hotlap.common.masking import Masker
-from hotlap.store.baselines import set_default_ref
 from hotlap.store.database import Database, DatabaseError
 from hotlap.store.github_runs import create_github_run
 from hotlap.store.recorder import Recorder
@@ -46,15 +45,11 @@ class StoredJobRecording:
 
     def begin(self, job: GitHubJob) -> str:
         database, github = self._database, job.github
-        where = (self._process, job.identity, job.workflow_path)
-        run = create_github_run(database, *where, github, url=job.run_url, inputs=job.inputs)
-        if job.trust == "own" and job.default_branch:
-            set_default_ref(database, run, f"refs/heads/{job.default_branch}")
+        run = create_github_run(database, self._process, job.describe())
         first = [
             events.RunStarted(0, github["workflow"], job.name),
-            events.JobQueued(
-                0, JOB_NUMBER, job.name, job.name, None
-            ),  # A matrix shows in the name.
+            # A matrix shows in the name.
+            events.JobQueued(0, JOB_NUMBER, job.name, job.name, None),
             events.JobStarted(0, JOB_NUMBER),
         ]
         self._record.together(structs.replace(one, run=run) for one in (*first, *self._early))

@@ -56,6 +56,8 @@ class Runs:
         """`fixed` takes the place of the earlier plan."""
         if not self.journal.has_plan(earlier):
             raise HotlapError(f"run {earlier} was not made by the server; use `hotlap rerun`")
+        if self.journal.plan(earlier).is_github_runner:
+            raise HotlapError(f"run {earlier} was one of GitHub's runners; rerun its job on GitHub")
         if going := self.journal.unfinished_attempt(earlier):
             raise HotlapError(f"run {going} is still going; cancel it, or wait for it")
         plan = fixed or structs.replace(self.journal.plan(earlier), resumes_at=None)

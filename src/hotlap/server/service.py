@@ -30,7 +30,7 @@ from hotlap.server.viewers import Viewers
 from hotlap.store.connections import ServerDatabase
 from hotlap.store.files.layout import mirror_folder
 from hotlap.store.groups import ConcurrencyGroups
-from hotlap.store.history import cancellation_of
+from hotlap.store.history import cancellation_of, identity_of
 from hotlap.store.processes import SERVER, cancellation_requests, request_cancellation
 from hotlap.store.server.attempts import Attempt, Attempts
 from hotlap.store.server.deliveries import Delivery, Inbox
@@ -182,6 +182,9 @@ class Service:
 
     def storage(self, attempt: Attempt) -> LocalStorage:
         plan = self.journal.plan(attempt.run)
+        if plan.is_github_runner:  # Its reports are of the repository whose job it was given.
+            identity = str(identity_of(self.database, attempt.run))
+            plan = structs.replace(plan, source=structs.replace(plan.source, identity=identity))
         mirror = mirror_folder(self.database.home, plan.source.identity)
         return LocalStorage(self.database, attempt.run, plan, mirror)
 

@@ -8,7 +8,7 @@ import operator
 import os
 import re
 import tempfile
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -85,6 +85,21 @@ class _NoStorage:
             raise HotlapError("a shell cannot reach the server's caches or artifacts")
 
         return refuse
+
+
+class _ResumedStorage:
+    """The earlier steps' artifacts are the run's only once the server has heard of the resume."""
+
+    def __init__(self, storage: Storage, outbox: Outbox) -> None:
+        self._storage = storage
+        self._outbox = outbox
+
+    async def artifacts(self, run: int | None = None) -> list[events.Artifact]:
+        await self._outbox.is_delivered.wait()
+        return await self._storage.artifacts(run)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._storage, name)
 
 
 class AttemptRunner:
@@ -193,10 +208,10 @@ class AttemptRunner:
         control: JobControl,
         signs: _Signs,
     ) -> JobEnded:
-        with tempfile.TemporaryFile(dir=self._scratch) as spool:
-            outbox = Outbox(send, spool, self.pace, request.run)
-            emit, sending = partial(signs.watch, outbox.emit), asyncio.create_task(outbox.send())
-            sending.add_done_callback(lambda _: control.stop(kill=True))  # Its log is not kept.
+        async with self.reporting(request.run, send, control) as outbox:
+            emit = partial(signs.watch, outbox.emit)
+            if request.resumes:
+                storage = cast(Storage, _ResumedStorage(storage, outbox))
             job = ReadyJob(
                 run=request.run,
                 spec=request.spec,
@@ -207,8 +222,19 @@ class AttemptRunner:
                     self._inputs, request, storage, emit, self._to_resume(request, emit)
                 ),
             )
+            return await self.executor.run(job, control)
+
+    @contextlib.asynccontextmanager
+    async def reporting(
+        self, run: int, send: SendBatch, control: JobControl
+    ) -> AsyncIterator[Outbox]:
+        """The block ends after the last event is sent."""
+        with tempfile.TemporaryFile(dir=self._scratch) as spool:
+            outbox = Outbox(send, spool, self.pace, run)
+            sending = asyncio.create_task(outbox.send())
+            sending.add_done_callback(lambda _: control.stop(kill=True))  # Its log is not kept.
             try:
-                return await self.executor.run(job, control)
+                yield outbox
             finally:
                 outbox.close()
                 await sending

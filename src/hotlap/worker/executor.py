@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct, structs
 
@@ -45,12 +45,18 @@ class ReadyJob(Struct, frozen=True):
     prepare: Callable[[], AbstractContextManager[JobInputs]]  # called once it has its lease
 
 
+class Stoppable(Protocol):
+    def cancel(self, reason: str) -> None: ...
+
+    def kill(self, reason: str) -> None: ...
+
+
 class JobControl:
     """Cancels or kills one job, before it has started too."""
 
     def __init__(self) -> None:
         self.is_stopped = asyncio.Event()
-        self.runner: JobRunner | None = None
+        self.runner: Stoppable | None = None
 
     def stop(self, *, kill: bool = False, reason: str = "") -> None:
         self.is_stopped.set()
@@ -105,8 +111,9 @@ class JobExecutor:
                     raise Interrupted
                 if job.match.note:
                     job.emit(events.Noted(job.run, job.spec.number, job.match.note))
-                control.runner = _runner(job.spec, stack.enter_context(job.prepare()), lease)
-                return await _to_its_end(control.runner)
+                runner = _runner(job.spec, stack.enter_context(job.prepare()), lease)
+                control.runner = runner
+                return await _to_its_end(runner)
         except Interrupted:
             return JobEnded(job.spec.number, "cancelled")
         except (HotlapError, OSError) as error:

@@ -27,3 +27,4 @@ class JobRequest(Struct, frozen=True):
     keep_seconds: int = 0  # for how long it is kept if it fails
     resumes: tuple[int, int] | None = None  # a kept job to go on from, by run and number
     from_step: str = ""
+    is_github_runner: bool = False

@@ -47,6 +47,7 @@ class Outbox:
         self._read = self._written = 0
         self._has_news = asyncio.Event()
         self._closed = asyncio.Event()
+        self.is_delivered = asyncio.Event()  # all that has been emitted
 
     def emit(self, event: events.RunEvent) -> None:
         data = msgspec.msgpack.encode(event)
@@ -55,6 +56,7 @@ class Outbox:
             size = os.pwrite(self._spool, record, at)
             record, at = record[size:], at + size
         self._written = at
+        self.is_delivered.clear()
         self._has_news.set()
 
     def close(self) -> None:
@@ -75,6 +77,7 @@ class Outbox:
                 await self._send(number, batch)
                 number += 1
             if self._read == self._written:
+                self.is_delivered.set()
                 if self._closed.is_set():
                     return
                 self._has_news.clear()

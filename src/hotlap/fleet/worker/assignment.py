@@ -14,6 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.engine.messages import JobEnded
 from hotlap.fleet.git_packs import pack_request, take_pack
+from hotlap.fleet.worker.github_runner import RunnerAttempt
 from hotlap.fleet.worker.link import Dismissed, ServerConnection, ServerLink
 from hotlap.fleet.worker.storage import RemoteStorage
 from hotlap.source.mirror import Mirror, clear_locks
@@ -116,6 +117,10 @@ class Assignment:
             request: JobRequest = await link.call("POST", "/order", None, JobRequest)
             self._title, self._has_request = f"Run {request.run}, job {request.spec.number}", True
             worker.tell(f"{self._title}: started")
+            if request.is_github_runner:
+                async with worker.runner.reporting(request.run, self._send, self.control) as outbox:
+                    attempt = RunnerAttempt(request, worker.runner.executor, link, outbox.emit)
+                    return await attempt.run(self.control)
             fetch, storage = partial(worker.mirrors.fetch, request, link), RemoteStorage(link)
             return await worker.runner.run(request, fetch, storage, self._send, self.control)
         except (AttemptOver, Dismissed):

@@ -40,6 +40,7 @@ def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
         resumes=runs.failure_to_resume(attempt.run, spec),
         from_step=plan.resumes_at or "",
         warm=repository.warm if repository else None,
+        is_github_runner=plan.is_github_runner,
         pushes=_push_handling(repository),
     )
 

@@ -18,7 +18,7 @@ from hotlap.worker.capacity import WorkerCapacity
 _SPARE_SECONDS = 3 * 60  # for a worker to start, and to clear its last job away
 
 
-class PoolStatus(Struct, frozen=True):
+class WorkerPoolStatus(Struct, frozen=True):
     name: str
     labels: tuple[str, ...]
     max_workers: int
@@ -30,7 +30,7 @@ class PoolStatus(Struct, frozen=True):
 class WorkerPool:
     def __init__(self, settings: PoolSettings) -> None:
         self.settings = settings
-        self.status = PoolStatus(settings.name, settings.labels, settings.max_workers)
+        self.status = WorkerPoolStatus(settings.name, settings.labels, settings.max_workers)
         devices = tuple(
             Device(settings.kind, str(number), number, settings.model, settings.device_memory)
             for number in range(settings.devices)

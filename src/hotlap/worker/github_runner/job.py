@@ -11,6 +11,7 @@ from msgspec import Struct
 from hotlap.planning.plan import RunSource, Trust
 from hotlap.source.ancestry import Ancestor
 from hotlap.source.payloads import text_at
+from hotlap.store.github_runs import GitHubRun
 from hotlap.worker.machine import downloads_owner
 
 CONTEXT_KEYS = (
@@ -61,6 +62,13 @@ class GitHubJob(Struct, frozen=True):
         given = self.github["event"].get("inputs")
         digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
         return f"#{digest[:6]}" if given else ""
+
+    def describe(self) -> GitHubRun:
+        branch = self.default_branch if self.trust == "own" else ""
+        about = (self.name, self.github, self.run_url, self.inputs)
+        return GitHubRun(
+            self.identity, self.workflow_path, *about, branch and f"refs/heads/{branch}"
+        )
 
     def ancestry(self) -> dict[str, Ancestor]:
         """What a push tells of its commit. No git is run here on a checkout that a job has made."""

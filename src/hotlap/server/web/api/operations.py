@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from hotlap.server.scheduling.pools import PoolStatus
+from hotlap.server.scheduling.pools import WorkerPoolStatus
 from hotlap.server.scheduling.scheduler import Waiting
 from hotlap.server.web.access import Visible
 from hotlap.server.web.api.openapi import READ, api_router, reply, returning
@@ -28,7 +28,7 @@ def list_workers(app: ThisApp) -> Response:
     return reply(describe_workers(app))
 
 
-@router.get("/pools", dependencies=READ, responses=returning(list[PoolStatus]))
+@router.get("/pools", dependencies=READ, responses=returning(list[WorkerPoolStatus]))
 async def list_pools(app: ThisApp) -> Response:
     """With the workers that each was asked for, and the output of those that failed."""
     return reply([pool.status for pool in app.service.scheduler.pools])

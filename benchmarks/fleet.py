@@ -27,18 +27,18 @@ MATRIX_SIZE = 250  # A matrix has at most 256.
 
 
 class Fleet:
-    def __init__(self, trial: Trial, cleanup: ExitStack, workers: int) -> None:
+    def __init__(self, trial: Trial, cleanup: ExitStack, workers: int, settings: str = "") -> None:
         self.parts: dict[str, list[psutil.Process]] = {"Temporal": [], "server": [], "workers": []}
         self._trial, self._cleanup = trial, cleanup
-        self.client = self._start_server(self._start_temporal())
+        self.client = self._start_server(self._start_temporal(), settings)
         secret = f"/api/v1/secrets/HOTLAP_WEBHOOK_SECRET?repository={NAME}"
         self.client.put(secret, json={"value": SECRET}).raise_for_status()
         for number in range(workers):
-            url = str(self.client.base_url)
-            self._hotlap(
-                "workers", f"worker-{number}", "worker", "--server", url, f"--name={number}"
-            )
+            self.add_worker(str(self.client.base_url), str(number))
         wait_until(lambda: sum(not one["is_draining"] for one in self.get("workers")) == workers)
+
+    def add_worker(self, url: str, name: str, *flags: str) -> None:
+        self._hotlap("workers", f"worker-{name}", "worker", "--server", url, "--name", name, *flags)
 
     def get(self, path: str) -> list[dict[str, object]]:
         return list(self.client.get(f"/api/v1/{path}").raise_for_status().json())
@@ -54,8 +54,7 @@ class Fleet:
         }
 
     def _start_temporal(self) -> str:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         flags = [
             "--ip=127.0.0.1",
             f"--port={port}",
@@ -67,10 +66,10 @@ class Fleet:
         )
         return f"127.0.0.1:{port}"
 
-    def _start_server(self, temporal: str) -> httpx.Client:
+    def _start_server(self, temporal: str, settings: str) -> httpx.Client:
         (self._trial.scratch / "server.toml").write_text(
             f'[temporal]\naddress = "{temporal}"\n[[repositories]]\nname = "{NAME}"\n'
-            f'url = "{self._trial.repository}"\nforge = "github"\nstatuses = "none"\n'
+            f'url = "{self._trial.repository}"\nforge = "github"\nstatuses = "none"\n{settings}'
         )
         log = self._hotlap("server", "server", "serve", "--port=0", "--config=server.toml")
         wait_until(lambda: "serving at" in log.read_text())
@@ -99,6 +98,11 @@ class Fleet:
         self._cleanup.callback(process.terminate)
         self.parts[part].append(psutil.Process(process.pid))
         return log
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
 
 
 def wait_until(condition: Callable[[], bool]) -> None:

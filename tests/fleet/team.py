@@ -97,7 +97,11 @@ class Worker:
             "HOTLAP_TOKEN": self.token,
             "WORKER": name,
         }
-        own.prefix = [*(machine or team.network.machines[name]).prefix, "unshare", "--mount"]
+        own.prefix = [
+            *team.network.machines.get(machine or name, team.network.hub).prefix,
+            "unshare",
+            "--mount",
+        ]
         own.prefix += ["sh", "-c", _HIDING, "-", team.project.home, team.project.root, "--"]
         self.process = None
 

@@ -1,5 +1,7 @@
 """GitHub's real runner on a fleet's worker. GitHub itself is the scale sets' stand-in."""
 
+import contextlib
+
 import pytest
 
 from tests.fleet.team import HUB, Team, Worker, uses_fleet
@@ -15,24 +17,27 @@ REPORT = '<testsuite><testcase classname="suite" name="test_fit" time="2"/></tes
 
 @pytest.fixture
 def team(project, network, temporal, on_hub):
-    if not installed_runner():
-        pytest.skip("needs actions-runner")
     project.use_sandbox()
     project.env["NO_PROXY"] = "127.0.0.1"
     made = Team(project, network, temporal)
-    made.workers["one"] = Worker(made, "one", WORKER, machine=network.hub)  # by the stand-in
+    made.workers["one"] = Worker(made, "one", WORKER, machine="hub")  # by the stand-in
     return made
+
+
+@contextlib.contextmanager
+def remote_box(team, folder):
+    """A machine of its own for `hotlap runner --remote`."""
+    if not installed_runner():
+        pytest.skip("needs actions-runner")
+    with Project(folder) as own, ActionsService() as github, Box(own, github) as made:
+        own.env |= team.server.client_env
+        own.shared, own.trace_file = team.project.shared, team.project.trace_file
+        yield made
 
 
 @pytest.fixture
 def box(team, tmp_path_factory):
-    with (
-        Project(tmp_path_factory.mktemp("listener")) as own,
-        ActionsService() as github,
-        Box(own, github) as made,
-    ):
-        own.env |= team.server.client_env
-        own.shared, own.trace_file = team.project.shared, team.project.trace_file
+    with remote_box(team, tmp_path_factory.mktemp("listener")) as made:
         yield made
 
 
@@ -52,7 +57,7 @@ def test_a_job_waits_unregistered_for_a_worker_and_is_then_in_the_servers_histor
     box.github.finished(job)
     record = team.passed(1)
     assert (record["repository"], record["jobs"][0]["name"]) == ("example/widgets", "train")
-    assert team.query("SELECT identity, name FROM tests") == [(box.url, "suite::test_fit")]
+    assert team.query("SELECT identity, name FROM tests") == [(box.url, "suite.test_fit")]
 
     job = box.queue("exit 3")
     assert wait_for(lambda: job.conclusion, 200) == "failed"

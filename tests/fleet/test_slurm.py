@@ -11,6 +11,7 @@ import pytest
 from tests import test_cases
 from tests.fleet.slurm import Slurm
 from tests.fleet.team import TEMPORAL, Team, uses_fleet
+from tests.fleet.test_github_runners import remote_box
 from tests.project import wait_for
 
 pytestmark = uses_fleet
@@ -62,7 +63,7 @@ def slurm(shared_project, network):
 def shared_team(shared_project, network, temporal, slurm):
     project = shared_project
     project.use_sandbox("plain")
-    project.env |= slurm.env
+    project.env |= slurm.env | {"NO_PROXY": "127.0.0.1"}
     (project.scratch / "node").mkdir()
     devices = "".join(f'[[devices]]\nid = "{n}"\nmodel = "Tesla V100"\n' for n in range(2))
     (project.scratch / "worker.toml").write_text(f'share = ["{project.shared}"]\n{devices}')
@@ -100,6 +101,17 @@ def test_a_push_starts_workers_scancel_loses_nothing_and_the_queue_ends_empty(te
     )
     assert list((team.project.scratch / "node").iterdir()) == []
     assert [one["name"] for one in team.server.get("tokens")] == ["HOTLAP_TOKEN"]
+
+
+def test_a_job_from_github_starts_a_worker(team, slurm, tmp_path):
+    team.project.trace_file.chmod(0o666)
+    with remote_box(team, tmp_path) as box:
+        box.start("--remote", "gpu", "--longest-job", "10")
+        job = box.queue("echo $(id -u) $CUDA_VISIBLE_DEVICES >> $TRACE")
+        box.github.finished(job)
+        box.stop()
+    assert team.project.trace == ["65534 0"]
+    wait_for(lambda: not slurm.queue())
 
 
 def test_a_request_that_is_no_longer_needed_is_cancelled_after_a_restart(team, slurm):

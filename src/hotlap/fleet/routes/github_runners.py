@@ -46,6 +46,7 @@ def runner_routes(auth: WorkerAuth, runners: GitHubRunners) -> APIRouter:
 
     @router.put("/job")
     async def enter_job(request: Request, own: Annotated[Attempt, its_own]) -> Response:
-        return reply(await auth.call(runners.enter_job, own, await message(request, GitHubJob)))
+        await auth.call(runners.enter_job, own, await message(request, GitHubJob))
+        return reply(None)
 
     return router

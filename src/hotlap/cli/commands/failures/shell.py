@@ -22,14 +22,14 @@ _SET_AT_START = ("matrix", "inputs", "input_files", "vars", "var_files", "no_cha
 
 
 @click.command()
-@click.argument("run", required=False)
+@click.argument("run", default="last")
 @click.argument("job", required=False)
 @click.option("-c", "--command", "script", metavar="SCRIPT", help="Run this, and then leave.")
 @click.option("--before", metavar="STEP", help="With -j, the step at which the shell opens.")
 @click.option("--remote", is_flag=True, help="In a job of the team server's; for admins.")
 @server_option
 def command(
-    run: str | None,
+    run: str,
     job: str | None,
     script: str | None,
     before: str | None,
@@ -53,17 +53,19 @@ def command(
             [*given_flags(options | {"before": before})], [*options, "before"], "a remote job"
         )
         client = ApiClient(server)
-        return open_remote_shell(client, find_remote_run(client, run or "last"), job, script)
+        return open_remote_shell(client, find_remote_run(client, run), job, script)
     if options["jobs"]:
-        if job or (run and (run == "last" or run.isdigit())):
+        source = click.get_current_context().get_parameter_source("run")
+        event = None if source is click.core.ParameterSource.DEFAULT else run
+        if job or (event and (event == "last" or event.isdigit())):
             raise click.UsageError("-j starts a job afresh; to enter a run's job, leave out -j")
-        return _in_new_job(options | {"event": run}, before, script)
+        return _in_new_job(options | {"event": event}, before, script)
     if before:
         raise click.UsageError("--before goes with -j JOB")
     flags = given_flags(options)
     refuse_flags(flags, (*EVENT_FIELDS, *_SET_AT_START), "a kept job; add -j JOB to start one")
     user = in_kept_job(is_interactive=script is None)
-    return open_debug_shell(run or "last", job, script, flags, user)
+    return open_debug_shell(run, job, script, flags, user)
 
 
 command.params += request_parameters()

@@ -91,6 +91,36 @@ def notes_by_case(project, cases, *arguments):
     return [notes[name] for name in jobs]
 
 
+def test_every_way_to_see_a_file_counts_as_far_as_it_goes(project):
+    mapped = "import mmap; f = open('mapped'); mmap.mmap(f.fileno(), 0, prot=1)"
+    expected = {
+        f'python -SIc "{mapped}"': "mapped changed",
+        "stat -c %s grown": "grown changed",
+        "test -x mode || true": "mode changed",
+        "readlink link": "link changed",
+        "ln -s $PWD/linked /tmp/link; cat /tmp/link": "linked changed",
+        "test -e removed || true": "removed was removed",
+        "test -e new/file || true": "new was added",
+        "echo folder/*": "folder/added was added",
+        "stat mapped; echo other/*": "reused 1 step",
+    }
+    for name in ("mapped", "grown", "mode", "linked", "removed", "folder/file", "other/file"):
+        project.write(name, "1")
+    (link := project.root / "link").symlink_to("here")
+    cases = [[script] for script in expected]
+    notes_by_case(project, cases)
+    for name in ("mapped", "linked", "new/file", "folder/added"):
+        project.write(name, "2")
+    for name in ("grown", "other/file"):
+        project.write(name, "22")
+    (project.root / "mode").chmod(0o755)
+    (project.root / "removed").unlink()
+    link.unlink()
+    link.symlink_to("away")
+    for words, found in zip(expected.values(), notes_by_case(project, cases), strict=True):
+        assert words in found
+
+
 def test_what_counts_of_the_commit_and_the_run(project):
     expected = {
         "echo $GITHUB_SHA": "github.sha changed",

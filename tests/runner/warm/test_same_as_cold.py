@@ -133,7 +133,7 @@ def test_a_warm_run_ends_as_a_cold_one_does(project, request):
             for ours, theirs in zip(results(warm)[job], expected, strict=True):
                 assert ours == theirs, (job, edits)
         summaries += warm.out
-        edits += [edit(project.root, chance) for _ in range(chance.randint(1, 2))]
+        edits += [edit(project.root, chance) for _ in range(chance.randint(2, 3))]
     counts = [len(re.findall(words, summaries)) for words in (r"reused \d", "ran again: ")]
     print(f"{len(edits)} edits; {counts[0]} jobs reused steps, and {counts[1]} ran some again")
     assert min(counts) >= 3

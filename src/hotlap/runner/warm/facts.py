@@ -77,8 +77,8 @@ class JobFacts:
         # The look for a missing file may be answered from the kernel's cache, past any probe.
         yield from (f"names {path}" for path in self.shares if os.fsencode(path) in text)
         yield from (f"variable {name}" for name in self._per_job if os.fsencode(name) in text)
-        if b"hotlap " in text:
-            yield "history"
+        if b"hotlap " in text:  # Its commands are given these.
+            yield from ("history", "context matrix", "context inputs")
 
     def values(self, step: Step, names: Iterable[str]) -> dict[str, str]:
         return {name: self._digest(self._value(step, *name.split(" ", 1))) for name in names}

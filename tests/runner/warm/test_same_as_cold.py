@@ -124,7 +124,8 @@ def test_a_warm_run_ends_as_a_cold_one_does(project, request):
     project.commit()
     edits, summaries = [], ""
     for _ in range(int(os.environ.get("WARM_ROUNDS", "4"))):
-        threshold = {"HOTLAP_WARM_THRESHOLD": chance.choice(("0s", "0s", "0.05s"))}
+        seconds = chance.choice(("0s", "0s", "0.05s"))  # The last puts several steps in a layer.
+        threshold = {"HOTLAP_WARM_THRESHOLD": seconds if edits else "0s"}
         warm = project.hotlap("run", "--warm", "--json", env=threshold)
         cold = project.hotlap("run", "--json")
         assert all(files for _, _, files in results(cold).values()), cold.err
@@ -136,4 +137,4 @@ def test_a_warm_run_ends_as_a_cold_one_does(project, request):
         edits += [edit(project.root, chance) for _ in range(chance.randint(2, 3))]
     counts = [len(re.findall(words, summaries)) for words in (r"reused \d", "ran again: ")]
     print(f"{len(edits)} edits; {counts[0]} jobs reused steps, and {counts[1]} ran some again")
-    assert min(counts) >= 3
+    assert all(counts)

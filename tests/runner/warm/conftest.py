@@ -15,7 +15,8 @@ class WarmProject(Project):
         if not os.access("/dev/fuse", os.R_OK | os.W_OK):
             pytest.skip("needs /dev/fuse")
         self.use_sandbox(user)
-        self.env["HOTLAP_WARM_THRESHOLD"] = "0s"
+        self.home = self.user_home / "state"  # As usual, the layers lie in what they are laid over.
+        self.env |= {"HOTLAP_HOME": str(self.home), "HOTLAP_WARM_THRESHOLD": "0s"}
 
     def steps(self, *steps, **keys):
         """After a checkout. Each is a step in YAML, or else a script."""

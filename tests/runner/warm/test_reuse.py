@@ -267,6 +267,17 @@ def test_a_slow_set_up_without_the_flag_mentions_it(project):
     assert project.layers
 
 
+@pytest.mark.parametrize("project", ["root"], indirect=True)
+def test_without_fuse_every_step_runs(project):
+    hide = 'mount --bind /dev/null /dev/fuse && exec "$@"'
+    project.prefix += ["unshare", "--mount", "sh", "-c", hide, "sh"]
+    project.steps("echo made > file", 'echo ">$(cat file)"')
+    outcome = project.warm()
+    assert outcome.said == ["made"]
+    assert "cannot be seen without FUSE" in outcome.out
+    assert not project.layers
+
+
 def test_a_job_that_cannot_have_layers_says_so(project):
     project.steps("true", "true")
     assert "ran without layers: it has no sandbox" in project.warm("--isolation", "none").out

@@ -71,9 +71,9 @@ def test_the_summary_says_why_a_step_ran_again(project):
     assert why("--var", "V=1") == "vars.v changed"
     assert why("--env", "E=1") == "the variable E changed"
     assert why("--refresh") == "this run makes its layers afresh"
-    assert why(env={"HOTLAP_WARM_EXPIRY": "0s"}) == "its layer has expired"
     project.steps(f"{script}; true", "true")
     assert why() == "the step changed"
+    assert why(env={"HOTLAP_WARM_EXPIRY": "0s"}) == "its layer has expired"
 
 
 def notes_by_case(project, cases, *arguments):

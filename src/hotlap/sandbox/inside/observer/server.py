@@ -11,7 +11,12 @@ from ..supervisor import messages
 from .fuse import ServedFolder
 
 # In the command lines with which pip, build and uv call a project's build backend.
-_BUILD_BACKENDS = (b"/_in_process.py\0", b"pip-setuptools-caller", b" as backend\n")
+_BUILD_BACKENDS = (
+    b"/_in_process.py\0",
+    b"pip-setuptools-caller",
+    b"backend.build_",
+    b'getattr(backend, "',
+)
 
 
 def main() -> None:

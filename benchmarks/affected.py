@@ -69,7 +69,7 @@ class Checkout:
     def __init__(self, subject: Subject, folder: Path, python: str) -> None:
         self.subject, self.folder = subject, folder
         self.root = folder / f"{subject.name}-{subject.version}"
-        self.arguments = ["-q", "-o", "addopts=", subject.tests]
+        self.arguments = ["-q", "-o", "addopts=", "-o", "required_plugins=", subject.tests]
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("HOTLAP_", "PYTHON"))}
         self.env |= {
             "HOTLAP_HOME": f"{folder}/state/hotlap",

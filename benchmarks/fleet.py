@@ -60,7 +60,9 @@ class Fleet:
             f"--port={port}",
             f"--db-filename={self._trial.scratch}/temporal",
         ]
-        flags += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL"]
+        flags += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF"]
+        partitions = (f"matching.numTaskqueue{use}Partitions=1" for use in ("Read", "Write"))
+        flags += [f"--dynamic-config-value={one}" for one in partitions]
         self._start(
             "Temporal", "temporal", ["temporal", "server", "start-dev", "--headless", *flags]
         )

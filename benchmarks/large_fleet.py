@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import random
 import resource
+import signal
 import statistics
 import tempfile
 import time
@@ -221,6 +222,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=1000, help="a multiple of 20, up to 1,100")
     workers, (_, most) = parser.parse_args().workers, resource.getrlimit(resource.RLIMIT_NOFILE)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
         trial = Trial(Path(scratch))

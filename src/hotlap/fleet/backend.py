@@ -33,6 +33,7 @@ from hotlap.store.server.attempts import Attempt, AttemptOver
 
 # How long a workflow's next task waits for a server process that may be gone.
 _STICKINESS = timedelta(seconds=2)
+_REMINDER_SECONDS = 0.05  # between running attempts, or a new one would queue behind thousands
 
 
 @contextlib.contextmanager
@@ -147,10 +148,11 @@ class FleetBackend:
     async def _keep_workflows_alive(self) -> None:
         """After a restart, in a Temporal that has lost them, and where someone terminated one."""
         while True:
-            for attempt in await self._service.call(self._service.attempts.all_live):
-                self.start(attempt)
             for run in await self._service.call(self._service.journal.begun_runs):
                 self.wake(run)
+            for attempt in await self._service.call(self._service.attempts.all_live):
+                self.start(attempt)
+                await asyncio.sleep(_REMINDER_SECONDS)
             await asyncio.sleep(self._temporal.heartbeat_timeout)
 
     async def _wake_workflow(self, client: Client, run: int) -> None:

@@ -120,24 +120,7 @@ class AttemptRunner:
 
     async def serve_shell(self, asked: ShellRequest, link: ShellLink) -> None:
         console = RemoteConsole(asked, link)
-        with contextlib.suppress(HotlapError):  # The server has lost the shell, or its user.
-            sending, listening = map(
-                asyncio.create_task, (console.keep_sending(), console.listen())
-            )
-            shell = asyncio.create_task(self._shell(asked, console))
-            try:
-                await asyncio.wait([sending, listening, shell], return_when=asyncio.FIRST_COMPLETED)
-                if shell.done():
-                    console.say(shell.result())
-                else:
-                    why = listening.result() if listening.done() else ""
-                    console.say(ShellMessage(notice=f"the shell is closed, since {why}", status=1))
-                    shell.cancel()
-                await sending
-            finally:
-                for task in (sending, listening, *([] if shell.cancelling() else [shell])):
-                    task.cancel()
-                await asyncio.gather(sending, listening, shell, return_exceptions=True)
+        await console.serve(self._shell(asked, console))
 
     async def _shell(self, asked: ShellRequest, console: RemoteConsole) -> ShellMessage:
         """Gives its last message."""

@@ -6,9 +6,10 @@ import itertools
 import os
 import termios
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from typing import Any, NamedTuple
 
+from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import duration
 from hotlap.common.shell_messages import ShellMessage, ShellRequest
 from hotlap.runner.console import BLOCK, KeyWriter
@@ -44,6 +45,25 @@ class RemoteConsole:
         elif not self._unsent[-1].notice:
             self.say(ShellMessage(notice="output is left out, since it came too fast"))
 
+    async def serve(self, work: Coroutine[Any, Any, ShellMessage]) -> None:
+        """Until the work gives its last message, or the user leaves."""
+        with contextlib.suppress(HotlapError):  # The server has lost the shell, or its user.
+            sending, listening = map(asyncio.create_task, (self._keep_sending(), self._listen()))
+            shell = asyncio.create_task(work)
+            try:
+                await asyncio.wait([sending, listening, shell], return_when=asyncio.FIRST_COMPLETED)
+                if shell.done():
+                    self.say(shell.result())
+                else:
+                    why = listening.result() if listening.done() else ""
+                    self.say(ShellMessage(notice=f"the shell is closed, since {why}", status=1))
+                    shell.cancel()
+                await sending
+            finally:
+                for task in (sending, listening, *([] if shell.cancelling() else [shell])):
+                    task.cancel()
+                await asyncio.gather(sending, listening, shell, return_exceptions=True)
+
     def say(self, message: ShellMessage) -> None:
         self._unsent.append(message)
         self._unsent_bytes += len(message.data)
@@ -78,7 +98,7 @@ class RemoteConsole:
             loop.remove_reader(near)
             writer.close()
 
-    async def listen(self) -> str:
+    async def _listen(self) -> str:
         """Returns when the shell is to be closed, with the reason."""
         for_script, heard = self._request.script is not None, 0
         while for_script or time.monotonic() - self._active < self._request.idle_seconds:
@@ -89,7 +109,7 @@ class RemoteConsole:
                 self._take(message)
         return f"it was idle for {duration(self._request.idle_seconds)}"
 
-    async def keep_sending(self) -> None:
+    async def _keep_sending(self) -> None:
         """Returns once the last message has been sent."""
         number = 1
         while True:

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import uv
 
-from tests.project import Repository, needs
+from tests.own_source import copy_of_hotlap
+from tests.project import needs
 from tests.shared import ROOT
 
 
@@ -19,14 +20,6 @@ def call(*command, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def copy_of_hotlap(project):
-    copy = Repository(project.scratch / "hotlap", project.env)
-    ignored = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__")
-    shutil.copytree(ROOT, copy.root, ignore=ignored, dirs_exist_ok=True)
-    copy.commit()
-    return copy.root
 
 
 @pytest.mark.usefixtures("package_index")

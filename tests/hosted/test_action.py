@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.own_source import own_action
 from tests.project import job
 from tests.shared import ROOT
 
-ACTION = ("--action", f"OWNER/hotlap={ROOT}")
 WORKFLOW = """
 name: CI
 on: [push, pull_request]
@@ -70,7 +70,7 @@ def set_latency(project, milliseconds):
 
 
 def run(project, *arguments, status):
-    outcome = project.run(*arguments, *ACTION, "--json", status=status)
+    outcome = project.run(*arguments, *own_action(project), "--json", status=status)
     jobs = {one["name"]: one for one in outcome.json["runs"][0]["jobs"]}
     report = jobs["report"]
     comments = [one["fields"]["body"] for one in report["api_writes"]]
@@ -158,7 +158,7 @@ def test_it_installs_hotlap_and_leaves_the_jobs_python_alone(project):
     project.env["PATH"] = ":".join(
         one for one in project.env["PATH"].split(":") if not Path(one, "hotlap").exists()
     )
-    before, after, version = project.run_steps(steps, *ACTION).trace
+    before, after, version = project.run_steps(steps, *own_action(project)).trace
     assert before == after and version.startswith("hotlap ")
 
 
@@ -169,4 +169,4 @@ def test_the_action_and_the_guides_workflow_are_valid(project):
     assert "2 files: 0 errors, 0 warnings" in checked.text
 
     project.workflow(job("- {uses: OWNER/hotlap@main, with: {stage: upload}}"))
-    assert 'needs a step with the stage "setup"' in project.run(*ACTION, status=1).out
+    assert 'needs a step with the stage "setup"' in project.run(*own_action(project), status=1).out

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 DatabaseError = sqlite3.DatabaseError
 DATABASE_FILE = "history.sqlite"
-_WAY_OUT = "bring back a backup with `hotlap restore`, or move the file away to start afresh"
+_WAY_OUT = "use `hotlap restore`, or start afresh by moving the file away or setting HOTLAP_HOME"
 DAMAGED = f"{DATABASE_FILE} in the state folder is damaged; {_WAY_OUT}"
 # The schema's version is the number of files applied. Append only: never edit a released one.
 MIGRATIONS = tuple(

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.own_source import own_action
 from tests.project import Project, job, needs
-from tests.shared import ROOT
 from tests.testing.suite import Suite
 
 LIBRARY = """
@@ -368,7 +368,7 @@ def test_the_action_carries_what_was_learnt_to_a_pull_request(suite):
               - {uses: OWNER/hotlap@main, with: {stage: report, needs: "${{ toJSON(needs) }}"}}
     """)
     project.commit()
-    action = ("--action", f"OWNER/hotlap={ROOT}")
+    action = own_action(project)
     assert project.run(*action).trace == ["1", "2"]
     project.git("switch", "-qc", "topic")
     edit(project, "lib.py", "2", "22")

@@ -54,7 +54,7 @@ def test_a_full_disk_loses_no_accepted_push_and_the_server_goes_on_by_itself(pro
     ] * 3
     assert sorted(project.trace) == sorted(project.git("log", "-3", "--format=%H").split())
     assert server.webhook("issues", {}, "refused").status_code == 202
-    assert (metric(server, "disk_short"), (project.home / "reserve").exists()) == (0, True)
+    wait_for(lambda: not metric(server, "disk_short") and (project.home / "reserve").exists())
     assert "No job starts" not in server.http.get("/").text
 
 

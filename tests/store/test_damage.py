@@ -112,8 +112,9 @@ def test_a_backup_beside_a_running_server_restores_whole(project):
     assert (restored["next_run"], restored["interrupted"]) == (4, [going])
     assert project.hotlap("verify").status == 0
     server.start()
+    wait_for(lambda: len(project.trace) == 3)  # It catches up on the push that the backup lacks.
     server.ended(*server.push())
-    assert project.trace == ["began", "3 3", "4 4"]
+    assert project.trace == ["began", "3 3", "4 4", "5 5"]
     server.kill()
 
     shutil.rmtree(project.home)

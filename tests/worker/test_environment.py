@@ -118,7 +118,7 @@ def test_a_program_gets_a_sandbox_and_a_lease_and_leaves_only_its_report(project
 
     async def program(environment):
         output = await output_of(environment, script)
-        assert processes_with(marker) and box.pool.leased() == {"cuda:GPU-1"}
+        assert processes_with(marker) and box.pool.leased().keys() == {"cuda:GPU-1"}
         return output
 
     assert box.around(program).splitlines() == [

@@ -7,6 +7,7 @@ four devices and one of 20 labels. Jobs last ten minutes, and more wait for all 
 import argparse
 import asyncio
 import contextlib
+import gc
 import random
 import resource
 import signal
@@ -223,6 +224,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1000, help="a multiple of 20, up to 1,100")
     workers, (_, most) = parser.parse_args().workers, resource.getrlimit(resource.RLIMIT_NOFILE)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
+    gc.disable()  # Its pauses would be those of all workers at once.
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
         trial = Trial(Path(scratch))

@@ -71,8 +71,10 @@ def test_a_job_that_fills_the_disk_fails_once_and_harms_nothing_else(project, di
     assert server.ended(*server.push())["conclusion"] == "success"
 
 
-def test_a_job_that_another_users_files_fail_runs_again(project, disk):
-    project.workflow(job(HOLD + "        head -c 20M /dev/zero > large"))
+@pytest.mark.parametrize("end", ["", "2> /dev/null"])
+def test_a_job_that_another_users_files_fail_runs_again(project, disk, end):
+    script = f"head -c 20M /dev/zero > large {end}"
+    project.workflow(job(f"    - uses: actions/checkout@v4{HOLD}        {script}"))
     server = Server(project).start()
     [run] = server.push()
     wait_for(lambda: project.trace)

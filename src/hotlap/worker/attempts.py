@@ -43,7 +43,9 @@ from hotlap.worker.outbox import BatchPace, Outbox, SendBatch
 from hotlap.worker.remote_console import RemoteConsole, ShellLink
 
 _log = logging.getLogger(__name__)
-_FULL_DISK = re.compile(rb"No space left on device|Disk quota exceeded|database or disk is full")
+_FULL_DISK = re.compile(  # in the words of the C library, SQLite and git
+    rb"No space left on device|Disk quota exceeded|database or disk is full|Out of diskspace"
+)
 _SIGN_BYTES = 4096  # A program's last words say why it failed.
 _SET_UP_STEP = 1
 
@@ -168,9 +170,11 @@ class AttemptRunner:
     async def _fault_of_machine(
         self, request: JobRequest, reason: str, signs: _Signs
     ) -> AttemptLost | None:
-        """The job's folder is gone by now, so a disk that the job itself filled has room again."""
-        is_suspect = signs.of_full_disk or not signs.has_begun
-        if is_suspect and (trouble := await self._health.check(thoroughly=not signs.has_begun)):
+        """The job's folder is gone by now, so a disk that the job itself filled has room again.
+
+        The disk is asked after every failure, since many programs do not say why a write failed.
+        """
+        if trouble := await self._health.check(thoroughly=not signs.has_begun):
             return AttemptLost(trouble, is_excused=not signs.has_begun)
         if signs.of_damaged_mirror or not signs.has_source:
             mirror = mirror_folder(

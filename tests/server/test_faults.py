@@ -90,7 +90,8 @@ def test_a_job_whose_launcher_is_killed_as_it_starts_runs_again(project):
     project.workflow(job("- run: echo ran >> ${{ vars.TRACE }}"))
     server = Server(project).start()
     children = psutil.Process(server.process.pid).children(recursive=True)
-    launchers = [one for one in children if "launcher" in " ".join(one.cmdline())]
+    launchers = [one for one in children if "inside.supervisor.launcher" in " ".join(one.cmdline())]
+    assert launchers
     for process in launchers:
         process.suspend()
     [run] = server.push()

@@ -14,6 +14,11 @@ class ShellRequest(Struct, frozen=True):
     size: tuple[int, int]  # rows and columns
     idle_seconds: float = 0  # The server says this.
 
+    @property
+    def not_kept(self) -> str:
+        """The worker learns of it before the server does, so either may be the one to say it."""
+        return f"job {self.job} of run {self.run} is not kept"
+
 
 class ShellMessage(Struct, frozen=True, omit_defaults=True):
     data: bytes = b""

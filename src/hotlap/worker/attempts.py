@@ -127,7 +127,7 @@ class AttemptRunner:
     async def _shell(self, asked: ShellRequest, console: RemoteConsole) -> ShellMessage:
         """Gives its last message."""
         if not (kept := self._kept.find(asked.run, asked.job)):
-            return ShellMessage(notice="the job is no longer kept", status=2)
+            return ShellMessage(notice=asked.not_kept, status=2)
 
         def emit(event: events.RunEvent) -> None:
             if isinstance(event, events.JobWaiting | events.Noted):

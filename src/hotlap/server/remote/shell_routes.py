@@ -30,7 +30,7 @@ def shell_routes(service: Service) -> APIRouter:
     async def open_shell(request: Request, by: AdminName) -> str:
         asked: ShellRequest = decoded(await request.body(), ShellRequest)
         if not (worker := service.scheduler.keeper_of(asked.run, asked.job)):
-            raise HotlapError(f"job {asked.job} of run {asked.run} is not kept")
+            raise HotlapError(asked.not_kept)
         did = "opened a shell" if asked.script is None else "ran a command"
         entry = events.Noted(asked.run, asked.job, f"{by} {did} in it, on {worker}")
         await service.call(service.runs.emit, entry)

@@ -54,9 +54,10 @@ def run_selected(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome
     if not (options["affected"] or options["budget"]):
         return run_pytest(request)
     from hotlap.testing.affected.selector import affected_tests
-    from hotlap.testing.history.usage import past_usage, save_usage
+    from hotlap.testing.history.usage import UsageHistory
 
-    known = past_usage(os.environ)
+    history = UsageHistory(os.environ)
+    known = history.read()
     if known.is_default_branch:
         request.say("hotlap: the default branch runs every test")
         request = replace(request, runs_everything=True)
@@ -69,6 +70,6 @@ def run_selected(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome
     ) as affected:
         outcome = run_pytest(replace(request, affected=affected))
         learnt = outcome.report and affected.learn(outcome.report)
-    if learnt and (warning := save_usage(learnt, os.environ)):
+    if learnt and (warning := history.save(learnt)):
         request.say(f"hotlap: {warning}")
     return outcome

@@ -259,6 +259,28 @@ def test_the_default_branch_runs_everything_and_teaches_the_others(suite):
     assert ran(suite.test("--affected")) == set()
 
 
+def test_quick_tests_that_share_many_functions_each_depend_on_them(suite):
+    suite.install("pytest", python=python_312())
+    many = "".join(f"def f{n}():\n    return 'of {n}'\n" for n in range(2000))
+    uses = "def every():\n    [globals()[f'f{n}']() for n in range(2000)]\n"
+    cached = "@functools.cache\ndef once():\n    return globals()['f' + '7']()\n"
+    suite.project.write("lib.py", f"import functools\n{many}{uses}{cached}")
+    suite.write("""
+        import lib
+        def test_first(): lib.every()
+        def test_again(): lib.every()
+        def test_fills_cache(): lib.once()
+        def test_last(): lib.every()
+    """)
+    suite.write("import lib\ndef test_reads_cache(): lib.once()", "test_b.py")
+    on_a_branch(suite.project)
+    suite.test("--affected")
+    edit(suite.project, "lib.py", "'of 8'", "'of eight'")
+    assert {"first", "again", "last"} == ran(suite.test("--affected")) - {"fills_cache"}
+    edit(suite.project, "lib.py", "'of 7'", "'of seven'")
+    assert ran(suite.test("--affected")) == {"first", "again", "fills_cache", "last", "reads_cache"}
+
+
 def test_skipped_tests_and_unwatched_programs_always_run(suite):
     suite.write("""
         def test_plain(): pass

@@ -53,6 +53,7 @@ class Dependencies:
         self.sees_native_reads = True
         self._files, self._numbers = files, numbers
         self._name_of = cache(files.name_of)
+        self._functions_by_line = cache(self._read_functions_by_line)
 
     def read(self, log: Path) -> None:
         process = _Process(self._files)
@@ -101,11 +102,15 @@ class Dependencies:
             return None
         if kind in _WHOLE:
             return FilePart(path, _WHOLE[kind])
-        if not (outline := self._files.outline(path)):
+        if (functions := self._functions_by_line(path)) is None:
             return FilePart(path, CONTENT)
+        return FilePart(path, functions.get(line, SKELETON if line else ON_IMPORT))
+
+    def _read_functions_by_line(self, path: str) -> dict[int, str] | None:
+        if not (outline := self._files.outline(path)):
+            return None
         spans = ((name, span) for name, one in outline.functions.items() for span in one.lines)
-        outside = SKELETON if line else ON_IMPORT
-        return FilePart(path, next((name for name, (a, b) in spans if a <= line <= b), outside))
+        return {line: name for name, (first, last) in spans for line in range(first, last + 1)}
 
     def _is_made_by_tests(self, kind: str, path: str) -> bool:
         """A missing data file is a dependency, and so is what is built or installed meanwhile."""
@@ -123,9 +128,8 @@ class _Process:
         self._callees: dict[FilePart, set[FilePart]] = defaultdict(set)
         self._keepers: dict[FilePart, Function | None] = {}  # None for a module
         self._by_name: dict[str, set[FilePart]] = defaultdict(set)
-        self._behind: dict[FilePart, set[FilePart]] = defaultdict(
-            set
-        )  # what each has kept for its callers
+        # What each has kept for its callers.
+        self._behind: dict[FilePart, set[FilePart]] = defaultdict(set)
         self._skeletons: dict[FilePart, FilePart] = {}
 
     def follow(
@@ -138,7 +142,7 @@ class _Process:
             if caller and callee:
                 self._callees[caller].add(callee)
         own, of_children, natively = (
-            {part for number in numbers if (part := parts[number])}
+            set(filter(None, map(parts.__getitem__, numbers)))
             for numbers in (line.uses, line.of_children, line.natively)
         )
         used, kept = own | of_children | natively, own & self._callees[_KEPT]
@@ -168,8 +172,8 @@ class _Process:
     def _reached(self, start: FilePart, within: set[FilePart]) -> set[FilePart]:
         """A call is seen only if it is a function's first in the test, so names count too."""
         function = self._keepers[start]
-        named = (self._by_name.get(name, ()) for name in (function.mentions if function else ()))
-        reached = {start}.union(*named) & within
+        names = self._by_name.keys() & (function.mentions if function else ())
+        reached = {start}.union(*(self._by_name[name] for name in names)) & within
         waiting = list(reached)
         while waiting:
             new = self._callees[waiting.pop()] & within - reached

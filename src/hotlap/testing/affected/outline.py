@@ -5,7 +5,6 @@ import hashlib
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct
@@ -48,7 +47,7 @@ NOTHING_ON_IMPORT = digest("")
 
 
 def is_test_file(path: str) -> bool:
-    return bool(_TEST_FILE.fullmatch(PurePath(path).name))
+    return bool(_TEST_FILE.fullmatch(path.rpartition("/")[2]))
 
 
 def outline_of(source: bytes, path: str) -> Outline | None:

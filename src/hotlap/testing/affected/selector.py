@@ -37,9 +37,10 @@ class AffectedTests:
     arguments = ("-p", "hotlap_usage")  # for pytest
 
     def __init__(
-        self, folder: Path, files: ProjectFiles, learnt: Iterable[bytes], ignored: Sequence[str]
+        self, folder: Path, tree: WorkingTree, learnt: Iterable[bytes], ignored: Sequence[str]
     ) -> None:
         """`learnt` has the latest first."""
+        self.tree, files = tree, ProjectFiles(tree)
         self._folder, self._files, self._ignored = folder, files, ignored
         self._learnt = [one for one in map(unpack, learnt) if one and one.ignored <= set(ignored)]
         for usage in self._learnt:
@@ -157,4 +158,4 @@ def affected_tests(
         fix = "run it in a checkout, with git installed"
         raise HotlapError(f"--affected needs a git repository, and {tree.root} is none; {fix}")
     with tempfile.TemporaryDirectory(prefix="hotlap-", ignore_cleanup_errors=True) as folder:
-        yield AffectedTests(Path(folder), ProjectFiles(tree), learnt, ignored)
+        yield AffectedTests(Path(folder), tree, learnt, ignored)

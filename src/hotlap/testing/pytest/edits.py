@@ -20,9 +20,9 @@ class _Base(NamedTuple):
     changed: set[Path]  # since then
 
 
-def changed_files(env: Mapping[str, str]) -> set[Path]:
+def changed_files(env: Mapping[str, str], tree: WorkingTree | None = None) -> set[Path]:
     """Since the base of the CI event, or of the branch. They only set an order, so none may do."""
-    with contextlib.suppress(HotlapError), _base(WorkingTree.find(Path.cwd()), env) as base:
+    with contextlib.suppress(HotlapError), _base(tree or WorkingTree.find(Path()), env) as base:
         return base.changed
     return set()
 

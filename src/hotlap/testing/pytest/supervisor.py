@@ -101,8 +101,8 @@ class PytestSupervisor:
         """One process collects first, so that a broken suite fails once."""
         try:
             with interrupts_to(self._interrupt):
-                if self._request.affected:  # The files that git opens would count as pytest's.
-                    self.coordinator.changed = changed_files(os.environ)
+                if affected := self._request.affected:  # What git opens would count as pytest's.
+                    self.coordinator.changed = changed_files(os.environ, affected.tree)
                 self._start_worker(0, [None])
                 if not (self._request.keep_order or self._request.affected):  # while pytest starts
                     self.coordinator.changed = changed_files(os.environ)

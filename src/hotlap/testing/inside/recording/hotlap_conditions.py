@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,4 +52,4 @@ def _contents(entry: Path, own: tuple[str, ...]) -> str:
     kept = sorted(one for one in lines if not one.startswith(passing) and ".pyc," not in one)
     entry_points = entry / "entry_points.txt"
     registered = entry_points.read_bytes() if entry_points.exists() else b""
-    return hashlib.sha256("\n".join(kept).encode() + registered).hexdigest()
+    return str(zlib.crc32("\n".join(kept).encode() + registered))  # hashlib is slow to import.

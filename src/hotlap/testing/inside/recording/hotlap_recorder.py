@@ -13,6 +13,7 @@ import sys
 from os import O_APPEND, O_CREAT, O_TRUNC, O_WRONLY, close, fsdecode, getcwd, getpid, write
 from os import open as open_descriptor
 from sys import _getframe
+from time import monotonic
 
 TYPE_CHECKING = False  # Importing `typing` would slow every child's start.
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ _ONLY_DESCRIBE = frozenset(
 )
 _IS_NESTED = 0x10  # a flag of code
 _MONITORING_TOOLS = (3, 4)  # The others are for debuggers, coverage, profilers and optimisers.
+# Watching a function again costs about 7 µs. Of many, that is done only so often as to cost 3%.
+_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 30, 250e-6
+_identity = object.__hash__  # Code's own hash reads all of it, and `id` calls the audit hook.
 
 
 class _ProjectPaths(dict):  # type: ignore[type-arg]
@@ -71,7 +75,12 @@ class UsageRecorder:
         self.programs = 0  # how many were started
         self._parent = os.environ.get(PARENT_VARIABLE, "")
         self._paths = _ProjectPaths()
-        self._called: list[CodeType] = []
+        self._called: list[CodeType] = []  # These are not watched until the next `take`.
+        self._watched_since = 0.0
+        self._is_carrying = False  # Some of `uses` are an earlier test's.
+        self._met: set[Use] = set()
+        # By the identities of a caller's code and its callee's, which the value keeps alive.
+        self._known_calls: dict[tuple[int, int], tuple[Use, CodeType, CodeType]] = {}
         self._monitoring: Any = getattr(sys, "monitoring", None)
 
     def start(self) -> None:
@@ -81,8 +90,12 @@ class UsageRecorder:
         os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self.note_libraries)
 
-    def take(self) -> tuple[set[Use], set[tuple[Use, Use]], int]:
-        """What was noted since the last time. Every function is then noted anew."""
+    def take(self, test_file: str = "") -> tuple[set[Use], set[tuple[Use, Use]], int]:
+        """What was noted since the last time. Every function is then noted anew.
+
+        Between two quick tests of one `test_file`, the functions of other files may instead be
+        carried over to the second, as if it had called them too.
+        """
         if _thread._count():  # What other threads are in the middle of is not called again.
             frames = sys._current_frames()
             del frames[_thread.get_ident()]
@@ -90,7 +103,12 @@ class UsageRecorder:
                 self.uses.update(filter(None, (self._use_of(one.f_code) for one in _stack(top))))
         taken = self.uses, self.calls, self.programs
         self.uses, self.calls, self.programs = set(), set(), 0
-        self._watch_again()
+        count, seconds = len(self._called), monotonic() - self._watched_since
+        if test_file and count > _FEW_FUNCTIONS and seconds < count * _SECONDS_PER_FUNCTION:
+            self.uses.update(u for u in list(taken[0]) if u[0] == "code" and u[1] != test_file)
+            self._watch_again(only_in=test_file)
+        else:
+            self._watch_again()
         return taken
 
     def note_libraries(self) -> None:
@@ -140,12 +158,19 @@ class UsageRecorder:
         self._events = monitoring.events.PY_START | monitoring.events.PY_RESUME
         monitoring.set_events(_MONITORING_TOOLS[0], self._events)
 
-    def _watch_again(self) -> None:
+    def _watch_again(self, only_in: str = "") -> None:
         called, self._called = self._called, []
+        self._is_carrying = bool(only_in)
+        if not only_in:
+            self._watched_since = monotonic()
         if self._monitoring:
+            set_events, tool = self._monitoring.set_local_events, _MONITORING_TOOLS[1]
             for code in called:
-                self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, 0)
-                self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, self._events)
+                if only_in and self._paths[code.co_filename] != only_in:
+                    self._called.append(code)
+                else:
+                    set_events(tool, code, 0)
+                    set_events(tool, code, self._events)
         elif sys.getprofile() != self._on_profile:  # Coverage has `settrace`.
             import threading
 
@@ -153,9 +178,24 @@ class UsageRecorder:
             sys.setprofile(self._on_profile)
 
     def _on_start(self, code: CodeType, _: int) -> Any:
-        if use := self._use_of(code):
-            self._called.append(code)
-            self._note(use, self._caller(_getframe(1).f_back))
+        """Most of recording's time goes here, and most calls were seen in an earlier test."""
+        paths = self._paths
+        if not paths[code.co_filename]:
+            return self._monitoring.DISABLE
+        frame, caller = _getframe(1).f_back, code
+        while frame and not paths[(caller := frame.f_code).co_filename]:
+            frame = frame.f_back
+        call = _identity(caller), _identity(code)
+        if call in self._known_calls and not self.is_child:
+            self.uses.add(self._known_calls[call][0])
+        elif use := self._use_of(code):
+            self._note(use, self._use_of(caller) if frame else None)
+            if frame:
+                self._known_calls[call] = use, caller, code
+            if frame and self._is_carrying and use not in self._met:
+                self._watch_again()  # A first call may fill a cache, so what it calls must be seen.
+            self._met.add(use)
+        self._called.append(code)
         return self._monitoring.DISABLE
 
     def _on_profile(self, frame: FrameType, event: str, _: object) -> None:

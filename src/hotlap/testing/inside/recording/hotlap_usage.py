@@ -80,11 +80,11 @@ class UsagePlugin:
         self._users = [("session", "")]  # The last is the one that is running.
         self._fixtures: list[str] = []
 
-    def _write(self, is_whole: bool = False) -> None:
+    def _write(self, is_whole: bool = False, test_file: str = "") -> None:
         """Logs what the running user has used since the last line."""
         if recorder.is_child:  # as under --forked
             return
-        uses, calls, programs = recorder.take()
+        uses, calls, programs = recorder.take(test_file)
         of_children = self._children.take(programs)
         natively = {("file", path, 0) for path in self._opened.take()} - uses - of_children
         calls -= self._calls
@@ -115,16 +115,17 @@ class UsagePlugin:
             unfinished = Path(f"{self._log}.conditions")
             unfinished.write_text(_encode([conditions(session.config), repr(chosen)]))
             unfinished.replace(_FOLDER / "conditions.json")
-            recorder.take()  # Listing the packages was no test's doing.
+            recorder.calls = recorder.take()[1]  # Listing the packages was no test's doing.
         yield
         self._opened.take()  # Nor was Hotlap's look at the data files.
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: Any) -> Wrapper:
+    def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Wrapper:
         self._users.append(("test", item.config.pluginmanager.getplugin("hotlap").name_of(item)))
         self._fixtures = list(getattr(item, "fixturenames", ()))
         yield
-        self._write(is_whole=True)
+        file, next_file = (str(getattr(one, "path", "")) for one in (item, nextitem))
+        self._write(is_whole=True, test_file=file if file == next_file else "")
         self._users.pop()
 
     @pytest.hookimpl(tryfirst=True)

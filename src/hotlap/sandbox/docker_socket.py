@@ -6,13 +6,18 @@ import os
 import socket
 import stat
 from collections.abc import AsyncIterator
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.inside.docker.options import Note
 from hotlap.sandbox.limits import JobLimits
 from hotlap.sandbox.mounts import Sandbox
+
+if TYPE_CHECKING:
+    from hotlap.sandbox.docker.tags import JobTags
 
 
 @contextlib.asynccontextmanager
@@ -31,6 +36,12 @@ async def serve_docker(
     def note_soon(text: str) -> None:
         loop.call_soon_threadsafe(note, text)
 
+    @cache
+    def tags() -> "JobTags":
+        from hotlap.sandbox.docker.tags import JobTags
+
+        return JobTags(note_soon)
+
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         from hotlap.sandbox.docker.names import JobNames
         from hotlap.sandbox.docker.proxy import ProxiedConnection
@@ -43,7 +54,7 @@ async def serve_docker(
             return
         names, paths = JobNames(folder.id, daemon), sandbox.real_paths(folder)
         requests = JobRequests(
-            names, paths, devices.for_containers(), limits.for_containers(), note_soon
+            names, paths, devices.for_containers(), limits.for_containers(), note_soon, tags()
         )
         task = asyncio.create_task(ProxiedConnection(reader, writer, requests).serve(daemon))
         connections.add(task)

@@ -11,6 +11,7 @@ from hotlap.devices.model import Device, DeviceInventory
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.docker.names import JobNames
 from hotlap.sandbox.docker.requests import JobRequests, Request
+from hotlap.sandbox.docker.tags import JobTags
 from tests.docker import uses_docker
 from tests.project import USERS, needs
 
@@ -122,6 +123,62 @@ def test_two_jobs_and_the_user_each_have_their_own_project_of_one_name(project, 
     docker("volume", "rm", "widgets_data")
 
 
+MEETING = """meet() { touch "$TRACE.$1.$N"; until [ -e "$TRACE.$1.1" -a -e "$TRACE.$1.2" ]; do sleep 0.05; done; }"""
+DOCKERFILE = "FROM busybox AS first\nCOPY n /n\nFROM first\nCMD cat /n\n"
+BUILDERS = {
+    "classic": "docker build -t app .",
+    "quiet": "docker build -q -t docker.io/library/app:latest .",
+    "BuildKit": "DOCKER_BUILDKIT=1 /usr/bin/docker build -t app .",
+    "buildx": "docker-buildx build -t app .",
+    "tag": "docker build -t of-$N . && docker tag of-$N app",
+    "commit": """docker cp n $(docker create --name c busybox cat /n):/n && docker commit c app""",
+    "load": """docker build -t app . && docker save app > saved && docker rmi app && docker load < saved""",
+}
+
+
+@needs("docker-buildx")
+@pytest.mark.parametrize("make", BUILDERS.values(), ids=BUILDERS)
+def test_two_jobs_that_set_one_tag_each_use_their_own_image(project, docker, make):
+    project.use_sandbox()
+    project.write("Dockerfile", DOCKERFILE)
+    steps = f"""
+        - uses: actions/checkout@v4
+        - run: |
+            N=${{{{ matrix.n }}}}; echo $N > n; {MEETING}
+            in_turn() {{ flock "$TRACE.lock" bash -ec "N=$N; $1"; }}
+            in_turn '{make}'; meet built
+            docker tag app copy-$N
+            seen="$(docker run --name kept app) $(docker run --rm copy-$N)"
+            seen+=" $(docker inspect -f '{{{{.Config.Image}}}}' kept) $(docker ps -af name=kept --format '{{{{.Image}}}}')"
+            in_turn 'echo FROM app | docker build -t derived-$N -'
+            echo "$N: $seen $(docker run --rm derived-$N)" >> "$TRACE"
+    """
+    outcome = project.run_steps(steps, strategy="{matrix: {n: [1, 2]}}")
+    made = "app copy-1 copy-2 derived-1 derived-2 of-1 of-2"
+    docker("rmi", *made.split(), check=False)
+    assert sorted(outcome.trace) == ["1: 1 1 app app 1", "2: 2 2 app app 2"]
+
+
+@needs("docker-compose")
+@pytest.mark.parametrize("buildkit", [0, 1])
+def test_compose_builds_for_each_job_and_runs_what_it_built(project, docker, compose, buildkit):
+    project.use_sandbox()
+    project.env["DOCKER_BUILDKIT"] = str(buildkit)
+    project.write("Dockerfile", DOCKERFILE)
+    project.write("other/Dockerfile", "FROM busybox\nCMD echo other\n")
+    project.write("compose.yml", "services: {app: {build: .}, other: {build: other}}")
+    steps = f"""
+        - uses: actions/checkout@v4
+        - run: |
+            N=${{{{ matrix.n }}}}; echo $N > n; {MEETING}
+            flock "$TRACE.lock" docker-compose up --no-start; meet built
+            echo $N: $(docker-compose run --rm app) $(docker-compose run --rm other) >> "$TRACE"
+    """
+    outcome = project.run_steps(steps, strategy="{matrix: {n: [1, 2]}}")
+    docker("rmi", "widgets-app", "widgets-other")
+    assert sorted(outcome.trace) == ["1: 1 other", "2: 2 other"]
+
+
 def test_each_container_gets_the_runners_limits_unless_it_has_its_own(project, docker):
     project.use_sandbox()
     runner = 'labels = ["self-hosted"]\nmemory = "256MiB"\ncpus = 1\nenforce = true'
@@ -173,6 +230,7 @@ def created(host, lease, env=()):
         devices.for_containers(),
         [],
         print,
+        JobTags(print),
     )
     request = Request.read("POST", "/v1.50/containers/create?name=x")
     return json.loads(requests.body(request, json.dumps({"HostConfig": host, "Env": env}).encode()))

@@ -1,7 +1,7 @@
 """The socket that a sandboxed job has in place of the Docker daemon's, whatever its client.
 
 Requests are read one by one, so that `requests.py` can change some. Answers pass as they are,
-except listings and descriptions, which are fetched whole.
+except listings and descriptions, which are fetched whole. Those of builds are read on their way.
 """
 
 import asyncio
@@ -16,8 +16,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotlap.common.tasks import in_daemon_thread
+from hotlap.sandbox.docker.made_images import AnswerReader, answer_reader
 from hotlap.sandbox.docker.names import JobNames
 from hotlap.sandbox.docker.requests import JobRequests, Request
+from hotlap.sandbox.docker.tags import with_tags
 
 _BLOCK = 1 << 18
 # After these, the connection carries a container's streams, with or without an Upgrade header.
@@ -32,6 +34,7 @@ class ProxiedConnection:
         self._reader = reader
         self._writer = writer
         self._requests = requests
+        self._answer_reader: AnswerReader | None = None  # for the latest request
 
     async def serve(self, daemon: Path) -> None:
         with contextlib.closing(self._writer), contextlib.suppress(*_ENDED):
@@ -42,10 +45,21 @@ class ProxiedConnection:
                 return
             sending = asyncio.create_task(self._send_requests(onward))
             try:
-                await _copy(answers, self._writer)
+                while data := await answers.read(_BLOCK):
+                    await self._note_tags(data)
+                    self._writer.write(data)
+                    await self._writer.drain()
             finally:
                 sending.cancel()
                 onward.transport.abort()
+
+    async def _note_tags(self, data: bytes) -> None:
+        tags, names = self._requests.tags, self._requests.names
+        for tag, image_id in self._answer_reader(data) if self._answer_reader else ():
+            if image_id:
+                tags.set(tag, image_id)
+            else:
+                await in_daemon_thread(tags.set_as_it_is, names, tag)
 
     async def _refuse(self, message: str) -> None:
         await self._reader.readuntil(b"\r\n\r\n")
@@ -74,6 +88,7 @@ class ProxiedConnection:
         names = replace(self._requests.names, is_compose=is_compose)
         requests = replace(self._requests, names=names)
         target = await in_daemon_thread(requests.target, request)
+        self._answer_reader = answer_reader(request.path, request.query)
         start = f"{method} {target} {version}\r\n".encode("latin-1")
         if version == "HTTP/2.0":
             onward.write(start + fields)
@@ -126,7 +141,7 @@ class ProxiedConnection:
 def _answer(names: JobNames, method: str, target: str, body: bytes | None) -> bytes:
     answer, text = names.ask(method, target, body)
     is_json = answer.headers.get_content_type() == "application/json"
-    text = names.shown(text) if is_json else text
+    text = with_tags(names.shown(text)) if is_json else text
     framing = ("content-length", "transfer-encoding", "connection")
     kept = [(name, value) for name, value in answer.getheaders() if name.lower() not in framing]
     return f"HTTP/1.1 {answer.status} {answer.reason}\r\n".encode() + _framed(kept, text)

@@ -11,6 +11,7 @@ from hotlap.sandbox.docker import references
 from hotlap.sandbox.docker.container_limit import ContainerLimit
 from hotlap.sandbox.docker.names import JobNames
 from hotlap.sandbox.docker.references import Fields, field
+from hotlap.sandbox.docker.tags import JobTags
 from hotlap.sandbox.inside.arguments import Arguments, Option
 from hotlap.sandbox.inside.docker.devices import ContainerLease, narrow_devices
 from hotlap.sandbox.inside.docker.options import LABEL, Note, mount_source
@@ -53,9 +54,11 @@ class JobRequests(Struct, frozen=True):
     lease: ContainerLease
     limits: list[ContainerLimit]
     note: Note
+    tags: JobTags
 
     def target(self, request: Request) -> str:
         path = references.rename_in_path(self.names, request.path)
+        path = self.tags.path(self.names, request.method, path, request.query)
         try:
             query = references.rename_in_query(self.names, request.path, request.query)
         except _MALFORMED:
@@ -86,6 +89,7 @@ class JobRequests(Struct, frozen=True):
         return is_new
 
     def _container(self, name: str, fields: Fields) -> None:
+        self.tags.choose_image(self.names, fields)
         host = field(fields, "HostConfig", {})
         if self._claim(fields):
             self._place_mounts(host)

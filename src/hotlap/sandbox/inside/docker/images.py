@@ -69,15 +69,15 @@ class JobImages:
     def _may_remove(self, word: str, own: list[str]) -> bool:
         image = self.find(word)
         if image is None or not image.id.startswith(f"sha256:{word.removeprefix('sha256:')}"):
-            return _short(word) in own
+            return short_tag(word) in own
         # An id stands for all the image's tags.
-        return image.id in own and all(_short(tag) in own for tag in image.tags)
+        return image.id in own and all(short_tag(tag) in own for tag in image.tags)
 
     def _record_tag(self, tag: str, before: Image | None) -> str:
         after = self.find(tag)
         if after and not before:
-            self._job.record("images", _short(tag))
-        is_own = _short(tag) in self._job.recorded("images")
+            self._job.record("images", short_tag(tag))
+        is_own = short_tag(tag) in self._job.recorded("images")
         if after and before and after.id != before.id and not is_own:
             old = before.id.removeprefix("sha256:")[:12]
             self._job.note(
@@ -103,5 +103,5 @@ class JobImages:
         return output_of([*self._docker, *words])
 
 
-def _short(tag: str) -> str:
+def short_tag(tag: str) -> str:
     return tag.removeprefix("docker.io/").removeprefix("library/").removesuffix(":latest")

@@ -1,7 +1,8 @@
 """Runs 2,000 jobs on a server while it is killed, its disk is filled and its forge hangs.
 
 It needs root, to mount a small disk. The forge is a real `git daemon`, and a stand-in that takes
-statuses. The server is killed only in the first half, so that the second shows any leak.
+statuses. The server is killed only in the first half, so that the second shows any leak. It fails
+if a status is wrong, or if memory, open files or disk have risen by the end.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import random
 import signal
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,6 +23,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from shutil import disk_usage
+from typing import NamedTuple
 
 import httpx
 import psutil
@@ -37,6 +40,18 @@ jobs:
       - uses: actions/checkout@v4
       - run: head -c 20000 /dev/urandom | base64; [ $(cat failing-leg) != ${{{{ matrix.leg }}}} ]
 """
+
+
+class Levels(NamedTuple):
+    memory: float  # MB
+    files: float
+    disk: float  # MB
+
+    def __str__(self) -> str:
+        return f"{self.memory:.1f} MB of memory, {self.files:.0f} files, {self.disk:.1f} MB of disk"
+
+
+MOST_RISE = Levels(memory=0.05, files=0.2, disk=0.2)  # The last two follow the jobs in progress.
 
 
 class Forge(ThreadingHTTPServer):
@@ -136,12 +151,13 @@ class Site:
         self.git.send_signal(signal.SIGCONT)
         self.forge.is_answering.set()
 
-    def levels(self) -> str:
+    def levels(self) -> Levels | None:
+        """None while the server is down."""
         with suppress(psutil.Error):
             server = psutil.Process(self.server.pid)
             memory, disk = server.memory_info().rss / 1e6, disk_usage(self.home).used / 1e6
-            return f"{memory:4.0f} MB of memory, {server.num_fds():3} files, {disk:3.0f} MB of disk"
-        return "the server is down"
+            return Levels(memory, server.num_fds(), disk)
+        return None
 
 
 def free_port() -> int:
@@ -186,7 +202,19 @@ def explain_if_wrong(site: Site, sha: str, wanted: str) -> None:
                 print("Wrong:", site.client.get(f"/api/v1/runs/{run['id']}/why").text, flush=True)
 
 
+def stay_level(samples: list[Levels]) -> bool:
+    """Compares the medians of the last fifth of the run with those of the fifth before it."""
+    fifth = len(samples) // 5
+    before, after = (
+        Levels(*map(statistics.median, zip(*part, strict=True)))
+        for part in (samples[-2 * fifth : -fifth], samples[-fifth:])
+    )
+    print(f"The last fifth but one: {before}\nThe last fifth: {after}")
+    return all(b <= a * (1 + rise) for a, b, rise in zip(before, after, MOST_RISE, strict=True))
+
+
 def soak(trial: Trial, site: Site, pushes: int, rng: random.Random) -> bool:
+    samples: list[Levels] = []
     expected: dict[str, str] = {}
     checked: set[str] = set()
     faults: Counter[str] = Counter()
@@ -207,8 +235,10 @@ def soak(trial: Trial, site: Site, pushes: int, rng: random.Random) -> bool:
         for done in expected.keys() - waiting - checked:
             checked.add(done)
             explain_if_wrong(site, done, expected[done])
+        if levels := site.levels():
+            samples.append(levels)
         if number % max(1, pushes // 10) == 0:
-            print(f"{number * LEGS:5} jobs: {site.levels()}", flush=True)
+            print(f"{number * LEGS:5} jobs: {levels or 'the server is down'}", flush=True)
     if fault.is_alive():
         fault.join()
     lacking(site, expected, 0)
@@ -216,7 +246,7 @@ def soak(trial: Trial, site: Site, pushes: int, rng: random.Random) -> bool:
     print(f"Faults in {time.monotonic() - began:.0f} s: {dict(faults)}")
     for (wanted, got), count in sorted(pairs.items()):
         print(f"{count:4} commits should be {wanted}, and are {got}")
-    return all(wanted == got for wanted, got in pairs)
+    return stay_level(samples) and all(wanted == got for wanted, got in pairs)
 
 
 def main() -> None:

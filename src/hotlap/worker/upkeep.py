@@ -1,6 +1,8 @@
-"""What every process needs that runs jobs for days: a tidy state folder, and a way to stop."""
+"""What a process that runs jobs for days needs: a tidy disk and memory, and a way to stop."""
 
 import asyncio
+import ctypes
+import gc
 import logging
 import signal
 from collections.abc import Callable, Collection
@@ -17,6 +19,7 @@ from hotlap.worker.state import remove_dropped
 _log = logging.getLogger(__name__)
 _FIRST_SECONDS = 1
 _LONGEST_SECONDS = 60
+_M_MMAP_THRESHOLD = -3  # Memory of this size and more goes back to the system when it is freed.
 _MEASURE_SECONDS = 10 * 60
 
 
@@ -28,6 +31,7 @@ def on_stop_signal(action: Callable[[], object]) -> None:
 async def keep_tidy(settings: Settings, mirrors: Collection[Path] = ()) -> None:
     """Often at first and while there is much to drop, and otherwise once a minute."""
     pause = _FIRST_SECONDS
+    _keep_memory_level()
     while True:
         await asyncio.sleep(pause)
         pause = min(2 * pause, _LONGEST_SECONDS)
@@ -36,6 +40,13 @@ async def keep_tidy(settings: Settings, mirrors: Collection[Path] = ()) -> None:
                 pause = _FIRST_SECONDS
         except (OSError, HotlapError, DatabaseError) as error:
             _log.warning("cannot tidy the state folder: %s", error)
+
+
+def _keep_memory_level() -> None:
+    gc.set_threshold(700)  # Python's own. A short command's higher one lets finished jobs pile up.
+    # Left alone, glibc raises this limit, and each large buffer then leaves a hole in its heap.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 512 << 10)
 
 
 def _tidy(settings: Settings, mirrors: Collection[Path]) -> int:

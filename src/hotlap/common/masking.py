@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -13,6 +14,7 @@ _LEAST_FRAGMENT = 6  # A shorter piece of an encoded secret would hide innocent 
 _HTML = _XML | {ord("'"): "&#x27;"}
 _GO_JSON = {ord(one): f"\\u{ord(one):04x}" for one in "<>&"}
 _DOLLAR_QUOTED = {"\\": "\\\\", "'": "\\'", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\x1b": "\\E"}
+_NEVER_ESCAPED = re.compile(r"[\w.-]+", re.ASCII)  # as most tokens are
 _ESCAPE_SIGNS = (b"\\", b"%", b"&", b"=")
 _SHORT = 1024  # In less text, such as a step's name, starting a search costs more than the search.
 _NESTING = 3  # JSON in JSON, as Python prints it
@@ -78,9 +80,10 @@ class Masker:
             self._forms.setdefault(sign, set()).add(form)
             self._parts.add(form)
             self._longest = max(self._longest, len(form))
-        for _, core in _in_base64(encode(secret)):
-            self._anchors.update((anchor, offset, core) for anchor, offset in _anchors(core))
-            self._parts.update(anchor for anchor, _ in _anchors(core))
+        for core in {core for _, core in _in_base64(encode(secret))}:
+            for anchor, offset in _anchors(core):
+                self._anchors.add((anchor, offset, core))
+                self._parts.add(anchor)
 
     def _matches(self, data: bytes) -> Iterator[Span]:
         """Each search is a pass over the data, so those that cannot succeed are left out."""
@@ -112,11 +115,13 @@ def for_names(masker: Masker, shortest: int = 6) -> Masker:
 
 
 def each_text(plain: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(plain, str):
+        return change(plain)
     if isinstance(plain, dict):
         return {key: each_text(item, change) for key, item in plain.items()}
-    if isinstance(plain, list | tuple):
+    if isinstance(plain, (list, tuple)):
         return [each_text(item, change) for item in plain]
-    return change(plain) if isinstance(plain, str) else plain
+    return plain
 
 
 def encode(text: str) -> bytes:
@@ -133,16 +138,22 @@ def _digest(secret: str) -> str:
 def _forms(secret: str) -> Iterator[bytes]:
     data = encode(secret)
     yield from (base64.b64encode(data), base64.urlsafe_b64encode(data))
-    yield from (whole for whole, _ in _in_base64(data) if len(whole) >= _LEAST_FRAGMENT)
-    yield from (core for _, core in _in_base64(data) if len(core) >= _LEAST_FRAGMENT)
+    yield from (one for pair in _in_base64(data) for one in pair if len(one) >= _LEAST_FRAGMENT)
+    if not _NEVER_ESCAPED.fullmatch(secret):
+        yield from _escaped_forms(secret, data)
+    yield from (data, encode("".join(f"\\{one}" for one in secret)))  # in a pattern of [[ ]]
+
+
+def _escaped_forms(secret: str, data: bytes) -> Iterator[bytes]:
     yield from map(encode, (*_in_urls(data), *_in_shells(secret)))
     yield from (encode(secret.translate(table)) for table in (_XML, _HTML))
     yield from (encode(secret.replace('"', '\\"')), encode(secret.replace("'", "''")))
     if len(secret) > 8 and secret[0] == secret[-1] == '"':
         yield data[1:-1]
-    nested = {secret}
+    nested = newest = {secret}
     for _ in range(_NESTING):
-        nested |= {escaped for text in nested for escaped in _in_literals(text)}
+        newest = {escaped for text in newest for escaped in _in_literals(text)} - nested
+        nested = nested | newest
     yield from map(encode, nested)
 
 

@@ -57,6 +57,8 @@ def make_cache(path: Path) -> None:
 
 def link_kept_tools(downloads: str, folder: JobFolder) -> bool:
     """Lays them out as @actions/tool-cache does. Says whether there are any."""
+    if not os.path.isdir(f"{downloads}/{KEPT_TOOLS}"):
+        return False
     kept = Path(downloads, KEPT_TOOLS)
     names = [path.relative_to(kept) for path in kept.glob("*/*/*")]
     if not os.listdir(folder.tools):  # A resumed job has its own.

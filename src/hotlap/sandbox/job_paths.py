@@ -32,7 +32,8 @@ def choose_paths(
     """
 
     def is_free(folder: str, *own: str) -> bool:
-        covers = any(is_within(path, one) for path in (*mounted, *shared) for one in own)
+        beneath = tuple(f"{one}/" for one in own)
+        covers = any(f"{path}/".startswith(beneath) for path in (*mounted, *shared))
         reaches_host = any(is_within(folder, path) for path in shared)
         is_elsewhere = os.path.realpath(folder) != folder
         return not (covers or reaches_host or is_elsewhere or folder in mounted)

@@ -5,6 +5,7 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from hotlap.sandbox.cgroups import JobCgroups
 
 _SETTINGS = {"memory": "memory", "cpu": "cpus"}  # by controller
-_RECOUNT_SECONDS = 0.25  # Reading the machine's count adds 7% to the work of a short step.
+_RECOUNT_SECONDS = 0.25  # Reading the machine's count adds 7% to the work of a short step or job.
 _CPU_PERIOD = 100_000  # microseconds, unless a container sets its own
 # Docker's options, and their fields in its API.
 _MEMORY_FIELDS = {
@@ -34,7 +35,6 @@ class JobLimits:
     def __init__(self, runner: Runner, note: Callable[[str], None]) -> None:
         self._memory, self._cpus = (runner.memory, runner.cpus) if runner.enforce else (0, 0)
         self._note = note
-        self._counted = time.monotonic()
         self._cgroups: JobCgroups | None = None
         self._kills, self._kills_on_machine = self._count_kills(), _kills_on_machine()
 
@@ -82,9 +82,9 @@ class JobLimits:
         Outside the job's cgroup, only the machine's kills are counted, so it must have been killed.
         """
         before, self._kills = self._kills, self._count_kills()
-        on_machine, now = self._kills_on_machine, time.monotonic()
-        if status == 128 + signal.SIGKILL or now > self._counted + _RECOUNT_SECONDS:
-            self._kills_on_machine, self._counted = _kills_on_machine(), now
+        if status == 128 + signal.SIGKILL:
+            _kills_in_period.cache_clear()
+        on_machine, self._kills_on_machine = self._kills_on_machine, _kills_on_machine()
         # Systemd removes a scope with its last process, and the count goes with it.
         in_group = self._group and (self._kills > before or (host.lost and self._kills < 0))
         is_killed = status == 128 + signal.SIGKILL and self._kills_on_machine > on_machine
@@ -109,6 +109,11 @@ class JobLimits:
 
 
 def _kills_on_machine() -> int:
+    return _kills_in_period(time.monotonic() // _RECOUNT_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _kills_in_period(_period: float) -> int:
     return _kills_in(Path("/proc"), "vmstat")
 
 

@@ -79,8 +79,8 @@ class Sandbox(Struct, frozen=True):
     def arguments(self, folder: JobFolder, also_hidden: Iterable[str]) -> tuple[Any, ...]:
         """Makes the job's own folders, and gives the arguments of `filesystem.enter`."""
         earlier = _make_layer(folder)
-        paths = self.real_paths(folder)
-        for path in paths.keys() - self.shares.keys() - folder.real_paths().keys():
+        paths, own = self.real_paths(folder), folder.real_paths()
+        for path in paths.keys() - self.shares.keys() - own.keys():
             if path in earlier:
                 os.rename(earlier[path], paths[path])
             else:
@@ -89,7 +89,7 @@ class Sandbox(Struct, frozen=True):
             os.symlink(path, f"{paths[path]}.path")  # for the report of discarded writes
         # These come first, since making room for one may cover its neighbours.
         first = _own_mounts(folder)
-        paths = {path: real for path, real in paths.items() if not _is_own(path, folder)}
+        paths = {k: real for k, real in paths.items() if k == folder.proxied_socket or k not in own}
         mounts = [*first, *self.mounts, *(Mount("share", *one) for one in paths.items())]
         downloads = next(mount.source for mount in self.mounts if mount.path == DOWNLOADS)
         if link_kept_tools(downloads, folder):
@@ -108,10 +108,6 @@ def _own_mounts(folder: JobFolder) -> list[Mount]:
     if seen.tools != (tools := f"{seen.work}/{folder.tools.name}"):
         mounts.append(Mount("link", seen.tools, tools))
     return mounts
-
-
-def _is_own(path: str, folder: JobFolder) -> bool:
-    return path != folder.proxied_socket and path in folder.real_paths()
 
 
 def written_folders(layer: Path) -> dict[str, str]:

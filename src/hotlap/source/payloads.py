@@ -39,8 +39,10 @@ def is_from_fork(payload: Payload) -> bool:
 def relocated(payload: Payload, old: str, new: str) -> Payload:
     """With its links to the API at `old` leading to `new`."""
 
+    start = f"{old}/"
+
     def moved(text: str) -> str:
-        return new + text.removeprefix(old) if text.startswith(f"{old}/") else text
+        return new + text.removeprefix(old) if text.startswith(start) else text
 
     return dict(each_text(payload, moved))
 

@@ -71,9 +71,9 @@ def write_script(step: RunningStep, shell: Sequence[str], text: str) -> str:
 
 
 def _write(step: RunningStep, text: str, suffix: str) -> str:
-    path = step.job.folder.temp / f"script-{step.job.environment.file_number()}{suffix}"
-    write_file(path, encode(text))
-    return step.target.path(path)
+    temp, name = step.job.folder.temp, f"script-{step.job.environment.file_number()}{suffix}"
+    write_file(f"{temp}/{name}", encode(text))
+    return f"{step.target.path(temp)}/{name}"
 
 
 def _is_login_shell(words: Sequence[str]) -> bool:

@@ -1,6 +1,5 @@
 """Builds the contexts that a step's expressions see, and the variables that its commands get."""
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -68,7 +67,7 @@ def scope_of(job: RunningJob, frame: Frame, github: Mapping[str, str] | None = N
             "environment": "self-hosted",
             "temp": path(folder.temp),
             "tool_cache": path(folder.tools),
-            "workspace": path(folder.workspace.parent),
+            "workspace": path(folder.workspace).rpartition("/")[0],
             **({"debug": "1"} if job.debug else {}),
         },
         "job": job.context | {"status": job.status},
@@ -98,14 +97,12 @@ def with_status(scope: Scope, status: str, job_status: str) -> Scope:
 def runner_variables(job: RunningJob, scope: Scope) -> dict[str, str]:
     """These come last: a workflow cannot override them."""
     github, runner = scope.contexts["github"], scope.contexts["runner"]
-    matrix, inputs = (job.spec.contexts.get(name) or {} for name in ("matrix", "inputs"))
-    settings = job_settings.job_settings(matrix, inputs)
     return {
         **{name: to_text(github[key]) for key, name in _GITHUB_VARIABLES.items() if key in github},
         **{f"RUNNER_{key.upper()}": value for key, value in runner.items()},
         "GITHUB_ACTIONS": "true",
         JOB_DIR_VARIABLE: job.target.path(job.folder.job_dir),
-        job_settings.VARIABLE: json.dumps(settings),
+        job_settings.VARIABLE: job.settings_json,
     }
 
 

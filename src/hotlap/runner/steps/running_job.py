@@ -3,8 +3,10 @@
 Only code that runs steps sees it whole. Containers, services and built-in actions get their parts.
 """
 
+import json
 from typing import Any
 
+from hotlap.common.job_settings import job_settings
 from hotlap.engine.spec import JobSpec
 from hotlap.runner.action_loader import ActionLoader
 from hotlap.runner.environment import JobEnvironment
@@ -38,6 +40,10 @@ class RunningJob:
             else None
         )
         self.github: dict[str, Any] = self.api.github if self.api else spec.contexts["github"]
+        matrix, inputs = (spec.contexts.get(name) or {} for name in ("matrix", "inputs"))
+        self.settings_json = json.dumps(job_settings(matrix, inputs))
+        settings = (run.secrets, spec.contexts["vars"])
+        self.debug = any(one.get("ACTIONS_STEP_DEBUG", "").lower() == "true" for one in settings)
         # What its set-up and its steps change:
         self.target: ExecutionTarget = environment.host  # or its container
         self.context: dict[str, Any] = {}  # the `job` context, less its status
@@ -55,11 +61,6 @@ class RunningJob:
     @property
     def has_container(self) -> bool:
         return self.target is not self.environment.host
-
-    @property
-    def debug(self) -> bool:
-        settings = (self.run.secrets, self.spec.contexts["vars"])
-        return any(one.get("ACTIONS_STEP_DEBUG", "").lower() == "true" for one in settings)
 
     def innermost_failure(self, step: Step) -> tuple[Step, Frame]:
         """What failed one of the job's own steps: itself, or a step of a composite action."""

@@ -82,8 +82,9 @@ def mount_table() -> dict[str, tuple[str, bool]]:
     table = {}
     with open("/proc/self/mountinfo", "rb") as lines:
         for fields in map(bytes.split, lines):
-            head, *escaped = fields[4].split(b"\\")
-            point = head + b"".join(bytes([int(part[:3], 8)]) + part[3:] for part in escaped)
+            point, *escaped = fields[4].split(b"\\")
+            for part in escaped:
+                point += bytes([int(part[:3], 8)]) + part[3:]
             kind = fields[fields.index(b"-", 6) + 1].decode()
             table[os.fsdecode(point)] = (kind, fields[5].startswith(b"rw"))
     return table

@@ -16,7 +16,7 @@ from .messages import TYPE_CHECKING
 from .skeleton import Skeleton, own_store
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
 # Kernel interfaces, and mounts that an overlay cannot or need not stand on.
 _BOUND_AS_THEY_ARE = {"autofs", "devpts", "hugetlbfs", "mqueue", "cgroup", "cgroup2"}
@@ -81,7 +81,7 @@ class SandboxBuilder:
         self._mounts = mounts
         self._hidden = hidden
         stood_in_for = [path for kind, path, _ in mounts if kind in STAND_INS]
-        self._deleted = [*hidden, *filter(os.path.lexists, stood_in_for)]
+        self._deleted = [*hidden, *filter(_is_there, stood_in_for)]
         self._is_root = os.geteuid() == 0
         self._table = linux.mount_table()
         self._replaced = {*_ELSEWHERE, *(path for _, path, _ in mounts)}
@@ -157,10 +157,7 @@ class SandboxBuilder:
     def link(self, path: str, source: str) -> None:
         """`source` is a folder in a shared one, as the job sees it."""
         try:
-            if os.path.islink(self._root + path):  # a resumed job's, which may lead elsewhere
-                os.unlink(self._root + path)
-            os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
-            os.symlink(source, self._root + path)
+            _with_parents(_write_link, self._root + path, source)
         except OSError:
             shared = {seen: real for kind, seen, real in self._mounts if kind == "share"}
             real = translate(source, shared) or source
@@ -171,8 +168,7 @@ class SandboxBuilder:
         if self._is_own(path):  # A resumed job has its copy already, and may have changed it.
             return
         try:
-            os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
-            _write_new(self._root + path, content)
+            _with_parents(_write_new, self._root + path, content)
         except OSError:
             if os.path.exists(self._root + path):
                 _write_new(file := f"{self._new_folder('text')}/file", content)
@@ -279,10 +275,11 @@ class SandboxBuilder:
 
     def _mounts_beneath(self, folder: str) -> list[str]:
         found: list[str] = []
+        above, outer = f"{folder.rstrip('/')}/", tuple[str, ...]()
         for point in sorted(self._table):
-            is_inside = point != folder and is_within(point, folder)
-            if is_inside and not any(is_within(point, other) for other in found):
+            if point != folder and point.startswith(above) and not point.startswith(outer):
                 found.append(point)
+                outer += (f"{point}/",)
         return found
 
     def _copy_mount(self, point: str) -> None:
@@ -330,7 +327,7 @@ class SandboxBuilder:
         with contextlib.suppress(OSError):  # What cannot be marked is masked afterwards.
             for folder in folders:
                 lower, upper = f"{lower}/{folder}", f"{upper}/{folder}"
-                if not os.path.lexists(upper):
+                if not _is_there(upper):
                     os.mkdir(upper)
                     self._copy_permissions(lower, upper)
             os.mknod(f"{upper}/{name}", stat.S_IFCHR, 0)
@@ -379,14 +376,14 @@ class SandboxBuilder:
         return entry.is_symlink()
 
     def _make_mount_point(self, path: str, *, is_folder: bool) -> None:
-        existing = path
-        while not os.path.exists(self._root + existing):
-            existing = os.path.dirname(existing)
-        if existing != path:
-            if not os.access(self._root + existing, os.W_OK):
-                self._remake_read_only(existing)
-            os.makedirs(os.path.dirname(self._root + path), exist_ok=True)
-            _create(self._root + path, is_folder=is_folder)
+        existing, missing = path, []
+        while not os.access(self._root + existing, os.F_OK):
+            missing.append(existing)
+            existing = existing.rpartition("/")[0] or "/"
+        if missing and not os.access(self._root + existing, os.W_OK):
+            self._remake_read_only(existing)
+        for one in reversed(missing):
+            _create(self._root + one, is_folder=is_folder or one != path)
 
     def _keep_out_of_binds(self, path: str) -> None:
         """The new root lies inside the old, and a recursive bind would copy it into itself."""
@@ -399,11 +396,35 @@ class SandboxBuilder:
         return folder
 
 
+def _is_there(path: str) -> bool:
+    """`os.path.lexists`, without the cost of an exception."""
+    return os.access(path, os.F_OK, follow_symlinks=False)
+
+
 def _create(path: str, *, is_folder: bool) -> None:
     if is_folder:
         os.mkdir(path)
     else:
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def _with_parents(make: Callable[[str, str], None], path: str, content: str) -> None:
+    """They are nearly always there, and looking costs as much as trying."""
+    try:
+        make(path, content)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make(path, content)
+
+
+def _write_link(path: str, target: str) -> None:
+    try:
+        os.symlink(target, path)
+    except FileExistsError:
+        if not os.path.islink(path):
+            raise
+        os.unlink(path)  # a resumed job's, which may lead elsewhere
+        os.symlink(target, path)
 
 
 def _write_new(path: str, content: str) -> None:

@@ -234,23 +234,40 @@ def count_misses(checkout: Checkout, count: int) -> int:
 
 
 def time_recording(checkout: Checkout, rounds: int) -> None:
-    """In CPU seconds, of whole suites. Hotlap parses a file only the first time that it sees it."""
+    """In CPU seconds, of whole suites. Hotlap parses a file only the first time that it sees it.
 
-    def cpu(command: list[str], since: str = "") -> float:
-        checkout.forget(since)
+    A round's runs share one core at one time, so that a change in its speed is the same for all.
+    """
+
+    def start(command: list[str], since: str = "") -> subprocess.Popen[bytes]:
+        state = tempfile.mkdtemp(dir=checkout.folder)
+        if since:
+            shutil.copytree(checkout.folder / since, state, dirs_exist_ok=True)
+        env = checkout.env | {"HOTLAP_HOME": f"{state}/hotlap", "TESTMON_DATAFILE": f"{state}/data"}
+        argv = ["taskset", "-c", core, *command, *arguments]
+        return subprocess.Popen(argv, cwd=checkout.root, env=env, stdout=subprocess.DEVNULL)
+
+    def cpu(process: subprocess.Popen[bytes]) -> float:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        checkout.run([*command, *checkout.arguments])
+        if process.wait():
+            sys.exit(f"{process.args!r} failed")
         return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
-    recording = [*HOTLAP, "--affected", "--"]
-    cpu(recording)
-    shutil.copytree(checkout.folder / "state", checkout.folder / "once")
-    runs = [(PYTEST, ""), (TESTMON, ""), ([*HOTLAP, "--"], "once"), (recording, "once")]
-    measured = [[cpu(*run) for run in [*runs, (recording, "")]] for _ in range(rounds)]
-    plain, testmon, hotlap, again, first = map(statistics.median, zip(*measured, strict=True))
-    print(f"{checkout.subject.name}: pytest {plain:.2f} s, with testmon {testmon / plain - 1:+.0%}")
-    costs = f"{again / hotlap - 1:+.0%}, and {first / hotlap - 1:+.0%} the first time"
-    print(f"  hotlap test {hotlap:.2f} s, with --affected {costs}", flush=True)
+    core, recording = str(max(os.sched_getaffinity(0))), [*HOTLAP, "--affected", "--"]
+    arguments = [*checkout.arguments, "-o", "cache_dir=$HOTLAP_HOME/../pytest"]
+    checkout.run([*recording, *arguments])
+    runs = [(PYTEST, ""), (TESTMON, ""), ([*HOTLAP, "--"], "state"), (recording, "state")]
+    together = ([start(*run) for run in [*runs, (recording, "")]] for _ in range(rounds))
+    measured = [list(map(cpu, processes)) for processes in together]
+    plain, testmon, hotlap, again, first = zip(*measured, strict=True)
+
+    def added(base: Sequence[float], times: Sequence[float]) -> str:
+        return f"{statistics.median(b / a for a, b in zip(base, times, strict=True)) - 1:+.0%}"
+
+    print(f"{checkout.subject.name}: pytest {statistics.median(plain):.2f} s", end=", ")
+    print(f"with testmon {added(plain, testmon)}")
+    costs = f"{added(hotlap, again)}, and {added(hotlap, first)} the first time"
+    print(f"  hotlap test {statistics.median(hotlap):.2f} s, with --affected {costs}", flush=True)
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ from hotlap.testing.results import Priority, RunReason
 _NATIVE_SOURCE = re.compile(
     r".*\.(c|cc|cpp|cxx|h|hh|hpp|inl|cu|cuh|hip|m|mm|metal|f|f90|rs|pyx|pxd|pxi|cmake)"
 )
+_VAGUENESS = {CONTENT: 1, SKELETON: 2, UNSEEN.name: 3}
 _SETTINGS = ("conftest.py", "setup.py", "sitecustomize.py")
 # Unless a test reads them, these reach none.
 _FOR_PEOPLE = re.compile(
@@ -45,6 +46,7 @@ class ChangesSinceRun:
         self.usage = usage
         self._files, self._data_files, self._ignored = files, data_files, ignored
         self._at_start = int.from_bytes(usage.at_start)
+        self._reasons: dict[int, RunReason | None] = {}  # by the changed parts that a test used
         self.of_conditions = [
             name
             for name in _differing(usage.conditions, conditions)
@@ -54,17 +56,25 @@ class ChangesSinceRun:
     def reason_to_run(self, uses: bytes) -> RunReason | None:
         """For a test that passed then. The most particular reason is the most telling."""
         changed = int.from_bytes(uses) & self._changed_parts
-        if own := changed & ~self._at_start:
-            part = self.usage.parts[(own & -own).bit_length() - 1]
-            if part != UNSEEN:
-                return RunReason(Priority.REACHED, _describe(part))
+        if changed not in self._reasons:
+            self._reasons[changed] = self._reason_for(changed)
+        return self._reasons[changed]
+
+    def _reason_for(self, changed: int) -> RunReason | None:
+        if (own := changed & ~self._at_start) and (part := self._first_of(own)) != UNSEEN:
+            return RunReason(Priority.REACHED, _describe(part))
         if self._unjudged:
             return RunReason(Priority.OTHER, self._unjudged)
         if changed & self._at_start:
-            part = self.usage.parts[next(numbers_in(changed & self._at_start))]
+            part = self._first_of(changed & self._at_start)
             suffix = "" if part.name in (ON_IMPORT, LIBRARY) else ", and is used before any test"
             return RunReason(Priority.OTHER, _describe(part) + suffix)
         return RunReason(Priority.OTHER, "a program ran that cannot be watched") if own else None
+
+    def _first_of(self, bits: int) -> FilePart:
+        """Not by their numbers, which differ from run to run."""
+        parts = (self.usage.parts[number] for number in numbers_in(bits))
+        return min(parts, key=lambda part: (_VAGUENESS.get(part.name, 0), part))
 
     @cached_property
     def _changed_parts(self) -> int:

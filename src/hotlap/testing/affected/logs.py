@@ -40,6 +40,7 @@ class _Line(Struct, frozen=True):
     of_children: list[int]
     natively: list[int]
     calls: list[tuple[int, int]]
+    carries: list[int] | None  # If any, the next test uses these too, and what this one was given.
     fixtures: list[str] | None  # on a test's last line
     sees_native_reads: bool
 
@@ -131,6 +132,7 @@ class _Process:
         # What each has kept for its callers.
         self._behind: dict[FilePart, set[FilePart]] = defaultdict(set)
         self._skeletons: dict[FilePart, FilePart] = {}
+        self._carried: set[FilePart] = set()
 
     def follow(
         self, line: _Line, parts: list[FilePart | None]
@@ -141,10 +143,13 @@ class _Process:
         for caller, callee in ((parts[one], parts[other]) for one, other in line.calls):
             if caller and callee:
                 self._callees[caller].add(callee)
-        own, of_children, natively = (
+        own, of_children, natively, carries = (
             set(filter(None, map(parts.__getitem__, numbers)))
-            for numbers in (line.uses, line.of_children, line.natively)
+            for numbers in (line.uses, line.of_children, line.natively, line.carries or ())
         )
+        if line.user[0] != "session":
+            own |= self._carried
+        self._carried = set() if line.carries is None else self._carried | carries
         used, kept = own | of_children | natively, own & self._callees[_KEPT]
         for keeper in own & self._keepers.keys():
             reached = self._reached(keeper, own) | natively

@@ -60,15 +60,16 @@ class AffectedTests:
             "HOTLAP_USAGE_PARENT": "",
         }
 
-    def reasons_to_run(
-        self, tests: Iterable[str], root: str, options: Mapping[str, str]
-    ) -> dict[str, RunReason]:
-        """For when pytest has collected. A test that passed in any run just like this has none."""
+    def read_conditions(self, root: str, options: Mapping[str, str]) -> None:
+        """For when pytest has collected."""
         content = (self._folder / "conditions.json").read_bytes()
         of_pytest, self._choice = msgspec.json.decode(content, type=tuple[dict[str, str], str])
         conditions = of_pytest | variable_conditions(os.environ) | dict(options)
         self._conditions = {name: digest(value) for name, value in conditions.items()}
         self._root = root
+
+    def reasons_to_run(self, tests: Iterable[str]) -> dict[str, RunReason]:
+        """A test that passed in any run just like this has none."""
         read = {path for usage in self._learnt for path in usage.files}
         runs = [
             ChangesSinceRun(u, self._files, self._conditions, read, self._ignored)

@@ -41,8 +41,9 @@ def select(
     reasons: dict[str, RunReason] = {}
     if request.affected:
         options = {"--timeout": str(request.timeout), "--ranks": str(request.ranks)}
-        reasons = request.affected.reasons_to_run(tests, suite.root, options)
+        request.affected.read_conditions(suite.root, options)
     if request.affected and not request.runs_everything:
+        reasons = request.affected.reasons_to_run(tests)
         reasons |= dict.fromkeys(repeated, _REPEATED) | {t: _FAILED for t in tests if t in failed}
         if suite.is_ordered:
             files = set(map(file_of, reasons))

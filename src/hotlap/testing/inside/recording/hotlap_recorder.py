@@ -45,8 +45,9 @@ _ONLY_DESCRIBE = frozenset(
 )
 _IS_NESTED = 0x10  # a flag of code
 _MONITORING_TOOLS = (3, 4)  # The others are for debuggers, coverage, profilers and optimisers.
-# Watching a function again costs about 7 µs. Of many, that is done only so often as to cost 3%.
-_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 30, 250e-6
+# Watching a function again costs about 15 µs. Of many, that is done only so often as to cost 2%.
+_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 30, 750e-6
+_CALLING_TESTS = ("/_pytest/python.py", "/_pytest/runner.py")  # Above these, all is pytest's.
 _identity = object.__hash__  # Code's own hash reads all of it, and `id` calls the audit hook.
 
 
@@ -70,6 +71,7 @@ class _ProjectPaths(dict):  # type: ignore[type-arg]
 class UsageRecorder:
     def __init__(self) -> None:
         self.is_child = True
+        self.is_carrying = False
         self.uses: set[Use] = set()
         self.calls: set[tuple[Use, Use]] = set()  # each use's caller, at its first time
         self.programs = 0  # how many were started
@@ -77,7 +79,7 @@ class UsageRecorder:
         self._paths = _ProjectPaths()
         self._called: list[CodeType] = []  # These are not watched until the next `take`.
         self._watched_since = 0.0
-        self._is_carrying = False  # Some of `uses` are an earlier test's.
+        self._carried: list[CodeType] = []  # nor these, which an earlier test called
         self._met: set[Use] = set()
         # By the identities of a caller's code and its callee's, which the value keeps alive.
         self._known_calls: dict[tuple[int, int], tuple[Use, CodeType, CodeType]] = {}
@@ -93,8 +95,8 @@ class UsageRecorder:
     def take(self, test_file: str = "") -> tuple[set[Use], set[tuple[Use, Use]], int]:
         """What was noted since the last time. Every function is then noted anew.
 
-        Between two quick tests of one `test_file`, the functions of other files may instead be
-        carried over to the second, as if it had called them too.
+        Between two quick tests of one `test_file`, those of other files may instead stay unwatched.
+        It then `is_carrying`, and the second test must count as having called them too.
         """
         if _thread._count():  # What other threads are in the middle of is not called again.
             frames = sys._current_frames()
@@ -103,12 +105,9 @@ class UsageRecorder:
                 self.uses.update(filter(None, (self._use_of(one.f_code) for one in _stack(top))))
         taken = self.uses, self.calls, self.programs
         self.uses, self.calls, self.programs = set(), set(), 0
-        count, seconds = len(self._called), monotonic() - self._watched_since
-        if test_file and count > _FEW_FUNCTIONS and seconds < count * _SECONDS_PER_FUNCTION:
-            self.uses.update(u for u in list(taken[0]) if u[0] == "code" and u[1] != test_file)
-            self._watch_again(only_in=test_file)
-        else:
-            self._watch_again()
+        count, seconds = len(self._called) + len(self._carried), monotonic() - self._watched_since
+        is_quick = count > _FEW_FUNCTIONS and seconds < count * _SECONDS_PER_FUNCTION
+        self._watch_again(only_in=test_file if is_quick else "")
         return taken
 
     def note_libraries(self) -> None:
@@ -160,14 +159,15 @@ class UsageRecorder:
 
     def _watch_again(self, only_in: str = "") -> None:
         called, self._called = self._called, []
-        self._is_carrying = bool(only_in)
+        self.is_carrying = bool(only_in)
         if not only_in:
+            called, self._carried = called + self._carried, []
             self._watched_since = monotonic()
         if self._monitoring:
             set_events, tool = self._monitoring.set_local_events, _MONITORING_TOOLS[1]
             for code in called:
                 if only_in and self._paths[code.co_filename] != only_in:
-                    self._called.append(code)
+                    self._carried.append(code)
                 else:
                     set_events(tool, code, 0)
                     set_events(tool, code, self._events)
@@ -184,7 +184,7 @@ class UsageRecorder:
             return self._monitoring.DISABLE
         frame, caller = _getframe(1).f_back, code
         while frame and not paths[(caller := frame.f_code).co_filename]:
-            frame = frame.f_back
+            frame = None if caller.co_filename.endswith(_CALLING_TESTS) else frame.f_back
         call = _identity(caller), _identity(code)
         if call in self._known_calls and not self.is_child:
             self.uses.add(self._known_calls[call][0])
@@ -192,7 +192,7 @@ class UsageRecorder:
             self._note(use, self._use_of(caller) if frame else None)
             if frame:
                 self._known_calls[call] = use, caller, code
-            if frame and self._is_carrying and use not in self._met:
+            if frame and self.is_carrying and use not in self._met:
                 self._watch_again()  # A first call may fill a cache, so what it calls must be seen.
             self._met.add(use)
         self._called.append(code)

@@ -10,7 +10,7 @@ import os
 import tempfile
 from ast import literal_eval
 from collections.abc import Generator
-from os import kill  # Tests patch `os`, but not this name.
+from os import kill, read  # Tests patch `os`, but not these names.
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +49,9 @@ class ChildProcesses:
 
     def _read_news(self) -> int:
         """Gives how many more programs were started than have reported."""
-        *lines, self._unfinished = (self._unfinished + self._news.read()).split(b"\n")
+        if not (start := read(self._news.fileno(), 1)):  # as after most tests
+            return 0
+        *lines, self._unfinished = (self._unfinished + start + self._news.read()).split(b"\n")
         unreported = 0
         for pid, news in (literal_eval(line.decode()) for line in lines):
             if isinstance(news, tuple):
@@ -92,6 +94,7 @@ class UsagePlugin:
         numbers = self._numbers
         new = list(uses.union(of_children, natively, *calls).difference(numbers))
         numbers.update(zip(new, range(len(numbers), len(numbers) + len(new))))
+        elsewhere = (numbers[use] for use in uses if use[0] == "code" and use[1] != test_file)
         line = {
             "user": self._users[-1],
             "new": new,
@@ -99,6 +102,7 @@ class UsagePlugin:
             "of_children": [numbers[use] for use in of_children],
             "natively": [numbers[use] for use in natively],
             "calls": [(numbers[caller], numbers[use]) for caller, use in calls],
+            "carries": list(elsewhere) if recorder.is_carrying else None,
             "fixtures": self._fixtures if is_whole else None,
             "sees_native_reads": self._opened.is_complete,
         }

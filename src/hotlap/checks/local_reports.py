@@ -19,9 +19,11 @@ from hotlap.store.retention import collect, stored_bytes
 _LEFT_BY_TESTS = (".xml", ".pyc", ".log")
 
 
-def local_origin(env: Mapping[str, str], *, ref: str = "", sha: str = "") -> ReportOrigin:
+def local_origin(
+    env: Mapping[str, str], *, ref: str = "", sha: str = "", tree: WorkingTree | None = None
+) -> ReportOrigin:
     """The working tree's. A `ref` or `sha` is for a report that was made elsewhere."""
-    tree = WorkingTree.find(Path())
+    tree = tree or WorkingTree.find(Path())
     if sha:  # It may be cut short, or a name.
         options = ("-q", "--verify", "--end-of-options", f"{sha}^{{commit}}")
         sha = tree.git("rev-parse", *options, check=False) or sha

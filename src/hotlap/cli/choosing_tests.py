@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -53,10 +54,12 @@ def run_selected(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome
     request = replace(request, repeats=options["repeat_new"] or 1)
     if not (options["affected"] or options["budget"]):
         return run_pytest(request)
+    from hotlap.source.working_tree import WorkingTree
     from hotlap.testing.affected.selector import affected_tests
     from hotlap.testing.history.usage import UsageHistory
 
-    history = UsageHistory(os.environ)
+    tree = WorkingTree.find(Path())
+    history = UsageHistory(os.environ, tree)
     known = history.read()
     if known.is_default_branch:
         request.say("hotlap: the default branch runs every test")
@@ -66,7 +69,7 @@ def run_selected(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome
     if not options["affected"]:
         return run_pytest(request)
     with affected_tests(
-        request.configuration, known.reports, options["ignore_changes"]
+        tree, request.configuration, known.reports, options["ignore_changes"]
     ) as affected:
         outcome = run_pytest(replace(request, affected=affected))
         learnt = outcome.report and affected.learn(outcome.report)

@@ -321,6 +321,20 @@ def test_a_rebuilt_library_runs_the_tests_from_its_loading_on(suite):
     assert ran(outcome) == {"op"} and "the native library op.so changed" in outcome.err
 
 
+def test_code_that_was_imported_before_recording_began_is_followed(suite):
+    suite.install("pytest", python=python_312())
+    project = suite.project
+    [packages] = project.scratch.glob("venv/lib/*/site-packages")
+    (packages / "early.pth").write_text(f"{project.root}\nimport lib\n")
+    (packages / "plugin.py").write_text("import lib\nSEED = lib.seed()")
+    project.write("lib.py", "def seed(): return 1")
+    suite.write("import plugin\ndef test_seed(): assert plugin.SEED == 1")
+    on_a_branch(project)
+    suite.test("--affected", "--", "-p", "plugin")
+    edit(project, "lib.py", "1", "22")
+    suite.test("--affected", "--", "-p", "plugin", status=1)
+
+
 def test_an_installed_copy_of_the_project_is_followed(suite):
     project, source = suite.project, "def one(): return 1\ndef two(): return 2"
     suite.write("import lib\ndef test_one(): assert lib.one() == 1\ndef test_two(): lib.two()")

@@ -151,10 +151,9 @@ def _valid(paths: Iterable[str]) -> list[str]:
 
 @contextmanager
 def affected_tests(
-    configuration: str, reports: Iterable[UsageReport], ignored: Sequence[str]
+    tree: WorkingTree, configuration: str, reports: Iterable[UsageReport], ignored: Sequence[str]
 ) -> Iterator[AffectedTests]:
     learnt = [one.content for one in reports if one.configuration == digest(configuration)]
-    tree = WorkingTree.find(Path())
     if not tree.git_dir:
         fix = "run it in a checkout, with git installed"
         raise HotlapError(f"--affected needs a git repository, and {tree.root} is none; {fix}")

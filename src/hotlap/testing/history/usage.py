@@ -8,6 +8,7 @@ import msgspec
 from hotlap.checks.local_reports import local_origin, runs_for_default_branch
 from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import ACTION_VARIABLE, job_folder, leave_report, read_input
+from hotlap.source.working_tree import WorkingTree
 from hotlap.store.reports import ReportOrigin, local_history
 from hotlap.store.tests.usage import KnownUsage, UsageReport, add_usage, known_usage
 
@@ -15,13 +16,13 @@ _KIND = "usage"
 
 
 class UsageHistory:
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._env = env
+    def __init__(self, env: Mapping[str, str], tree: WorkingTree) -> None:
+        self._env, self._tree = env, tree
 
     @cached_property
     def _origin(self) -> ReportOrigin:
         """As it was before the tests. What they learn holds its own files' digests."""
-        return local_origin(self._env)
+        return local_origin(self._env, tree=self._tree)
 
     def read(self) -> KnownUsage:
         """What cannot be read is not known, and so every test runs."""

@@ -45,8 +45,8 @@ _ONLY_DESCRIBE = frozenset(
 )
 _IS_NESTED = 0x10  # a flag of code
 _MONITORING_TOOLS = (3, 4)  # The others are for debuggers, coverage, profilers and optimisers.
-# Watching a function again costs about 15 µs. Of many, that is done only so often as to cost 2%.
-_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 30, 750e-6
+# Watching a function again costs about 15 µs. Of many, that is done only so often as to cost 6%.
+_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 30, 250e-6
 _CALLING_TESTS = ("/_pytest/python.py", "/_pytest/runner.py")  # Above these, all is pytest's.
 _identity = object.__hash__  # Code's own hash reads all of it, and `id` calls the audit hook.
 
@@ -155,7 +155,15 @@ class UsageRecorder:
             for event in (monitoring.events.PY_START, monitoring.events.PY_RESUME):
                 monitoring.register_callback(tool, event, self._on_start)
         self._events = monitoring.events.PY_START | monitoring.events.PY_RESUME
-        monitoring.set_events(_MONITORING_TOOLS[0], self._events)
+        # A child may be sent functions with no import, and a .pth file may have imported some.
+        files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+        if self._parent or any(self._paths[file] for file in files if file):
+            self._find_functions()
+
+    def _find_functions(self) -> None:
+        """Not before the project's code is loaded: each costs time, and pytest's start has many."""
+        if self._monitoring:
+            self._monitoring.set_events(_MONITORING_TOOLS[0], self._events)
 
     def _watch_again(self, only_in: str = "") -> None:
         called, self._called = self._called, []
@@ -223,6 +231,7 @@ class UsageRecorder:
         handlers: dict[str, Callable[..., None]] = {
             "open": self._on_open,
             "import": self._on_import,
+            "exec": self._on_exec,
             "ctypes.dlopen": self._on_library,
             "sys.setprofile": self._on_profiler,
             "os.fork": self._on_fork,
@@ -261,6 +270,10 @@ class UsageRecorder:
     def _on_listing(self, frame: FrameType | None, name: Any) -> None:
         if not isinstance(name, int) and _reader(frame) not in _TOOLS:
             self._note_path("folder", name or ".", self._caller(frame))
+
+    def _on_exec(self, _: FrameType | None, code: CodeType) -> None:
+        if self._paths[code.co_filename]:
+            self._find_functions()
 
     def _on_import(self, frame: FrameType | None, *details: Any) -> None:
         self._on_library(frame, details[1])  # Only an extension's has a file.

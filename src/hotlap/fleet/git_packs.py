@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.fleet.protocol import CHUNK_BYTES, PackRequest
@@ -57,9 +58,7 @@ def pack_request(mirror: Mirror, needed: set[str]) -> PackRequest:
 def take_pack(mirror: Mirror, file: Path, request: PackRequest) -> None:
     command = ["git", "--git-dir", str(mirror.folder), "index-pack", "--stdin", "--fix-thin"]
     with file.open("rb") as data:
-        done = subprocess.run(
-            command, stdin=data, capture_output=True, env=git_environment(), check=False
-        )
+        done = run_within(DISK_WORK_SECONDS, command, stdin=data, env=git_environment())
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip()
         raise HotlapError(f"git refused the source that the server sent: {cause}")

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import subprocess
 from pathlib import Path
 
+from hotlap.common.deadlines import QUESTION_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.sandbox.cgroup_tree import (
     SECONDS_TO_WAIT,
@@ -152,9 +152,7 @@ def _call_systemd(*arguments: object) -> None:
         *manager,
         f"{manager[0]}.Manager",
     ]
-    done = subprocess.run(
-        [*argv, *map(str, arguments)], capture_output=True, text=True, check=False
-    )
+    done = run_within(QUESTION_SECONDS, [*argv, *map(str, arguments)], text=True)
     if done.returncode:
         raise HotlapError(f"systemd gives no cgroup: {done.stderr.strip()}")
 

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS
 from hotlap.common.errors import HotlapError
 
 # Git sets these for its hooks, and Hotlap may be run from one.
@@ -35,7 +36,7 @@ def git(
     *arguments: str,
     env: Mapping[str, str] | None = None,
     check: bool = True,
-    seconds: float | None = None,
+    seconds: float = DISK_WORK_SECONDS,
 ) -> str:
     """Git's output without its last line end. Unless `check`, a failure gives no output."""
     try:
@@ -48,7 +49,7 @@ def git(
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise GitError(folder, f"the remote did not finish within {seconds:.0f} s") from None
+        raise GitError(folder, f"it did not finish within {seconds:g} s") from None
     except FileNotFoundError:
         raise HotlapError("git is not on PATH; install it") from None
     if done.returncode and check:

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.source.git import (
     GitError,
@@ -179,9 +180,8 @@ class Mirror:
         """Those of the objects that are here."""
         asked = "".join(f"{sha}\n" for sha in objects if _COMMIT.fullmatch(sha))
         command = ["git", "--git-dir", str(self.folder), "cat-file", "--batch-check"]
-        done = subprocess.run(
-            command, input=asked, capture_output=True, text=True, check=True, env=git_environment()
-        )
+        done = run_within(DISK_WORK_SECONDS, command, input=asked, text=True, env=git_environment())
+        done.check_returncode()
         return [line[:40] for line in done.stdout.splitlines() if not line.endswith("missing")]
 
     @property

@@ -4,6 +4,7 @@ import re
 import subprocess
 from typing import NamedTuple
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.source.git import git_environment
 
 _COMMIT = "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%at%x00%cn%x00%ce%x00%ct%x00%B%x00"
@@ -116,13 +117,8 @@ class GitObjects:
         return self._run(*arguments).decode(errors="replace")
 
     def _run(self, *arguments: str) -> bytes:
-        done = subprocess.run(
-            ["git", f"--git-dir={self._origin}", "--literal-pathspecs", *arguments],
-            env=git_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
+        argv = ["git", f"--git-dir={self._origin}", "--literal-pathspecs", *arguments]
+        done = run_within(DISK_WORK_SECONDS, argv, env=git_environment(), stdin=subprocess.DEVNULL)
         if done.returncode:
             raise MissingObject(done.stderr.decode(errors="replace"))
         return done.stdout

@@ -6,11 +6,11 @@ They are mounted read-only under /__e with the host's libraries, and started by 
 import os
 import re
 import site
-import subprocess
 import sys
 from collections.abc import Iterable
 from functools import cache
 
+from hotlap.common.deadlines import QUESTION_SECONDS, run_within
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.target import SANDBOX_PACKAGE, own_python
 
@@ -57,7 +57,7 @@ def _library_folders() -> list[str]:
 @cache
 def _linkage(program: str) -> tuple[str, list[str]]:
     """The program's loader and the folders of its libraries. A static program has neither."""
-    listed = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
+    listed = run_within(QUESTION_SECONDS, ["ldd", program], text=True).stdout
     loaders = re.findall(r"(/\S*/ld-[^/\s]+) \(0x", listed)
     folders = (os.path.dirname(path) for path in re.findall(r"=> (/.+) \(0x", listed))
     loader = os.path.realpath(loaders[0]) if loaders else ""

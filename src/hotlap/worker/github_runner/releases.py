@@ -8,9 +8,9 @@ import fcntl
 import logging
 import os
 import re
-import subprocess
 from pathlib import Path
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import locked_folder
 from hotlap.github.runner_package import RunnerPackage, download
@@ -60,7 +60,7 @@ def _unpack(package: RunnerPackage, folder: Path) -> None:
     try:
         download(package, archive := incoming / "archive")
         command = ["tar", "--no-same-owner", "-xzf", str(archive), "-C", str(unpacked)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        done = run_within(DISK_WORK_SECONDS, command, text=True)
         if done.returncode:
             raise HotlapError(f"cannot unpack {package.filename}: {done.stderr.strip()[-300:]}")
         unpacked.rename(folder)

@@ -5,12 +5,15 @@ of its own, each such folder is replaced by an open one that holds just what is 
 """
 
 import os
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from hotlap.sandbox.inside import linux
 
 NOBODY = 65534
+FUSE = "/dev/fuse"
 
 
 def open_the_way_to(paths):
@@ -27,6 +30,17 @@ def open_the_way_to(paths):
                     linux.mount(f"/proc/self/fd/{file}", str(folder / name), flags=linux.BIND_ALL)
 
 
+def open_fuse():
+    """As udev does on an ordinary machine. A container or a bare virtual machine has no udev."""
+    if os.path.exists(FUSE) and not (device := os.stat(FUSE)).st_mode & 0o002:
+        with tempfile.TemporaryDirectory() as folder:
+            linux.mount("tmpfs", folder, "tmpfs")
+            os.mknod(node := f"{folder}/fuse", device.st_mode, device.st_rdev)
+            os.chmod(node, 0o666)
+            linux.mount(node, FUSE, flags=linux.BIND_ALL)
+            subprocess.run(["/bin/umount", folder], check=True)
+
+
 def main():
     scratch, here = Path(sys.argv[1]), os.getcwd()
     for folder, _, files in os.walk(scratch):
@@ -36,6 +50,7 @@ def main():
     wanted = [scratch, sys.prefix, sys.base_prefix, Path(__file__).parent, os.environ["PYENV_ROOT"]]
     wanted += os.environ.get("PLAIN_USER_REACHES", "").split(":")
     open_the_way_to([Path(path).resolve() for path in wanted if path and os.path.isdir(path)])
+    open_fuse()
     os.chdir(here)
     os.setgroups([])
     os.setgid(NOBODY)

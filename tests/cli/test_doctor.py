@@ -65,6 +65,19 @@ def test_faulty_programs_and_a_damaged_database_each_have_a_consequence_and_a_fi
 
 
 @needs("unshare")
+def test_a_fuse_device_that_cannot_be_opened_is_a_warning(project):
+    project.use_sandbox("root")
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("needs /dev/fuse")
+    assert checks(project, 0)["FUSE"]["status"] == "ok"
+    forbid = 'mount --bind -o nodev /dev/fuse /dev/fuse && exec "$@"'
+    project.prefix += ["unshare", "--mount", "sh", "-c", forbid, "sh"]
+    fuse = checks(project, 0)["FUSE"]
+    assert (fuse["status"], fuse["found"]) == ("warning", "/dev/fuse: Permission denied")
+    assert "chmod 666 /dev/fuse" in fuse["fix"]
+
+
+@needs("unshare")
 def test_the_doctor_and_a_run_give_the_same_fix_for_a_refused_sandbox(project):
     """Where no more namespaces are allowed, on a machine whose files say "container"."""
     project.use_sandbox("root")

@@ -80,6 +80,8 @@ def examine(settings: Settings, report: Callable[[CheckResult], None]) -> None:
         obstacle = SandboxProbe(launcher, scratch).obstacle
         report(_sandbox(obstacle, settings.isolation))
         is_sandboxed = not obstacle and settings.isolation != "none"
+        if is_sandboxed:
+            report(_fuse())
         with open_trial_machine(settings, launcher, scratch, is_sandboxed=is_sandboxed) as trials:
             asyncio.run(_try_jobs(trials, report))
 
@@ -137,6 +139,19 @@ def _sandbox(obstacle: str | None, isolation: str) -> CheckResult:
         consequence = "Jobs run only with --isolation none, and can then change your files."
         return CheckResult("sandbox", "failed", obstacle, consequence, sandbox_fix())
     return CheckResult("sandbox", "warning", obstacle, "Jobs can change your files.", sandbox_fix())
+
+
+def _fuse() -> CheckResult:
+    try:
+        os.close(os.open("/dev/fuse", os.O_RDWR))
+    except OSError as error:
+        fix = (
+            "Have root run `modprobe fuse` and `chmod 666 /dev/fuse`, as most systems do at boot. "
+            "A Docker container needs `--device /dev/fuse`."
+        )
+        found = f"{error.filename}: {error.strerror}"
+        return CheckResult("FUSE", "warning", found, "Warm runs reuse no step.", fix)
+    return CheckResult("FUSE", "ok", "/dev/fuse opens, as warm runs need")
 
 
 async def _writable_system(job: TrialJob) -> CheckResult:

@@ -145,3 +145,38 @@ def test_a_deleted_ref_is_named_but_the_run_is_on_the_default_branch(branch):
     branch.workflow(job(DUMP).replace("push", "delete"))
     context = github(branch, "delete", "--ref", "refs/tags/v1")
     assert (context["ref"], context["event"]["ref"]) == ("refs/heads/main", "v1")
+
+
+def test_the_rarer_events_are_about_the_runs_commit_and_have_gone_well(branch):
+    paths = {
+        "check_suite": "check_suite.head_sha check_suite.conclusion",
+        "check_run": "check_run.check_suite.head_sha check_run.conclusion",
+        "status": "commit.sha state",
+        "deployment": "deployment.sha deployment.environment",
+        "deployment_status": "deployment.sha deployment_status.state",
+        "page_build": "build.commit build.status",
+        "registry_package": "registry_package.package_version.target_oid registry_package.name",
+        "gollum": "pages[0].sha pages[0].action",
+        "discussion_comment": "discussion.category.slug discussion.state",
+        "branch_protection_rule": "rule.name rule.admin_enforced",
+        "fork": "forkee.name forkee.fork",
+    }
+    seen = {}
+    for event, wanted in paths.items():
+        values = " ".join(f"${{{{ github.event.{path} }}}}" for path in wanted.split())
+        branch.workflow(job(f'- run: echo $GITHUB_SHA {values} >> "$TRACE"').replace("push", event))
+        sha, _, said = branch.run(event).trace[-1].partition(" ")
+        seen[event] = said.replace(sha, "SHA")
+    assert seen == {
+        "check_suite": "SHA success",
+        "check_run": "SHA success",
+        "status": "SHA success",
+        "deployment": "SHA production",
+        "deployment_status": "SHA success",
+        "page_build": "SHA built",
+        "registry_package": "SHA widgets",
+        "gollum": "SHA edited",
+        "discussion_comment": "general open",
+        "branch_protection_rule": "main false",
+        "fork": "widgets true",
+    }

@@ -28,6 +28,11 @@ GH = """
     gh release create v2 README.md --notes Notes
     gh release view v2 --json assets --jq '.assets[].name'
     gh release list --json tagName --jq '.[].tagName'
+    gh pr edit 1 --title Other > /dev/null
+    gh pr view 1 --json title --jq .title
+    gh issue edit 2 --title Mended > /dev/null
+    gh issue close 2
+    gh issue view 2 --json title,state --jq '.title + " " + .state'
     ! gh pr merge 1 --merge
 """
 
@@ -50,6 +55,8 @@ def test_gh_reads_and_writes(branch, stand_in, user):
         "https://github.com/example/widgets/releases/tag/v2",
         "README.md",
         "v2",
+        "Other",
+        "Mended CLOSED",
     ]
     assert "does not support this GraphQL" in notes(branch)
     assert stand_in.seen == []

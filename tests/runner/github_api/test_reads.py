@@ -97,3 +97,33 @@ def test_what_is_not_supported_fails_and_is_named_in_the_summary(branch, stand_i
     assert [one.status for one in answers(outcome)] == [501]
     assert "does not support PUT /repos/example/widgets/pulls/1/merge" in outcome.out
     assert stand_in.seen == []
+
+
+def test_git_answers_for_blobs_trees_tags_and_diffs(branch):
+    blob, tag = (branch.git("rev-parse", name).strip() for name in ("HEAD:README.md", "v1"))
+    diff = {"Accept": "application/vnd.github.diff"}
+    readme, encoded, tree, commit, annotated, sha, patch, compared, named = (
+        one.body
+        for one in ask(
+            branch,
+            ("GET readme", None, RAW),
+            f"GET git/blobs/{blob}",
+            f"GET git/trees/{branch.head}?recursive=1",
+            f"GET git/commits/{branch.head}",
+            f"GET git/tags/{tag}",
+            ("GET commits/fix/typo", None, {"Accept": "application/vnd.github.sha"}),
+            (f"GET commits/{branch.head}", None, diff),
+            (f"GET compare/v1...{branch.head}", None, diff),
+            "GET branches/main",
+        )
+    )
+    assert readme == "one\ntwo\n"
+    assert base64.b64decode(encoded["content"]) == b"one\n2\n+3\n"
+    entries = {one["path"]: (one["type"], one.get("size")) for one in tree["tree"]}
+    assert (entries["src"], entries["src/é.bin"]) == (("tree", None), ("blob", 3))
+    assert commit["message"] == "Mend a typo\n\nAt length."
+    assert [one["sha"] for one in commit["parents"]] == [branch.base]
+    assert (annotated["tag"], annotated["object"]["sha"]) == ("v1", branch.base)
+    assert re.fullmatch("[0-9a-f]{40}", sha)
+    assert "-two\n+2\n" in patch and patch == compared
+    assert (named["commit"]["sha"], named["protected"]) == (branch.base, True)

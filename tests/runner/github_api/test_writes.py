@@ -114,3 +114,45 @@ def test_the_dashboard_shows_a_write_as_text(branch):
     for page in ("/runs/1", "/runs/1/jobs/1"):
         assert "&lt;img src=x&gt; 0.93" in server.http.get(page).text
     server.stop()
+
+
+def test_edits_and_removals_are_seen_by_later_reads(branch):
+    _, edited, _, emptied, _, _, reactions, _, no_reactions, _, remarks = ask(
+        branch,
+        ("PUT issues/1/labels", {"labels": ["bug"]}),
+        ("PATCH issues/1", {"title": "Other", "labels": ["gpu"]}),
+        "DELETE issues/1/labels",
+        "GET issues/1/labels",
+        COMMENT,
+        ("POST issues/comments/<id>/reactions", {"content": "eyes"}),
+        "GET issues/comments/<first>/reactions",
+        "DELETE issues/comments/<first>/reactions/<id>",
+        "GET issues/comments/<first>/reactions",
+        (f"POST commits/{branch.head}/comments", {"body": "Slower"}),
+        f"GET commits/{branch.head}/comments",
+        flags=("--label", "given"),
+    )
+    assert edited.body["title"] == "Other"
+    assert [one["name"] for one in edited.body["labels"]] == ["gpu"]
+    assert [one["content"] for one in reactions.body] == ["eyes"]
+    assert (emptied.body, no_reactions.body) == ([], [])
+    assert [one["body"] for one in remarks.body] == ["Slower"]
+
+
+def test_a_release_is_the_latest_once_it_is_no_draft_and_until_it_is_deleted(branch):
+    asked = ask(
+        branch,
+        ("POST releases", {"tag_name": "v2", "draft": True}),
+        "GET releases/latest",
+        ("PATCH releases/<first>", {"draft": False}),
+        "GET releases/latest",
+        ("POST releases", {"tag_name": "v2"}),
+        ("POST releases/<first>/assets?name=w.whl", "wheel"),
+        ("POST releases/<first>/assets?name=w.whl", "wheel"),
+        "DELETE releases/assets/<id>",
+        "GET releases/<first>/assets",
+        "DELETE releases/<first>",
+        "GET releases/latest",
+    )
+    assert [one.status for one in asked] == [201, 404, 200, 200, 422, 201, 422, 204, 200, 204, 404]
+    assert (asked[3].body["tag_name"], asked[8].body) == ("v2", [])

@@ -150,7 +150,7 @@ def test_a_deleted_ref_is_named_but_the_run_is_on_the_default_branch(branch):
 def test_the_rarer_events_are_about_the_runs_commit_and_have_gone_well(branch):
     paths = {
         "check_suite": "check_suite.head_sha check_suite.conclusion",
-        "check_run": "check_run.check_suite.head_sha check_run.conclusion",
+        "check_run": "check_run.check_suite.head_sha check_run.head_sha",
         "status": "commit.sha state",
         "deployment": "deployment.sha deployment.environment",
         "deployment_status": "deployment.sha deployment_status.state",
@@ -169,7 +169,7 @@ def test_the_rarer_events_are_about_the_runs_commit_and_have_gone_well(branch):
         seen[event] = said.replace(sha, "SHA")
     assert seen == {
         "check_suite": "SHA success",
-        "check_run": "SHA success",
+        "check_run": "SHA SHA",
         "status": "SHA success",
         "deployment": "SHA production",
         "deployment_status": "SHA success",

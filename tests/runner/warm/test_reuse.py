@@ -322,6 +322,7 @@ def test_a_job_that_turns_out_to_use_docker_fails_once(project, docker):
 
 
 def test_an_editable_install_outlasts_an_edit_but_not_a_new_module(project, package_index):
+    project.leave_unmeasured()  # Coverage writes to a shared path, which ends reuse.
     project.write("pyproject.toml", '[project]\nname = "model"\nversion = "1"\n')
     project.write("model/__init__.py", "")
     project.write("model/layers.py", 'print(">first")')

@@ -121,7 +121,7 @@ class GitObjects:
         done = run_within(DISK_WORK_SECONDS, argv, env=git_environment(), stdin=subprocess.DEVNULL)
         if done.returncode:
             raise MissingObject(done.stderr.decode(errors="replace"))
-        return done.stdout
+        return bytes(done.stdout)
 
 
 def _commit(header: str, tree: str, parents: str, *rest: str) -> GitCommit:

@@ -42,6 +42,15 @@ def processes_with(marker):
     return [one for one in listed if any(marker in word for word in one.info["cmdline"] or ())]
 
 
+def children_with(marker, parent, recursive=False):
+    """A child may end at any moment, and then has no command line."""
+    found = []
+    for one in psutil.Process(parent.pid).children(recursive):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [one] if marker in " ".join(one.cmdline()) else []
+    return found
+
+
 def job(steps, **keys):
     """A workflow with one job. Keys are job keys, with `_` for `-`, and YAML as values."""
     lines = "".join(f"    {key.replace('_', '-')}: {value}\n" for key, value in keys.items())

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import uuid
@@ -5,7 +6,7 @@ import uuid
 import psutil
 import pytest
 
-from tests.project import job, processes_with, wait_for
+from tests.project import children_with, job, processes_with, wait_for
 
 
 @pytest.fixture
@@ -105,13 +106,12 @@ def test_after_kill_9_the_next_command_keeps_the_log_and_clears_up(project, mark
     project.workflow(job(f"- run: |\n    {escapees(marker)}\n    echo so-far-$((1 + 1)); wait"))
     process = project.start_run()
     wait_for(lambda: "so-far-2" in process.output.with_suffix(".out").read_text())
-    family = psutil.Process(process.pid).children(recursive=True) if with_helpers else []
-    for helper in (
-        one for one in family if "inside.supervisor.launcher" in " ".join(one.cmdline())
-    ):
-        helper.suspend()
-        process.kill()
-        helper.kill()
+    helpers = children_with("inside.supervisor.launcher", process, recursive=True)
+    for helper in helpers if with_helpers else ():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            helper.suspend()
+            process.kill()
+            helper.kill()
     process.kill()
     process.wait()
 

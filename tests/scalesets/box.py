@@ -8,7 +8,7 @@ import psutil
 
 from hotlap.devices.leases.folder import LeaseFolder
 from tests.github.stand_in import PERSONAL_TOKEN
-from tests.project import wait_for
+from tests.project import children_with, wait_for
 from tests.scalesets.run_service import REPOSITORY, installed_runner
 
 ONE_GPU = '[[runners]]\nlabels = ["gpu"]\n'
@@ -36,7 +36,7 @@ class Box:
     def start(self, *more):
         self.process = self.project.start(*self.arguments(*more))
         self.says("listening for jobs")
-        self._watchdogs += [one for one in psutil.Process(self.process.pid).children() if "--url" in one.cmdline()]  # fmt: skip
+        self._watchdogs += children_with("--url", self.process)
 
     @property
     def output(self):

@@ -1,12 +1,13 @@
 """The dull faults of a real machine: a full disk, restarts, and damaged mirrors."""
 
+import contextlib
 import re
 import signal
 
 import psutil
 import pytest
 
-from tests.project import job, wait_for
+from tests.project import children_with, job, wait_for
 from tests.server.serving import Server, pull_request, traces
 from tests.small_disk import small_disk
 
@@ -89,15 +90,16 @@ def test_a_job_that_another_users_files_fail_runs_again(project, disk, end):
 def test_a_job_whose_launcher_is_killed_as_it_starts_runs_again(project):
     project.workflow(job("- run: echo ran >> ${{ vars.TRACE }}"))
     server = Server(project).start()
-    children = psutil.Process(server.process.pid).children(recursive=True)
-    launchers = [one for one in children if "inside.supervisor.launcher" in " ".join(one.cmdline())]
+    launchers = children_with("inside.supervisor.launcher", server.process, recursive=True)
     assert launchers
     for process in launchers:
-        process.suspend()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.suspend()
     [run] = server.push()
     wait_for(lambda: list(project.home.glob("**/_temp")))
     for process in launchers:
-        process.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
     assert (server.ended(run)["conclusion"], project.trace) == ("success", ["ran"])
 
 

@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
-from tests.project import wait_for
+from tests.project import children_with, wait_for
 
 INSTALL = 'echo ">install"; cp requirements.txt ~/installed'
 TEST = 'echo ">$(cat ~/installed)"; grep -q good ~/installed'
@@ -155,7 +154,6 @@ def test_a_job_fails_if_its_source_was_no_longer_served(project, gate):
     project.steps(f"{gate.script}; cat requirements.txt || true", "true")
     running = project.start("run", "--warm")
     with gate.arrival():
-        children = psutil.Process(running.pid).children()
-        next(one for one in children if "observer" in " ".join(one.cmdline())).kill()
+        children_with("observer", running)[0].kill()
     assert "served the job's source was killed" in project.said(project.finish(running), 1).out
     assert not project.layers

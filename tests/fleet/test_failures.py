@@ -190,7 +190,8 @@ def test_a_worker_with_a_full_disk_leaves_the_pool_and_returns_when_it_has_room(
         disk.fill()
         legs = "strategy: {matrix: {n: [1, 2, 3, 4, 5, 6]}}"
         team.passed(team.push(f"a:\n  runs-on: self-hosted\n  {legs}\n  steps: [run: 'true']"))
-        assert "No space left on device" in team.offers()["sick"]["trouble"]
+        # If the other worker took them all, this one tells only at its next check-in.
+        wait_for(lambda: "No space left on device" in team.offers()["sick"]["trouble"])
         run = team.push("a:\n  runs-on: gpu\n  steps:\n    - run: note on $WORKER")
         team.server.waiting(run, "sick, which is unwell")
         disk.free()

@@ -147,10 +147,10 @@ def test_a_deleted_ref_is_named_but_the_run_is_on_the_default_branch(branch):
     assert (context["ref"], context["event"]["ref"]) == ("refs/heads/main", "v1")
 
 
-def test_the_rarer_events_are_about_the_runs_commit_and_have_gone_well(branch):
+def test_the_rarer_events_are_about_the_runs_commit(branch):
     paths = {
         "check_suite": "check_suite.head_sha check_suite.conclusion",
-        "check_run": "check_run.check_suite.head_sha check_run.head_sha",
+        "check_run": "check_run.check_suite.head_sha check_run.head_sha check_run.status",
         "status": "commit.sha state",
         "deployment": "deployment.sha deployment.environment",
         "deployment_status": "deployment.sha deployment_status.state",
@@ -169,7 +169,7 @@ def test_the_rarer_events_are_about_the_runs_commit_and_have_gone_well(branch):
         seen[event] = said.replace(sha, "SHA")
     assert seen == {
         "check_suite": "SHA success",
-        "check_run": "SHA SHA",
+        "check_run": "SHA SHA queued",  # It has just been created.
         "status": "SHA success",
         "deployment": "SHA production",
         "deployment_status": "SHA success",

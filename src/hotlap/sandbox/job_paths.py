@@ -32,8 +32,7 @@ def choose_paths(
     """
 
     def is_free(folder: str, *own: str) -> bool:
-        beneath = tuple(f"{one}/" for one in own)
-        covers = any(f"{path}/".startswith(beneath) for path in (*mounted, *shared))
+        covers = any(is_within(path, one) for path in (*mounted, *shared) for one in own)
         reaches_host = any(is_within(folder, path) for path in shared)
         is_elsewhere = os.path.realpath(folder) != folder
         return not (covers or reaches_host or is_elsewhere or folder in mounted)

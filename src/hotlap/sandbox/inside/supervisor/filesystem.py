@@ -275,11 +275,10 @@ class SandboxBuilder:
 
     def _mounts_beneath(self, folder: str) -> list[str]:
         found: list[str] = []
-        above, outer = f"{folder.rstrip('/')}/", tuple[str, ...]()
         for point in sorted(self._table):
-            if point != folder and point.startswith(above) and not point.startswith(outer):
+            is_inside = point != folder and is_within(point, folder)
+            if is_inside and not any(is_within(point, other) for other in found):
                 found.append(point)
-                outer += (f"{point}/",)
         return found
 
     def _copy_mount(self, point: str) -> None:

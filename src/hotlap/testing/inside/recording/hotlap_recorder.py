@@ -78,8 +78,8 @@ class UsageRecorder:
         self._parent = os.environ.get(PARENT_VARIABLE, "")
         self._paths = _ProjectPaths()
         self._called: list[CodeType] = []  # These are not watched until the next `take`.
-        self._watched_since = 0.0
         self._carried: list[CodeType] = []  # nor these, which an earlier test called
+        self._watched_since = 0.0
         self._met: set[Use] = set()
         # By the identities of a caller's code and its callee's, which the value keeps alive.
         self._known_calls: dict[tuple[int, int], tuple[Use, CodeType, CodeType]] = {}

@@ -10,7 +10,7 @@ import os
 import tempfile
 from ast import literal_eval
 from collections.abc import Generator
-from os import kill, read  # Tests patch `os`, but not these names.
+from os import kill  # Tests patch `os`, but not this name.
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,9 +49,7 @@ class ChildProcesses:
 
     def _read_news(self) -> int:
         """Gives how many more programs were started than have reported."""
-        if not (start := read(self._news.fileno(), 1)):  # as after most tests
-            return 0
-        *lines, self._unfinished = (self._unfinished + start + self._news.read()).split(b"\n")
+        *lines, self._unfinished = (self._unfinished + self._news.read()).split(b"\n")
         unreported = 0
         for pid, news in (literal_eval(line.decode()) for line in lines):
             if isinstance(news, tuple):

@@ -1,8 +1,10 @@
+import asyncio
 import os
+import signal
 
 import pytest
 
-from hotlap.common.deadlines import run_within
+from hotlap.common.deadlines import errors_within, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.source.git import GitError, git
 
@@ -10,6 +12,16 @@ from hotlap.source.git import GitError, git
 def test_a_program_that_hangs_is_ended_and_named():
     with pytest.raises(HotlapError, match=r"sleep did not finish within 0\.1 s"):
         run_within(0.1, ["sleep", "600"])
+
+
+def test_a_running_program_that_hangs_is_ended_and_named():
+    async def wait():
+        process = await asyncio.create_subprocess_exec("sleep", "600")
+        with pytest.raises(HotlapError, match="the copy did not finish within"):
+            await errors_within(0.1, process, "the copy")
+        return await process.wait()
+
+    assert asyncio.run(wait()) == -signal.SIGKILL
 
 
 def test_a_failure_is_the_callers_to_judge():

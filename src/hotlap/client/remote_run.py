@@ -14,6 +14,7 @@ from msgspec import structs
 
 from hotlap import events
 from hotlap.client.api import ApiClient, Unavailable
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
 from hotlap.engine.selection import Selection
@@ -219,17 +220,16 @@ def _refs_to_send(snapshot: Snapshot, branches: list[str]) -> dict[str, str]:
 
 def _send_objects(client: ApiClient, identity: str, tips: list[str], snapshot: Snapshot) -> None:
     def run(*arguments: str, lines: list[str], output: int = subprocess.PIPE) -> bytes:
-        done = subprocess.run(
+        done = run_within(
+            DISK_WORK_SECONDS,
             ["git", "--git-dir", snapshot.origin, *arguments],
             input="".join(f"{line}\n" for line in lines).encode(),
             stdout=output,
-            stderr=subprocess.PIPE,
             env=git_environment(),
-            check=False,
         )
         if done.returncode:
             raise HotlapError(f"git cannot pack the tree: {done.stderr.decode(errors='replace')}")
-        return done.stdout
+        return bytes(done.stdout or b"")
 
     query = urlencode({"identity": identity})
     theirs = run("cat-file", "--batch-check", lines=client.call("GET", f"remote/commits?{query}"))

@@ -40,7 +40,7 @@ async def _pack_objects(mirror: Mirror, revisions: list[str]) -> AsyncIterator[b
     try:
         process.stdin.write("".join(f"{line}\n" for line in revisions).encode())
         process.stdin.close()
-        while chunk := await process.stdout.read(CHUNK_BYTES):
+        while chunk := await asyncio.wait_for(process.stdout.read(CHUNK_BYTES), DISK_WORK_SECONDS):
             yield chunk
         if await process.wait():
             await in_daemon_thread(discard_if_damaged, mirror.folder)

@@ -5,6 +5,7 @@ import itertools
 
 from msgspec import structs
 
+from hotlap.common.deadlines import QUESTION_SECONDS, errors_within
 from hotlap.common.errors import HotlapError
 from hotlap.sandbox.downloads import DOWNLOADS
 from hotlap.sandbox.inside.paths import is_within, translate
@@ -30,7 +31,7 @@ async def share_downloads(planned: Sandbox, supervisor: int) -> None:
         stderr=asyncio.subprocess.PIPE,
         env={},  # It enters the job's namespaces.
     )
-    cause = (await process.communicate())[1].decode(errors="replace").strip()
+    cause = await errors_within(QUESTION_SECONDS, process, "mounting the download caches")
     if process.returncode:
         raise HotlapError(f"cannot give the job its download caches ({cause})")
 

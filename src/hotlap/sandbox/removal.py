@@ -8,6 +8,9 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
+from hotlap.common.errors import HotlapError
+
 _GATHER_SECONDS = 0.25
 
 
@@ -55,7 +58,8 @@ def _remove(roots: Sequence[Path]) -> None:
         return
     try:
         argv = ["/bin/rm", "-rf", "--", *map(str, roots)]
-        subprocess.run(argv, stderr=subprocess.DEVNULL, start_new_session=True, check=False)
+        with contextlib.suppress(HotlapError):  # As when it fails, the folders stay.
+            run_within(DISK_WORK_SECONDS, argv, stderr=subprocess.DEVNULL, start_new_session=True)
     except OSError:
         for root in roots:
             shutil.rmtree(root, ignore_errors=True)

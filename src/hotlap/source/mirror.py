@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import shutil
-import subprocess
 import threading
 from collections.abc import Iterable
 from functools import cached_property
@@ -169,12 +168,10 @@ class Mirror:
 
     def read(self, blob: str, limit: int) -> bytes | None:
         """None if it is larger than the limit."""
+        if int(self.git("cat-file", "-s", blob, check=False) or 0) > limit:
+            return None
         command = ["git", "--git-dir", str(self.folder), "cat-file", "blob", blob]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, env=git_environment()) as process:
-            assert process.stdout
-            data = process.stdout.read(limit + 1)
-            process.kill()
-        return data if len(data) <= limit else None
+        return bytes(run_within(DISK_WORK_SECONDS, command, env=git_environment()).stdout)
 
     def known(self, objects: Iterable[str]) -> list[str]:
         """Those of the objects that are here."""

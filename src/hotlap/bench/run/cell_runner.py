@@ -8,7 +8,6 @@ import os
 import platform
 import re
 import socket
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +20,7 @@ from hotlap.bench.results import SKIPPED, Cell, CellResult
 from hotlap.bench.run.cell import CellLaunch, run_cell
 from hotlap.bench.suite.schema import Task
 from hotlap.checks.environment.probes import find_python
+from hotlap.common.deadlines import QUESTION_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.config import Runner
 from hotlap.devices import visible
@@ -165,7 +165,7 @@ def _processor() -> str:
     with contextlib.suppress(OSError):
         if sys.platform == "darwin":
             asked = ["sysctl", "-n", "machdep.cpu.brand_string"]
-            return subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
+            return str(run_within(QUESTION_SECONDS, asked, text=True).stdout).strip()
         listed = Path("/proc/cpuinfo").read_text()
         if found := re.search(r"(?m)^(?:model name|CPU part)\s*: (.+)", listed):
             return " ".join(found[1].split())

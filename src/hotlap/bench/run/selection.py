@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from hotlap.bench.results import Cell
 from hotlap.bench.run.cell_runner import python_for, with_skips
 from hotlap.bench.suite.matrix import Matrix, load_matrix, select
 from hotlap.bench.suite.schema import ModelSource, Task
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.common.errors import HotlapError, Position, Problems, suggest
 
 
@@ -114,7 +114,7 @@ def _checkout_faults(source: ModelSource, models: set[str], folder: Path) -> Ite
 def git_output(folder: Path, *arguments: str) -> bytes:
     """Empty where there is no git, or no repository."""
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+        done = run_within(DISK_WORK_SECONDS, ["git", *arguments], cwd=folder)
     except OSError:
         return b""
     return b"" if done.returncode else done.stdout

@@ -9,6 +9,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from msgspec import structs
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, errors_within
 from hotlap.common.errors import HotlapError
 from hotlap.common.masking import each_text
 from hotlap.common.tasks import in_daemon_thread
@@ -94,14 +95,14 @@ async def _index(mirror: Mirror, pack: AsyncIterator[bytes]) -> None:
     try:
         async for chunk in pack:
             process.stdin.write(chunk)
-            await process.stdin.drain()
-    except ConnectionError:
-        pass  # Git has given up, and says why.
+            await asyncio.wait_for(process.stdin.drain(), DISK_WORK_SECONDS)
+    except (ConnectionError, TimeoutError):
+        pass  # Git has given up and says why, or it hangs.
     finally:
         process.stdin.close()
-        _, complaint = await process.communicate()
+        complaint = await errors_within(DISK_WORK_SECONDS, process, "git")
     if process.returncode:
-        raise HotlapError(f"git refused the objects: {complaint.decode(errors='replace').strip()}")
+        raise HotlapError(f"git refused the objects: {complaint}")
 
 
 def _keep(mirror: Mirror, source: RunSource) -> None:

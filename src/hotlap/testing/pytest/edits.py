@@ -1,12 +1,12 @@
 """What a pull request, a push or a branch has changed: its files, and the tests that it edited."""
 
 import contextlib
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
 from hotlap.common.errors import HotlapError
 from hotlap.common.text import read_json_object
 from hotlap.source.git import git, git_environment, null_separated
@@ -54,7 +54,7 @@ def edited_tests(tests: Iterable[str], root: Path, env: Mapping[str, str]) -> se
 def _source_at(base: _Base, path: Path) -> bytes:
     """Empty for a file that is new."""
     command = ["git", "-C", str(base.repository), "cat-file", "blob", f"{base.commit}:{path}"]
-    return subprocess.run(command, env=git_environment(), capture_output=True, check=False).stdout
+    return bytes(run_within(DISK_WORK_SECONDS, command, env=git_environment()).stdout)
 
 
 @contextlib.contextmanager

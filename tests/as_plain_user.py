@@ -4,6 +4,7 @@ Root's Python and pytest's folders lie under folders that only root may enter. I
 of its own, each such folder is replaced by an open one that holds just what is needed.
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -45,8 +46,9 @@ def main():
     scratch, here = Path(sys.argv[1]), os.getcwd()
     for folder, _, files in os.walk(scratch):
         for path in (folder, *(os.path.join(folder, name) for name in files)):
-            if os.path.lexists(path) and "/state/work/" not in path:  # A job may be running there.
-                os.lchown(path, NOBODY, NOBODY)
+            if "/state/work/" not in path:  # A job may be running there.
+                with contextlib.suppress(FileNotFoundError):
+                    os.lchown(path, NOBODY, NOBODY)
     wanted = [scratch, sys.prefix, sys.base_prefix, Path(__file__).parent, os.environ["PYENV_ROOT"]]
     wanted += os.environ.get("PLAIN_USER_REACHES", "").split(":")
     open_the_way_to([Path(path).resolve() for path in wanted if path and os.path.isdir(path)])

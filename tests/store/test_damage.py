@@ -1,7 +1,6 @@
 """What is stored is verified, and a backup brings back what is lost."""
 
 import random
-import shutil
 import zipfile
 
 import pytest
@@ -117,7 +116,7 @@ def test_a_backup_beside_a_running_server_restores_whole(project):
     assert project.trace == ["began", "3 3", "4 4", "5 5"]
     server.kill()
 
-    shutil.rmtree(project.home)
+    project.home.rename(project.scratch / "lost")  # The server's `rm` may still be at work in it.
     assert project.hotlap("restore", backup, "--json").json["next_run"] == 1003
     server.start()
     again = server.post("runs/1/rerun")["id"]

@@ -53,7 +53,7 @@ class Masker:
         return b"".join([*pieces, data[end:]]) if pieces else data
 
     def text(self, text: str) -> str:
-        return self.mask(encode(text)).decode(errors="replace")
+        return text and self.mask(encode(text)).decode(errors="replace")
 
     def finds(self, text: str) -> bool:
         return any(self._matches(encode(text)))
@@ -87,7 +87,7 @@ class Masker:
 
     def _matches(self, data: bytes) -> Iterator[Span]:
         """Each search is a pass over the data, so those that cannot succeed are left out."""
-        if len(data) < _SHORT and not any(map(data.__contains__, self._parts)):
+        if len(data) < _SHORT and max(map(data.find, self._parts), default=-1) < 0:
             return
         for sign, forms in self._forms.items():
             for form in forms if sign in data else ():

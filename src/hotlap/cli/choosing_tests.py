@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
 
 from hotlap.cli.options import F, count_option
+from hotlap.source.working_tree import WorkingTree
 from hotlap.testing.pytest.supervisor import SuiteOutcome, run_pytest
 from hotlap.testing.request import SuiteRequest
 
@@ -48,17 +48,15 @@ def selection_options(command: F) -> F:
     return command
 
 
-def run_selected(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome:
+def run_selected(request: SuiteRequest, tree: WorkingTree, options: dict[str, Any]) -> SuiteOutcome:
     if options["ignore_changes"] and not options["affected"]:
         raise click.UsageError("--ignore-changes is for --affected; give both")
     request = replace(request, repeats=options["repeat_new"] or 1)
     if not (options["affected"] or options["budget"]):
         return run_pytest(request)
-    from hotlap.source.working_tree import WorkingTree
     from hotlap.testing.affected.selector import affected_tests
     from hotlap.testing.history.usage import UsageHistory
 
-    tree = WorkingTree.find(Path())
     history = UsageHistory(os.environ, tree)
     known = history.read()
     if known.is_default_branch:

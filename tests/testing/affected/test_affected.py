@@ -277,8 +277,54 @@ def test_quick_tests_that_share_many_functions_each_depend_on_them(suite):
     suite.test("--affected")
     edit(suite.project, "lib.py", "'of 8'", "'of eight'")
     assert {"first", "again", "last"} == ran(suite.test("--affected")) - {"fills_cache"}
+    every_test = {"first", "again", "fills_cache", "last", "reads_cache"}
     edit(suite.project, "lib.py", "'of 7'", "'of seven'")
-    assert ran(suite.test("--affected")) == {"first", "again", "fills_cache", "last", "reads_cache"}
+    assert ran(suite.test("--affected")) == every_test
+    # Now the recorder knows beforehand which functions of the file may keep a result.
+    assert ran(suite.test("--affected", env={"SEED": "1"})) == every_test
+    edit(suite.project, "lib.py", "'of seven'", "'of VII'")
+    assert ran(suite.test("--affected", env={"SEED": "1"})) == every_test
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "types.FunctionType(CODE, {})",
+        "lambda: None; function.__code__ = CODE",
+        "lambda: eval(CODE)",
+    ],
+)
+def test_a_function_that_came_with_no_import_is_followed(suite, function):
+    suite.install("pytest", python=python_312())
+    suite.project.write("lib.py", "def answer():\n    return 1\n")
+    suite.write(f"""
+        import importlib.machinery, types
+        CODE = importlib.machinery.SourceFileLoader("lib", os.path.abspath("lib.py")).get_code("lib").co_consts[0]
+        function = {function}
+        def test_calls(): assert function() == 1
+        def test_other(): pass
+    """)
+    on_a_branch(suite.project)
+    suite.test("--affected")
+    edit(suite.project, "lib.py", "1", "22")
+    assert ran(suite.test("--affected", status=1)) == {"calls"}
+
+
+def test_a_function_that_is_rewritten_and_run_by_native_code_is_followed(suite):
+    """As torch.compile runs one."""
+    suite.install("pytest", python=python_312())
+    suite.project.write("lib.py", "def answer():\n    return 1\n")
+    suite.write("""
+        import importlib.machinery
+        CODE = importlib.machinery.SourceFileLoader("lib", os.path.abspath("lib.py")).get_code("lib").co_consts[0]
+        run = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("PyEval_EvalCode", ctypes.pythonapi))
+        def test_calls(): assert run(CODE.replace(co_stacksize=9), {}, {}) == 1
+        def test_other(): pass
+    """)
+    on_a_branch(suite.project)
+    suite.test("--affected")
+    edit(suite.project, "lib.py", "1", "22")
+    assert ran(suite.test("--affected", status=1)) == {"calls"}
 
 
 def test_skipped_tests_and_unwatched_programs_always_run(suite):

@@ -86,6 +86,14 @@ class ProjectFiles:
             self._outlines[key] = None if source is None else outline_of(source, path)
         return self._outlines[key]
 
+    def lines_that_keep(self) -> dict[str, list[tuple[int, int]]]:
+        """Of functions that may keep a result, by the whole paths of the files already outlined."""
+        return {
+            str(self.root / path): [s for f in one.functions.values() if f.keeps for s in f.lines]
+            for (path, its_digest), one in self._outlines.items()
+            if one and its_digest == self.digest(path)
+        }
+
     def reuse(self, path: str, its_digest: str, outline: Outline | None) -> None:
         """Parsing is most of what learning would cost."""
         if outline:

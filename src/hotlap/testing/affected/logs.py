@@ -6,6 +6,7 @@ That is more than it ran: an earlier test may have imported, loaded or cached so
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -31,16 +32,17 @@ _WITHOUT_A_PATH = {"unseen": UNSEEN, "kept": _KEPT, "process": _PROCESS}
 _WHOLE = {"file": CONTENT, "folder": NAMES, "library": LIBRARY, "mapped": LIBRARY}
 
 
-class _Line(Struct, frozen=True):
+class _Line(Struct, frozen=True, array_like=True):
     """As `inside/recording/hotlap_usage.py` writes it. A use is named by its place in the log."""
 
     user: tuple[Literal["session", "test", "fixture"], str]
-    new: list[tuple[str, str, int]]
     uses: list[int]
     of_children: list[int]
     natively: list[int]
     calls: list[tuple[int, int]]
-    carries: list[int] | None  # If any, the next test uses these too, and what this one was given.
+    new: list[tuple[str, str, int]]
+    # If any, the next test uses the functions outside this file too, and what this one was given.
+    carries_outside: str
     fixtures: list[str] | None  # on a test's last line
     sees_native_reads: bool
 
@@ -133,6 +135,7 @@ class _Process:
         self._behind: dict[FilePart, set[FilePart]] = defaultdict(set)
         self._skeletons: dict[FilePart, FilePart] = {}
         self._carried: set[FilePart] = set()
+        self._files_of_code: list[str] = []  # by the numbers of uses; empty for other kinds
 
     def follow(
         self, line: _Line, parts: list[FilePart | None]
@@ -143,13 +146,16 @@ class _Process:
         for caller, callee in ((parts[one], parts[other]) for one, other in line.calls):
             if caller and callee:
                 self._callees[caller].add(callee)
+        self._files_of_code += [path if kind == "code" else "" for kind, path, _ in line.new]
+        inside = ("", line.carries_outside)
+        outside = [one for one in line.uses if self._files_of_code[one] not in inside]
         own, of_children, natively, carries = (
             set(filter(None, map(parts.__getitem__, numbers)))
-            for numbers in (line.uses, line.of_children, line.natively, line.carries or ())
+            for numbers in (line.uses, line.of_children, line.natively, outside)
         )
         if line.user[0] != "session":
             own |= self._carried
-        self._carried = set() if line.carries is None else self._carried | carries
+        self._carried = self._carried | carries if line.carries_outside else set()
         used, kept = own | of_children | natively, own & self._callees[_KEPT]
         for keeper in own & self._keepers.keys():
             reached = self._reached(keeper, own) | natively
@@ -178,12 +184,11 @@ class _Process:
         """A call is seen only if it is a function's first in the test, so names count too."""
         function = self._keepers[start]
         names = self._by_name.keys() & (function.mentions if function else ())
-        reached = {start}.union(*(self._by_name[name] for name in names)) & within
-        waiting = list(reached)
-        while waiting:
-            new = self._callees[waiting.pop()] & within - reached
+        new = {start}.union(*map(self._by_name.__getitem__, names)) & within
+        reached = set(new)
+        while new:
+            new = within.intersection(chain(*map(self._callees.__getitem__, new))) - reached
             reached |= new
-            waiting += new
         return reached
 
 

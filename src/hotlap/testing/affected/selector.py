@@ -1,5 +1,6 @@
 """One run with `--affected`: sets the recording up, says which tests must run, and learns."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -50,6 +51,7 @@ class AffectedTests:
         self._choice = self._root = ""
         self._unaffected: dict[str, Usage] = {}  # each with the run that shows it
         (folder / "folders.json").write_bytes(msgspec.json.encode(_valid(files.data_folders)))
+        (folder / "keeping.json").write_text(json.dumps(files.lines_that_keep()))
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """What pytest's processes need beside `env`."""

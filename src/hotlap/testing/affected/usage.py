@@ -1,7 +1,6 @@
 """What one run learnt: the parts of the project that each test used, and how they were then."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import msgspec
 import zstandard
@@ -15,7 +14,7 @@ ON_IMPORT, SKELETON, CONTENT, LIBRARY, NAMES = "<import>", "<skeleton>", "<all>"
 _FORMAT = b"1"  # What another version stored is not read, and the tests are learnt anew.
 
 
-class FilePart(NamedTuple):
+class FilePart(Struct, frozen=True, array_like=True, order=True, cache_hash=True):
     path: str
     name: str  # a function's, or one of those above
 

@@ -10,6 +10,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import job_folder, leave_report, read_input
 from hotlap.common.job_settings import JobSettings, nearest, settings_here
 from hotlap.common.masking import Masker, for_names
+from hotlap.source.working_tree import WorkingTree
 from hotlap.testing.results import CaseAttempt, CaseResult, PastResults, SuiteReport
 
 _KIND = "tests"
@@ -17,10 +18,12 @@ _SHORTEST_IN_CODE = 16  # of a secret in the name of a file or function, which t
 _MAX_MESSAGE = 10_000  # Far more than history keeps, so a secret that this cuts in two is not kept.
 
 
-def past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
+def past_results(
+    configuration: str, env: Mapping[str, str], tree: WorkingTree | None = None
+) -> PastResults:
     """In a job, what was frozen for its run. Elsewhere, this machine's history as it is now."""
     if not (folder := job_folder(env)):
-        return _local_past_results(configuration, env)
+        return _local_past_results(configuration, env, tree)
     try:
         packed = read_input(folder, _KIND)
         text = zlib.decompress(packed) if packed else b"{}"
@@ -78,14 +81,16 @@ def masked(report: bytes, masker: Masker) -> bytes:
     return msgspec.json.encode(_with_text(decoded, masker.text, mask_id))
 
 
-def _local_past_results(configuration: str, env: Mapping[str, str]) -> PastResults:
+def _local_past_results(
+    configuration: str, env: Mapping[str, str], tree: WorkingTree | None
+) -> PastResults:
     from hotlap.checks.local_reports import local_origin
     from hotlap.store.reports import local_history
     from hotlap.testing.history.stored import read_past_results
 
     try:
         with local_history() as database:
-            origin = local_origin(env)
+            origin = local_origin(env, tree=tree)
             return read_past_results(database, origin.identity, configuration, origin.scope)
     except HotlapError:  # Tests run without history, and `save_report` says what is wrong with it.
         return PastResults()

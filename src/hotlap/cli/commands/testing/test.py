@@ -12,6 +12,7 @@ from hotlap.cli.choosing_tests import run_selected, selection_options
 from hotlap.cli.options import count_option
 from hotlap.cli.output.text import json_option, print_json
 from hotlap.common.ansi import plain
+from hotlap.source.working_tree import WorkingTree
 from hotlap.testing.command_run import CommandRun
 from hotlap.testing.history import durations
 from hotlap.testing.history.client import past_results
@@ -80,7 +81,8 @@ def command(as_json: bool, **options: Any) -> int:
     """Run pytest or another command: in shards, with retries, and past any crash."""
     _check_combination(options)
     configuration = options["config"] or configuration_here(os.environ)
-    known = past_results(configuration, os.environ)
+    tree = WorkingTree.find(Path())
+    known = past_results(configuration, os.environ, tree)
     quarantine = read_quarantine(options["quarantine"])
     if options["mute_known_failures"]:
         quarantine = quarantine.with_tests(known.excusable, "it also fails on the default branch")
@@ -99,7 +101,7 @@ def command(as_json: bool, **options: Any) -> int:
         keep_order=options["keep_order"],
         keeps_stdout_clear=as_json,
     )
-    report, pytests_junitxml = _run(request, options)
+    report, pytests_junitxml = _run(request, tree, options)
     if report is None:
         return 0
     echo = partial(click.echo, err=as_json)
@@ -127,9 +129,9 @@ def _check_combination(options: dict[str, Any]) -> None:
         raise click.UsageError(f"a --command is one test; leave out --{flag.replace('_', '-')}")
 
 
-def _run(request: SuiteRequest, options: dict[str, Any]) -> SuiteOutcome:
+def _run(request: SuiteRequest, tree: WorkingTree, options: dict[str, Any]) -> SuiteOutcome:
     if (line := options["command"]) is None:
-        return run_selected(request, options)
+        return run_selected(request, tree, options)
     printable = (options["name"] or line).encode(errors="replace").decode()
     return SuiteOutcome(CommandRun(line, printable, request).run())
 

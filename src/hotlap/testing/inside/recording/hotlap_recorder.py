@@ -13,7 +13,7 @@ import sys
 from os import O_APPEND, O_CREAT, O_TRUNC, O_WRONLY, close, fsdecode, getcwd, getpid, write
 from os import open as open_descriptor
 from sys import _getframe
-from time import monotonic
+from time import monotonic, process_time
 
 TYPE_CHECKING = False  # Importing `typing` would slow every child's start.
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ _ONLY_DESCRIBE = frozenset(
 )
 _IS_NESTED = 0x10  # a flag of code
 _MONITORING_TOOLS = (3, 4)  # The others are for debuggers, coverage, profilers and optimisers.
-# Watching a function again costs about 15 µs. Of many, that is done only so often as to cost 6%.
-_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 30, 250e-6
+# Watching a function again costs about 15 µs. Of many, that is done only so often as to cost 3%.
+_FEW_FUNCTIONS, _SECONDS_PER_FUNCTION = 20, 500e-6
 _CALLING_TESTS = ("/_pytest/python.py", "/_pytest/runner.py")  # Above these, all is pytest's.
 _identity = object.__hash__  # Code's own hash reads all of it, and `id` calls the audit hook.
 
@@ -75,6 +75,7 @@ class UsageRecorder:
         self.uses: set[Use] = set()
         self.calls: set[tuple[Use, Use]] = set()  # each use's caller, at its first time
         self.programs = 0  # how many were started
+        self.lines_that_keep: dict[str, list[tuple[int, int]]] = {}  # in the files that are known
         self._parent = os.environ.get(PARENT_VARIABLE, "")
         self._paths = _ProjectPaths()
         self._called: list[CodeType] = []  # These are not watched until the next `take`.
@@ -105,7 +106,7 @@ class UsageRecorder:
                 self.uses.update(filter(None, (self._use_of(one.f_code) for one in _stack(top))))
         taken = self.uses, self.calls, self.programs
         self.uses, self.calls, self.programs = set(), set(), 0
-        count, seconds = len(self._called) + len(self._carried), monotonic() - self._watched_since
+        count, seconds = len(self._called) + len(self._carried), _seconds() - self._watched_since
         is_quick = count > _FEW_FUNCTIONS and seconds < count * _SECONDS_PER_FUNCTION
         self._watch_again(only_in=test_file if is_quick else "")
         return taken
@@ -134,7 +135,7 @@ class UsageRecorder:
     def _tell_parent(self, news: object) -> None:
         """At once, since a child may be killed."""
         if self._parent:
-            append(self._parent, f"{(getpid(), news)!a}\n".encode())
+            _append(self._parent, f"{(getpid(), news)!a}\n".encode())
 
     def _after_fork(self) -> None:
         self.is_child, self._parent = True, os.environ.get(PARENT_VARIABLE, self._parent)
@@ -144,7 +145,7 @@ class UsageRecorder:
     # Functions
 
     def _watch_calls(self) -> None:
-        """One tool finds each function once. The other watches only the project's from then on."""
+        """One tool watches the project's functions. The other finds those that no module holds."""
         monitoring = self._monitoring
         if not monitoring or any(map(monitoring.get_tool, _MONITORING_TOOLS)):
             self._monitoring = None
@@ -155,22 +156,27 @@ class UsageRecorder:
             for event in (monitoring.events.PY_START, monitoring.events.PY_RESUME):
                 monitoring.register_callback(tool, event, self._on_start)
         self._events = monitoring.events.PY_START | monitoring.events.PY_RESUME
-        # A child may be sent functions with no import, and a .pth file may have imported some.
         files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-        if self._parent or any(self._paths[file] for file in files if file):
+        if any(self._paths[file] for file in files if file):  # A .pth file has imported them.
             self._find_functions()
 
     def _find_functions(self) -> None:
-        """Not before the project's code is loaded: each costs time, and pytest's start has many."""
+        """Only if need be, since it slows every function of every package."""
         if self._monitoring:
             self._monitoring.set_events(_MONITORING_TOOLS[0], self._events)
+
+    def _watch_all_in(self, code: CodeType) -> None:
+        self._monitoring.set_local_events(_MONITORING_TOOLS[1], code, self._events)
+        for constant in code.co_consts:
+            if type(constant) is type(code):
+                self._watch_all_in(constant)
 
     def _watch_again(self, only_in: str = "") -> None:
         called, self._called = self._called, []
         self.is_carrying = bool(only_in)
         if not only_in:
             called, self._carried = called + self._carried, []
-            self._watched_since = monotonic()
+            self._watched_since = _seconds()
         if self._monitoring:
             set_events, tool = self._monitoring.set_local_events, _MONITORING_TOOLS[1]
             for code in called:
@@ -200,11 +206,16 @@ class UsageRecorder:
             self._note(use, self._use_of(caller) if frame else None)
             if frame:
                 self._known_calls[call] = use, caller, code
-            if frame and self.is_carrying and use not in self._met:
+            if frame and self.is_carrying and use not in self._met and self._may_keep(use):
                 self._watch_again()  # A first call may fill a cache, so what it calls must be seen.
             self._met.add(use)
         self._called.append(code)
         return self._monitoring.DISABLE
+
+    def _may_keep(self, use: Use) -> bool:
+        _, path, line = use
+        spans = self.lines_that_keep.get(path)
+        return spans is None or not line or any(first <= line <= last for first, last in spans)
 
     def _on_profile(self, frame: FrameType, event: str, _: object) -> None:
         if event == "call" and (use := self._use_of(frame.f_code)) and use not in self.uses:
@@ -232,6 +243,8 @@ class UsageRecorder:
             "open": self._on_open,
             "import": self._on_import,
             "exec": self._on_exec,
+            "code.__new__": self._on_new_code,
+            "function.__new__": self._on_new_function,
             "ctypes.dlopen": self._on_library,
             "sys.setprofile": self._on_profiler,
             "os.fork": self._on_fork,
@@ -246,6 +259,8 @@ class UsageRecorder:
                 handler = handlers[event]
             elif event == "object.__getattr__" and arguments[1] == "__code__":
                 handler = self._on_inspection
+            elif event == "object.__setattr__" and arguments[1] == "__code__":
+                handler, arguments = self._on_new_function, arguments[2:]
             else:
                 return
             try:
@@ -272,8 +287,16 @@ class UsageRecorder:
             self._note_path("folder", name or ".", self._caller(frame))
 
     def _on_exec(self, _: FrameType | None, code: CodeType) -> None:
-        if self._paths[code.co_filename]:
+        if self._monitoring and self._paths[code.co_filename]:
+            self._watch_all_in(code)
+
+    def _on_new_code(self, _: FrameType | None, __: bytes, file: str, *___: object) -> None:
+        """As cloudpickle and torch.compile make it. The event does not have the code itself."""
+        if self._paths[file]:
             self._find_functions()
+
+    def _on_new_function(self, frame: FrameType | None, code: CodeType) -> None:
+        self._on_exec(frame, code)
 
     def _on_import(self, frame: FrameType | None, *details: Any) -> None:
         self._on_library(frame, details[1])  # Only an extension's has a file.
@@ -309,7 +332,7 @@ class UsageRecorder:
                 self._tell_parent("program")
 
 
-def append(path: str, data: bytes) -> None:
+def _append(path: str, data: bytes) -> None:
     """The file is not kept open, since a test may close every descriptor."""
     try:
         file = open_descriptor(path, O_WRONLY | O_APPEND | O_CREAT, 0o600)
@@ -319,6 +342,11 @@ def append(path: str, data: bytes) -> None:
         write(file, data)
     finally:
         close(file)
+
+
+def _seconds() -> float:
+    """Waiting counts for little, since on a busy machine even a quick test waits for a core."""
+    return process_time() + monotonic() / 20
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:

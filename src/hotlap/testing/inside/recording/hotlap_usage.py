@@ -9,15 +9,15 @@ import json
 import os
 import tempfile
 from ast import literal_eval
-from collections.abc import Generator
-from os import kill  # Tests patch `os`, but not this name.
+from collections.abc import Generator, Iterable
+from os import kill, write  # Tests patch `os`, but not these names.
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 from hotlap_conditions import conditions
 from hotlap_opens import OpenedFiles
-from hotlap_recorder import PARENT_VARIABLE, UNSEEN, append, recorder
+from hotlap_recorder import PARENT_VARIABLE, UNSEEN, recorder
 
 if TYPE_CHECKING:
     from hotlap_recorder import Use
@@ -25,7 +25,22 @@ if TYPE_CHECKING:
     Wrapper = Generator[None, Any, None]
 
 _FOLDER = Path(os.environ["HOTLAP_USAGE"])
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class UseNumbers(dict):  # type: ignore[type-arg]
+    """The log spells a use out once, and from then on has its number."""
+
+    def __init__(self) -> None:
+        self.new: list[Use] = []
+
+    def __missing__(self, use: Use) -> int:
+        self.new.append(use)
+        self[use] = number = len(self)
+        return number
+
+    def of(self, uses: Iterable[Use]) -> list[int]:
+        return list(map(self.__getitem__, uses))
 
 
 class ChildProcesses:
@@ -39,6 +54,8 @@ class ChildProcesses:
     def take(self, programs: int) -> set[Use]:
         """`programs` were started. Any that does not report may have used anything."""
         programs += self._read_news()
+        if not self._living and programs <= 0:
+            return set()
         ended = [pid for pid in self._living if not _is_alive(pid)]
         programs += self._read_news() if ended else 0
         uses: set[Use] = {UNSEEN} if programs > 0 else set()
@@ -49,7 +66,9 @@ class ChildProcesses:
 
     def _read_news(self) -> int:
         """Gives how many more programs were started than have reported."""
-        *lines, self._unfinished = (self._unfinished + self._news.read()).split(b"\n")
+        if not (first := self._news.read(1)):  # Most tests start no child.
+            return 0
+        *lines, self._unfinished = (self._unfinished + first + self._news.read()).split(b"\n")
         unreported = 0
         for pid, news in (literal_eval(line.decode()) for line in lines):
             if isinstance(news, tuple):
@@ -69,13 +88,13 @@ def _is_alive(pid: int) -> bool:
 
 class UsagePlugin:
     def __init__(self) -> None:
-        file, self._log = tempfile.mkstemp(".log", dir=_FOLDER)
-        os.close(file)
+        self._file, self._log = tempfile.mkstemp(".log", dir=_FOLDER)
         os.environ[PARENT_VARIABLE] = f"{self._log}.children"
         recorder.is_child = False
+        recorder.lines_that_keep = json.loads((_FOLDER / "keeping.json").read_bytes())
         self._children = ChildProcesses(os.environ[PARENT_VARIABLE])
         self._opened = OpenedFiles(json.loads((_FOLDER / "folders.json").read_bytes()))
-        self._numbers: dict[Use, int] = {}
+        self._numbers = UseNumbers()
         self._calls: set[tuple[Use, Use]] = set()
         self._users = [("session", "")]  # The last is the one that is running.
         self._fixtures: list[str] = []
@@ -90,21 +109,22 @@ class UsagePlugin:
         calls -= self._calls
         self._calls |= calls
         numbers = self._numbers
-        new = list(uses.union(of_children, natively, *calls).difference(numbers))
-        numbers.update(zip(new, range(len(numbers), len(numbers) + len(new))))
-        elsewhere = (numbers[use] for use in uses if use[0] == "code" and use[1] != test_file)
-        line = {
-            "user": self._users[-1],
-            "new": new,
-            "uses": [numbers[use] for use in uses],
-            "of_children": [numbers[use] for use in of_children],
-            "natively": [numbers[use] for use in natively],
-            "calls": [(numbers[caller], numbers[use]) for caller, use in calls],
-            "carries": list(elsewhere) if recorder.is_carrying else None,
-            "fixtures": self._fixtures if is_whole else None,
-            "sees_native_reads": self._opened.is_complete,
-        }
-        append(self._log, _encode(line).encode() + b"\n")
+        line = (
+            self._users[-1],
+            numbers.of(uses),
+            numbers.of(of_children),
+            numbers.of(natively),
+            list(map(numbers.of, calls)),
+            numbers.new,
+            test_file if recorder.is_carrying else "",
+            self._fixtures if is_whole else None,
+            self._opened.is_complete,
+        )
+        try:
+            write(self._file, _encode(line).encode() + b"\n")
+        except OSError:  # Later lines would have numbers that the log lacks, so it ends here.
+            self._file = -1
+        numbers.new = []
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: Any) -> Wrapper:
@@ -126,8 +146,9 @@ class UsagePlugin:
         self._users.append(("test", item.config.pluginmanager.getplugin("hotlap").name_of(item)))
         self._fixtures = list(getattr(item, "fixturenames", ()))
         yield
-        file, next_file = (str(getattr(one, "path", "")) for one in (item, nextitem))
-        self._write(is_whole=True, test_file=file if file == next_file else "")
+        file = str(getattr(item, "path", ""))
+        is_followed = file == str(getattr(nextitem, "path", ""))
+        self._write(is_whole=True, test_file=file if is_followed else "")
         self._users.pop()
 
     @pytest.hookimpl(tryfirst=True)

@@ -47,7 +47,7 @@ def _running_step(job: RunningJob, step: Step, frame: Frame) -> RunningStep:
     with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
         env = render_texts(step.env, scope)
     scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env))
-    return RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"))
+    return RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"), files)
 
 
 def _command(run: RunningStep, script: str | None, terminal_type: str) -> Command:

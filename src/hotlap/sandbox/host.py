@@ -59,6 +59,7 @@ class HostTarget:
         self.request = request  # the arguments of its first sandbox
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
+        self._prepared: Command | None = None
         self._statuses: dict[int, _Answer] = {}
         self._ready: asyncio.Future[str] = self._loop.create_future()
         self._last_answer: int | str = _KILLED  # for the requests that outlive the supervisor
@@ -81,18 +82,23 @@ class HostTarget:
             target.kill()
             await target._closed.wait()
 
-    def start(self, command: Command, output: int) -> _Process:
-        if self._closing or self.lost:
-            raise HotlapError("the job's processes have been killed")
-        number = next(self._numbers)
-        self._statuses[number] = status = self._loop.create_future()
+    def prepare(self, command: Command) -> None:
         before = [own_python(), *inside_arguments("terminal")] if command.on_terminal else []
         argv, folder, env = [*before, *command.argv], command.folder, dict(command.env)
         if self._view:
             folder, *argv = (word.replace(*self._view) for word in (folder, *argv))
             env = {name: text.replace(*self._view) for name, text in env.items()}
-        how = (argv, folder, env, command.ignores_sigpipe)
-        self.send(("start", number, *how), output)
+        self.send(("prepare", argv, folder, env))
+        self._prepared = command
+
+    def start(self, command: Command, output: int) -> _Process:
+        if self._closing or self.lost:
+            raise HotlapError("the job's processes have been killed")
+        if self._prepared is not command:
+            self.prepare(command)
+        number, self._prepared = next(self._numbers), None
+        self.send(("start", number, command.ignores_sigpipe), output)
+        self._statuses[number] = status = self._loop.create_future()
         return _Process(self, number, status)
 
     async def has_processes(self) -> bool:

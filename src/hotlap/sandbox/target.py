@@ -39,6 +39,9 @@ class ExecutionTarget(Protocol):
     def wrappers(self) -> Path | None:
         """The folder that comes first on PATH."""
 
+    def prepare(self, command: Command) -> None:
+        """May begin work for a command that is about to start, beside the caller's own."""
+
     def start(self, command: Command, output: int) -> RunningCommand:
         """Starts the command, with both its output streams going to that file descriptor."""
 

@@ -31,7 +31,10 @@ _POSIX_SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 
 
 async def run_script(step: RunningStep, script: Script) -> None:
-    if status := await execute(step, step.command(*script_command(step, script))):
+    command = step.command(*script_command(step, script))
+    step.target.prepare(command)
+    step.create_files()
+    if status := await execute(step, command):
         raise HotlapError(f"Process completed with exit code {status}.")
 
 

@@ -104,6 +104,9 @@ class JobContainer:
             write_script(self._wrapper_link.with_name("hotlap"), hotlap, '"$@"')
         self.wrappers = Path(self.path(self._wrapper_link.parent))
 
+    def prepare(self, command: target.Command) -> None:
+        """Beside the time that Docker takes, there is none to gain."""
+
     def start(self, command: target.Command, output: int) -> target.RunningCommand:
         if self._docker.hangs:
             raise HotlapError(HANGING)

@@ -30,7 +30,6 @@ class ReadyStep(Struct):
     """A step whose condition holds."""
 
     run: RunningStep
-    files: CommandFiles
     stopped: asyncio.Future[None] = field(default_factory=asyncio.Future)  # by a `cancel` step
 
 
@@ -77,7 +76,7 @@ def prepare(job: RunningJob, frame: Frame, step: Step, prefix: str = "") -> Read
         return _finish(frame, log, StepResult("failure", "failure"))
     if not wanted or _skipped_on_request(job, step, name):
         return _finish(frame, log, StepResult("skipped", "skipped"))
-    return ReadyStep(RunningStep(job, frame, _with_other_action(job, step), scope, env, log), files)
+    return ReadyStep(RunningStep(job, frame, _with_other_action(job, step), scope, env, log, files))
 
 
 async def perform(ready: ReadyStep, work: Work) -> StepResult:
@@ -148,7 +147,7 @@ def _may_fail(run: RunningStep) -> bool:
 async def _supervise(ready: ReadyStep, work: Work) -> Conclusion:
     run = ready.run
     minutes = render_number(run.step.timeout_minutes, run.scope) or 0
-    task = asyncio.create_task(_attempt(ready, work))
+    task = asyncio.create_task(_attempt(run, work))
     try:
         await asyncio.sleep(0)  # Its process starts first, and runs while the watch is set up.
         async with asyncio.timeout(minutes * 60 if minutes > 0 else None):
@@ -195,11 +194,11 @@ async def _stop(task: asyncio.Task[Conclusion]) -> None:
         task.result()
 
 
-async def _attempt(ready: ReadyStep, work: Work) -> Conclusion:
-    run = ready.run
+async def _attempt(run: RunningStep, work: Work) -> Conclusion:
     outcome: Conclusion = "success"
     try:
-        ready.files.create(run.job.declared)
+        if not isinstance(run.step.work, Script):  # That does it while its command is prepared.
+            run.create_files()
         await work(run)
     except StepEnded as ended:
         outcome = ended.outcome
@@ -207,6 +206,6 @@ async def _attempt(ready: ReadyStep, work: Work) -> Conclusion:
         run.log.error(str(error))
         outcome = "failure"
     finally:
-        run.read_files(ready.files)
-    await run.read_declared_artifacts(ready.files)
+        run.read_files()
+    await run.read_declared_artifacts()
     return "failure" if run.failed and outcome == "success" else outcome

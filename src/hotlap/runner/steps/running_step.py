@@ -36,6 +36,7 @@ class RunningStep:
         scope: Scope,
         env: dict[str, str],
         log: StepLog,
+        files: CommandFiles,
     ) -> None:
         """`env` is the step's own, which stands above all other."""
         self.job = job
@@ -43,6 +44,7 @@ class RunningStep:
         self.step = step
         self.log = log
         self.own_env = env
+        self._files = files
         self.address = (*frame.address, step.id)
         self.target = job.target
         self.workspace = job.target.path(job.folder.workspace)
@@ -163,7 +165,10 @@ class RunningStep:
             raise HotlapError(answer["error"])
         return answer["result"]
 
-    def read_files(self, files: CommandFiles) -> None:
+    def create_files(self) -> None:
+        self._files.create(self.job.declared)
+
+    def read_files(self) -> None:
         readers: dict[str, Callable[[str], None]] = {
             "env": self._export_all,
             "output": self._set_outputs,
@@ -173,15 +178,15 @@ class RunningStep:
         }
         for kind, read in readers.items():
             try:
-                if text := files.read(kind):
+                if text := self._files.read(kind):
                     read(text)
             except (HotlapError, OSError) as error:
                 self.log.error(f"Unable to process GITHUB_{kind.upper()}: {error}")
                 self.failed |= kind != "step_summary"
 
-    async def read_declared_artifacts(self, files: CommandFiles) -> None:
+    async def read_declared_artifacts(self) -> None:
         try:
-            if text := files.read("artifacts"):
+            if text := self._files.read("artifacts"):
                 from hotlap.runner.steps.declared_artifacts import declare
                 from hotlap.sandbox.inside.tasks.globs import file_checksum
 

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from .stacking import StackedSandbox
 
+    # The arguments and variables of the next command, or why it cannot start.
+    _Prepared = tuple[list[str], dict[str, str]] | str
+
 _MAX_KILL_ROUNDS = 1000
 
 
@@ -34,6 +37,7 @@ class ProcessSupervisor:
         # As the machine knows it, whose /proc is still mounted.
         self._pid = int(os.readlink("/proc/self")) if os.path.islink("/proc/self") else os.getpid()
         self._links: dict[str, str] = {}  # made again before each command
+        self._prepared: _Prepared = ""
         self._wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         # A step's `pkill python` must not end this process. Commands start without these handlers,
@@ -66,7 +70,9 @@ class ProcessSupervisor:
         message, file = messages.receive(self._channel)
         if not message or message[0] == "end":
             return False
-        if message[0] == "start":
+        if message[0] == "prepare":
+            self._prepared = self._prepare(*message[1:])
+        elif message[0] == "start":
             self._start(file, *message[1:])
         elif message[0] == "hold":
             # The lease's lock: commands inherit it, so it also outlasts a killed supervisor.
@@ -75,18 +81,21 @@ class ProcessSupervisor:
         elif message[0] == "link":
             if message[1] != message[2]:
                 self._links[message[1]] = message[2]
-        elif message[0] == "count":
-            left = processes.with_descendants({os.getpid()}, processes.parents())
-            messages.send(self._channel, ("counted", message[1], len(left) - 1))
-        elif message[0] == "pid":
-            messages.send(self._channel, ("counted", message[1], self._pid))
+        elif message[0] == "signal":
+            processes.signal_sessions(self._sessions.get(message[1], set()), message[2])
         elif message[0] == "restack" and stack:
             self._restack(stack, file, *message[1:])
-        elif message[0] == "inspect" and stack:
-            messages.send(self._channel, ("counted", message[1], stack.inspect()))
         else:
-            processes.signal_sessions(self._sessions.get(message[1], set()), message[2])
+            messages.send(self._channel, ("counted", message[1], self._answer(message[0], stack)))
         return True
+
+    def _answer(self, question: str, stack: StackedSandbox | None) -> object:
+        if question == "count":
+            return len(processes.with_descendants({os.getpid()}, processes.parents())) - 1
+        if question == "pid":
+            return self._pid
+        assert question == "inspect" and stack
+        return stack.inspect()
 
     def _restack(self, stack: StackedSandbox, observer: int, number: int, *arguments: Any) -> None:
         try:
@@ -98,15 +107,7 @@ class ProcessSupervisor:
         finally:
             os.close(observer)
 
-    def _start(
-        self,
-        output: int,
-        number: int,
-        argv: list[str],
-        folder: str,
-        env: dict[str, str],
-        ignores_sigpipe: bool,
-    ) -> None:
+    def _prepare(self, argv: list[str], folder: str, env: dict[str, str]) -> _Prepared:
         for path, target in self._links.items():
             with contextlib.suppress(OSError):
                 os.symlink(target, path)
@@ -114,11 +115,22 @@ class ProcessSupervisor:
         try:
             os.chdir(folder)
             what = f"cannot start {argv[0]}"
-            with self._oom_score:
-                pid = _spawn(argv, env, output, ignores_sigpipe)
+            # With its whole path as its name, as on GitHub.
+            return [_locate(argv[0], env.get("PATH", os.defpath)), *argv[1:]], env
         except (OSError, ValueError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            messages.send(self._channel, ("failed", number, f"{what}: {cause}"))
+            return f"{what}: {_cause(error)}"
+
+    def _start(self, output: int, number: int, ignores_sigpipe: bool) -> None:
+        prepared, self._prepared = self._prepared, ""
+        try:
+            if isinstance(prepared, str):
+                messages.send(self._channel, ("failed", number, prepared))
+                return
+            with self._oom_score:
+                pid = _spawn(*prepared, output, ignores_sigpipe)
+        except (OSError, ValueError) as error:
+            failure = f"cannot start {prepared[0][0]}: {_cause(error)}"
+            messages.send(self._channel, ("failed", number, failure))
         else:
             self._numbers[pid] = number
             self._sessions[number] = {pid}
@@ -147,6 +159,10 @@ class ProcessSupervisor:
         except ChildProcessError:
             return True
         return False
+
+
+def _cause(error: OSError | ValueError) -> object:
+    return error.strerror if isinstance(error, OSError) else error
 
 
 def _kill_children() -> bool:
@@ -185,8 +201,6 @@ if not _IS_DIRECT:
 
 def _spawn(argv: list[str], env: dict[str, str], output: int, ignores_sigpipe: bool) -> int:
     """Starts it in a session of its own, with both output streams to `output`. Gives its id."""
-    # With its whole path as its name, as on GitHub.
-    argv = [_locate(argv[0], env.get("PATH", os.defpath)), *argv[1:]]
     if _IS_DIRECT:
         streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
         usual = () if ignores_sigpipe else (signal.SIGPIPE,)

@@ -29,7 +29,8 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=180):
+    """Well over the minute that a server gives a webhook which may be on its way."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"

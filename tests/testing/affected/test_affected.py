@@ -314,15 +314,22 @@ def test_a_function_that_is_rewritten_and_run_by_native_code_is_followed(suite):
     """As torch.compile runs one."""
     suite.install("pytest", python=python_312())
     suite.project.write("lib.py", "def answer():\n    return 1\n")
+    suite.project.write("plain.py", "def early(): return 'a'\ndef late(): return 'b'\n")
     suite.write("""
-        import importlib.machinery
+        import importlib.machinery, plain
         CODE = importlib.machinery.SourceFileLoader("lib", os.path.abspath("lib.py")).get_code("lib").co_consts[0]
         run = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("PyEval_EvalCode", ctypes.pythonapi))
+        def test_before(): plain.early()
         def test_calls(): assert run(CODE.replace(co_stacksize=9), {}, {}) == 1
-        def test_other(): pass
+        def test_after(): plain.early(), plain.late()
+        def test_last(): plain.early(), plain.late()
     """)
     on_a_branch(suite.project)
     suite.test("--affected")
+    edit(suite.project, "plain.py", "'a'", "'aa'")
+    assert ran(suite.test("--affected")) == {"before", "after", "last"}
+    edit(suite.project, "plain.py", "'b'", "'bb'")
+    assert ran(suite.test("--affected")) == {"after", "last"}
     edit(suite.project, "lib.py", "1", "22")
     assert ran(suite.test("--affected", status=1)) == {"calls"}
 

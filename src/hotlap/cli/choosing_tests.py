@@ -48,11 +48,14 @@ def selection_options(command: F) -> F:
     return command
 
 
-def run_selected(request: SuiteRequest, tree: WorkingTree, options: dict[str, Any]) -> SuiteOutcome:
+def run_selected(
+    request: SuiteRequest, tree: WorkingTree | None, options: dict[str, Any]
+) -> SuiteOutcome:
+    """`tree` is given for the options that choose by history."""
     if options["ignore_changes"] and not options["affected"]:
         raise click.UsageError("--ignore-changes is for --affected; give both")
     request = replace(request, repeats=options["repeat_new"] or 1)
-    if not (options["affected"] or options["budget"]):
+    if tree is None:
         return run_pytest(request)
     from hotlap.testing.affected.selector import affected_tests
     from hotlap.testing.history.usage import UsageHistory

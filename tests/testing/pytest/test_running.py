@@ -396,3 +396,10 @@ def test_it_works_in_an_image_with_a_python_of_its_own_or_none(suite, project, d
     assert done.trace == ["2", "yes"]
     assert "timed out after 1 s" in done.out and "there is no python on PATH" in done.out
     assert "1 failed, 1 passed" in done.out
+
+
+def test_tests_run_in_a_worktree_whose_repository_is_out_of_reach(suite, project):
+    suite.write("def test_one(): pass")
+    (project.root / ".git").rename(project.scratch / "moved")
+    project.write(".git", "gitdir: /not/mounted/.git/worktrees/a\n")
+    assert suite.test().outcomes == {"test_one": "passed"}

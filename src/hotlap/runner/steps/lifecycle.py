@@ -149,7 +149,6 @@ async def _supervise(ready: ReadyStep, work: Work) -> Conclusion:
     minutes = render_number(run.step.timeout_minutes, run.scope) or 0
     task = asyncio.create_task(_attempt(run, work))
     try:
-        await asyncio.sleep(0)  # Its process starts first, and runs while the watch is set up.
         async with asyncio.timeout(minutes * 60 if minutes > 0 else None):
             await _until_unwanted(ready, task)
     except TimeoutError:

@@ -81,7 +81,8 @@ def command(as_json: bool, **options: Any) -> int:
     """Run pytest or another command: in shards, with retries, and past any crash."""
     _check_combination(options)
     configuration = options["config"] or configuration_here(os.environ)
-    tree = WorkingTree.find(Path())
+    # Without these options, tests run even in a checkout that git cannot read.
+    tree = WorkingTree.find(Path()) if options["affected"] or options["budget"] else None
     known = past_results(configuration, os.environ, tree)
     quarantine = read_quarantine(options["quarantine"])
     if options["mute_known_failures"]:
@@ -129,7 +130,7 @@ def _check_combination(options: dict[str, Any]) -> None:
         raise click.UsageError(f"a --command is one test; leave out --{flag.replace('_', '-')}")
 
 
-def _run(request: SuiteRequest, tree: WorkingTree, options: dict[str, Any]) -> SuiteOutcome:
+def _run(request: SuiteRequest, tree: WorkingTree | None, options: dict[str, Any]) -> SuiteOutcome:
     if (line := options["command"]) is None:
         return run_selected(request, tree, options)
     printable = (options["name"] or line).encode(errors="replace").decode()

@@ -42,12 +42,14 @@ async def open_shell(
 
 def _running_step(job: RunningJob, step: Step, frame: Frame) -> RunningStep:
     files, scope = lifecycle.files_and_scope(job, frame, step)
-    files.create(job.declared)
+
     env = {}
     with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
         env = render_texts(step.env, scope)
     scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env))
-    return RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"), files)
+    run = RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"), files)
+    run.create_files()
+    return run
 
 
 def _command(run: RunningStep, script: str | None, terminal_type: str) -> Command:

@@ -122,14 +122,16 @@ class ProcessSupervisor:
 
     def _start(self, output: int, number: int, ignores_sigpipe: bool) -> None:
         prepared, self._prepared = self._prepared, ""
+        if isinstance(prepared, str):
+            os.close(output)
+            messages.send(self._channel, ("failed", number, prepared))
+            return
+        argv, env = prepared
         try:
-            if isinstance(prepared, str):
-                messages.send(self._channel, ("failed", number, prepared))
-                return
             with self._oom_score:
-                pid = _spawn(*prepared, output, ignores_sigpipe)
+                pid = _spawn(argv, env, output, ignores_sigpipe)
         except (OSError, ValueError) as error:
-            failure = f"cannot start {prepared[0][0]}: {_cause(error)}"
+            failure = f"cannot start {argv[0]}: {_cause(error)}"
             messages.send(self._channel, ("failed", number, failure))
         else:
             self._numbers[pid] = number

@@ -242,9 +242,8 @@ class UsageRecorder:
         handlers: dict[str, Callable[..., None]] = {
             "open": self._on_open,
             "import": self._on_import,
-            "exec": self._on_exec,
+            **dict.fromkeys(("exec", "function.__new__"), self._on_code),
             "code.__new__": self._on_new_code,
-            "function.__new__": self._on_new_function,
             "ctypes.dlopen": self._on_library,
             "sys.setprofile": self._on_profiler,
             "os.fork": self._on_fork,
@@ -260,7 +259,7 @@ class UsageRecorder:
             elif event == "object.__getattr__" and arguments[1] == "__code__":
                 handler = self._on_inspection
             elif event == "object.__setattr__" and arguments[1] == "__code__":
-                handler, arguments = self._on_new_function, arguments[2:]
+                handler, arguments = self._on_code, arguments[2:]
             else:
                 return
             try:
@@ -286,7 +285,8 @@ class UsageRecorder:
         if not isinstance(name, int) and _reader(frame) not in _TOOLS:
             self._note_path("folder", name or ".", self._caller(frame))
 
-    def _on_exec(self, _: FrameType | None, code: CodeType) -> None:
+    def _on_code(self, _: FrameType | None, code: CodeType) -> None:
+        """It is about to run, or to be a function's."""
         if self._monitoring and self._paths[code.co_filename]:
             self._watch_all_in(code)
 
@@ -294,9 +294,6 @@ class UsageRecorder:
         """As cloudpickle and torch.compile make it. The event does not have the code itself."""
         if self._paths[file]:
             self._find_functions()
-
-    def _on_new_function(self, frame: FrameType | None, code: CodeType) -> None:
-        self._on_exec(frame, code)
 
     def _on_import(self, frame: FrameType | None, *details: Any) -> None:
         self._on_library(frame, details[1])  # Only an extension's has a file.

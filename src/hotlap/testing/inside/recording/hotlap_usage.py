@@ -54,8 +54,7 @@ class ChildProcesses:
     def take(self, programs: int) -> set[Use]:
         """`programs` were started. Any that does not report may have used anything."""
         programs += self._read_news()
-        if not self._living and programs <= 0:
-            return set()
+
         ended = [pid for pid in self._living if not _is_alive(pid)]
         programs += self._read_news() if ended else 0
         uses: set[Use] = {UNSEEN} if programs > 0 else set()
@@ -66,9 +65,7 @@ class ChildProcesses:
 
     def _read_news(self) -> int:
         """Gives how many more programs were started than have reported."""
-        if not (first := self._news.read(1)):  # Most tests start no child.
-            return 0
-        *lines, self._unfinished = (self._unfinished + first + self._news.read()).split(b"\n")
+        *lines, self._unfinished = (self._unfinished + self._news.read()).split(b"\n")
         unreported = 0
         for pid, news in (literal_eval(line.decode()) for line in lines):
             if isinstance(news, tuple):

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -28,6 +28,52 @@ async def unless(event: asyncio.Event, work: Coroutine[Any, Any, T]) -> T:
     if is_unfinished:
         raise Interrupted
     return working.result()
+
+
+class CancelScope:
+    """Cancels its block, once, when the time is up or one of the futures is done.
+
+    Each future has a function that says, by then, whether it still counts. Unlike `unless`, this
+    needs no task of its own, and waits for the block to clean up.
+    """
+
+    def __init__(
+        self, seconds: float | None, ends: Mapping[asyncio.Future[None], Callable[[], bool]]
+    ) -> None:
+        self.cancelled = False
+        self.timed_out = False
+        self._seconds = seconds
+        self._ends = ends
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_open = False
+
+    def __enter__(self) -> Self:
+        task = asyncio.current_task()
+        assert task
+        self._task, self._earlier_requests, self._is_open = task, task.cancelling(), True
+        if self._seconds is not None:
+            self._timer = task.get_loop().call_later(self._seconds, self._cancel)
+        for end in self._ends:
+            end.add_done_callback(self._cancel)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        self._is_open = False
+        if self._timer:
+            self._timer.cancel()
+        for end in self._ends:
+            end.remove_done_callback(self._cancel)
+        requests = self._task.uncancel() if self.cancelled else self._task.cancelling()
+        if requests > self._earlier_requests:  # from further out
+            if kind is None:  # The block has caught it.
+                raise asyncio.CancelledError
+            return False
+        return self.cancelled and kind is asyncio.CancelledError
+
+    def _cancel(self, end: asyncio.Future[None] | None = None) -> None:
+        if self._is_open and not self.cancelled and (end is None or self._ends[end]()):
+            self.cancelled, self.timed_out = True, end is None
+            self._task.cancel()
 
 
 async def in_daemon_thread(function: Callable[..., T], *arguments: Any) -> T:

@@ -18,7 +18,21 @@ from hotlap.sandbox.target import Command, inside_arguments, own_python
 
 _KILLED = 137
 
-_Answer = asyncio.Future[int | str]  # Each wait is shielded, so that it outlasts a cancelled one.
+
+class _Answer:
+    """Unlike a future, it outlasts a wait that is cancelled."""
+
+    def __init__(self) -> None:
+        self._is_given = asyncio.Event()
+        self._value: int | str = ""
+
+    def give(self, value: int | str) -> None:
+        self._value = value
+        self._is_given.set()
+
+    async def wait(self) -> int | str:
+        await self._is_given.wait()
+        return self._value
 
 
 class _Process(Struct):
@@ -27,7 +41,7 @@ class _Process(Struct):
     _status: _Answer
 
     async def wait(self) -> int:
-        status = await asyncio.shield(self._status)
+        status = await self._status.wait()
         if isinstance(status, str):
             raise HotlapError(status)
         return status
@@ -98,7 +112,7 @@ class HostTarget:
             self.prepare(command)
         number, self._prepared = next(self._numbers), None
         self.send(("start", number, command.ignores_sigpipe), output)
-        self._statuses[number] = status = self._loop.create_future()
+        self._statuses[number] = status = _Answer()
         return _Process(self, number, status)
 
     async def has_processes(self) -> bool:
@@ -157,9 +171,9 @@ class HostTarget:
         self, question: str, arguments: tuple[Any, ...] = (), file: int | None = None
     ) -> int | str:
         number = next(self._numbers)
-        self._statuses[number] = self._loop.create_future()
+        self._statuses[number] = answer = _Answer()
         self.send((question, number, *arguments), file)
-        return await asyncio.shield(self._statuses[number])
+        return await answer.wait()
 
     def _connect(self) -> None:
         start = self._launcher.start_supervisor
@@ -172,7 +186,7 @@ class HostTarget:
                 if not self._ready.done():
                     self._ready.set_result("".join(refusal))
             case ("exited" | "failed" | "counted", number, status):
-                self._statuses.pop(number).set_result(status)
+                self._statuses.pop(number).give(status)
             case ("peak", size):
                 self.peak_memory = size
             case ("no network", obstacle) if not self._closing:
@@ -195,5 +209,5 @@ class HostTarget:
         if not self._ready.done():
             self._ready.set_result(NO_SUPERVISOR)
         while self._statuses:
-            self._statuses.popitem()[1].set_result(self._last_answer)
+            self._statuses.popitem()[1].give(self._last_answer)
         self._closed.set()

@@ -26,7 +26,6 @@ from hotlap.planning.request import RunRequest
 from hotlap.runner.resources import RunResources, SavedJob
 from hotlap.source.remotes import Remotes
 from hotlap.source.snapshot import write_redirects
-from hotlap.store.database import Database
 from hotlap.store.files.saved_jobs import add_saved_job
 from hotlap.store.history import cancellation_of, read_run
 from hotlap.store.processes import cancellation_requests
@@ -41,7 +40,6 @@ from hotlap.worker.storage import LocalStorage
 Extent = Literal["all", "failed", "from-step"]
 MakeDriver = Callable[..., LocalDriver]
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_DELAY_SECONDS = 0.001  # by when the step's process has been started
 
 
 class Repeat(Struct, frozen=True):
@@ -67,7 +65,7 @@ class Session:
         self._process = process
         self._drivers: dict[int, LocalDriver] = {}
         self._groups = GroupWatcher(database, process.token, tree.identity)
-        self._record = DeferredRecorder(database)
+        self._emit = _EventSink(Recorder(database), user.show)
         self._overrides = project.overrides()
 
     def run(
@@ -202,39 +200,40 @@ class Session:
         add_saved_job(self._database, run, job)
         return saved_job_of(self._database.home, run, job)
 
-    def _emit(self, event: events.RunEvent) -> None:
-        self._record(event)
-        self._user.show(event)
-
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-class DeferredRecorder:
-    """Records a run's events without making the next step wait for the database.
+class _EventSink:
+    """Records and shows a run's events, without making the next step wait for that.
 
-    The end of one step and the start of the next go in together, once that one is running.
-    Any other event first brings in those that wait, so a log never has output without its step.
+    The end of a step that passed and the start of the next go in together, once that one is
+    running. Any other event first brings in those that wait, so their order holds.
     """
 
-    def __init__(self, database: Database) -> None:
-        self._recorder = Recorder(database)
+    def __init__(self, recorder: Recorder, show: events.Emit) -> None:
+        self._recorder = recorder
+        self._show = show
         self._waiting: list[events.RunEvent] = []
 
     def __call__(self, event: events.RunEvent) -> None:
-        if isinstance(event, events.StepStarted | events.StepFinished):
-            if not self._waiting:
-                asyncio.get_running_loop().call_later(_DELAY_SECONDS, self._try_to_catch_up)
-            self._waiting.append(event)
-        else:
-            self._catch_up()
-            self._recorder(event)
+        match event:
+            case events.StepStarted() | events.StepFinished(outcome="success"):
+                if not self._waiting:
+                    asyncio.get_running_loop().call_soon(self._try_to_catch_up)
+                self._waiting.append(event)
+            case _:
+                self._catch_up()
+                self._recorder(event)
+                self._show(event)
 
     def _catch_up(self) -> None:
         if self._waiting:
             self._recorder.together(self._waiting)
-            self._waiting = []
+            recorded, self._waiting = self._waiting, []
+            for event in recorded:
+                self._show(event)
 
     def _try_to_catch_up(self) -> None:
         with contextlib.suppress(OSError):  # The next event meets the full disk, and fails its job.

@@ -1,11 +1,11 @@
 """Runs steps: their conditions, names, timeouts, cancellation and results."""
 
 import asyncio
-from typing import Any
 
 from msgspec import Struct, field, structs
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.tasks import CancelScope
 from hotlap.events import Conclusion
 from hotlap.expressions import CaseSensitive, Scope
 from hotlap.runner.logs.job_logger import StepLog
@@ -147,33 +147,23 @@ def _may_fail(run: RunningStep) -> bool:
 async def _supervise(ready: ReadyStep, work: Work) -> Conclusion:
     run = ready.run
     minutes = render_number(run.step.timeout_minutes, run.scope) or 0
-    task = asyncio.create_task(_attempt(run, work))
-    try:
-        async with asyncio.timeout(minutes * 60 if minutes > 0 else None):
-            await _until_unwanted(ready, task)
-    except TimeoutError:
-        await _stop(task)
-        raise HotlapError(f"The step timed out after {minutes:g} minutes.") from None
-    except asyncio.CancelledError:  # The action that this step is a part of has timed out.
-        await _stop(task)
-        raise
-    if task.done():
-        killed = run.job.environment.interrupts.killed.done()
-        return "cancelled" if task.result() == "failure" and killed else task.result()
-    await _stop(task)
+    interrupts = run.job.environment.interrupts
+    ends = {ready.stopped: _always, interrupts.killed: _always}
+    if not interrupts.cancelled.done():
+        ends[interrupts.cancelled] = lambda: not _outlives_cancellation(run)
+    with CancelScope(minutes * 60 if minutes > 0 else None, ends) as scope:
+        outcome = await _attempt(run, work)
+    if scope.timed_out:
+        raise HotlapError(f"The step timed out after {minutes:g} minutes.")
+    if not scope.cancelled:
+        return "cancelled" if outcome == "failure" and interrupts.killed.done() else outcome
     if not ready.stopped.done():
         run.log.line("##[error]The operation was canceled.")
     return "cancelled"
 
 
-async def _until_unwanted(ready: ReadyStep, task: asyncio.Task[Conclusion]) -> None:
-    interrupts = ready.run.job.environment.interrupts
-    ends: list[asyncio.Future[Any]] = [task, ready.stopped, interrupts.killed]
-    if not interrupts.cancelled.done():
-        await asyncio.wait([*ends, interrupts.cancelled], return_when=asyncio.FIRST_COMPLETED)
-        if task.done() or (interrupts.cancelled.done() and not _outlives_cancellation(ready.run)):
-            return
-    await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+def _always() -> bool:
+    return True
 
 
 def _outlives_cancellation(run: RunningStep) -> bool:
@@ -184,13 +174,6 @@ def _outlives_cancellation(run: RunningStep) -> bool:
         return run.has_steps or holds(run.step.condition, scope)
     except HotlapError:
         return False
-
-
-async def _stop(task: asyncio.Task[Conclusion]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
-    if not task.cancelled():
-        task.result()
 
 
 async def _attempt(run: RunningStep, work: Work) -> Conclusion:

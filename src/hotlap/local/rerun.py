@@ -14,7 +14,7 @@ from hotlap.expressions import Scope
 from hotlap.local.added_flags import Flags
 from hotlap.local.driver.session import Extent, Repeat, Session
 from hotlap.local.run import Result, result_of
-from hotlap.local.runtime import open_runtime
+from hotlap.local.runtime import Runtime
 from hotlap.local.saved_run import LocalRun, load_run
 from hotlap.local.user import User
 from hotlap.planning.choice import only_where_needed
@@ -43,36 +43,37 @@ _INHERITED = "in an earlier attempt, "
 _UNSEEN_BY_STEPS = {"secrets", "secret_files", "jobs", "matrix", "concurrent_jobs", "require_all"}
 
 
-def rerun(name: str, extent: Extent, flags: Flags, user: User, from_step: str = "") -> Result:
-    with open_runtime() as runtime:
-        database = runtime.database
-        named = resolve_run(database, name)
-        newest = attempt_with_saved_jobs(database, named) if extent == "from-step" else named
-        run = read_run(database, newest)
-        _check(run, extent)
-        local, project = load_run(database.home, run.id, flags, user.ask_secret)
-        session = Session(project, user, runtime)
-        takes_edits = not project.request.pull_request  # Its code is not the working tree's.
-        if extent == "from-step" and takes_edits:
-            local = _with_edits(local, project, session, user)
-        else:
-            local = with_own_source(local, run.id, session.origin)
-        if from_step:
-            _check_step(from_step, local.plan.workflow, run)
-        sha = local.snapshot.sha
-        repeat = Repeat(run.id, extent, "" if sha == run.sha else sha, from_step)
-        runs = session.run([local], repeat)
-        notes = [*session.remotes.caveats(), *session.notes]
-        notes += session.unused_skips(RunRequest(**flags))
-        if newest != named:
-            notes.append(f"went on from run {newest}, which had taken over from run {named}")
-        notes += _notes_on_unseen(runs[0], bool(repeat.new_sha), flags)
-        notes += _notes_on_same_failures(run, runs[0]) if not from_step else []
-        failed_again = extent != "from-step" and runs[0].conclusion == "failure"
-        if failed_again and takes_edits and _is_edited(project, local.snapshot):
-            ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
-            notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
-        return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
+def rerun(
+    name: str, extent: Extent, flags: Flags, user: User, runtime: Runtime, from_step: str = ""
+) -> Result:
+    database = runtime.database
+    named = resolve_run(database, name)
+    newest = attempt_with_saved_jobs(database, named) if extent == "from-step" else named
+    run = read_run(database, newest)
+    _check(run, extent)
+    local, project = load_run(database.home, run.id, flags, user.ask_secret)
+    session = Session(project, user, runtime)
+    takes_edits = not project.request.pull_request  # Its code is not the working tree's.
+    if extent == "from-step" and takes_edits:
+        local = _with_edits(local, project, session, user)
+    else:
+        local = with_own_source(local, run.id, session.origin)
+    if from_step:
+        _check_step(from_step, local.plan.workflow, run)
+    sha = local.snapshot.sha
+    repeat = Repeat(run.id, extent, "" if sha == run.sha else sha, from_step)
+    runs = session.run([local], repeat)
+    notes = [*session.remotes.caveats(), *session.notes]
+    notes += session.unused_skips(RunRequest(**flags))
+    if newest != named:
+        notes.append(f"went on from run {newest}, which had taken over from run {named}")
+    notes += _notes_on_unseen(runs[0], bool(repeat.new_sha), flags)
+    notes += _notes_on_same_failures(run, runs[0]) if not from_step else []
+    failed_again = extent != "from-step" and runs[0].conclusion == "failure"
+    if failed_again and takes_edits and _is_edited(project, local.snapshot):
+        ways = f"`hotlap rerun {runs[0].id} --from-step` and `hotlap run` take them"
+        notes.append(f"this was run {run.id}'s source, without your changes since; {ways}")
+    return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
 
 
 def _notes_on_unseen(run: RunRecord, has_edits: bool, flags: Flags) -> Iterator[str]:

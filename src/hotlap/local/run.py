@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hotlap.engine.status import combine
 from hotlap.events import Conclusion
-from hotlap.local.runtime import open_runtime
+from hotlap.local.runtime import Runtime, open_runtime
 from hotlap.local.user import User
 from hotlap.planning.plan import NotStarted
 from hotlap.planning.request import RunRequest
@@ -25,33 +25,34 @@ class Result(Struct, frozen=True):
 
 def run(event: str | None = None, **options: Any) -> Result:
     """Runs what the event would start, on the working tree. A failed run is not an exception."""
-    return run_request(RunRequest(event, **options), User())
-
-
-def run_request(request: RunRequest, user: User) -> Result:
+    request = RunRequest(event, **options)
     with open_runtime() as runtime:
-        # Most modules load only now, while the launcher and then git work on other cores.
-        from hotlap.planning.choice import WorkflowChooser
+        return run_request(request, User(), runtime)
 
-        chooser = WorkflowChooser(request)
-        runtime.try_sandbox(chooser.isolation)
-        chooser.tree.look_ahead()
-        from hotlap.local.driver.session import Session
-        from hotlap.local.saved_run import local_run
-        from hotlap.local.warm_hint import warm_hint
-        from hotlap.planning.working_tree import plan_runs
 
-        session = Session(chooser, user, runtime)
-        snapshot = chooser.take_snapshot(session.origin, user.warn)
-        plans, others, notes = plan_runs(chooser, snapshot, session.remotes, user.warn)
-        runs = []
-        if plans:
-            runs = session.run([local_run(chooser, snapshot, *one) for one in plans.items()])
-            notes += [*session.notes, *session.unused_skips(request)]
-            if request.warm is None and not request.refresh and chooser.isolation != "none":
-                workflows = (plan.workflow for plan in plans.values())
-                notes += warm_hint(zip(workflows, runs, strict=True), chooser.settings)
-        return result_of(chooser.event, runs, others, notes, interrupted=session.interrupted)
+def run_request(request: RunRequest, user: User, runtime: Runtime) -> Result:
+    # Most modules load only now, while the launcher and then git work on other cores.
+    from hotlap.planning.choice import WorkflowChooser
+
+    chooser = WorkflowChooser(request)
+    runtime.try_sandbox(chooser.isolation)
+    chooser.tree.look_ahead()
+    from hotlap.local.driver.session import Session
+    from hotlap.local.saved_run import local_run
+    from hotlap.local.warm_hint import warm_hint
+    from hotlap.planning.working_tree import plan_runs
+
+    session = Session(chooser, user, runtime)
+    snapshot = chooser.take_snapshot(session.origin, user.warn)
+    plans, others, notes = plan_runs(chooser, snapshot, session.remotes, user.warn)
+    runs = []
+    if plans:
+        runs = session.run([local_run(chooser, snapshot, *one) for one in plans.items()])
+        notes += [*session.notes, *session.unused_skips(request)]
+        if request.warm is None and not request.refresh and chooser.isolation != "none":
+            workflows = (plan.workflow for plan in plans.values())
+            notes += warm_hint(zip(workflows, runs, strict=True), chooser.settings)
+    return result_of(chooser.event, runs, others, notes, interrupted=session.interrupted)
 
 
 def result_of(

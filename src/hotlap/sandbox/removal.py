@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hotlap.common.deadlines import DISK_WORK_SECONDS, run_within
@@ -15,31 +16,30 @@ _GATHER_SECONDS = 0.25
 
 
 class BackgroundRemover:
-    """Removes folders while the next jobs run. The event loop waits for that before it closes."""
+    """Removes folders while the next jobs run, or the verdict is shown. `close` waits for that."""
 
     def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor()
         self._small: list[Path] = []
 
     def add(self, folder: Path, *, is_small: bool) -> None:
         """Small ones go together, since starting `rm` costs as much as its work on one."""
-        loop = asyncio.get_running_loop()
         if not is_small:
-            loop.run_in_executor(None, remove_tree, folder)
+            self._threads.submit(remove_tree, folder)
             return
         if not self._small:
-            loop.call_later(_GATHER_SECONDS, self._empty_in_background)
+            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self.flush)
         self._small.append(folder)
 
-    def close(self) -> None:
-        remove_tree(*self._small)
-        self._small = []
-
-    def _empty_in_background(self) -> None:
+    def flush(self) -> None:
+        """Begins on the small ones that are waiting for more."""
         if self._small:
-            # The executor is shut down while the loop still runs; `close` then does the work.
-            with contextlib.suppress(RuntimeError):
-                asyncio.get_running_loop().run_in_executor(None, remove_tree, *self._small)
-                self._small = []
+            self._threads.submit(remove_tree, *self._small)
+            self._small = []
+
+    def close(self) -> None:
+        self.flush()
+        self._threads.shutdown()
 
 
 def remove_tree(*roots: Path) -> None:

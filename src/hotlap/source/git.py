@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hotlap.common.deadlines import DISK_WORK_SECONDS
@@ -39,22 +39,38 @@ def git(
     seconds: float = DISK_WORK_SECONDS,
 ) -> str:
     """Git's output without its last line end. Unless `check`, a failure gives no output."""
-    try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *arguments],
-            env=git_environment() | dict(env or {}),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=seconds,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise GitError(folder, f"it did not finish within {seconds:g} s") from None
-    except FileNotFoundError:
-        raise HotlapError("git is not on PATH; install it") from None
-    if done.returncode and check:
-        raise GitError(folder, done.stderr.decode(errors="replace").strip())
-    return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+    return GitCall(folder, arguments, env).output(check=check, seconds=seconds)
+
+
+class GitCall:
+    """Git at work, beside whatever the caller does until it needs the output."""
+
+    def __init__(
+        self, folder: Path, arguments: Sequence[str], env: Mapping[str, str] | None = None
+    ) -> None:
+        self._folder = folder
+        try:
+            self._process = subprocess.Popen(
+                ["git", "-C", str(folder), *arguments],
+                env=git_environment() | dict(env or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except FileNotFoundError:
+            raise HotlapError("git is not on PATH; install it") from None
+
+    def output(self, *, check: bool = True, seconds: float = DISK_WORK_SECONDS) -> str:
+        with self._process as process:
+            try:
+                output, errors = process.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired:
+                raise GitError(self._folder, f"it did not finish within {seconds:g} s") from None
+            finally:
+                process.kill()  # unless it has ended
+        if process.returncode and check:
+            raise GitError(self._folder, errors.decode(errors="replace").strip())
+        return "" if process.returncode else os.fsdecode(output).removesuffix("\n")
 
 
 def git_with_remote(

@@ -5,13 +5,12 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from hotlap.common.errors import HotlapError
-from hotlap.source.git import GitError, git, null_separated
+from hotlap.source.git import GitCall, GitError, git, null_separated
 
 WORKFLOWS = ".github/workflows"
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
@@ -74,7 +73,7 @@ class WorkingTree:
         self.root = root
         self.git_dir = git_dir
         self.common_dir = common  # differs from git_dir in a linked worktree
-        self._asked: dict[tuple[str, ...], Callable[[], str]] = {}
+        self._asked: dict[tuple[str, ...], GitCall] = {}
 
     @classmethod
     def find(cls, folder: Path) -> "WorkingTree":
@@ -98,16 +97,12 @@ class WorkingTree:
 
     def look_ahead(self) -> None:
         """Starts asking git what every run needs to know. In a large tree, that takes a while."""
-        from concurrent.futures import ThreadPoolExecutor
-
         if self.git_dir:
-            pool, questions = ThreadPoolExecutor(), (_STATUS, _CONFIG, _REFS)
-            self._asked = {one: pool.submit(git, self.root, *one).result for one in questions}
-            pool.shutdown(wait=False)
+            self._asked = {one: GitCall(self.root, one) for one in (_STATUS, _CONFIG, _REFS)}
 
     def git(self, *arguments: str, check: bool = True) -> str:
-        if answer := self._asked.pop(arguments, None):
-            return answer()
+        if call := self._asked.pop(arguments, None):
+            return call.output(check=check)
         return git(self.root, *arguments, check=check) if self.git_dir else ""
 
     @cached_property

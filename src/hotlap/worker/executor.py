@@ -23,6 +23,7 @@ from hotlap.engine.spec import JobSpec
 from hotlap.runner.job import JobRunner
 from hotlap.runner.resources import Machine, RunResources, SavedJob
 from hotlap.sandbox.launcher import Launcher
+from hotlap.sandbox.removal import BackgroundRemover
 from hotlap.worker.capacity import DeviceNow, WorkerCapacity
 from hotlap.worker.environment import open_environment
 from hotlap.worker.machine import MachineOptions, MachineSetup
@@ -65,9 +66,11 @@ class JobControl:
 
 
 @contextlib.contextmanager
-def open_executor(options: MachineOptions, launcher: Launcher) -> Iterator["JobExecutor"]:
+def open_executor(
+    options: MachineOptions, launcher: Launcher, remover: BackgroundRemover | None = None
+) -> Iterator["JobExecutor"]:
     with (
-        closing(MachineSetup(options, launcher)) as setup,
+        closing(MachineSetup(options, launcher, remover)) as setup,
         closing(Pool(setup.hardware, LeaseFolder())) as pool,
     ):
         yield JobExecutor(setup, pool)

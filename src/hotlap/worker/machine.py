@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +44,13 @@ class MachineOptions(Struct, frozen=True):
 
 
 class MachineSetup:
-    def __init__(self, options: MachineOptions, launcher: Launcher) -> None:
+    def __init__(
+        self, options: MachineOptions, launcher: Launcher, remover: BackgroundRemover | None = None
+    ) -> None:
+        """A `remover` of the caller's may still be at work when this has been closed."""
         self.options = options
         self.hardware = Hardware(options.settings.devices)
         self._launcher = launcher
-        self._remover = BackgroundRemover()
         self._env = host_environment(os.environ, options.pass_env)
         self._docker = find_daemon(self._env)
         if self._docker and options.shares_docker:
@@ -56,10 +58,10 @@ class MachineSetup:
             launcher.run_if_killed(sys.executable, *module, str(options.settings.home))
         self._sandboxes: dict[Path, Sandbox] = {}  # by the folder of their download caches
         self._in_use = ExitStack()
+        self._remover = remover or self._in_use.enter_context(closing(BackgroundRemover()))
 
     def close(self) -> None:
         self._in_use.close()
-        self._remover.close()
 
     def for_source(
         self,

@@ -32,9 +32,9 @@ from hotlap.store.processes import cancellation_requests
 from hotlap.store.recorder import Recorder, create_planned_run
 from hotlap.store.records import RunRecord
 from hotlap.store.reruns import create_attempt
+from hotlap.store.retention import collect
 from hotlap.worker.executor import JobExecutor, JobInputs, open_executor
 from hotlap.worker.machine import downloads_owner, warm_options
-from hotlap.worker.state import tidy
 from hotlap.worker.storage import LocalStorage
 
 Extent = Literal["all", "failed", "from-step"]
@@ -80,14 +80,15 @@ class Session:
                 ids = asyncio.run(self._drive(runs, repeat, executor, driver))
             except BaseExceptionGroup as group:
                 raise _first(group) from None
+        self._runtime.remover.flush()
         records = [read_run(self._database, run) for run in ids]
-        tidy(self._database, self._project.settings.max_state_size, spare=ids)
+        collect(self._database, self._project.settings.max_state_size, spare=ids)
         return records
 
     @contextmanager
     def open_executor(self) -> Iterator[JobExecutor]:
         options, notes = machine_options(self._project, self._runtime.probe, self._user.ask)
-        with open_executor(options, self._runtime.launcher) as executor:
+        with open_executor(options, self._runtime.launcher, self._runtime.remover) as executor:
             self.notes += [*notes, *executor.capacity.survey.warnings]
             yield executor
 

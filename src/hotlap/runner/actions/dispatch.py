@@ -10,7 +10,6 @@ from hotlap.common.errors import HotlapError
 from hotlap.planning.overrides import Overrides
 from hotlap.runner.action_loader import LoadedAction
 from hotlap.runner.actions.composite import inner_frame, run_composite
-from hotlap.runner.actions.javascript import run_javascript
 from hotlap.runner.actions.script import run_script
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.running_step import RunningStep, Work
@@ -135,4 +134,6 @@ async def _run_entry(loaded: LoadedAction, stage: str, step: RunningStep) -> Non
 
         await run_docker_action(step, loaded, part.entry if part else action.main)
     else:
+        from hotlap.runner.actions.javascript import run_javascript
+
         await run_javascript(step, loaded, part.entry if part else action.main)

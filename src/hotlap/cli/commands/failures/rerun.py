@@ -18,6 +18,7 @@ from hotlap.cli.output.progress import on_screen
 from hotlap.cli.output.text import json_option
 from hotlap.local.driver.session import Extent
 from hotlap.local.rerun import rerun
+from hotlap.local.runtime import open_runtime
 
 
 @click.command()
@@ -56,9 +57,10 @@ def command(
     refuse_flags(flags, EVENT_FIELDS, "a rerun, which keeps its event; use `hotlap run`")
     if extent != "from-step":
         refuse_flags(flags, ["no_changes"], "the workflow that the run had; add --from-step")
-    with on_screen(as_json=as_json, verbose=verbose, pauses=pauses) as user:
-        result = rerun(run, extent, flags, user, step or "")
-    return report(result, as_json=as_json)
+    with open_runtime() as runtime:
+        with on_screen(as_json=as_json, verbose=verbose, pauses=pauses) as user:
+            result = rerun(run, extent, flags, user, runtime, step or "")
+        return report(result, as_json=as_json)
 
 
 command.params += request_parameters(hidden=EVENT_FIELDS)

@@ -17,6 +17,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.config import state_home
 from hotlap.engine.selection import NONE_ADMITTED
 from hotlap.local.run import Result, run_request
+from hotlap.local.runtime import open_runtime
 from hotlap.planning.request import RunRequest
 from hotlap.source.working_tree import WorkingTree
 from hotlap.store.files.saved_jobs import has_saved_job
@@ -57,9 +58,10 @@ def command(
         raise click.UsageError(f"--watch does not go with {other}; leave one out")
     if watch:
         return _watch(request, verbose=verbose)
-    with on_screen(as_json=as_json, verbose=verbose, pauses=pauses) as user:
-        result = run_request(request, user)
-    return report(result, as_json=as_json)
+    with open_runtime() as runtime:
+        with on_screen(as_json=as_json, verbose=verbose, pauses=pauses) as user:
+            result = run_request(request, user, runtime)
+        return report(result, as_json=as_json)
 
 
 def report(result: Result, *, as_json: bool, home: Path | None = None, server: str = "") -> int:
@@ -89,10 +91,11 @@ def _watch(request: RunRequest, *, verbose: bool) -> int:
     with TreeWatcher(WorkingTree.find(Path(request.directory))).started() as watch:
         while True:
             try:
-                with on_screen(as_json=False, verbose=verbose, pauses=False) as user:
-                    result = run_request(request, watch.following(user))
-                if report(result, as_json=False) == 130:
-                    return 130
+                with open_runtime() as runtime:
+                    with on_screen(as_json=False, verbose=verbose, pauses=False) as user:
+                        result = run_request(request, watch.following(user), runtime)
+                    if report(result, as_json=False) == 130:
+                        return 130
             except HotlapError as error:  # The next edit may mend it.
                 click.echo(error, err=True)
             if request.refresh:  # Once is enough.

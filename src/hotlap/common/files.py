@@ -1,10 +1,21 @@
-"""Writes small files and locks folders, with the system's calls. File objects double the cost."""
+"""Small files and locks on folders, with the system's calls. File objects double the cost."""
 
 import contextlib
 import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+
+def read_file(path: str | Path, size: int) -> bytes:
+    """Its first `size` bytes, or as many as it has."""
+    file, data = os.open(path, os.O_RDONLY), b""
+    try:
+        while len(data) < size and (more := os.read(file, size - len(data))):
+            data += more
+    finally:
+        os.close(file)
+    return data
 
 
 def write_file(path: str | Path, data: bytes = b"", mode: int | None = None) -> None:

@@ -35,8 +35,8 @@ def run_request(request: RunRequest, user: User, runtime: Runtime) -> Result:
     from hotlap.planning.choice import WorkflowChooser
 
     chooser = WorkflowChooser(request)
+    chooser.tree.look_ahead()  # first, since starting git waits for a free core
     runtime.try_sandbox(chooser.isolation)
-    chooser.tree.look_ahead()
     from hotlap.local.driver.session import Session
     from hotlap.local.saved_run import local_run
     from hotlap.local.warm_hint import warm_hint

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hotlap.runner.services.http import HttpRoute, HttpServer
 
 _CACHE_MODES = {("read", "write"): "write", ("read",): "read", ("write",): "write-only", (): "none"}
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
 class JobServices:
@@ -101,9 +101,10 @@ class JobServices:
 
 def past_any_proxy(env: Mapping[str, str]) -> dict[str, str]:
     """The variables with which a step that has `env` reaches the services directly."""
+    if not any(map(env.get, _PROXIES)):
+        return {}
     direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
-    has_proxy = any(env.get(name) or env.get(name.upper()) for name in _PROXIES)
-    return dict.fromkeys(("no_proxy", "NO_PROXY") if has_proxy else (), direct)
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), direct)
 
 
 def _token(run: int, job: int, ref: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.files import write_file
+from hotlap.common.files import read_file, write_file
 
 KINDS = ("env", "output", "path", "state", "step_summary", "artifacts", "artifacts_list")
 _SMALL_LIMITS = dict.fromkeys(["step_summary", "artifacts"], 1 << 20)
@@ -27,7 +27,7 @@ class CommandFiles:
         return {kind: f"{folder}/{kind}_{self._number}" for kind in KINDS}
 
     def create(self, declared: Mapping[str, Mapping[str, str]]) -> None:
-        if not self._folder.is_dir():  # A step has emptied RUNNER_TEMP.
+        if not os.access(self._folder, os.F_OK):  # A step has emptied RUNNER_TEMP.
             self._folder.mkdir(parents=True)
         subjects = [declared[name] for name in sorted(declared)]
         listed = msgspec.json.encode({"version": 1, "subjects": subjects})
@@ -47,8 +47,7 @@ class CommandFiles:
             raise HotlapError(f"it is larger than {limit >> 20} MiB; use an artifact")
         if not found.st_size:
             return ""
-        with open(path, "rb", buffering=0) as file:
-            return file.readall().decode("utf-8-sig", "replace")
+        return read_file(path, found.st_size).decode(errors="replace").removeprefix("\ufeff")
 
 
 def assignments(text: str) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ _LENGTH = struct.Struct("<I")
 def send(channel: socket.socket, message: tuple[Any, ...], file: int | None = None) -> None:
     body = marshal.dumps(message)
     whole = _LENGTH.pack(len(body)) + body  # in one piece, so that the reader wakes once
-    sent = socket.send_fds(channel, [whole], [] if file is None else [file])
+    sent = channel.send(whole) if file is None else socket.send_fds(channel, [whole], [file])
     if sent < len(whole):
         channel.sendall(whole[sent:])
 

@@ -48,6 +48,7 @@ def _running_step(job: RunningJob, step: Step, frame: Frame) -> RunningStep:
         env = render_texts(step.env, scope)
     scope = scope.extended(env=CaseSensitive(scope.contexts["env"] | env))
     run = RunningStep(job, frame, step, scope, env, job.log.new_step("Shell"), files)
+    run.restore_temp()
     run.create_files()
     return run
 

@@ -18,7 +18,6 @@ _MAX_BYTES = 64 << 20
 class CommandFiles:
     def __init__(self, folder: Path, number: int, readable: Callable[[Path], Path]) -> None:
         self._readable = readable
-        self._folder = folder
         self._number = number
         self._paths = self.paths(str(folder))
 
@@ -27,8 +26,6 @@ class CommandFiles:
         return {kind: f"{folder}/{kind}_{self._number}" for kind in KINDS}
 
     def create(self, declared: Mapping[str, Mapping[str, str]]) -> None:
-        if not os.access(self._folder, os.F_OK):  # A step has emptied RUNNER_TEMP.
-            self._folder.mkdir(parents=True)
         subjects = [declared[name] for name in sorted(declared)]
         listed = msgspec.json.encode({"version": 1, "subjects": subjects})
         for kind, path in self._paths.items():  # A container's user may be anyone.

@@ -180,6 +180,7 @@ async def _attempt(run: RunningStep, work: Work) -> Conclusion:
     outcome: Conclusion = "success"
     try:
         if not isinstance(run.step.work, Script):  # That does it while its command is prepared.
+            run.restore_temp()
             run.create_files()
         await work(run)
     except StepEnded as ended:

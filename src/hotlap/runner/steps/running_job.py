@@ -4,6 +4,7 @@ Only code that runs steps sees it whole. Containers, services and built-in actio
 """
 
 import json
+from pathlib import Path
 from typing import Any
 
 from hotlap.common.job_settings import job_settings
@@ -13,7 +14,15 @@ from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.github_api.job_api import JobApi
 from hotlap.runner.resources import RunResources
 from hotlap.runner.services.job_services import JobServices
-from hotlap.runner.steps.state import Address, CheckoutRecord, Exports, Frame, PostSteps, Status
+from hotlap.runner.steps.state import (
+    Address,
+    CheckoutRecord,
+    Exports,
+    Frame,
+    PostSteps,
+    SharedValues,
+    Status,
+)
 from hotlap.runner.storage import JobArtifacts, JobCaches
 from hotlap.sandbox.target import ExecutionTarget
 from hotlap.workflow.model import Step
@@ -44,6 +53,7 @@ class RunningJob:
         self.settings_json = json.dumps(job_settings(matrix, inputs))
         settings = (run.secrets, spec.contexts["vars"])
         self.debug = any(one.get("ACTIONS_STEP_DEBUG", "").lower() == "true" for one in settings)
+        self.shared_values: dict[tuple[ExecutionTarget, Path], SharedValues] = {}
         # What its set-up and its steps change:
         self.target: ExecutionTarget = environment.host  # or its container
         self.context: dict[str, Any] = {}  # the `job` context, less its status

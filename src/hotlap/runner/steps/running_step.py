@@ -165,6 +165,11 @@ class RunningStep:
             raise HotlapError(answer["error"])
         return answer["result"]
 
+    def restore_temp(self) -> None:
+        """As on GitHub, an earlier step may have emptied or removed RUNNER_TEMP."""
+        if not os.access(folder := self.job.folder.command_files, os.F_OK):
+            folder.mkdir(parents=True)
+
     def create_files(self) -> None:
         self._files.create(self.job.declared)
 

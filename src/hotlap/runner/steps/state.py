@@ -31,6 +31,14 @@ class StepResult(Struct, frozen=True):
     outputs: dict[str, str] = {}
 
 
+class SharedValues(Struct, frozen=True):
+    """What is the same for all of a job's steps: two contexts, and the runner's variables."""
+
+    github: dict[str, Any]
+    runner: dict[str, str]
+    variables: dict[str, str]
+
+
 class CheckoutRecord(Struct, frozen=True):
     """A clone that actions/checkout made."""
 

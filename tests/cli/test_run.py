@@ -2,9 +2,11 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from hotlap.sandbox.folder import JobFolder
 from tests.project import job, wait_for
 
 ECHO = '- run: echo "$GITHUB_WORKFLOW $GITHUB_EVENT_NAME" >> "$TRACE"'
@@ -162,6 +164,19 @@ def test_a_plain_run_imports_nothing_that_it_does_not_use(project):
         "http.server",
         "h11",
     }
+
+
+def test_the_verdict_is_shown_before_folders_are_removed(project):
+    """A pipe in place of a file that the removal reads stands in for a folder that takes long."""
+    project.workflow(job("- run: echo"))
+    (slow := project.home / "dropped/0a1b2c3d").mkdir(parents=True)
+    os.mkfifo(record := JobFolder(slow).docker_record)
+    process = project.start_run("--json")
+    wait_for(lambda: '"success"' in Path(f"{process.output}.out").read_text())
+    assert process.poll() is None
+    record.write_text("")
+    assert project.finish(process).status == 0
+    assert not list(project.home.glob("dropped/*"))
 
 
 def test_a_reader_that_stalls_holds_up_no_job(project):

@@ -206,6 +206,39 @@ def test_at_most_ten_background_steps_run_at_once(project):
     assert max(map(int, outcome.trace)) == 10
 
 
+@pytest.mark.parametrize("what", ['"$RUNNER_TEMP"/*', '"$RUNNER_TEMP"'])
+def test_steps_go_on_after_one_has_removed_the_temporary_files(project, what):
+    outcome = project.run_steps(f"""
+        - run: rm -rf {what}
+        - run: test -f "$GITHUB_ENV"; echo X=1 >> "$GITHUB_ENV"
+        - run: echo "$X" >> "$TRACE"
+    """)
+    assert outcome.trace == ["1"]
+
+
+def test_a_composite_actions_timeout_ends_all_its_steps_and_no_others(project):
+    project.write(
+        "slow/action.yml",
+        """
+        runs:
+          using: composite
+          steps:
+            - {shell: bash, run: 'trap "exit 0" INT; sleep 600'}
+            - {shell: bash, if: always(), run: echo inner >> "$TRACE"}
+        """,
+    )
+    outcome = project.run_steps(
+        """
+        - uses: actions/checkout@v4
+        - {id: slow, uses: ./slow, timeout-minutes: 0.01}
+        - {if: failure(), run: 'sleep 0.1; echo "${{ steps.slow.outcome }}" >> "$TRACE"'}
+        """,
+        status=1,
+    )
+    assert outcome.trace == ["failure"]
+    assert "timed out after 0.01 minutes" in outcome.out
+
+
 def test_a_job_timeout_cancels_the_job(project):
     outcome = project.run_steps(
         '- run: sleep 100\n- {if: cancelled(), run: echo cancelled >> "$TRACE"}',

@@ -35,16 +35,16 @@ def run_request(request: RunRequest, user: User, runtime: Runtime) -> Result:
     from hotlap.planning.choice import WorkflowChooser
 
     chooser = WorkflowChooser(request)
-    chooser.tree.look_ahead()  # first, since starting git waits for a free core
-    runtime.try_sandbox(chooser.isolation)
-    from hotlap.local.driver.session import Session
-    from hotlap.local.saved_run import local_run
-    from hotlap.local.warm_hint import warm_hint
-    from hotlap.planning.working_tree import plan_runs
+    with chooser.tree.look_ahead():  # first, since starting git waits for a free core
+        runtime.try_sandbox(chooser.isolation)
+        from hotlap.local.driver.session import Session
+        from hotlap.local.saved_run import local_run
+        from hotlap.local.warm_hint import warm_hint
+        from hotlap.planning.working_tree import plan_runs
 
-    session = Session(chooser, user, runtime)
-    snapshot = chooser.take_snapshot(session.origin, user.warn)
-    plans, others, notes = plan_runs(chooser, snapshot, session.remotes, user.warn)
+        session = Session(chooser, user, runtime)
+        snapshot = chooser.take_snapshot(session.origin, user.warn)
+        plans, others, notes = plan_runs(chooser, snapshot, session.remotes, user.warn)
     runs = []
     if plans:
         runs = session.run([local_run(chooser, snapshot, *one) for one in plans.items()])

@@ -61,16 +61,20 @@ class GitCall:
             raise HotlapError("git is not on PATH; install it") from None
 
     def output(self, *, check: bool = True, seconds: float = DISK_WORK_SECONDS) -> str:
-        with self._process as process:
-            try:
-                output, errors = process.communicate(timeout=seconds)
-            except subprocess.TimeoutExpired:
-                raise GitError(self._folder, f"it did not finish within {seconds:g} s") from None
-            finally:
-                process.kill()  # unless it has ended
-        if process.returncode and check:
+        try:
+            output, errors = self._process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise GitError(self._folder, f"it did not finish within {seconds:g} s") from None
+        finally:
+            self.close()
+        if self._process.returncode and check:
             raise GitError(self._folder, errors.decode(errors="replace").strip())
-        return "" if process.returncode else os.fsdecode(output).removesuffix("\n")
+        return "" if self._process.returncode else os.fsdecode(output).removesuffix("\n")
+
+    def close(self) -> None:
+        """Ends git, if it still runs."""
+        with self._process:
+            self._process.kill()
 
 
 def git_with_remote(

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -95,10 +96,16 @@ class WorkingTree:
         folders = git(root, "rev-parse", "--git-dir", "--git-common-dir").split("\n")
         return cls(root, *((root / folder).resolve() for folder in folders))
 
-    def look_ahead(self) -> None:
+    @contextlib.contextmanager
+    def look_ahead(self) -> Iterator[None]:
         """Starts asking git what every run needs to know. In a large tree, that takes a while."""
-        if self.git_dir:
-            self._asked = {one: GitCall(self.root, one) for one in (_STATUS, _CONFIG, _REFS)}
+        try:
+            for question in (_STATUS, _CONFIG, _REFS) if self.git_dir else ():
+                self._asked[question] = GitCall(self.root, question)
+            yield
+        finally:
+            while self._asked:
+                self._asked.popitem()[1].close()
 
     def git(self, *arguments: str, check: bool = True) -> str:
         if call := self._asked.pop(arguments, None):

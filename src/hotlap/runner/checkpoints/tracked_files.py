@@ -5,7 +5,6 @@ On a file system that is mounted with noatime, reads stay unknown. A warm job ob
 """
 
 import asyncio
-import contextlib
 import os
 import stat
 import time
@@ -20,12 +19,14 @@ from hotlap.source.snapshot import Snapshot, tracked_paths
 T = TypeVar("T")
 
 SHELL = "(shell)"  # in place of a step's id
+_KIND = stat.S_IFMT(0o177777) | stat.S_IXUSR  # the bits of a mode that git keeps
 _CLOCK_TICK = 0.011  # Within this, two changes to a file may get the same time.
 
 # What a step of a warm job saw: for each path that it came to, whether more than its name counts.
 # That is a file's content or size, all of a folder's entries, or that nothing is there.
 Sightings = dict[str, bool]
 Status = Callable[[str], os.stat_result | None]  # of a path from the workspace
+_Version = tuple[int, int, int] | None  # a file's kind, size and time, if it is there
 
 
 class FileHistory(Struct, frozen=True):
@@ -56,7 +57,7 @@ def _renamed(by_step: dict[str, T], new_ids: Mapping[str, str]) -> dict[str, T]:
 
 def version_of(path: str) -> str:
     """Changes with the file's content or kind, but not with its owner."""
-    return _version(_status(path))
+    return _as_text(_version(_status(path)))
 
 
 class TrackedFiles:
@@ -69,7 +70,7 @@ class TrackedFiles:
         self._is_restored = earlier is not None
         self._steps: Sequence[str] = ()
         self._clones: set[str] = set()
-        self._versions: dict[str, str] = {}
+        self._versions: dict[str, _Version] = {}
         self._read = {path for paths in self.history.reads.values() for path in paths}
 
     async def hand_to(self, *steps: str) -> None:
@@ -94,8 +95,9 @@ class TrackedFiles:
             yield "."
 
     def _look(self, steps: Sequence[str]) -> None:
+        """It comes between any two steps, and its loop runs for each tracked file."""
         written: list[str] = []
-        read, newest, status_of = [], 0.0, self.new_status()
+        read, status_of = [], self.new_status()
         for folder in self._own_clones():
             written += self._add_clone(folder, self._job.run.snapshot, status_of)
         for path, version in self._versions.items():
@@ -105,13 +107,13 @@ class TrackedFiles:
                 written.append(path)
             if status and status.st_atime_ns > status.st_mtime_ns and path not in self._read:
                 read.append(path)
-            newest = max(newest, status.st_mtime if status else 0)
         self._read.update(read)
-        self.history.versions.update((path, self._versions[path]) for path in written)
+        self.history.versions.update((path, _as_text(self._versions[path])) for path in written)
         reads = self.history.hidden_reads if self._is_restored else self.history.reads
         for part, paths in ((reads, read), (self.history.writes, written)):
             for step in steps if paths else ():
                 part[step] = [*dict.fromkeys([*part.get(step, ()), *paths])]
+        newest = max((one[2] for one in self._versions.values() if one), default=0) / 1e9
         time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
 
     def _add_clone(self, folder: str, snapshot: Snapshot, status_of: Status) -> Iterator[str]:
@@ -131,13 +133,15 @@ class TrackedFiles:
 
 
 def _status(path: str) -> os.stat_result | None:
-    with contextlib.suppress(OSError):
+    try:
         return os.lstat(path)
-    return None
+    except OSError:
+        return None
 
 
-def _version(status: os.stat_result | None) -> str:
-    if status is None:
-        return ""
-    kind = stat.S_IFMT(status.st_mode) | status.st_mode & stat.S_IXUSR
-    return f"{kind:o} {status.st_size} {status.st_mtime_ns}"
+def _version(status: os.stat_result | None) -> _Version:
+    return status and (status.st_mode & _KIND, status.st_size, status.st_mtime_ns)
+
+
+def _as_text(version: _Version) -> str:
+    return "{:o} {} {}".format(*version) if version else ""

@@ -1,6 +1,5 @@
 """Works out what an overlay shows from its layers, without asking the mount."""
 
-import contextlib
 import os
 import stat
 
@@ -15,7 +14,8 @@ class MergedFolder:
         self._parts = {"": [*uppers, source]}
 
     def status(self, path: str) -> os.stat_result | None:
-        folder, name = os.path.split(path)
+        """It is asked for every tracked file between any two steps."""
+        folder, _, name = path.rpartition("/")
         for part in self._parts_of(folder):
             if found := _status(f"{part}/{name}"):
                 return None if stat.S_ISCHR(found.st_mode) else found  # That marks it as deleted.
@@ -48,6 +48,7 @@ def _shows_lower_layers(path: str) -> bool:
 
 
 def _status(path: str) -> os.stat_result | None:
-    with contextlib.suppress(OSError):
+    try:
         return os.lstat(path)
-    return None
+    except OSError:
+        return None

@@ -37,7 +37,7 @@ def _hotlap() -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(100_000)  # The usual 700 spends a tenth of a short command on collections.
+    gc.set_threshold(10_000)  # The usual 700 spends a tenth of a short command on collections.
     status = _status()
     gc.freeze()  # or Python would search everything for garbage on its way out
     sys.exit(status)

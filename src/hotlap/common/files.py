@@ -7,15 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def read_file(path: str | Path, size: int) -> bytes:
-    """Its first `size` bytes, or as many as it has."""
-    file, data = os.open(path, os.O_RDONLY), b""
+def link_status(path: str) -> os.stat_result | None:
+    """`os.lstat`, or None where that fails. Between two steps it runs for every tracked file."""
     try:
-        while len(data) < size and (more := os.read(file, size - len(data))):
-            data += more
-    finally:
-        os.close(file)
-    return data
+        return os.lstat(path)
+    except OSError:
+        return None
 
 
 def write_file(path: str | Path, data: bytes = b"", mode: int | None = None) -> None:

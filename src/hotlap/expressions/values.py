@@ -54,9 +54,9 @@ def to_number(value: Value) -> int | float:
 
 
 def to_text(value: Value) -> str:
-    if isinstance(value, str):  # Most are, and a class pattern takes four times as long.
-        return value
     match value:
+        case str():
+            return value
         case None:
             return ""
         case bool():

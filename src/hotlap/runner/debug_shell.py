@@ -42,7 +42,6 @@ async def open_shell(
 
 def _running_step(job: RunningJob, step: Step, frame: Frame) -> RunningStep:
     files, scope = lifecycle.files_and_scope(job, frame, step)
-
     env = {}
     with contextlib.suppress(HotlapError):  # That may be the very thing that failed the step.
         env = render_texts(step.env, scope)

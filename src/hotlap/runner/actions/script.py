@@ -31,7 +31,6 @@ _POSIX_SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 
 
 async def run_script(step: RunningStep, script: Script) -> None:
-    step.restore_temp()
     command = step.command(*script_command(step, script))
     step.target.prepare(command)
     step.create_files()

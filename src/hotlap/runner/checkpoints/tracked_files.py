@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from hotlap.common.files import link_status
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.source.snapshot import Snapshot, tracked_paths
 
@@ -57,7 +58,7 @@ def _renamed(by_step: dict[str, T], new_ids: Mapping[str, str]) -> dict[str, T]:
 
 def version_of(path: str) -> str:
     """Changes with the file's content or kind, but not with its owner."""
-    return _as_text(_version(_status(path)))
+    return _as_text(_version(link_status(path)))
 
 
 class TrackedFiles:
@@ -66,7 +67,9 @@ class TrackedFiles:
         self._job = job
         workspace = str(job.folder.workspace)
         # It gives a new one for each look. A warm job has one that its observer does not notice.
-        self.new_status: Callable[[], Status] = lambda: lambda path: _status(f"{workspace}/{path}")
+        self.new_status: Callable[[], Status] = lambda: (
+            lambda path: link_status(f"{workspace}/{path}")
+        )
         self._is_restored = earlier is not None
         self._steps: Sequence[str] = ()
         self._clones: set[str] = set()
@@ -130,13 +133,6 @@ class TrackedFiles:
                     yield path
         for name, submodule in snapshot.submodules.items():
             yield from self._add_clone(os.path.normpath(f"{folder}/{name}"), submodule, status_of)
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None
 
 
 def _version(status: os.stat_result | None) -> _Version:

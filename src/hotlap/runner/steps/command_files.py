@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from hotlap.common.errors import HotlapError
-from hotlap.common.files import read_file, write_file
+from hotlap.common.files import write_file
 
 KINDS = ("env", "output", "path", "state", "step_summary", "artifacts", "artifacts_list")
 _SMALL_LIMITS = dict.fromkeys(["step_summary", "artifacts"], 1 << 20)
@@ -44,7 +44,8 @@ class CommandFiles:
             raise HotlapError(f"it is larger than {limit >> 20} MiB; use an artifact")
         if not found.st_size:
             return ""
-        return read_file(path, found.st_size).decode(errors="replace").removeprefix("\ufeff")
+        with open(path, "rb") as file:
+            return file.read(found.st_size).decode("utf-8-sig", "replace")
 
 
 def assignments(text: str) -> Iterator[tuple[str, str]]:

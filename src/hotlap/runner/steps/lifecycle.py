@@ -179,8 +179,8 @@ def _outlives_cancellation(run: RunningStep) -> bool:
 async def _attempt(run: RunningStep, work: Work) -> Conclusion:
     outcome: Conclusion = "success"
     try:
+        run.restore_temp()
         if not isinstance(run.step.work, Script):  # That does it while its command is prepared.
-            run.restore_temp()
             run.create_files()
         await work(run)
     except StepEnded as ended:

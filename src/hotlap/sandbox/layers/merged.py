@@ -3,6 +3,8 @@
 import os
 import stat
 
+from hotlap.common.files import link_status
+
 _HIDING = ("overlay.opaque", "overlay.redirect")
 
 
@@ -14,10 +16,9 @@ class MergedFolder:
         self._parts = {"": [*uppers, source]}
 
     def status(self, path: str) -> os.stat_result | None:
-        """It is asked for every tracked file between any two steps."""
         folder, _, name = path.rpartition("/")
         for part in self._parts_of(folder):
-            if found := _status(f"{part}/{name}"):
+            if found := link_status(f"{part}/{name}"):
                 return None if stat.S_ISCHR(found.st_mode) else found  # That marks it as deleted.
         return None
 
@@ -25,7 +26,7 @@ class MergedFolder:
         """Whether a layer would hide or change files that are put in that folder of the source."""
         uppers = self._parts[""][:-1]
         for name in folder.split("/"):
-            uppers = [f"{upper}/{name}" for upper in uppers if _status(f"{upper}/{name}")]
+            uppers = [f"{upper}/{name}" for upper in uppers if link_status(f"{upper}/{name}")]
             if not all(map(_shows_lower_layers, uppers)):
                 return True
         return any(map(os.listdir, uppers))
@@ -35,7 +36,7 @@ class MergedFolder:
             above, name = os.path.split(folder)
             self._parts[folder] = parts = []
             for part in (f"{one}/{name}" for one in self._parts_of(above)):
-                if found := _status(part):
+                if found := link_status(part):
                     parts += [part] if stat.S_ISDIR(found.st_mode) else []
                     if not _shows_lower_layers(part):
                         break
@@ -45,10 +46,3 @@ class MergedFolder:
 def _shows_lower_layers(path: str) -> bool:
     is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
     return is_folder and not any(name.endswith(_HIDING) for name in os.listxattr(path))
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None

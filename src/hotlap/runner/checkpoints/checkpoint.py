@@ -40,30 +40,24 @@ class DoneStep(Struct, frozen=True):
     run: int = 0  # the one with its log, if that is earlier than the checkpoint's
 
 
-class SavedPost(Struct, frozen=True):
-    """A post step, with the scope of the composite action that it came from, if any."""
+class ScopedStep(Struct, frozen=True):
+    """A step, with the scope of the composite action that it came from, if any."""
 
     step: Step
+    address: Address
+    origin: Origin | None
+    steps: dict[str, Any]
+    env: dict[str, str]
+    github: dict[str, str]
+    inputs: dict[str, str] | None
+
+
+class SavedPost(ScopedStep, frozen=True):
     work: ActionPost | SaveCache
     state: dict[str, str]
-    address: Address
-    origin: Origin | None
-    steps: dict[str, Any]
-    env: dict[str, str]
-    github: dict[str, str]
-    inputs: dict[str, str] | None
 
 
-class SavedInnerStep(Struct, frozen=True):
-    """A step of a composite action, with that action's scope."""
-
-    step: Step
-    address: Address
-    origin: Origin | None
-    steps: dict[str, Any]
-    env: dict[str, str]
-    github: dict[str, str]
-    inputs: dict[str, str] | None
+class SavedInnerStep(ScopedStep, frozen=True):
     exports: Exports  # the job's, with what the action's earlier steps added
 
 
@@ -198,7 +192,7 @@ def saved_post(post: PostStep, state: dict[str, str]) -> SavedPost:
     frame = post.frame
     steps = frame.steps if frame.address else {}
     scope = (frame.address, frame.origin, steps, frame.env, frame.github, frame.inputs)
-    return SavedPost(post.step, post.work, state, *scope)
+    return SavedPost(post.step, *scope, post.work, state)
 
 
 def _failed_inside(job: RunningJob, failed: Step, public: _SecretFilter) -> SavedInnerStep | None:

@@ -11,9 +11,9 @@ from hotlap.runner.actions.dispatch import PreStep
 from hotlap.runner.checkpoints import edits
 from hotlap.runner.checkpoints.checkpoint import (
     DoneStep,
-    SavedInnerStep,
     SavedMatcher,
     SavedPost,
+    ScopedStep,
     fingerprint,
     read_checkpoint,
 )
@@ -235,7 +235,7 @@ def _changed_by_hand(job: RunningJob, history: FileHistory, changed: list[str]) 
     }
 
 
-def _inner_frame(job: RunningJob, saved: SavedPost | SavedInnerStep, address: Address) -> Frame:
+def _inner_frame(job: RunningJob, saved: ScopedStep, address: Address) -> Frame:
     return structs.replace(
         job.frame,
         address=address,

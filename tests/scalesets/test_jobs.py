@@ -104,3 +104,5 @@ def test_a_red_job_is_red_here_and_its_tests_enter_the_history(box, project, git
     assert (pushed.conclusion, proposed.conclusion) == ("failed", "failed")
     assert [run["conclusion"] for run in box.runs()] == ["failure", "failure"]
     assert "(new)" in pushed.log and "(also failing on the default branch)" in proposed.log
+    for command in ("shell", "diff", "rerun"):
+        assert "repeat it from its page there" in project.hotlap(command).text

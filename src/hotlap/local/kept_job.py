@@ -15,7 +15,7 @@ from hotlap.local.driver.commands import saved_job_of, why_not_saved
 from hotlap.local.driver.session import Session
 from hotlap.local.rerun import with_own_source
 from hotlap.local.runtime import open_runtime
-from hotlap.local.saved_run import load_run, started_in
+from hotlap.local.saved_run import check_started_here, load_run, started_in
 from hotlap.local.user import User
 from hotlap.runner.checkpoints.checkpoint import read_checkpoint
 from hotlap.runner.job import JobRunner
@@ -112,5 +112,6 @@ def _chosen_job(home: Path, run: RunRecord, wanted: str | None, command: str) ->
         which = named_one if wanted else f"no job of run {run.id} has"
         fix = "; -j JOB opens a shell in any job" if command == "shell" else ""
         raise HotlapError(f"{which} failed, and only failed jobs are kept{fix}")
+    check_started_here(home, run.id)
     fix = f"`hotlap rerun {run.id} --failed --pause-on-failure` gets there again"
     raise HotlapError(f'cannot enter the job "{failed.name}": {why_not_saved(run.id)}; {fix}')

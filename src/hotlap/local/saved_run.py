@@ -92,6 +92,14 @@ def started_in(home: Path, run: int) -> Path:
     return Path(read_back(local_plan_file(home, run), LOCAL_RUN_FORMAT, {}).request["directory"])
 
 
+def check_started_here(home: Path, run: int) -> None:
+    if not local_plan_file(home, run).exists():
+        raise HotlapError(
+            f"run {run} was not started by `hotlap run` here; "
+            "if a server or GitHub made it, repeat it from its page there"
+        )
+
+
 def load_run(
     home: Path,
     run: int,
@@ -103,12 +111,8 @@ def load_run(
     """With more flags. Secrets come from those, from the run's own files, or from the user."""
     from hotlap.local import added_flags
 
+    check_started_here(home, run)
     file = local_plan_file(home, run)
-    if not file.exists():
-        raise HotlapError(
-            f"run {run} was not started by `hotlap run` here; "
-            "if a server or GitHub made it, repeat it from its page there"
-        )
     flags = added_flags.resolved(flags)
     given = flags.pop("secrets", {})
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from tests.project import needs
@@ -30,6 +33,21 @@ def test_a_job_gets_what_the_host_needs_and_not_the_users_tokens_or_virtualenv(p
     assert seen.keys() & env.keys() == {"PATH", "HF_ENDPOINT", "PIP_INDEX_URL", "no_proxy", "MINE"}
     assert "/my/venv" not in seen["PATH"]
     assert "sesame99" not in outcome.text
+
+
+@pytest.mark.parametrize("place, status", [("widgets/.venv", 1), ("the-machines-python", 0)])
+def test_the_projects_own_environment_is_left_off_path_though_never_activated(
+    project, place, status
+):
+    prefix = project.root.parent / place
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    (next(prefix.glob("lib/*/site-packages")) / "not_a_requirement.py").touch()
+    project.write(".gitignore", ".venv")
+    env = {"PATH": f"{prefix}/bin:{project.env['PATH']}"}
+    outcome = project.run_steps(
+        "- run: python -c 'import not_a_requirement'", env=env, status=status
+    )
+    assert ("No module named 'not_a_requirement'" in outcome.text) == bool(status)
 
 
 def test_path_entries_survive_a_login_shell_that_resets_path(project):

@@ -114,7 +114,7 @@ class Requirements:
         self._chooser = chooser
         self._capacity = capacity
         self._overrides = chooser.overrides()
-        self._env = host_environment(os.environ)
+        self._env = host_environment(os.environ, working_tree=chooser.tree.root)
         self._remotes = Remotes(chooser.settings.home, chooser.tree.server_url, offline=True)
         self._images: dict[str, bool] = {}
 

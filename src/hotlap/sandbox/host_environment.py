@@ -27,11 +27,13 @@ _CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|USERNAME|_KEY|KEY_
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
-def host_environment(user: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:
+def host_environment(
+    user: Mapping[str, str], also: Iterable[str] = (), working_tree: Path | None = None
+) -> dict[str, str]:
     """`also` holds the user's own patterns of names to keep."""
     kept = (name for name in user if _KEPT.fullmatch(name.upper()))
     env = {name: user[name] for name in kept if not _CREDENTIAL.search(name.upper())}
-    env["PATH"] = _without_active_environments(user)
+    env["PATH"] = _without_own_environments(user, working_tree)
     env.setdefault("HOME", str(Path.home()))
     env.setdefault("LANG", "C.UTF-8")
     return env | {name: user[name] for pattern in also for name in fnmatch.filter(user, pattern)}
@@ -48,10 +50,19 @@ def credentials_in(env: Mapping[str, str]) -> list[str]:
     return [value for name, value in env.items() if _CREDENTIAL.search(name)]
 
 
-def _without_active_environments(user: Mapping[str, str]) -> str:
+def _without_own_environments(user: Mapping[str, str], working_tree: Path | None) -> str:
+    """What the user installed to work on a project would hide a requirement that it lacks."""
     active = [user.get("VIRTUAL_ENV")]
     if user.get("CONDA_DEFAULT_ENV", "base") != "base":
         active.append(user.get("CONDA_PREFIX"))
     dropped = {os.path.join(os.path.normpath(prefix), "bin") for prefix in active if prefix}
     folders = user.get("PATH", os.defpath).split(os.pathsep)
-    return os.pathsep.join(f for f in folders if f and os.path.normpath(f) not in dropped)
+    kept = (one for one in folders if one and os.path.normpath(one) not in dropped)
+    return os.pathsep.join(one for one in kept if not _is_environment_in(working_tree, one))
+
+
+def _is_environment_in(working_tree: Path | None, folder: str) -> bool:
+    """One that lies elsewhere and is not active may be the machine's Python, as in an image."""
+    if not any(os.path.exists(f"{folder}/../{name}") for name in ("pyvenv.cfg", "conda-meta")):
+        return False
+    return any(above.resolve() == working_tree for above in Path(folder).parents)

@@ -41,6 +41,7 @@ class MachineOptions(Struct, frozen=True):
     offline: bool = False
     refreshes_images: bool = False
     cpu: bool | None = None  # `--cpu`, where the user can give that
+    working_tree: Path | None = None  # the user's, in a local run
 
 
 class MachineSetup:
@@ -51,7 +52,7 @@ class MachineSetup:
         self.options = options
         self.hardware = Hardware(options.settings.devices)
         self._launcher = launcher
-        self._env = host_environment(os.environ, options.pass_env)
+        self._env = host_environment(os.environ, options.pass_env, options.working_tree)
         self._docker = find_daemon(self._env)
         if self._docker and options.shares_docker:
             module = ("-E", "-P", "-m", "hotlap.sandbox.docker.leftovers")

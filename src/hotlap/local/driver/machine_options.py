@@ -39,6 +39,7 @@ def machine_options(
         concurrent_jobs=request.concurrent_jobs or settings.concurrent_jobs,
         offline=request.offline,
         cpu=request.cpu,
+        working_tree=project.tree.root,
     )
     return options, notes
 

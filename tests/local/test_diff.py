@@ -38,7 +38,8 @@ def test_a_formatters_fixes_are_shown_and_brought_home(project, user):
     assert (project.root / "code").read_text() == "ugly\n"
 
     project.write("library/value", "ugly\n")
-    assert "code, data, junk, with space, library/value" in project.hotlap("diff", "--apply").out
+    applied = project.hotlap("diff", "--apply").out
+    assert "Changed code, data, library/value, with space\nRemoved junk, which" in applied
     files = [(project.root / name).read_bytes() for name in ("data", "with space", "library/value")]
     assert files == [b"\0\1", b"neat \xff\r\n", b"neat\n"]
     assert (project.root / "code").stat().st_mode & 0o100 and not (project.root / "junk").exists()
@@ -52,3 +53,22 @@ def test_files_that_a_sparse_checkout_left_out_are_no_changes(project):
     project.run_steps(steps, status=1)
     shown = project.hotlap("diff", "--apply")
     assert (shown.status, shown.err) == (0, "hotlap: the job changed no tracked file\n")
+
+
+def test_uncommitted_work_in_a_folder_that_the_job_removed_is_not_removed(project):
+    for name in ("package/edited", "package/same", "code", "becomes-a-link"):
+        project.write(name, "ugly\n")
+    project.commit()
+    project.write("package/edited", "a day's work\n")
+    project.write("package/new", "never committed\n")
+    script = "rm -r package; echo neat > code; ln -sf code becomes-a-link; exit 1"
+    project.run_steps(f"- uses: actions/checkout@v4\n- run: {script}", status=1)
+    spared = "Did not remove package/edited, package/new, where you have uncommitted work"
+    assert project.hotlap("diff", "--apply").out.splitlines() == [
+        "Changed becomes-a-link, code",
+        "Removed package/same, which `git restore` can bring back",
+        spared,
+    ]
+    left = {path.name: path.read_text() for path in project.root.glob("package/*")}
+    assert left == {"edited": "a day's work\n", "new": "never committed\n"}
+    assert project.hotlap("diff", "--apply").out.splitlines() == [spared]

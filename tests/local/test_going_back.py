@@ -1,6 +1,7 @@
 """A resumed job gives the verdict that a fresh one would."""
 
 import os
+import shutil
 
 import pytest
 
@@ -127,3 +128,146 @@ def test_a_step_that_was_added_may_have_read_what_only_a_later_one_had(project, 
     project.write("lib", "exit 1")
     project.write("check", "exit 0")
     assert 'went back to "Install", as it may have read' in resume(project, status=1).out
+
+
+def test_a_step_that_was_passed_over_runs_at_the_next_resume(project, access_times):
+    project.write("lib", "exit 0")
+    project.write("check", "exit 1")
+    project.run_steps(CHECKOUT + INSTALL + TEST, status=1)
+    project.write("lib", "exit 1")
+    assert resume(project, "--from", "Test", status=1).trace == ["test"]
+    project.write("check", "exit 0")
+    assert 'went back to "Install", as it read lib' in resume(project, status=1).out
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_a_formatter_that_committed_its_fixes_fails_again(project, user):
+    project.use_sandbox(user)
+    project.write("code", "ugly\n")
+    project.write("notes", "")
+    commit = "git checkout -b fix; git -c user.name=a -c user.email=a@example.com commit -am fix"
+    script = f"sed -i s/ugly/neat/ code; git diff --quiet HEAD code || {{ {commit}; exit 7; }}"
+    project.run_steps(f'{CHECKOUT}- run: cat notes >> "$TRACE"; {script}', status=1)
+    assert project.hotlap("shell", "-c", "echo by hand > notes").status == 0
+    for _ in range(2):
+        again = resume(project, status=1)
+        assert "as a later step moved HEAD" in again.out and "exit code 7" in again.out
+        assert again.trace == ["by hand"]
+
+
+@pytest.mark.parametrize(
+    "install, test",
+    [
+        ("test -f package/old", "true"),
+        ("ls > ~/index", "grep package ~/index"),
+        ("mkdir -p build; cp -r package build || true", "test -f build/package/old"),
+    ],
+    ids=["found", "listed", "copied"],
+)
+def test_nothing_remains_of_a_file_that_was_removed(project, install, test):
+    project.use_sandbox()
+    project.write("package/old", "")
+    project.write("check", "exit 1")
+    project.run_steps(f"{CHECKOUT}- run: {install}\n- run: {test} && sh check", status=1)
+    shutil.rmtree(project.root / "package")
+    project.write("check", "exit 0")
+    assert "as you removed package/old" in resume(project, status=1).out
+
+
+@pytest.mark.parametrize(
+    "script, goes_back",
+    [
+        ('git archive HEAD | tar -xC "$RUNNER_TEMP"', True),
+        ('git clone -q . "$RUNNER_TEMP/c"; mv "$RUNNER_TEMP"/c/lib "$RUNNER_TEMP"; rm -rf "$RUNNER_TEMP/c"', True),
+        ('git log -1; touch "$RUNNER_TEMP/lib"', False),
+    ],
+)  # fmt: skip
+def test_a_step_that_copies_the_source_with_git_sees_every_edit(project, script, goes_back):
+    project.write("lib", "exit 0")
+    project.write("check", "exit 1")
+    project.run_steps(f"{CHECKOUT}- run: {script}\n{TEST}", status=1)
+    project.write("lib", "exit 1")
+    project.write("check", "exit 0")
+    assert ("went back" in resume(project, status=int(goes_back)).out) == goes_back
+
+
+CALLED = """
+on: {workflow_call: {inputs: {direct: {type: string}, indirect: {type: string}}}}
+env: {NAMED: "0", UNNAMED: "0", PASSED: "${{ inputs.indirect }}"}
+defaults: {run: {shell: sh}}
+jobs:
+  a:
+    runs-on: self-hosted
+    steps:
+      - uses: actions/checkout@v4
+      - {name: First, run: "true"}
+      - name: Install
+        run: |
+          true
+          echo ${{ inputs.direct }} $NAMED $PASSED
+      - run: exit 1
+"""
+CALLER = (
+    'on: push\njobs: {c: {uses: ./.github/workflows/c.yml, with: {direct: "0", indirect: "0"}}}'
+)
+
+
+def test_a_resume_goes_back_to_a_step_whose_values_have_changed(project):
+    texts = {"c.yml": CALLED, "w.yml": CALLER}
+    for name, text in texts.items():
+        project.workflow(text, name)
+    project.run(status=1)
+    for old, new, expected in (
+        (' {direct: "0"', ' {direct: "1"', '"Install", as inputs.direct has changed'),
+        ('indirect: "0"', 'indirect: "1"', '"Install", as the variable PASSED has changed'),
+        ('{NAMED: "0"', '{NAMED: "1"', '"Install", as the variable NAMED has changed'),
+        ('UNNAMED: "0"', 'UNNAMED: "1"', "have not seen the new values of UNNAMED"),
+        ("shell: sh", "shell: bash", '"First", as the defaults for scripts have changed'),
+    ):
+        texts = {name: text.replace(old, new) for name, text in texts.items()}
+        for name, text in texts.items():
+            project.workflow(text, name)
+        assert expected in resume(project, status=1).out
+    assert "went back" not in resume(project, status=1).out
+
+
+@pytest.mark.parametrize("uses", ["$/inner", "example/replaced@v1", "./outer"])
+def test_a_resume_goes_back_to_a_step_whose_action_was_edited(project, uses):
+    def write_action(folder, step):
+        project.write(f"{folder}/action.yml", f"runs: {{using: composite, steps: [{step}]}}")
+
+    write_action("outer", "{uses: $/inner}")
+    write_action("inner", "{shell: sh, run: 'echo old >> \"$TRACE\"'}")
+    flags = ("--action", "example/replaced=./inner")
+    project.run_steps(f"{CHECKOUT}- uses: {uses}\n- run: exit 1", *flags, status=1)
+    project.write("other", "")
+    assert resume(project, status=1).trace == []
+    write_action("inner", "{shell: sh, run: 'echo newer >> \"$TRACE\"'}")
+    assert resume(project, status=1).trace == ["newer"]
+    assert resume(project, status=1).trace == []
+
+
+def test_every_later_attempt_says_that_a_kept_job_has_not_seen_the_edits(project):
+    lint = '{runs-on: self-hosted, steps: [run: "true"]}'
+    project.workflow(f"on: push\njobs: {{lint: {lint}, a: {lint.replace('true', 'false')}}}")
+    project.run(status=1)
+    assert "not seen the edits" not in resume(project, status=1).out
+    project.write("code", "")
+    for _ in range(2):
+        assert "the jobs that were kept have not seen the edits" in resume(project, status=1).out
+
+
+def test_a_step_that_has_run_cannot_be_skipped_afterwards(project):
+    project.run_steps('- {name: Install, run: "true"}\n- run: exit 1', "--cold", status=1)
+    again = resume(project, "--from-step", "--skip-step", "Install", "--refresh", status=1)
+    assert '"Install" is to be skipped, but had run' in again.out
+    assert "no step that ran" not in again.out
+
+
+def test_an_edit_outside_a_sparse_checkout_is_no_removal(project):
+    project.write("wanted/file", "")
+    project.write("other/file", "")
+    steps = "- {uses: actions/checkout@v4, with: {sparse-checkout: wanted}}\n- run: exit 1"
+    project.run_steps(steps, status=1)
+    project.write("other/file", "edited")
+    assert "went back" not in resume(project, status=1).out

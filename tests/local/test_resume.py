@@ -65,14 +65,14 @@ def test_a_job_goes_on_at_its_failed_step_as_it_was_but_for_the_users_edits(proj
 
     assert "install" not in resume(project, *token, status=1)[0].trace
     project.write("check", "exit 0")
-    (project.root / "old.txt").rename(project.root / "new.txt")
+    project.write("new.txt", "")
     added = '- run: echo added >> "$TRACE"'
     project.workflow(job(STEPS.replace("ADDED", added), env="{LEVEL: 2}"))
     outcome, run = resume(project, *token)
     assert outcome.trace == [
         "added",
         f"tool t output Bearer {SECRET} 2 lost unset",
-        "original generated new.txt",
+        "original generated new.txt old.txt",
         "post state",
     ]
     assert "Cache saved with key: k" in outcome.err

@@ -44,6 +44,8 @@ def resolved(flags: Flags) -> dict[str, Any]:
 def request_with(request: dict[str, Any], flags: Flags) -> dict[str, Any]:
     own = {name: value for name, value in flags.items() if name not in _IN_PLAN}
     merged = request | {name: _merged(request.get(name), value) for name, value in own.items()}
+    if flags.get("refresh") and "warm" not in flags:
+        merged["warm"] = True
     # Of two shares at one path, the first counts.
     return merged | {"share": [*flags.get("share", ()), *request.get("share", ())]}
 

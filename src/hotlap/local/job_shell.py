@@ -22,17 +22,18 @@ from hotlap.planning.choice import WorkflowChooser
 from hotlap.planning.request import RunRequest
 from hotlap.planning.working_tree import plan_runs
 from hotlap.runner.resources import Breakpoint
+from hotlap.runner.steps.last_script import last_script
 from hotlap.store.retention import delete_run
 from hotlap.worker.executor import JobInputs
 from hotlap.workflow.concurrency import Concurrency
-from hotlap.workflow.model import Job, Script, Step, Workflow
+from hotlap.workflow.model import Job, Step, Workflow
 from hotlap.workflow.step_names import find_step, written_name
 
 
 @dataclass
 class _Shell:
     job_id: str  # after those of the jobs that call it, as in "test/unit"
-    step: Step
+    step: Step | None  # None for the job's last script
     script: str | None
     user: User
     status: int | None = None  # once it has ended
@@ -57,7 +58,7 @@ def open_job_shell(
             raise HotlapError(f'several workflows have a job "{name}"; choose one with -W FILE')
         [(file, plan)] = plans.items()
         job_id, job = _find_job(plan.workflow, names)
-        shell = _Shell(job_id, _find_step(job, before), script, user)
+        shell = _Shell(job_id, _find_step(job, before) if before else None, script, user)
         local = local_run(chooser, snapshot, file, structs.replace(plan, trust="uncommitted"))
         runs = session.run([local], driver=partial(_ShellDriver, shell))
         if shell.status is None:
@@ -90,12 +91,7 @@ def _find_job(workflow: Workflow, names: list[str], path: str = "") -> tuple[str
     return path + job.id, job
 
 
-def _find_step(job: Job, wanted: str | None) -> Step:
-    """By default the last script that runs while all is well, which is where jobs test."""
-    if wanted is None:
-        scripts = [step for step in job.steps if isinstance(step.work, Script)]
-        usual = [step for step in scripts if step.condition.source.startswith("success()")]
-        return (usual or scripts or job.steps)[-1]
+def _find_step(job: Job, wanted: str) -> Step:
     if step := find_step(job.steps, wanted):
         return step
     hint = suggest(wanted, map(written_name, job.steps))
@@ -140,7 +136,9 @@ class _ShellDriver(LocalDriver):
         inputs, shell = super()._inputs_of(spec), self._shell
         if spec is not self._chosen:
             return inputs
-        stop = Breakpoint(shell.step.id, shell.script, partial(self._terminal, spec), self._ended)
+        last = last_script(spec.job.steps, spec.contexts)
+        step = shell.step or spec.job.steps[-1 if last is None else last]
+        stop = Breakpoint(step.id, shell.script, partial(self._terminal, spec), self._ended)
         return inputs._replace(run=structs.replace(inputs.run, breakpoint=stop))
 
     def _terminal(self, spec: JobSpec, step_name: str) -> AbstractContextManager[object]:

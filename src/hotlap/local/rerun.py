@@ -31,7 +31,8 @@ from hotlap.source.snapshot import (
     publish,
 )
 from hotlap.source.workflow_files import WorkflowFiles
-from hotlap.store.history import read_run
+from hotlap.store.database import Database
+from hotlap.store.history import commit_of, read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
@@ -67,7 +68,7 @@ def rerun(
     notes += session.unused_skips(RunRequest(**flags))
     if newest != named:
         notes.append(f"went on from run {newest}, which had taken over from run {named}")
-    notes += _notes_on_unseen(runs[0], bool(repeat.new_sha), flags)
+    notes += _notes_on_unseen(database, runs[0], flags)
     notes += _notes_on_same_failures(run, runs[0]) if not from_step else []
     failed_again = extent != "from-step" and runs[0].conclusion == "failure"
     if failed_again and takes_edits and _is_edited(project, local.snapshot):
@@ -76,11 +77,11 @@ def rerun(
     return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
 
 
-def _notes_on_unseen(run: RunRecord, has_edits: bool, flags: Flags) -> Iterator[str]:
-    has_kept = any(job.kept_from for job in run.jobs)
-    if has_edits and has_kept:
+def _notes_on_unseen(database: Database, run: RunRecord, flags: Flags) -> Iterator[str]:
+    kept_from = {job.kept_from for job in run.jobs if job.kept_from}
+    if any(commit_of(database, earlier) != run.sha for earlier in kept_from):
         yield "the jobs that were kept have not seen the edits; `hotlap run` runs them"
-    if flags.keys() - _UNSEEN_BY_STEPS and (has_kept or run.resumed):
+    if flags.keys() - _UNSEEN_BY_STEPS and (kept_from or run.resumed):
         yield "what did not run again has not seen the new flags; `hotlap rerun` runs it all"
 
 

@@ -20,10 +20,10 @@ def warm_hint(runs: Iterable[tuple[Workflow, RunRecord]], settings: Settings) ->
 
 
 def _set_up_seconds(workflow: Workflow, job: JobRecord) -> float:
-    from hotlap.runner.warm.obstacles import last_run_step
+    from hotlap.runner.steps.last_script import last_script
 
     own = [one for one in job.steps if one.name != "Set up job"]
-    before = own[: last_run_step(_steps_of(workflow, job.id))]
+    before = own[: last_script(_steps_of(workflow, job.id), {"matrix": job.matrix}) or 0]
     return sum(_took(step) for step in before if step.outcome == "success")
 
 

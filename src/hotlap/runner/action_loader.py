@@ -1,7 +1,9 @@
 """Finds the folder of the action that a step uses, and reads its action.yml."""
 
 import asyncio
+import contextlib
 import shutil
+import stat
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,8 +13,9 @@ from hotlap.common.tasks import in_daemon_thread
 from hotlap.common.text import read_text
 from hotlap.planning.overrides import Overrides
 from hotlap.runner.environment import JobEnvironment
+from hotlap.sandbox.removal import remove_tree
 from hotlap.source.remotes import export_commit
-from hotlap.source.snapshot import Snapshot
+from hotlap.source.snapshot import Snapshot, tree_at
 from hotlap.workflow.action import MANIFEST_NAMES, Action, docker_action, parse_action
 from hotlap.workflow.model import Origin, Reference
 
@@ -24,16 +27,25 @@ class LoadedAction(Struct, frozen=True):
     github: dict[str, str]  # what it adds to the `github` context
 
 
+class OwnAction(Struct, frozen=True):
+    """One of the user's, of which the job has a copy outside its workspace."""
+
+    reference: Reference
+    version: str
+
+
 class ActionLoader:
     def __init__(
         self, environment: JobEnvironment, overrides: Overrides, snapshot: Snapshot
     ) -> None:
         self.loaded: list[Action] = []
+        self.own: dict[str, OwnAction] = {}  # by their references, as they were first loaded
         self._folder = environment.folder
         self._follow_links = environment.follow_links
         self._remotes = environment.machine.remotes
         self._note = environment.log.note
         self._readable = environment.readable
+        self._scratch_file = environment.scratch_file
         self._overrides = overrides
         self._snapshot = snapshot
         self._copying = asyncio.Lock()
@@ -41,10 +53,12 @@ class ActionLoader:
     async def load(self, reference: Reference, origin: Origin | None) -> LoadedAction:
         """`origin` is what `$/` means where the action is used."""
         github = {"action_repository": "", "action_ref": ""}
+        if reference.text not in self.own and (version := await self.version_of(reference, origin)):
+            self.own[reference.text] = OwnAction(reference, version)
         if replacement := self._overrides.replacement(reference):
             root, path = replacement
             self._note(f"replaced the action {reference.text} with {root / path}")
-            folder = await self._copied(root, Path("_replaced", *root.parts[1:])) / path
+            folder = await self._copied(root, _replaced(root)) / path
         elif reference.kind == "docker":
             self.loaded.append(action := docker_action(reference.text))
             return LoadedAction(action, self._folder.workspace, origin, github)
@@ -60,6 +74,19 @@ class ActionLoader:
             github = {"action_repository": origin.repository, "action_ref": origin.ref}
         self.loaded.append(action := self._read(folder, reference))
         return LoadedAction(action, folder, origin, github)
+
+    async def version_of(self, reference: Reference, origin: Origin | None) -> str:
+        """Empty unless it is the user's own."""
+        if replacement := self._overrides.replacement(reference):
+            return await asyncio.to_thread(_folder_version, replacement.root)
+        if reference.kind == "self" and origin is None:
+            return await asyncio.to_thread(tree_at, self._snapshot, reference.path)
+        return ""
+
+    def drop_copy(self, reference: Reference) -> None:
+        """It is made again when it is needed."""
+        other = self._overrides.replacement(reference)
+        remove_tree(self._folder.actions / (_replaced(other.root) if other else "_self"))
 
     async def _fetch(self, reference: Reference) -> Origin:
         try:
@@ -88,7 +115,11 @@ class ActionLoader:
         snapshot, target = self._snapshot, self._folder.actions / "_self"
         async with self._copying:
             if not target.exists():
-                await asyncio.to_thread(export_commit, Path(snapshot.origin), snapshot.sha, target)
+                # Git would resolve the path that leads into a sandbox with layers.
+                files = self._scratch_file("")
+                await asyncio.to_thread(export_commit, Path(snapshot.origin), snapshot.sha, files)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                await asyncio.to_thread(shutil.move, files, target)
         return target
 
     def _read(self, folder: Path, reference: Reference) -> Action:
@@ -103,3 +134,16 @@ class ActionLoader:
         raise HotlapError(
             f"{reference.at}: {reference.text} has no action.yml or Dockerfile; {fix}"
         )
+
+
+def _replaced(root: Path) -> Path:
+    return Path("_replaced", *root.parts[1:])
+
+
+def _folder_version(folder: Path) -> str:
+    from hotlap.sandbox.layers.contents import entries_of, status_digest
+
+    with contextlib.suppress(OSError):  # To load the action gives a better error.
+        entries = (one for one in entries_of(str(folder.resolve())) if "/.git/" not in one[0])
+        return status_digest(one for one in entries if not stat.S_ISDIR(one[1].st_mode))
+    return ""

@@ -123,7 +123,7 @@ class JobRunner:
         async with self._open(is_recorded=False) as job:
             if self._resumer is None:
                 fix = "repeat the job with `hotlap rerun`"
-                raise HotlapError(f"the job's folder is no longer kept; {fix}")
+                raise HotlapError(f"the job cannot be entered, as {self._why_gone}; {fix}")
             yield job, self._resumer
 
     @asynccontextmanager
@@ -173,13 +173,19 @@ class JobRunner:
             self._saver.checkpoint = self._resumer.checkpoint
         elif self._resumer:
             self._resumer = None
-            self._log.note("not resumed: its folder is no longer kept")
+            if self._saved and self._saved.run != self._run.id:  # A shell gives an error.
+                self._log.note(f"not resumed: {self._why_gone}")
         try:
             yield
         finally:
             await self._saver.save(folder, self._stack)
             if self._stack:
                 self._stack.close()
+
+    @property
+    def _why_gone(self) -> str:
+        expired = "one of its layers has expired or was dropped"
+        return expired if self._stack else "its folder is no longer kept"
 
     def _load_layers(self, folder: JobFolder) -> bool:
         """False if it was a warm job, and one of its layers is gone."""

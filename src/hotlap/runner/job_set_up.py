@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from hotlap.expressions import Scope
+from hotlap.engine.spec import JobSpec
+from hotlap.expressions import CaseSensitive, Scope
 from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.actions.dispatch import PreStep, pre_steps
 from hotlap.runner.logs.job_logger import StepLog
@@ -16,18 +17,24 @@ async def set_up(job: RunningJob, log: StepLog, steps: Sequence[Step]) -> list[P
     """Gives the pre steps of the actions that these steps use."""
     spec = job.spec
     job.context |= _workflow_identity(job)
+    env, job.frame.defaults = env_and_defaults(job, spec, contexts.scope_of(job, job.frame))
+    job.frame.layers[0].env |= env
     scope = contexts.scope_of(job, job.frame)
-    env = render_texts(spec.workflow_env, scope) | render_texts(spec.job.env, scope)
-    job.frame.layers[0].env |= env | dict(job.run.env)
-    scope = contexts.scope_of(job, job.frame)
-    job.frame.defaults = render_texts(spec.workflow_defaults, scope)
-    job.frame.defaults |= render_texts(spec.job.defaults, scope)
     if spec.job.environment:
         job.log.note("its environment's protection rules, secrets and variables were not applied")
     if spec.job.snapshot:
         job.log.note("no runner image was made for its snapshot")
     await _start_containers(job, scope, log)
     return await pre_steps(job, job.frame, steps)
+
+
+def env_and_defaults(
+    job: RunningJob, spec: JobSpec, scope: Scope
+) -> tuple[dict[str, str], dict[str, str]]:
+    env = render_texts(spec.workflow_env, scope) | render_texts(spec.job.env, scope)
+    env |= job.run.env
+    scope = scope.extended(env=CaseSensitive(env))
+    return env, render_texts(spec.workflow_defaults, scope) | render_texts(spec.job.defaults, scope)
 
 
 async def _start_containers(job: RunningJob, scope: Scope, log: StepLog) -> None:

@@ -44,6 +44,8 @@ class StepSequence:
                 self._progress.before(step, count, unsettled())
                 await self._progress.files.hand_to(step.id, *unsettled())
                 await (warm.take(count, self._run_step) if warm else self._run_step(step))
+                if resumer and resumer.shell_changes:
+                    await resumer.shell_changes.put_back()
         self._progress.before(None, len(own), unsettled())
         if failed := await self._background.finish():
             first = next(step for step in own if step.id in failed)

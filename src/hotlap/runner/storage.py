@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import size
@@ -63,17 +63,28 @@ class ApiStorage(Protocol):
         """The run so far, as `hotlap show --json` gives it."""
 
 
+class CacheLookup(NamedTuple):
+    version: str
+    keys: list[str]  # as they are stored, like the next
+    found: str | None
+
+
 class JobCaches:
     """Keys are stored with their secrets disguised."""
 
     def __init__(self, storage: Storage, masker: Masker, access: Collection[str]) -> None:
         self.access = access  # "read", "write", both or neither
         self.stored_key = masker.disguise
+        self.lookups: list[CacheLookup] = []
         self._storage = storage
         self._masker = masker
 
     async def find(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
-        found = await self._storage.find_cache(version, [*map(self.stored_key, keys)], into)
+        stored, found = [*map(self.stored_key, keys)], None
+        try:
+            found = await self._storage.find_cache(version, stored, into)
+        finally:
+            self.lookups.append(CacheLookup(version, stored, found))
         return None if found is None else self._masker.reveal(found)
 
     async def add(self, version: str, key: str, archive: Path) -> bool:

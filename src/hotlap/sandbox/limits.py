@@ -38,6 +38,11 @@ class JobLimits:
         self._cgroups: JobCgroups | None = None
         self._kills, self._kills_on_machine = self._count_kills(), _kills_on_machine()
 
+    @property
+    def memory(self) -> int:
+        """0 if there is no limit."""
+        return self._memory
+
     def env(self) -> dict[str, str]:
         """`nproc` reads the first too, and Python's `os.cpu_count` the second."""
         names = ("OMP_NUM_THREADS", "PYTHON_CPU_COUNT") if self._cpus else ()

@@ -34,6 +34,11 @@ def identity_of(database: Database, run: int) -> str | None:
     return identity
 
 
+def commit_of(database: Database, run: int) -> str | None:
+    sha: str | None = database.value("SELECT sha FROM runs WHERE id = ?", run)
+    return sha
+
+
 def inputs_of(database: Database, run: int) -> dict[str, str]:
     return dict(json.loads(database.value("SELECT given_inputs FROM runs WHERE id = ?", run)))
 

@@ -234,7 +234,108 @@ def test_a_post_step_of_a_reused_step_runs(project):
     second = project.warm()
     assert "reused 2 steps" in second.out
     assert "Cache saved with key: k" in second.text
-    assert "not saving cache" in project.warm().text
+    third = project.warm()
+    assert "a cache that it looks for has been saved" in third.out
+    assert "not saving cache" in third.text
+    assert "reused 2 steps" in project.warm().out
+
+
+def test_a_job_that_only_works_without_its_cache_fails_once_that_is_saved(project):
+    project.steps(
+        "- {id: c, uses: actions/cache@v4, with: {path: tool, key: k}}",
+        "- {if: steps.c.outputs.cache-hit != 'true', run: touch tool; echo T=1 >> $GITHUB_ENV}",
+        'test "$T" = 1',
+    )
+    project.warm()
+    project.warm(status=1)
+
+
+@pytest.mark.parametrize("name, is_reused", [("name", True), ("id", False)])
+def test_the_cache_of_a_set_up_action_counts_if_steps_can_ask_about_it(project, name, is_reused):
+    project.leave_unmeasured()
+    project.write("requirements.txt", "")
+    inputs = f"{{python-version: '3.{sys.version_info.minor}', cache: pip}}"
+    set_up = f"- {{{name}: python, uses: actions/setup-python@v5, with: {inputs}}}"
+    project.steps(set_up, "mkdir -p ~/.cache/pip; touch ~/.cache/pip/wheel", "true")
+    assert "Cache saved" in project.warm().text
+    assert ("reused 2 steps" in project.warm().out) == is_reused
+
+
+@pytest.mark.parametrize("place", ["cache", "share"])
+@pytest.mark.parametrize("look", ["test -f code", "cat code"])
+def test_what_was_built_from_other_source_does_not_look_up_to_date(project, look, place):
+    key = 'key: "b-${{ github.run_id }}", restore-keys: b-'
+    cache = f"- {{uses: actions/cache@v4, with: {{path: built, {key}}}}}"
+    built, restore = ("built", [cache]) if place == "cache" else (project.shared / "built", [])
+    build = f'test {built} -nt code || cp code {built}; echo ">$(cat {built})"'
+    project.steps(look, *restore, build)
+    for text in ("a\n", "b\n", "a\n"):
+        project.write("code", text)
+        assert project.warm().said == [text.strip()]
+
+
+def test_a_checkout_has_the_settings_that_a_reused_step_left(project):
+    project.write("file", "a\n")
+    steps = "- run: git config --global core.autocrlf true\n- uses: actions/checkout@v4\n"
+    project.workflow(job(f'{steps}- run: echo ">$(wc -c < file)"'))
+    assert project.warm().said == ["3"]
+    again = project.warm()
+    assert "reused 1 step" in again.out
+    assert again.said == ["3"]
+
+
+@pytest.mark.parametrize("path", ["~/sets/new", "data/new"])
+def test_a_file_that_was_missing_from_a_shared_path_must_still_be(project, path):
+    project.leave_unmeasured()
+    (folder := project.scratch / "sets").mkdir()
+    (project.root / "data").symlink_to(project.user_home / "sets")
+    wait_for(lambda: project.write("../clock", "").stat().st_ctime > folder.stat().st_ctime + 0.1)
+    share = ("--share", f"{project.user_home}/sets={folder}")
+    project.steps(f"test ! -e {path}", "true")
+    project.run(*share)  # The kernel now remembers the miss.
+    assert "kept 1 step" in project.warm(*share).out
+    (folder / "new").touch()
+    project.warm(*share, status=1)
+
+
+def test_a_step_runs_again_under_another_memory_limit(project):
+    project.steps("true", "true")
+    for memory in ("2GiB", "1GiB"):
+        runner = f'[[runners]]\nlabels = ["self-hosted"]\nenforce = true\nmemory = "{memory}"'
+        project.write("hotlap.toml", runner)
+        outcome = project.warm()
+    assert "ran again: the job's memory limit changed" in outcome.out
+
+
+def test_the_last_script_is_one_that_runs_in_this_combination(project):
+    project.steps(
+        'echo ">install"',
+        "- {run: 'echo \">a\"', if: matrix.n == 'a'}",
+        "- {run: 'echo \">b\"', if: matrix.n == 'b'}",
+        "- {run: 'echo \">w\"', if: runner.os == 'Windows'}",
+        strategy="{matrix: {n: [a, b]}}",
+    )
+    project.warm()
+    assert sorted(project.warm().said) == ["a", "b"]
+    assert project.said(project.hotlap("shell", "-j", "a", "-c", "true")).said == ["install"]
+
+
+def test_a_resumed_warm_job_has_the_repositorys_own_action_as_it_is_now(project):
+    action = "runs: {using: composite, steps: [{shell: sh, run: 'echo \">%s\"'}]}"
+    project.write("action/action.yml", action % "old")
+    project.steps("- uses: $/action", "exit 1")
+    project.warm(status=1)
+    project.write("action/action.yml", action % "new")
+    assert project.said(project.hotlap("rerun", "--from-step"), status=1).said == ["new"]
+
+
+def test_a_resumed_warm_job_goes_back_to_a_step_that_read_gits_objects(project):
+    project.write("code", "old\n")
+    project.steps('echo ">$(git show HEAD:code)"', "exit 1")
+    project.warm(status=1)
+    project.warm(status=1)
+    project.write("code", "new\n")
+    assert project.said(project.hotlap("rerun", "--from-step"), status=1).said == ["new"]
 
 
 def test_a_branch_uses_the_layers_of_the_default_branch_and_not_the_reverse(project):

@@ -13,6 +13,7 @@ from hotlap.common.secret_placeholders import LEAST_LENGTH, blanked, read_back
 from hotlap.common.versioned import StoredFormat
 from hotlap.engine.spec import JobSpec
 from hotlap.events import Conclusion
+from hotlap.runner.action_loader import OwnAction
 from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, StepExports
 from hotlap.runner.checkpoints.tracked_files import FileHistory
 from hotlap.runner.resources import SavedJob
@@ -38,6 +39,7 @@ class DoneStep(Struct, frozen=True):
     artifacts: list[int]
     is_pending: bool  # It was in the background, and had not been waited for or had failed.
     run: int = 0  # the one with its log, if that is earlier than the checkpoint's
+    outdated: str = ""  # why it should have run again, if the user had it passed over
 
 
 class ScopedStep(Struct, frozen=True):
@@ -80,6 +82,7 @@ class Checkpoint(Struct, frozen=True):
     paths: JobPaths | None = None  # where it saw its folder, if not in its slot
     files: FileHistory = msgspec.field(default_factory=FileHistory)
     failed_inside: SavedInnerStep | None = None  # if `failed` uses a composite action
+    own_actions: dict[str, OwnAction] | None = None  # None from an earlier release
 
 
 CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
@@ -127,7 +130,7 @@ async def take_checkpoint(
     return Checkpoint(
         spec=job.spec,
         slot=int(job.folder.slot.name),
-        done=[structs.replace(one, run=passed_over.get(one.id, one).run) for one in done],
+        done=[_inheriting(one, passed_over.get(one.id, one)) for one in done],
         failed=boundary.step,
         exported=[public.exported(one) for one in progress.exported],
         posts=[one for one in posts if public.passes(one, f"the post step of {_action(one)}")],
@@ -137,7 +140,12 @@ async def take_checkpoint(
         paths=job.folder.seen if job.folder.seen != JobPaths.under(job.folder.root) else None,
         files=progress.files.history,
         failed_inside=inner,
+        own_actions=job.actions.own,
     )
+
+
+def _inheriting(done: DoneStep, earlier: DoneStep) -> DoneStep:
+    return structs.replace(done, run=earlier.run, outdated=earlier.outdated)
 
 
 class _SecretFilter:

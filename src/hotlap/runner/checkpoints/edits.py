@@ -59,18 +59,18 @@ async def as_patch(job: RunningJob) -> bytes:
     return next(iter(patches), b"")
 
 
-async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> list[str]:
-    """Gives the files that the user has edited."""
+async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> dict[str, bool]:
+    """Gives the files that the user has edited, and for each whether that has removed it."""
     snapshot = job.run.snapshot
     own = [one for one in job.checkouts.values() if one.commit]
     if {earlier["sha"], *(one.commit for one in own)} <= {snapshot.sha, snapshot.head}:
-        return []
-    edited: list[str] = []
+        return {}
+    edited: dict[str, bool] = {}
     for checkout in own:
         sha = snapshot.head if checkout.commit == _merged_head(job, earlier) else snapshot.sha
         wanted = structs.replace(snapshot, sha=sha)
         try:
-            edited += await _Clone(job, checkout.path).move(checkout.commit, wanted)
+            edited |= await _Clone(job, checkout.path).move(checkout.commit, wanted)
         except HotlapError as error:
             raise _cannot("bring the edits into", checkout.path, job, error) from None
         job.checkouts[checkout.path] = structs.replace(checkout, commit=sha)
@@ -93,6 +93,34 @@ async def undo_changes(job: RunningJob, paths: Collection[str]) -> None:
             await clone.restore(commit, sorted(inside))
         except HotlapError as error:
             raise _cannot("undo the failed step's changes in", clone.path, job, error) from None
+
+
+class HeldChanges:
+    """Changes to tracked files that are made again after a checkout has undone them."""
+
+    def __init__(self, job: RunningJob) -> None:
+        self._job = job
+        self._patches: list[tuple[CheckoutRecord, _Clone, bytes]] = []
+
+    async def hold(self, paths: Collection[str]) -> None:
+        for checkout in [one for one in self._job.checkouts.values() if one.commit and paths]:
+            top = _Clone(self._job, checkout.path)
+            async for clone, commit in _with_submodules(top, checkout.commit):
+                own = (one for one in await clone.differing(commit) if one in paths)
+                names = [path.removeprefix(clone.prefix) for path in own]
+                if names:
+                    self._patches.append((checkout, clone, await clone.patch(commit, "", names)))
+
+    async def put_back(self) -> None:
+        """After any step."""
+        for held in list(self._patches):
+            checkout, clone, patch = held
+            if self._job.checkouts.get(checkout.path) is not checkout:
+                self._patches.remove(held)
+                try:
+                    await clone.apply(patch)
+                except HotlapError as error:
+                    self._job.log.note(f"not restored: a shell's changes, as {error}")
 
 
 def _cannot(what: str, path: str, job: RunningJob, error: HotlapError) -> HotlapError:
@@ -142,20 +170,21 @@ class _Clone:
         except HotlapError:
             return ""
 
-    async def move(self, old: str, snapshot: Snapshot) -> list[str]:
+    async def move(self, old: str, snapshot: Snapshot) -> dict[str, bool]:
         """Writes only the files that differ, so that a build sees the others as up to date."""
         is_shallow = await self._git("rev-parse", "--is-shallow-repository") == "true"
         depth = [f"--depth={await self._git('rev-list', '--count', old)}"] if is_shallow else []
         options = ("-q", "--no-tags", "--no-recurse-submodules", "--update-shallow", *depth)
         await self._git("fetch", *options, "--", Path(snapshot.origin).as_uri(), snapshot.sha)
-        edited = await self.differing(old, snapshot.sha)
+        edited = dict.fromkeys(await self.differing(old, snapshot.sha), False)
+        edited |= dict.fromkeys(await self.differing("--diff-filter=D", old, snapshot.sha), True)
         await self._git(*_large_files(snapshot), "read-tree", "--reset", "-u", old, snapshot.sha)
         if await self.head() == old:  # A commit of the job's own stays.
             await self._git("update-ref", "HEAD", snapshot.sha)
         for path, inner in snapshot.submodules.items():
             submodule = self.submodule(path)
             if (head := await submodule.head()) not in ("", inner.sha):
-                edited += await submodule.move(head, inner)
+                edited |= await submodule.move(head, inner)
         return edited
 
     async def restore(self, commit: str, paths: list[str]) -> None:
@@ -164,19 +193,22 @@ class _Clone:
         for start in range(0, len(names), _PATHS_A_COMMAND):
             await self._git(*checkout, commit, "--", *names[start : start + _PATHS_A_COMMAND])
 
-    async def patch(self, commit: str, prefix: str) -> bytes:
+    async def patch(self, commit: str, prefix: str, names: Collection[str] = ()) -> bytes:
         file = self.job.environment.scratch_file(".patch")
         plain = ("--binary", "--no-color", "--no-ext-diff", "--no-textconv", "--unified=3")
         places = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
         output = f"--output={self.job.target.path(file)}"
-        await self._git(
-            "diff", *plain, "--no-renames", "--ignore-submodules", *places, output, commit, "--"
-        )
+        options = (*plain, "--no-renames", "--ignore-submodules", *places, output)
+        await self._git("--literal-pathspecs", "diff", *options, commit, "--", *names)
         return self.job.environment.readable(file).read_bytes()
 
-    async def differing(self, *commits: str) -> list[str]:
+    async def apply(self, patch: bytes) -> None:
+        (file := self.job.environment.scratch_file(".patch")).write_bytes(patch)
+        await self._git("apply", "--whitespace=nowarn", self.job.target.path(file))
+
+    async def differing(self, *arguments: str) -> list[str]:
         options = ("--name-only", "-z", "--no-renames", "--ignore-submodules")
-        names = (await self._git("diff", *options, *commits, "--")).split("\0")[:-1]
+        names = (await self._git("diff", *options, *arguments, "--")).split("\0")[:-1]
         return [self.prefix + name for name in names]
 
     async def _git(self, *arguments: str) -> str:

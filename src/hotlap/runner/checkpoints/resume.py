@@ -17,8 +17,15 @@ from hotlap.runner.checkpoints.checkpoint import (
     fingerprint,
     read_checkpoint,
 )
+from hotlap.runner.checkpoints.outdated import JobChanges
 from hotlap.runner.checkpoints.progress import StepExports
-from hotlap.runner.checkpoints.rewind import rewind, written_by_others
+from hotlap.runner.checkpoints.rewind import (
+    Rewind,
+    far_enough_to_undo,
+    first_affected,
+    leaves_commits,
+    written_by_others,
+)
 from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, version_of
 from hotlap.runner.environment import EarlierPlace
 from hotlap.runner.job_set_up import set_up
@@ -60,6 +67,7 @@ class JobResumer:
             if not same.is_pending:
                 self.done[step.id] = structs.replace(same, run=same.run or saved.run)
         self.files = FileHistory()  # once the job is set up
+        self.shell_changes: edits.HeldChanges | None = None  # if a checkout is to run again
         # A step that is new or changed may read what only a later one had, and that would not show.
         self._repeated: dict[str, str] = {}
         if checkpoint.failed and failed and failed is self._next:
@@ -135,6 +143,8 @@ class JobResumer:
         log = job.log.new_step(name)
         if done.outcome == "failure":
             job.log.note(f'"{name}" failed under continue-on-error, and was not run again')
+        if done.outcome != "skipped" and job.run.overrides.skips_step(step.id, name):
+            job.log.note(f'"{name}" is to be skipped, but had run, and what it did stays')
         if done.outcome != "skipped":
             log.line(f"Not run again; see run {done.run}.")
         log.finish(done.outcome, done.conclusion)
@@ -154,13 +164,22 @@ class JobResumer:
         by_hand = _changed_by_hand(job, history, changed)
         edited = await edits.bring_edits(job, github)
         by_hand -= set(edited)
-        self._go_back(job, edited, by_hand)
+        await (changes := JobChanges(job, self.checkpoint)).update_actions()
+        self._go_back(job, changes, edited, by_hand)
+        if history.checkouts.keys() - self._new_ids.keys():
+            self.shell_changes = edits.HeldChanges(job)
+            await self.shell_changes.hold(by_hand)
+        elif leaves_commits(history, self._new_ids):
+            job.log.note("not undone: the commits of the steps that run again")
         history.writes[SHELL] = sorted(by_hand)
         undone = written_by_others(history, self._new_ids).intersection(changed) - by_hand
         await edits.undo_changes(job, restored := sorted(undone.difference(edited)))
         self.files = history.carried_over(self._new_ids, self._repeated, edited)
         notes = {
-            "brought in your edits to": edited,
+            "brought in your edits to": list(edited),
+            "the steps that had passed have not seen the new values of": (
+                changes.variables if self.done.keys() - self.files.checkouts.keys() else []
+            ),
             "undid what the steps that run again had changed in": restored,
             "the edits replaced what a step or shell had written to": [
                 path for path in changed if path in edited and path not in undone
@@ -173,15 +192,22 @@ class JobResumer:
             if paths:
                 job.log.note(f"{text} {listed(paths)}")
 
-    def _go_back(self, job: RunningJob, edited: list[str], by_hand: set[str]) -> None:
+    def _go_back(
+        self, job: RunningJob, changes: JobChanges, edited: dict[str, bool], by_hand: set[str]
+    ) -> None:
         history, passed = self.checkpoint.files, list(self._new_ids)
-        removed = [path for path in edited if not version_of(f"{job.folder.workspace}/{path}")]
-        needed = rewind(passed, history, edited, by_hand, removed)
+        removed = [path for path, is_removed in edited.items() if is_removed]
+        outdated = {
+            done.id: changes.why_outdated(step, done, edited)
+            for step in self._steps
+            if (done := self.done.get(step.id))
+        }
+        needed = first_affected(passed, history, edited, removed, outdated)
         if (count := self._passed_before_chosen(job)) is not None:
             if len(needed.kept) < count:
-                name = self._name(job, self._step_that_was(passed[len(needed.kept)]))
-                job.log.note(f'--from passed over "{name}", though {needed.why}')
-            needed = rewind(passed[:count], history, (), by_hand)
+                self._mark_outdated(job, self._step_that_was(passed[len(needed.kept)]), needed.why)
+            needed = Rewind(passed[:count])
+        needed = far_enough_to_undo(needed, history, by_hand)
         if len(needed.kept) == len(passed):
             return
         first = passed[len(needed.kept)]
@@ -193,6 +219,13 @@ class JobResumer:
         self.checkpoint = structs.replace(self.checkpoint, done=list(still_done))
         if needed.why:
             job.log.note(f'went back to "{self._name(job, self._next)}", as {needed.why}')
+
+    def _mark_outdated(self, job: RunningJob, step: Step, why: str) -> None:
+        """The next resume finds no edits to go back for."""
+        job.log.note(f'--from passed over "{self._name(job, step)}", though {why}')
+        marked = self.done[step.id] = structs.replace(self.done[step.id], outdated=why)
+        done = [marked if one.id == marked.id else one for one in self.checkpoint.done]
+        self.checkpoint = structs.replace(self.checkpoint, done=done)
 
     def _passed_before_chosen(self, job: RunningJob) -> int | None:
         """How many of the steps that passed come before the one that the user chose, if any."""

@@ -1,10 +1,10 @@
 """Decides how far back a resumed job must go, so that it gives the verdict of a fresh one."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hotlap.runner.checkpoints.tracked_files import FileHistory, Sightings
+from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, Sightings
 
 
 class Rewind(NamedTuple):
@@ -12,51 +12,63 @@ class Rewind(NamedTuple):
     why: str = ""  # if those are fewer than had passed; "it" is the first of the others
 
 
-def rewind(
+def first_affected(
     passed: Sequence[str],
     history: FileHistory,
     edited: Collection[str],
-    by_hand: Collection[str],
-    removed: Collection[str] = (),
+    removed: Collection[str],
+    outdated: Mapping[str, str],
 ) -> Rewind:
-    """Goes back to the first step that saw an edited file, or wrote one that has to be undone.
+    """Goes back to the first step that saw an edited file, or that is `outdated`, with why."""
+    for count, step in enumerate(passed):
+        if why := outdated.get(step) or next(_edits_seen(step, history, set(edited), removed), ""):
+            return Rewind(passed[:count], why)
+    return Rewind(passed)
+
+
+def far_enough_to_undo(found: Rewind, history: FileHistory, by_hand: Collection[str]) -> Rewind:
+    """Goes further back, until all that the other steps did to the checkout can be undone.
 
     A file can only be undone whole. Those that were changed `by_hand`, in a shell, never are.
     """
-    found = _first_to_see(passed, history, set(edited), removed)
-    while True:
-        undone = written_by_others(history, found.kept) - set(by_hand)
-        for count, step in enumerate(found.kept):
-            if shared := undone.intersection(history.writes.get(step, ())):
-                found = Rewind(passed[:count], f"it wrote {min(shared)}, as a later step did")
-                break
+    undone = written_by_others(history, found.kept) - set(by_hand)
+    for count, step in enumerate(found.kept):
+        if step in history.checkouts and leaves_commits(history, found.kept):
+            why = "a later step moved HEAD"
+        elif shared := undone.intersection(history.writes.get(step, ())):
+            why = f"it wrote {min(shared)}, as a later step did"
         else:
-            return found
+            continue
+        return far_enough_to_undo(Rewind(found.kept[:count], why), history, by_hand)
+    return found
+
+
+def leaves_commits(history: FileHistory, kept: Collection[str]) -> bool:
+    """Whether one of the other steps committed, or went to another commit."""
+    return bool(history.moved_head.keys() - {*kept, SHELL})
 
 
 def written_by_others(history: FileHistory, kept: Collection[str]) -> set[str]:
     return {path for step, paths in history.writes.items() if step not in kept for path in paths}
 
 
-def _first_to_see(
-    passed: Sequence[str], history: FileHistory, edited: set[str], removed: Collection[str]
-) -> Rewind:
+def _edits_seen(
+    step: str, history: FileHistory, edited: set[str], removed: Collection[str]
+) -> Iterator[str]:
+    if removed and step in history.checkouts:  # It cleans the workspace.
+        yield f"you removed {min(removed)}, and what was made from it may remain"
     parts = {"wrote": history.writes, "read": history.reads, "may have read": history.hidden_reads}
-    for count, step in enumerate(passed):
-        found = {verb: edited.intersection(part.get(step, ())) for verb, part in parts.items()}
-        if (sightings := history.sightings.get(step)) is not None:
-            saw = {path for path in edited if _would_notice(sightings, path, path in removed)}
-            found = {"wrote": found["wrote"], "may have seen": saw}
-        for verb, seen in found.items():
-            if seen:
-                return Rewind(passed[:count], f"it {verb} {min(seen)}, which you have edited")
-    return Rewind(passed)
+    found = {verb: edited.intersection(part.get(step, ())) for verb, part in parts.items()}
+    if (sightings := history.sightings.get(step)) is not None:
+        saw = {path for path in edited if _would_notice(sightings, path, path in removed)}
+        found = {"wrote": found["wrote"], "may have seen": saw}
+    for verb, seen in found.items():
+        if seen:
+            yield f"it {verb} {min(seen)}, which you have edited"
 
 
 def _would_notice(sightings: Sightings, path: str, is_removed: bool) -> bool:
     """A path that is not among them is new, or lies in a folder that the step did not go into."""
-    if path in sightings:
-        return sightings[path] or is_removed
     while path and path not in sightings:
         path = os.path.dirname(path)
-    return sightings.get(path, False)
+    return sightings.get(path, False) or (is_removed and bool(path))  # Its folder may be gone too.

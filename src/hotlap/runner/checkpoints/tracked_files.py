@@ -39,6 +39,9 @@ class FileHistory(Struct, frozen=True):
     # Git or a shell read these before the job was resumed, so a step's read would not show.
     hidden_reads: dict[str, list[str]] = {}
     sightings: dict[str, Sightings] = {}  # in place of reads
+    # These two have the folders of clones.
+    checkouts: dict[str, list[str]] = {}  # by actions/checkout, which can make them anew
+    moved_head: dict[str, list[str]] = {}
 
     def carried_over(
         self, kept: Mapping[str, str], repeated: Mapping[str, str], edited: Collection[str]
@@ -49,7 +52,8 @@ class FileHistory(Struct, frozen=True):
             reads[step] = [path for path in paths if path not in fresh]
         writes = _renamed(self.writes, {**kept, SHELL: SHELL})
         others = _renamed(self.hidden_reads, kept), _renamed(self.sightings, kept)
-        return FileHistory(reads, writes, self.versions, *others)
+        of_clones = _renamed(self.checkouts, kept), _renamed(self.moved_head, kept)
+        return FileHistory(reads, writes, self.versions, *others, *of_clones)
 
 
 def _renamed(by_step: dict[str, T], new_ids: Mapping[str, str]) -> dict[str, T]:
@@ -72,7 +76,8 @@ class TrackedFiles:
         )
         self._is_restored = earlier is not None
         self._steps: Sequence[str] = ()
-        self._clones: set[str] = set()
+        self._clones: dict[str, _Version] = {}  # with that of the log of each one's HEAD
+        self._checkouts = dict(job.checkouts)
         self._versions: dict[str, _Version] = {}
         self._read = {path for paths in self.history.reads.values() for path in paths}
 
@@ -103,6 +108,7 @@ class TrackedFiles:
         read, status_of = [], self.new_status()
         for folder in self._own_clones():
             written += self._add_clone(folder, self._job.run.snapshot, status_of)
+        self._look_at_clones(steps, status_of)
         for path, version in self._versions.items():
             status = status_of(path)
             if (now := _version(status)) != version:
@@ -119,11 +125,22 @@ class TrackedFiles:
         newest = max((one[2] for one in self._versions.values() if one), default=0) / 1e9
         time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
 
+    def _look_at_clones(self, steps: Sequence[str], status_of: Status) -> None:
+        before, self._checkouts = self._checkouts, dict(self._job.checkouts)
+        made = [path for path, one in self._checkouts.items() if one is not before.get(path)]
+        for folder, version in self._clones.items():
+            self._clones[folder] = _head_log(folder, status_of)
+            if folder in made:
+                self.history.checkouts.setdefault(steps[0], []).append(folder)
+            elif self._clones[folder] != version:
+                for step in steps:
+                    self.history.moved_head.setdefault(step, []).append(folder)
+
     def _add_clone(self, folder: str, snapshot: Snapshot, status_of: Status) -> Iterator[str]:
         """Gives the files that the step which made the clone went on to write."""
         git_dir = os.path.normpath(f"{folder}/.git")
         if folder not in self._clones and status_of(git_dir):
-            self._clones.add(folder)
+            self._clones[folder] = _head_log(folder, status_of)
             index = None if self._is_restored else status_of(f"{git_dir}/index")
             for name in tracked_paths(snapshot):
                 path = name if folder == "." else f"{folder}/{name}"
@@ -133,6 +150,10 @@ class TrackedFiles:
                     yield path
         for name, submodule in snapshot.submodules.items():
             yield from self._add_clone(os.path.normpath(f"{folder}/{name}"), submodule, status_of)
+
+
+def _head_log(folder: str, status_of: Status) -> _Version:
+    return _version(status_of(os.path.normpath(f"{folder}/.git/logs/HEAD")))
 
 
 def _version(status: os.stat_result | None) -> _Version:

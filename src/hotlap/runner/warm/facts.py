@@ -10,27 +10,24 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import msgspec
-
+from hotlap.common.errors import HotlapError
 from hotlap.common.job_dir import INPUTS
 from hotlap.devices.visible import LISTS
-from hotlap.expressions import lookup
 from hotlap.runner.checkpoints.checkpoint import fingerprint
 from hotlap.runner.github_api.tokens import is_job_token
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.lifecycle import step_name
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.runner.storage import CacheLookup, EventLoopBridge
 from hotlap.runner.warm.layer import digest
 from hotlap.runner.warm.machine import machine_facts
 from hotlap.sandbox.layers.contents import entries_of, status_digest
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Step, Use
+from hotlap.workflow.named_contexts import named_contexts, value_at
 
 MAX_SHARED_FILES = 20_000
 
-_CONTEXTS = "github|vars|matrix|strategy|needs|inputs|secrets|runner|job|steps"
-_REFERENCE = re.compile(rf"(?<![\w.-])(?:{_CONTEXTS})(?![\w-])(?:\.[a-z_][\w-]*)*")
-_STRING = re.compile(r"'[^']*'")
 _VARIABLE = re.compile(rb"(GITHUB|RUNNER)_([A-Z_]+)")
 _MAX_SHARED_NAMES = 2_000
 _PER_RUN = ("GIT_CONFIG_VALUE_0",)  # It leads to the snapshot, whose use is observed.
@@ -41,6 +38,7 @@ class JobFacts:
         """Before the job's first step. `checkouts` are the ids of the steps that always run."""
         self._job = job
         self._checkouts = list(checkouts)
+        self._bridge = EventLoopBridge()
         own = {name: text for name, text in job.environment.env.items() if name not in _PER_RUN}
         sandbox = job.environment.machine.sandbox
         assert sandbox
@@ -64,18 +62,26 @@ class JobFacts:
             spec_parts = self._env_nodes if reads_env else ()
         else:
             parts, spec_parts = (step, actions), self._env_nodes
-        paths = (name.removeprefix("context ") for name in _references(*parts, *spec_parts))
+        paths = named_contexts(*parts, *spec_parts)
         given = {path: json.dumps(value) for path in paths if (value := self._context(path))}
         variables = (
             {} if is_skipped else {f"${name}": text for name, text in self.variables.items()}
         )
-        return self.values(step, ["step", "overrides", *_references(*parts)]), given | variables
+        named = (f"context {path}" for path in named_contexts(*parts))
+        return self.values(step, ["step", "overrides", *named]), given | variables
+
+    def of_caches(self, lookups: Iterable[CacheLookup]) -> dict[str, str]:
+        """As a step found them. To find their values again takes a thread."""
+        return {
+            f"cache {json.dumps([one.version, one.keys])}": self._digest(one.found)
+            for one in lookups
+        }
 
     def named_in(self, text: bytes) -> Iterator[str]:
         """Nothing shows which variables a process reads, so those count that its texts name."""
         yield from (f"context {b'.'.join(one).lower().decode()}" for one in _VARIABLE.findall(text))
         # The look for a missing file may be answered from the kernel's cache, past any probe.
-        yield from (f"names {path}" for path in self.shares if os.fsencode(path) in text)
+        yield from (f"names {path}" for path in self.shares if _names_folder(text, path))
         yield from (f"variable {name}" for name in self._per_job if os.fsencode(name) in text)
         if b"hotlap " in text:  # Its commands are given these.
             yield from ("history", "context matrix", "context inputs")
@@ -93,6 +99,8 @@ class JobFacts:
                 return self._context(subject)
             case "variable":
                 return self._job.target.env.get(subject)
+            case "cache":
+                return self._cache_entry(*json.loads(subject))
             case "history":
                 files = sorted((self._job.folder.job_dir / INPUTS).glob("*"))
                 return [(file.name, digest(file.read_bytes())) for file in files]
@@ -103,12 +111,14 @@ class JobFacts:
     def _context(self, path: str) -> Any:
         """What earlier steps left is the same while they are valid, but checkouts run anew."""
         job = self._job
-        value: Any = contexts.scope_of(job, job.frame).contexts
-        steps = job.frame.steps
-        value = value | {"steps": {name: steps[name] for name in self._checkouts if name in steps}}
-        for name in path.split("."):
-            value = lookup(value, name) if isinstance(value, dict) else value
-        return value
+        steps = {name: one for name, one in job.frame.steps.items() if name in self._checkouts}
+        return value_at({**contexts.scope_of(job, job.frame).contexts, "steps": steps}, path)
+
+    def _cache_entry(self, version: str, keys: list[str]) -> object:
+        try:
+            return self._bridge.wait(self._job.run.storage.find_cache(version, keys, None))
+        except HotlapError as error:
+            return error
 
     def _overrides(self, step: Step) -> object:
         job, overrides = self._job, self._job.run.overrides
@@ -132,12 +142,6 @@ class JobFacts:
         return digest(job.log.masker.disguise(text))
 
 
-def _references(*parts: object) -> list[str]:
-    """The facts for the contexts that expressions name. One that is indexed counts whole."""
-    sources = (_STRING.sub("''", one).lower() for one in _expressions(msgspec.to_builtins(parts)))
-    return sorted({f"context {path}" for one in sources for path in _REFERENCE.findall(one)})
-
-
 def changed(name: str) -> str:
     """Says that a step's fact is no longer the same."""
     kind, _, subject = name.partition(" ")
@@ -146,16 +150,15 @@ def changed(name: str) -> str:
         "overrides": "the steps or actions to skip or replace changed",
         "context": f"{subject} changed",
         "variable": f"the variable {subject} changed",
+        "cache": "a cache that it looks for has been saved or dropped since",
         "history": "it may read the history of tests or benchmarks, which changed",
     }.get(kind, f"the shared path {subject} changed")
 
 
-def _expressions(plain: Any) -> Iterator[str]:
-    if isinstance(plain, dict) and plain.get("type") == "Expression":
-        yield plain["source"]
-    elif isinstance(plain, dict | list | tuple):
-        for item in plain.values() if isinstance(plain, dict) else plain:
-            yield from _expressions(item)
+def _names_folder(text: bytes, path: str) -> bool:
+    """By its last name, since what comes before may be `~`, a variable or a relative path."""
+    name = re.escape(os.fsencode(os.path.basename(path)))
+    return bool(re.search(rb"/%b(?![\w.-])" % name, text))
 
 
 def _shared(folder: str, *, only_names: bool) -> object:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from hotlap.devices.matching import find_runner
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.resources import WarmOptions
 from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps.last_script import last_script
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.warm import obstacles
 from hotlap.runner.warm.facts import JobFacts
@@ -41,6 +42,7 @@ class _StepStart(NamedTuple):
     time: float
     actions: int
     notes: int
+    cache_lookups: int
 
 
 def open_warm_job(
@@ -55,7 +57,7 @@ def open_warm_job(
     runner = find_runner(runners, runs_on.labels, runs_on.group) or Runner()
     if options.only_by_runner and not runner.warm:
         return None
-    steps = job.spec.job.steps[: obstacles.last_run_step(job.spec.job.steps)]
+    steps = job.spec.job.steps[: last_script(job.spec.job.steps, job.spec.contexts) or 0]
     if all(obstacles.is_checkout(job, step) for step in steps):
         return None
     mark = _docker_mark(job, options)
@@ -80,7 +82,7 @@ class WarmJob:
         self._steps = job.spec.job.steps
         shell_at = job.run.breakpoint.step if job.run.breakpoint else None
         shells = (index for index, step in enumerate(self._steps) if step.id == shell_at)
-        self._last = min([obstacles.last_run_step(self._steps), *shells])
+        self._last = min([last_script(self._steps, job.spec.contexts) or 0, *shells])
         usual = (step for step in self._steps if step.id != shell_at)
         self._checkouts = [step for step in usual if obstacles.is_checkout(job, step)]
         self._first_env = dict(job.frame.layers[0].env)
@@ -149,7 +151,8 @@ class WarmJob:
         if not isinstance(found, FoundLayer):
             self._summary.add_miss(found)
             return
-        await asyncio.to_thread(self._restore_times, found)
+        later = self._steps[index - done + len(found.record.steps) : self._last]
+        await asyncio.to_thread(self._restore_times, found, later)
         self._sandbox.start_from(found.folder, found.hold)
         self._chain.append(found.folder.name)
         self._summary.add_reused(found.record)
@@ -160,9 +163,12 @@ class WarmJob:
         self._unkept = []
         self._ahead = [(one, found.record.run) for one in found.record.steps[done:]]
 
-    def _restore_times(self, found: FoundLayer) -> None:
+    def _restore_times(self, found: FoundLayer, later: Sequence[Step]) -> None:
         """Git's index must know of them, or `git diff-index` would take those files for edited."""
-        seen = (one for step in found.record.steps for one in step.seen)
+        seen = [one for step in found.record.steps for one in step.seen]
+        oldest = min((one.modified for one in seen if one.modified), default=0) / 1e9
+        if not oldest or obstacles.may_meet_other_builds(self._job, later, oldest):
+            return  # Beside files with old times, those would look up to date.
         if paths := self._source.restore_times(seen):
             self._files.accept(paths)
             for path in self._job.checkouts:
@@ -186,7 +192,7 @@ class WarmJob:
             if sandbox.has_layers and sandbox.covers_checkout(step):
                 self._stop(step, "it checks out into a folder that earlier steps have changed")
                 await sandbox.show("stacked")
-            elif self._stack.view:
+            elif sandbox.has_layers:
                 await sandbox.show("source")
         await run_step(step)
         if self._job.folder.is_stacked:
@@ -202,7 +208,8 @@ class WarmJob:
         if why := sandbox.unobservable:
             self._stop(step, f"what it reads cannot be seen without FUSE ({why})")
         sandbox.has_writes, sandbox.is_pinned = True, sandbox.is_pinned or step.background
-        start = _StepStart(time.time(), len(job.actions.loaded), len(job.log.notes))
+        lengths = len(job.actions.loaded), len(job.log.notes), len(job.caches.lookups)
+        start = _StepStart(time.time(), *lengths)
         await run_step(step)
         self._refuse_docker()
         if self._stack.view == "observed":
@@ -230,6 +237,8 @@ class WarmJob:
             self._stop(step, why)
             return
         facts |= self._facts.values(step, (f"share {path}" for path in leftovers.shares))
+        if obstacles.counts_caches(job, step):
+            facts |= self._facts.of_caches(job.caches.lookups[start.cache_lookups :])
         state = take_state(job, step, job.log.notes[start.notes :], self._first_env)
         has_token = any(job.secrets["GITHUB_TOKEN"] in text for text in given.values())
         self._unkept.append(

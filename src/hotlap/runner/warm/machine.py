@@ -32,6 +32,7 @@ def machine_facts(environment: JobEnvironment) -> dict[str, str]:
         "the machine's boot": Path("/proc/sys/kernel/random/boot_id").read_text(),
         "the machine's software": digest([*map(_status, settings), *map(_listing, folders)]),
         "the job's devices": digest((devices, machine.cpu)),
+        "the job's memory limit": str(environment.limits.memory),
         "the job's sandbox": digest((paths, sorted(sandbox.shares.items()), machine.offline)),
     }
 

@@ -20,7 +20,6 @@ from hotlap.workflow.nodes import text_of
 # The other built-in actions pass files between jobs, or check out from inside another action.
 _HELD_BUILT_INS = re.compile(r"actions/cache|.*/(setup-.*|retry)")
 _DOCKER = re.compile(r"(?<![\w./-])docker(-compose)?\s")
-_FOR_AFTERMATH = re.compile(r"(always|failure|cancelled)\(", re.IGNORECASE)
 _CACHE_READ = re.compile(r"GET /(_apis/artifactcache/cache|hotlap/blobs/)|.*/GetCacheEntry")
 _REPORT = re.compile(r"(?!wrappers\.)[a-z].*\.json")
 _LEAST_ROOM = 64 << 20
@@ -31,11 +30,27 @@ def is_checkout(job: RunningJob, step: Step) -> bool:
     return _built_in_name(job, step) == "actions/checkout" and not step.background
 
 
-def last_run_step(steps: Sequence[Step]) -> int:
-    """The one that gives the verdict, and not one after it that prints logs or cleans up."""
-    scripts = [index for index, step in enumerate(steps) if isinstance(step.work, Script)]
-    usual = [index for index in scripts if not _FOR_AFTERMATH.search(steps[index].condition.source)]
-    return max(usual or scripts, default=0)
+def counts_caches(job: RunningJob, step: Step) -> bool:
+    """A set-up action's cache only spares downloads, unless later steps can ask if it was hit."""
+    return not (step.id.startswith("__") and "/setup-" in _built_in_name(job, step))
+
+
+def may_meet_other_builds(job: RunningJob, later: Iterable[Step], since: float) -> bool:
+    """Whether these steps can come by files that were built from other source since that time."""
+    sandbox = job.environment.machine.sandbox
+    assert sandbox
+    actions = (_built_in_name(job, step) for step in later if isinstance(step.work, Use))
+    return any(not name or name.startswith("actions/cache") for name in actions) or any(
+        _is_written(folder, since) for folder in sandbox.shares.values()
+    )
+
+
+def _is_written(folder: str, since: float) -> bool:
+    entries = itertools.islice(entries_of(folder), MAX_SHARED_FILES)
+    try:
+        return any(found.st_mtime > since for _, found in entries)
+    except OSError:
+        return True
 
 
 def job_obstacle(job: RunningJob, has_pre_steps: bool) -> str:

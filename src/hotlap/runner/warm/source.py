@@ -40,11 +40,13 @@ class SourceFolder:
         return [SeenPath(*one, *self._state(*one)) for one in ordered]
 
     def texts(self, accesses: Mapping[bytes, int]) -> Iterator[bytes]:
-        """Of the files that were read."""
-        for path in (path for path, access in accesses.items() if access == READ):
-            whole = self._top + path
-            if (
-                b"/.git/" not in path
+        """Of the files that were read, and of the links that were found."""
+        for path, access in accesses.items():
+            if os.path.islink(whole := self._top + path):
+                yield os.readlink(whole)
+            elif (
+                access == READ
+                and b"/.git/" not in path
                 and os.path.isfile(whole)
                 and os.path.getsize(whole) < _MAX_TEXT
             ):
@@ -60,13 +62,15 @@ class SourceFolder:
 
     def restore_times(self, seen: Iterable[SeenPath]) -> list[str]:
         """What was built from these files stays newer than they are. Gives the workspace's."""
-        files = [one for one in seen if one.modified and one.access >= MEASURED]
+        files = [one for one in seen if one.modified and one.access == READ]
         for one in files:
             os.utime(self._top + one.path, ns=(one.modified, one.modified))
         return [name for one in files if (name := self._in_workspace(one.path))]
 
     def sightings(self, accesses: Mapping[bytes, int]) -> Sightings:
         """Those in the workspace, as a resumed job needs them."""
+        if reads_history(accesses) or _READ_HISTORY in accesses.values():  # Git has every file.
+            return {"": True}
         found: Sightings = {}
         for path, access in accesses.items():
             if (name := self._in_workspace(path)) is not None and b"/.git/" not in path:

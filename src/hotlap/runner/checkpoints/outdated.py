@@ -1,0 +1,91 @@
+"""Finds the steps that would now do something else, though they are written as before."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator
+
+import msgspec
+
+from hotlap.common.errors import HotlapError
+from hotlap.engine.spec import JobSpec
+from hotlap.runner.actions.dispatch import is_built_in
+from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep
+from hotlap.runner.job_set_up import env_and_defaults
+from hotlap.runner.steps import contexts
+from hotlap.runner.steps.running_job import RunningJob
+from hotlap.workflow.model import Reference, Script, Step, Use
+from hotlap.workflow.named_contexts import named_contexts, value_at
+from hotlap.workflow.nodes import text_of
+
+# A job is not resumed with another matrix or after other jobs, and `github` is new at every edit.
+_COMPARED = ("inputs", "vars")
+# These take the source from git's objects, which leaves no trace on its files.
+_COPIES_BY_GIT = re.compile(
+    r"""git\+file: | \bgit\s(.*\s)?(archive | worktree\s+add
+      | clone\s(.*\s)?"?(\.|file://\S*|\$\{?(PWD|GITHUB_WORKSPACE)\}?)"?\s+[^\s&;|])""",
+    re.VERBOSE,
+)
+
+
+class JobChanges:
+    """Between a job's checkpoint and now, apart from its steps and its checkouts."""
+
+    def __init__(self, job: RunningJob, checkpoint: Checkpoint) -> None:
+        self._job = job
+        self._earlier = checkpoint.spec
+        self._own_actions = checkpoint.own_actions
+        self._actions: set[str] = set()  # those that have changed, by their references
+        (old_env, old_defaults), (env, defaults) = map(self._settings, (self._earlier, job.spec))
+        self.variables = sorted({name for name, _ in env.items() ^ old_env.items()})
+        self._has_new_defaults = defaults != old_defaults
+
+    async def update_actions(self) -> None:
+        """Gives the job the user's own actions as they are now. Its post steps may need them."""
+        if self._own_actions is None:
+            return
+        loader, origin = self._job.actions, self._job.frame.origin
+        versions = {text: one.version for text, one in self._own_actions.items()}
+        loaded = [one.reference for one in self._own_actions.values()]
+        for reference in (*loaded, *self._used_directly()):
+            if await loader.version_of(reference, origin) != versions.get(reference.text, ""):
+                self._actions.add(reference.text)
+                loader.drop_copy(reference)
+        for reference in loaded:
+            with contextlib.suppress(HotlapError):  # A step that needs it will say why.
+                await loader.load(reference, origin)
+
+    def why_outdated(self, step: Step, done: DoneStep, edited: Collection[str]) -> str:
+        return done.outdated or next(self._reasons(step, done, edited), "")
+
+    def _reasons(self, step: Step, done: DoneStep, edited: Collection[str]) -> Iterator[str]:
+        old, new = self._earlier.contexts, self._job.spec.contexts
+        for path in named_contexts(step):
+            if path.startswith(_COMPARED) and value_at(old, path) != value_at(new, path):
+                yield f"{path} has changed"
+        words = set(re.findall(r"\w+", ascii(msgspec.to_builtins(step)).replace("\\n", " ")))
+        yield from (f"the variable {name} has changed" for name in self.variables if name in words)
+        if done.outcome == "skipped":
+            return
+        if isinstance(step.work, Script):
+            if self._has_new_defaults:
+                yield "the defaults for scripts have changed"
+            if edited and _COPIES_BY_GIT.search(text_of(step.work.text)):
+                yield f"it may have had {min(edited)} from git, which you have edited"
+        elif isinstance(step.work, Use):
+            yield from self._changed_actions(self._job.run.overrides.action_for(step.work.action))
+
+    def _changed_actions(self, action: Reference) -> Iterator[str]:
+        if action.text in self._actions:
+            yield "its action has changed"
+        if not is_built_in(action, self._job.run.overrides):
+            inner = self._actions - {one.text for one in self._used_directly()}
+            yield from (f"it may use {text}, which has changed" for text in sorted(inner))
+
+    def _used_directly(self) -> list[Reference]:
+        uses = (step.work for step in self._job.spec.job.steps if isinstance(step.work, Use))
+        return [self._job.run.overrides.action_for(use.action) for use in uses]
+
+    def _settings(self, spec: JobSpec) -> tuple[dict[str, str], dict[str, str]]:
+        job = self._job
+        own = {name: spec.contexts.get(name) for name in _COMPARED}
+        return env_and_defaults(job, spec, contexts.scope_of(job, job.frame).extended(**own))

@@ -221,7 +221,7 @@ def test_a_resume_goes_back_to_a_step_whose_values_have_changed(project):
         (' {direct: "0"', ' {direct: "1"', '"Install", as inputs.direct has changed'),
         ('indirect: "0"', 'indirect: "1"', '"Install", as the variable PASSED has changed'),
         ('{NAMED: "0"', '{NAMED: "1"', '"Install", as the variable NAMED has changed'),
-        ('UNNAMED: "0"', 'UNNAMED: "1"', "have not seen the new values of UNNAMED"),
+        ('UNNAMED: "0"', 'UNNAMED: "1"', "the new values of NAMED, PASSED, UNNAMED"),
         ("shell: sh", "shell: bash", '"First", as the defaults for scripts have changed'),
     ):
         texts = {name: text.replace(old, new) for name, text in texts.items()}
@@ -250,6 +250,7 @@ def test_a_resume_goes_back_to_a_step_whose_action_was_edited(project, uses):
 def test_every_later_attempt_says_that_a_kept_job_has_not_seen_the_edits(project):
     lint = '{runs-on: self-hosted, steps: [run: "true"]}'
     project.workflow(f"on: push\njobs: {{lint: {lint}, a: {lint.replace('true', 'false')}}}")
+    project.commit()
     project.run(status=1)
     assert "not seen the edits" not in resume(project, status=1).out
     project.write("code", "")
@@ -271,3 +272,145 @@ def test_an_edit_outside_a_sparse_checkout_is_no_removal(project):
     project.run_steps(steps, status=1)
     project.write("other/file", "edited")
     assert "went back" not in resume(project, status=1).out
+
+
+def test_a_cache_that_a_resumed_job_saved_serves_only_its_own_attempt(project):
+    project.use_sandbox()
+    project.workflow("""
+        on: push
+        jobs:
+          a:
+            runs-on: self-hosted
+            steps:
+              - {id: c, uses: actions/cache@v4, with: {path: ~/tool, key: k}}
+              - run: test -f ~/tool
+          b:
+            needs: a
+            runs-on: self-hosted
+            steps:
+              - uses: actions/cache@v4
+                with: {path: ~/tool, key: k2, restore-keys: k, fail-on-cache-miss: true}
+        """)
+    project.run(status=1)
+    assert project.hotlap("shell", "-c", "touch ~/tool").status == 0
+    resume(project)
+    assert "Cache not found" in project.run(status=1).text
+    assert "Cache not found" in project.hotlap("rerun", "2").text
+
+
+@pytest.mark.parametrize("later", ["", "- run: cat lib\n"], ids=["removed", "moved"])
+def test_the_next_step_may_have_read_what_a_dropped_one_had(project, access_times, later):
+    project.write("lib", "exit 0")
+    project.write("check", "exit 1")
+    project.run_steps(f"{CHECKOUT}- run: cat lib\n{INSTALL}{TEST}", status=1)
+    project.workflow(job(CHECKOUT + INSTALL + later + TEST))
+    project.write("lib", "exit 1")
+    project.write("check", "exit 0")
+    assert resume(project, status=1).trace == ["install", "test"]
+
+
+def test_every_later_attempt_names_the_variables_and_flags_that_steps_have_not_seen(project):
+    steps = '- run: "true"\n- {name: Install, run: echo $EXTRA}\n- run: exit 1'
+    project.run_steps(steps, status=1)
+    flagged = resume(project, "--from-step", "--env", "EXTRA=new", status=1)
+    assert '"Install", as the variable EXTRA has changed' in flagged.out
+    for outcome in (flagged, resume(project, status=1)):
+        assert "have not seen the new values of EXTRA" in outcome.out
+        assert "has not seen the new flags" in outcome.out
+    assert "not seen" not in resume(project, "last", status=1).out
+    assert "not seen" not in resume(project, status=1).out
+
+
+def test_a_resume_goes_back_for_another_number_of_shards(project):
+    steps = '- run: echo ${{ strategy.job-total }} >> "$TRACE"\n- run: exit 1'
+    project.run_steps(steps, status=1, strategy="{fail-fast: false, matrix: {n: [0, 1]}}")
+    project.workflow(job(steps, strategy="{fail-fast: false, matrix: {n: [0]}}"))
+    assert resume(project, status=1).trace == ["1"]
+
+
+def test_the_steps_that_are_passed_over_count_towards_the_time_limit(project):
+    steps = "- run: sleep 2\n- run: test $GITHUB_RUN_ATTEMPT = 2 && sleep 0.5"
+    project.run_steps(steps, status=1)
+    project.workflow(job(steps, **{"timeout-minutes": 0.035}))
+    assert "it ran past its limit" in resume(project, status=1).out
+
+
+def test_an_own_action_that_reaches_out_of_its_folder_sees_every_edit(project):
+    step = "{shell: sh, run: 'sh $GITHUB_ACTION_PATH/../install'}"
+    project.write("action/action.yml", f"runs: {{using: composite, steps: [{step}]}}")
+    project.write("install", "")
+    project.run_steps("- uses: $/action\n- run: exit 1", status=1)
+    project.write("install", 'echo new >> "$TRACE"')
+    assert resume(project, status=1).trace == ["new"]
+
+
+def test_a_background_step_that_runs_again_leaves_none_of_its_variables(project, access_times):
+    project.write("names", "OLD=1")
+    steps = """
+        - uses: actions/checkout@v4
+        - {id: b, background: true, run: cat names >> $GITHUB_ENV}
+        - wait: b
+        - run: echo "$OLD,$NEW" >> "$TRACE"; exit 1
+        """
+    project.run_steps(steps, status=1)
+    assert resume(project, status=1).trace == ["1,"]
+    project.write("names", "NEW=2")
+    assert resume(project, status=1).trace == [",2"]
+
+
+def test_a_step_that_hashes_files_sees_one_that_is_added(project):
+    skipped = "- {if: \"hashFiles('**/*.txt') != ''\", run: echo ran >> $TRACE}\n"
+    project.run_steps(f"{CHECKOUT}{skipped}- run: exit 1", status=1)
+    project.write("code.py", "")
+    assert resume(project, status=1).trace == []
+    project.write("docs/requirements.txt", "")
+    assert resume(project, status=1).trace == ["ran"]
+
+
+def test_a_checkout_that_runs_again_starts_afresh_but_for_a_shells_changes(project):
+    for name in ("notes", "gone", "check"):
+        project.write(name, "exit 1\n")
+    checkout = "- {uses: actions/checkout@v4, with: {clean: false}}\n"
+    steps = f'{checkout}- run: echo $(ls; cat notes) >> "$TRACE"; touch built\n- run: sh check'
+    project.run_steps(steps, status=1)
+    assert project.hotlap("shell", "-c", "echo mine > notes; touch new; git add new").status == 0
+    (project.root / "gone").unlink()
+    project.write("check", "exit 2\n")
+    project.workflow(job(steps.replace("clean: false", "ref: missing")))
+    assert resume(project, status=1).trace == []
+    project.workflow(job(steps))
+    assert resume(project, status=1).trace == ["check new notes mine"]
+    assert "b/new" in project.hotlap("diff").out
+    project.write(".gitmodules", "")
+    assert resume(project, status=1).trace == ["check new notes mine"]
+
+
+def test_a_checkout_that_ran_again_does_not_count_as_reading_the_edits(project):
+    for name in ("notes", "gone", "check"):
+        project.write(name, "exit 1\n")
+    project.run_steps(CHECKOUT + "- run: sh check", status=1)
+    assert project.hotlap("shell", "-c", "echo mine > notes").status == 0
+    (project.root / "gone").unlink()
+    project.write("check", "exit 2\n")
+    assert "went back" in resume(project, status=1).out
+    project.write("check", "grep mine notes\n")
+    assert "went back" not in resume(project).out
+
+
+def test_a_submodule_that_is_added_is_checked_out(project):
+    library = project.on_github("example/library")
+    library.write("value", "")
+    library.commit()
+    steps = "- {uses: actions/checkout@v4, with: {submodules: true}}\n- run: test -f library/value"
+    project.run_steps(steps, status=1)
+    project.git("submodule", "add", "-q", "https://github.com/example/library", "library")
+    assert "as you changed the submodules" in resume(project).out
+
+
+def test_a_resume_from_another_branch_says_which_ref_it_has(project):
+    project.run_steps("- run: exit 1", status=1)
+    project.git("checkout", "-qb", "other")
+    project.write("code", "")
+    assert (
+        "those of other, but github.ref is still refs/heads/main" in resume(project, status=1).out
+    )

@@ -61,6 +61,8 @@ def rerun(
         local = with_own_source(local, run.id, session.origin)
     if from_step:
         _check_step(from_step, local.plan.workflow, run)
+    has_flags = local.has_late_flags or bool(flags.keys() - _UNSEEN_BY_STEPS)
+    local = structs.replace(local, has_late_flags=has_flags and extent != "all")
     sha = local.snapshot.sha
     repeat = Repeat(run.id, extent, "" if sha == run.sha else sha, from_step)
     runs = session.run([local], repeat)
@@ -68,7 +70,10 @@ def rerun(
     notes += session.unused_skips(RunRequest(**flags))
     if newest != named:
         notes.append(f"went on from run {newest}, which had taken over from run {named}")
-    notes += _notes_on_unseen(database, runs[0], flags)
+    notes += _notes_on_unseen(database, runs[0], local)
+    branch = project.tree.status.branch if repeat.new_sha else ""
+    if branch and run.ref.startswith("refs/heads/") and run.ref != f"refs/heads/{branch}":
+        notes.append(f"the files are those of {branch}, but github.ref is still {run.ref}")
     notes += _notes_on_same_failures(run, runs[0]) if not from_step else []
     failed_again = extent != "from-step" and runs[0].conclusion == "failure"
     if failed_again and takes_edits and _is_edited(project, local.snapshot):
@@ -77,11 +82,11 @@ def rerun(
     return result_of(run.event, runs, [], notes, interrupted=session.interrupted)
 
 
-def _notes_on_unseen(database: Database, run: RunRecord, flags: Flags) -> Iterator[str]:
+def _notes_on_unseen(database: Database, run: RunRecord, local: LocalRun) -> Iterator[str]:
     kept_from = {job.kept_from for job in run.jobs if job.kept_from}
     if any(commit_of(database, earlier) != run.sha for earlier in kept_from):
         yield "the jobs that were kept have not seen the edits; `hotlap run` runs them"
-    if flags.keys() - _UNSEEN_BY_STEPS and (kept_from or run.resumed):
+    if local.has_late_flags and (kept_from or run.resumed):
         yield "what did not run again has not seen the new flags; `hotlap rerun` runs it all"
 
 

@@ -35,6 +35,7 @@ class LocalRun(Struct, frozen=True):
     secret_names: list[str]
     file: str  # the workflow's
     snapshot: Snapshot
+    has_late_flags: bool = False  # They were added after some of its kept work was done.
 
 
 def _gather_plan(old: dict[str, Any]) -> dict[str, Any]:
@@ -130,7 +131,8 @@ def load_run(
     project.problems.raise_errors()
     source = structs.replace(local.plan.source, identity=project.tree.identity)
     plan = structs.replace(local.plan, source=source)
-    return local_run(project, local.snapshot, Path(local.file), plan), project
+    loaded = local_run(project, local.snapshot, Path(local.file), plan)
+    return structs.replace(loaded, has_late_flags=local.has_late_flags), project
 
 
 def _request(local: LocalRun, secrets: Mapping[str, str]) -> RunRequest:

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 import stat
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,8 +16,9 @@ from hotlap.common.text import read_text
 from hotlap.planning.overrides import Overrides
 from hotlap.runner.environment import JobEnvironment
 from hotlap.sandbox.removal import remove_tree
+from hotlap.source.git import git
 from hotlap.source.remotes import export_commit
-from hotlap.source.snapshot import Snapshot, tree_at
+from hotlap.source.snapshot import Snapshot
 from hotlap.workflow.action import MANIFEST_NAMES, Action, docker_action, parse_action
 from hotlap.workflow.model import Origin, Reference
 
@@ -39,6 +42,7 @@ class ActionLoader:
         self, environment: JobEnvironment, overrides: Overrides, snapshot: Snapshot
     ) -> None:
         self.loaded: list[Action] = []
+        self.fetched: list[Origin] = []  # as often as they were loaded
         self.own: dict[str, OwnAction] = {}  # by their references, as they were first loaded
         self._folder = environment.folder
         self._follow_links = environment.follow_links
@@ -80,13 +84,13 @@ class ActionLoader:
         if replacement := self._overrides.replacement(reference):
             return await asyncio.to_thread(_folder_version, replacement.root)
         if reference.kind == "self" and origin is None:
-            return await asyncio.to_thread(tree_at, self._snapshot, reference.path)
+            return await asyncio.to_thread(_committed_version, self._snapshot, reference.path)
         return ""
 
-    def drop_copy(self, reference: Reference) -> None:
-        """It is made again when it is needed."""
-        other = self._overrides.replacement(reference)
-        remove_tree(self._folder.actions / (_replaced(other.root) if other else "_self"))
+    def drop_replacement(self, reference: Reference) -> None:
+        """It is copied again when it is needed."""
+        if replacement := self._overrides.replacement(reference):
+            remove_tree(self._folder.actions / _replaced(replacement.root))
 
     async def _fetch(self, reference: Reference) -> Origin:
         try:
@@ -99,6 +103,7 @@ class ActionLoader:
             raise HotlapError(f"{reference.at}: {error}\n{ways} replaces it") from None
         if fetched.caveat:
             self._note(fetched.caveat)
+        self.fetched.append(fetched.origin)
         return fetched.origin
 
     async def _copied(self, source: Path, name: Path) -> Path:
@@ -138,6 +143,14 @@ class ActionLoader:
 
 def _replaced(root: Path) -> Path:
     return Path("_replaced", *root.parts[1:])
+
+
+def _committed_version(snapshot: Snapshot, folder: str) -> str:
+    """The id of its tree, or of the whole repository's if a path in it may lead out of it."""
+    ask = partial(git, Path(snapshot.origin), env={"GIT_DIR": "."}, check=False)
+    tree = f"{snapshot.sha}:{os.path.normpath(f'/{folder}')[1:]}"
+    reaches_out = ask("grep", "-lIE", r"\.\./|/\.\.", tree)
+    return ask("rev-parse", f"{snapshot.sha}:" if reaches_out else tree)
 
 
 def _folder_version(folder: Path) -> str:

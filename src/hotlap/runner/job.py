@@ -66,6 +66,7 @@ class JobRunner:
         self._resumer: JobResumer | None = None
         self._stack: LayerStack | None = None
         self._timers: list[asyncio.TimerHandle] = []
+        self._time_limit: asyncio.TimerHandle | None = None
         self._reason = ""
 
     async def run(self) -> JobEnded:
@@ -114,6 +115,18 @@ class JobRunner:
     def _limit(self, minutes: float) -> None:
         reason = f"it ran past its limit of {self._spec.timeout_minutes:g} minutes"
         self._after(minutes, self.cancel, reason)
+        self._time_limit = self._timers[-1]
+
+    def _count_time(self, seconds: float) -> None:
+        """That of steps which do not run, and would in a fresh job."""
+        if seconds:
+            self._limit(self._lift_limit() - seconds / 60)
+
+    def _lift_limit(self) -> float:
+        """Gives the minutes that were left."""
+        assert self._time_limit
+        self._time_limit.cancel()
+        return (self._time_limit.when() - asyncio.get_running_loop().time()) / 60
 
     def _after(self, minutes: float, action: Callable[[str], None], reason: str) -> None:
         self._timers.append(asyncio.get_running_loop().call_later(minutes * 60, action, reason))
@@ -161,6 +174,7 @@ class JobRunner:
                 )
             if self._resumer:
                 self._resumer.restore_checkouts(job)
+                job.caches.saves_for_run_only = True
             yield job
 
     @asynccontextmanager
@@ -205,7 +219,8 @@ class JobRunner:
         from hotlap.sandbox.layers.stack import LayerStack
 
         self._stack = self._stack or LayerStack(job.folder)
-        return open_warm_job(job, self._run.warm, self._stack, files, has_pre_steps=bool(pres))
+        parts = (self._stack, files, self._count_time)
+        return open_warm_job(job, self._run.warm, *parts, has_pre_steps=bool(pres))
 
     async def _run_steps(self, job: RunningJob) -> JobEnded:
         outputs: dict[str, str] = {}
@@ -216,6 +231,7 @@ class JobRunner:
         if pres is not None:
             if resumer:
                 resumer.restore(job)
+                self._count_time(sum(done.seconds for done in resumer.done.values()))
             files = TrackedFiles(job, resumer.files if resumer else None)
             progress = ProgressTracker(job, resumer.exported if resumer else [], files)
             hooks = (partial(self._break, job), partial(self._pause, job, files))
@@ -235,8 +251,8 @@ class JobRunner:
         if stop and stop.step == step.id and job.status == "success":
             from hotlap.runner.debug_shell import open_shell
 
-            self._timers[0].cancel()
-            name = lifecycle.step_name(step, contexts.scope_of(job, job.frame))
+            self._lift_limit()
+            name = lifecycle.name_in_job(job, step)
             with stop.terminal(job.log.masker.text(name)):
                 stop.ended(await open_shell(job, step, job.frame, stop.script))
             self._saver.is_wanted = False
@@ -247,15 +263,13 @@ class JobRunner:
             return
         from hotlap.runner.debug_shell import open_shell
 
-        limit = self._timers[0]
-        limit.cancel()
-        seconds_left = limit.when() - asyncio.get_running_loop().time()
+        minutes_left = self._lift_limit()
         async with self._run.pause(self._spec.number):
             if not self._interrupts.cancelled.done():
                 await files.hand_to(SHELL)
                 await open_shell(job, *job.innermost_failure(step), None)
                 await files.hand_to(step.id)
-        self._limit(seconds_left / 60)
+        self._limit(minutes_left)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Gets a job ready for its first step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hotlap.engine.spec import JobSpec
 from hotlap.expressions import CaseSensitive, Scope
@@ -17,7 +17,8 @@ async def set_up(job: RunningJob, log: StepLog, steps: Sequence[Step]) -> list[P
     """Gives the pre steps of the actions that these steps use."""
     spec = job.spec
     job.context |= _workflow_identity(job)
-    env, job.frame.defaults = env_and_defaults(job, spec, contexts.scope_of(job, job.frame))
+    scope = contexts.scope_of(job, job.frame)
+    env, job.frame.defaults = env_and_defaults(spec, job.run.env, scope)
     job.frame.layers[0].env |= env
     scope = contexts.scope_of(job, job.frame)
     if spec.job.environment:
@@ -29,10 +30,10 @@ async def set_up(job: RunningJob, log: StepLog, steps: Sequence[Step]) -> list[P
 
 
 def env_and_defaults(
-    job: RunningJob, spec: JobSpec, scope: Scope
+    spec: JobSpec, given: Mapping[str, str], scope: Scope
 ) -> tuple[dict[str, str], dict[str, str]]:
     env = render_texts(spec.workflow_env, scope) | render_texts(spec.job.env, scope)
-    env |= job.run.env
+    env |= given
     scope = scope.extended(env=CaseSensitive(env))
     return env, render_texts(spec.workflow_defaults, scope) | render_texts(spec.job.defaults, scope)
 

@@ -29,7 +29,7 @@ class StepSequence:
         self._progress = progress
         self._before = before
         self._on_failure = on_failure
-        self._background = BackgroundSteps(progress.job)
+        self._background = BackgroundSteps(progress.job, progress.add_exports)
 
     async def run(
         self, pres: Sequence[PreStep], resumer: "JobResumer | None", warm: "WarmJob | None"
@@ -44,8 +44,8 @@ class StepSequence:
                 self._progress.before(step, count, unsettled())
                 await self._progress.files.hand_to(step.id, *unsettled())
                 await (warm.take(count, self._run_step) if warm else self._run_step(step))
-                if resumer and resumer.shell_changes:
-                    await resumer.shell_changes.put_back()
+                if resumer:
+                    await resumer.after_step(self._job)
         self._progress.before(None, len(own), unsettled())
         if failed := await self._background.finish():
             first = next(step for step in own if step.id in failed)

@@ -1,14 +1,16 @@
 """Where a run's caches, artifacts and reports are kept, and how one job reaches them."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.formatting import size
 from hotlap.common.masking import Masker
+from hotlap.engine.spec import JobSpec
 from hotlap.events import ApiWrite, Artifact, Uploaded
+from hotlap.expressions import to_text
 from hotlap.runner.logs.job_logger import JobLogger
 
 MAX_RETENTION_DAYS = 90
@@ -72,9 +74,15 @@ class CacheLookup(NamedTuple):
 class JobCaches:
     """Keys are stored with their secrets disguised."""
 
-    def __init__(self, storage: Storage, masker: Masker, access: Collection[str]) -> None:
-        self.access = access  # "read", "write", both or neither
+    def __init__(self, storage: Storage, masker: Masker, spec: JobSpec, run: int) -> None:
+        self.access = spec.cache_access  # "read", "write", both or neither
+        # A resumed job has files that no fresh one would, so its entries must reach no later run.
+        self.saves_for_run_only = False
+        self._is_rerun = to_text(spec.contexts["github"].get("run_attempt")) != "1"
+        self._run_only = f"-run-{run}"  # ends the version of such an entry
         self.stored_key = masker.disguise
+        # In seconds. What is restored must be older than the job's files, those in layers too.
+        self.older_by = 0.0
         self.lookups: list[CacheLookup] = []
         self._storage = storage
         self._masker = masker
@@ -82,12 +90,19 @@ class JobCaches:
     async def find(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
         stored, found = [*map(self.stored_key, keys)], None
         try:
-            found = await self._storage.find_cache(version, stored, into)
+            found = await self.find_stored(version, stored, into)
         finally:
             self.lookups.append(CacheLookup(version, stored, found))
         return None if found is None else self._masker.reveal(found)
 
+    async def find_stored(self, version: str, keys: list[str], into: Path | None) -> str | None:
+        find = self._storage.find_cache
+        own = await find(version + self._run_only, keys, into) if self._is_rerun else None
+        self.saves_for_run_only |= own is not None
+        return own or await find(version, keys, into)
+
     async def add(self, version: str, key: str, archive: Path) -> bool:
+        version += self._run_only if self.saves_for_run_only else ""
         return await self._storage.add_cache(version, self.stored_key(key), archive)
 
 

@@ -1,6 +1,7 @@
 """What a repository's jobs download, kept for its next run: tools' caches, and the tool cache."""
 
 import contextlib
+import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -46,6 +47,12 @@ def cache_paths(env: Mapping[str, str], moved: set[str]) -> dict[str, str]:
     cargo = env.get("CARGO_HOME") or f"{home}/.cargo"
     paths |= {f"cargo/{name}": f"{cargo}/{name}" for name in _CARGO}
     return {name: os.path.realpath(path) for name, path in paths.items()}
+
+
+def kept_models(downloads: str) -> list[str]:
+    """The names of models and data sets, which later steps may use without fetching them."""
+    patterns = ("huggingface/*/*", "torch/hub/checkpoints/*")
+    return [name for one in patterns for name in glob.glob(one, root_dir=downloads)]
 
 
 def make_cache(path: Path) -> None:

@@ -60,6 +60,11 @@ class Sandbox(Struct, frozen=True):
     hidden: tuple[str, ...]
     shares: Mapping[str, str]  # the host's path, by the path that jobs see
 
+    @property
+    def downloads(self) -> str:
+        """The machine's folder of the download caches."""
+        return next(mount.source for mount in self.mounts if mount.path == DOWNLOADS)
+
     def hides(self, real_path: str, folder: JobFolder) -> bool:
         if is_within(real_path, str(folder.root)):
             return False
@@ -91,7 +96,7 @@ class Sandbox(Struct, frozen=True):
         first = _own_mounts(folder)
         paths = {k: real for k, real in paths.items() if k == folder.proxied_socket or k not in own}
         mounts = [*first, *self.mounts, *(Mount("share", *one) for one in paths.items())]
-        downloads = next(mount.source for mount in self.mounts if mount.path == DOWNLOADS)
+        downloads = self.downloads
         if link_kept_tools(downloads, folder):
             mounts.append(Mount("copy", TOOLS_VIEW, f"{downloads}/{KEPT_TOOLS}"))
         mounts.sort(key=lambda mount: mount.path.count("/"))

@@ -164,12 +164,6 @@ def has_same_files(one: Snapshot, other: Snapshot) -> bool:
     return ours == theirs
 
 
-def tree_at(snapshot: Snapshot, folder: str) -> str:
-    """The id of that folder's tree, or nothing if the commit has no such folder."""
-    name = f"{snapshot.sha}:{os.path.normpath(f'/{folder}')[1:]}"
-    return git(Path(snapshot.origin), "rev-parse", name, env={"GIT_DIR": "."}, check=False)
-
-
 def tracked_paths(snapshot: Snapshot) -> list[str]:
     """Of its files and links, but not of its submodules."""
     entries = null_separated(_ask(snapshot, "ls-tree", "-rz", snapshot.sha))

@@ -15,8 +15,12 @@ _STRING = re.compile(r"'[^']*'")
 
 def named_contexts(*parts: object) -> list[str]:
     """Paths such as `matrix.python`, in nodes, steps or actions. One that is indexed ends there."""
-    sources = (_STRING.sub("''", one).lower() for one in _expressions(msgspec.to_builtins(parts)))
+    sources = (_STRING.sub("''", one).lower() for one in expression_sources(*parts))
     return sorted({path for one in sources for path in _PATH.findall(one)})
+
+
+def expression_sources(*parts: object) -> Iterator[str]:
+    return _expressions(msgspec.to_builtins(parts))
 
 
 def value_at(contexts: Mapping[str, Any], path: str) -> Any:

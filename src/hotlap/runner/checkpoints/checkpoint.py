@@ -39,7 +39,9 @@ class DoneStep(Struct, frozen=True):
     artifacts: list[int]
     is_pending: bool  # It was in the background, and had not been waited for or had failed.
     run: int = 0  # the one with its log, if that is earlier than the checkpoint's
+    seconds: float = 0
     outdated: str = ""  # why it should have run again, if the user had it passed over
+    unseen: list[str] = []  # the variables that have changed since it ran
 
 
 class ScopedStep(Struct, frozen=True):
@@ -82,7 +84,9 @@ class Checkpoint(Struct, frozen=True):
     paths: JobPaths | None = None  # where it saw its folder, if not in its slot
     files: FileHistory = msgspec.field(default_factory=FileHistory)
     failed_inside: SavedInnerStep | None = None  # if `failed` uses a composite action
-    own_actions: dict[str, OwnAction] | None = None  # None from an earlier release
+    # These are None from an earlier release.
+    own_actions: dict[str, OwnAction] | None = None
+    given_env: dict[str, str] | None = None  # by --env
 
 
 CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
@@ -122,7 +126,8 @@ async def take_checkpoint(
     has_processes = environment.interrupts.killed.done() or await environment.host.has_processes()
     public = _SecretFilter(job)
     steps = job.spec.job.steps[: boundary.count]
-    done = [_done(job, step, boundary, public) for step in steps]
+    ran = (_done(job, step, boundary, public) for step in steps)
+    done = [structs.replace(one, seconds=progress.seconds.get(one.id, 0)) for one in ran]
     posts = [saved_post(post, state) for post, state in progress.posts]
     inner = _failed_inside(job, boundary.step, public) if boundary.step else None
     await progress.files.hand_to()
@@ -141,11 +146,13 @@ async def take_checkpoint(
         files=progress.files.history,
         failed_inside=inner,
         own_actions=job.actions.own,
+        given_env=dict(job.run.env),
     )
 
 
 def _inheriting(done: DoneStep, earlier: DoneStep) -> DoneStep:
-    return structs.replace(done, run=earlier.run, outdated=earlier.outdated)
+    names = ("run", "seconds", "outdated", "unseen")
+    return structs.replace(done, **{name: getattr(earlier, name) for name in names})
 
 
 class _SecretFilter:

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from msgspec import structs
 
@@ -23,6 +24,7 @@ from hotlap.source.snapshot import Snapshot
 
 _SETTINGS = ("safe.directory=*", "core.hooksPath=/dev/null", "maintenance.auto=false")
 _PATHS_A_COMMAND = 200
+_SET_ASIDE = "shell-changes"  # in the job's slot, where they outlast a resume that fails early
 
 
 async def adopt_clone(job: RunningJob, earlier: Mapping[str, Any]) -> None:
@@ -76,10 +78,6 @@ async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> dict[str, 
         job.checkouts[checkout.path] = structs.replace(checkout, commit=sha)
     if (job.folder.actions / "_self").is_dir():
         remove_tree(job.folder.actions / "_self")  # It is exported again when it is needed.
-    if not own:
-        job.log.note(
-            "it had no checkout of this commit, so only edits to the workflow were brought in"
-        )
     return edited
 
 
@@ -95,32 +93,30 @@ async def undo_changes(job: RunningJob, paths: Collection[str]) -> None:
             raise _cannot("undo the failed step's changes in", clone.path, job, error) from None
 
 
-class HeldChanges:
-    """Changes to tracked files that are made again after a checkout has undone them."""
+async def drop_clones(job: RunningJob, paths: Collection[str], by_hand: Collection[str]) -> None:
+    """Without its .git, a checkout empties the folder. What a shell changed there is set aside."""
+    for checkout in [job.checkouts[path] for path in paths if path in job.checkouts]:
+        top = _Clone(job, checkout.path)
+        async for clone, commit in _with_submodules(top, checkout.commit):
+            changed = await clone.differing(commit) if by_hand else []
+            if names := [path.removeprefix(clone.prefix) for path in changed if path in by_hand]:
+                (folder := job.folder.slot / _SET_ASIDE).mkdir(exist_ok=True)
+                patch = await clone.patch(commit, "", names)
+                (folder / quote(clone.prefix + "HEAD", safe="")).write_bytes(patch)
+        await top.forget()
+        del job.checkouts[checkout.path]
 
-    def __init__(self, job: RunningJob) -> None:
-        self._job = job
-        self._patches: list[tuple[CheckoutRecord, _Clone, bytes]] = []
 
-    async def hold(self, paths: Collection[str]) -> None:
-        for checkout in [one for one in self._job.checkouts.values() if one.commit and paths]:
-            top = _Clone(self._job, checkout.path)
-            async for clone, commit in _with_submodules(top, checkout.commit):
-                own = (one for one in await clone.differing(commit) if one in paths)
-                names = [path.removeprefix(clone.prefix) for path in own]
-                if names:
-                    self._patches.append((checkout, clone, await clone.patch(commit, "", names)))
-
-    async def put_back(self) -> None:
-        """After any step."""
-        for held in list(self._patches):
-            checkout, clone, patch = held
-            if self._job.checkouts.get(checkout.path) is not checkout:
-                self._patches.remove(held)
-                try:
-                    await clone.apply(patch)
-                except HotlapError as error:
-                    self._job.log.note(f"not restored: a shell's changes, as {error}")
+async def put_back_shell_changes(job: RunningJob) -> None:
+    """Those whose clones have been made anew."""
+    for file in sorted((job.folder.slot / _SET_ASIDE).glob("*")):
+        clone = _Clone(job, os.path.dirname(unquote(file.name)) or ".")
+        if await clone.head():
+            try:
+                await clone.apply(file.read_bytes())
+            except HotlapError as error:
+                job.log.note(f"not restored: a shell's changes, as {error}")
+            file.unlink()
 
 
 def _cannot(what: str, path: str, job: RunningJob, error: HotlapError) -> HotlapError:
@@ -204,7 +200,13 @@ class _Clone:
 
     async def apply(self, patch: bytes) -> None:
         (file := self.job.environment.scratch_file(".patch")).write_bytes(patch)
-        await self._git("apply", "--whitespace=nowarn", self.job.target.path(file))
+        # To write the index, git reads other files too, which would count for the checkout.
+        index = ["--index"] if b"\nnew file mode " in patch else []
+        await self._git("apply", *index, "--whitespace=nowarn", self.job.target.path(file))
+
+    async def forget(self) -> None:
+        if (self.folder / ".git").exists():
+            await self._run("rm", "-rf", ".git")
 
     async def differing(self, *arguments: str) -> list[str]:
         options = ("--name-only", "-z", "--no-renames", "--ignore-submodules")
@@ -212,11 +214,14 @@ class _Clone:
         return [self.prefix + name for name in names]
 
     async def _git(self, *arguments: str) -> str:
-        target = self.job.target
         settings = (word for setting in _SETTINGS for word in ("-c", setting))
+        return await self._run("git", *settings, *arguments)
+
+    async def _run(self, *argv: str) -> str:
+        target = self.job.target
         # Without the ceiling, git would go on to a repository above a clone that a step removed.
         env = {**target.env, "GIT_CEILING_DIRECTORIES": os.fspath(self.folder.parent)}
-        command = Command(["git", *settings, *arguments], str(self.folder), env)
+        command = Command(argv, str(self.folder), env)
         return await self.job.environment.commands.output_of(target, command)
 
 

@@ -1,24 +1,24 @@
 """Finds the steps that would now do something else, though they are written as before."""
 
 import contextlib
+import os
 import re
 from collections.abc import Collection, Iterator
 
 import msgspec
 
 from hotlap.common.errors import HotlapError
-from hotlap.engine.spec import JobSpec
 from hotlap.runner.actions.dispatch import is_built_in
 from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep
 from hotlap.runner.job_set_up import env_and_defaults
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.sandbox.inside.tasks import globs
 from hotlap.workflow.model import Reference, Script, Step, Use
-from hotlap.workflow.named_contexts import named_contexts, value_at
+from hotlap.workflow.named_contexts import expression_sources, named_contexts, value_at
 from hotlap.workflow.nodes import text_of
 
-# A job is not resumed with another matrix or after other jobs, and `github` is new at every edit.
-_COMPARED = ("inputs", "vars")
+_HASH_FILES = re.compile(r"hashfiles\(((?:\s*'[^']*'\s*,?)+)\)", re.IGNORECASE)
 # These take the source from git's objects, which leaves no trace on its files.
 _COPIES_BY_GIT = re.compile(
     r"""git\+file: | \bgit\s(.*\s)?(archive | worktree\s+add
@@ -32,10 +32,20 @@ class JobChanges:
 
     def __init__(self, job: RunningJob, checkpoint: Checkpoint) -> None:
         self._job = job
-        self._earlier = checkpoint.spec
+        earlier = checkpoint.spec
         self._own_actions = checkpoint.own_actions
         self._actions: set[str] = set()  # those that have changed, by their references
-        (old_env, old_defaults), (env, defaults) = map(self._settings, (self._earlier, job.spec))
+        scope, given = contexts.scope_of(job, job.frame), checkpoint.given_env
+        self._now = scope.contexts
+        # The rest of `github` is new in every attempt.
+        event = job.github["event"] | {"inputs": value_at(earlier.contexts, "github.event.inputs")}
+        github = self._now["github"] | ({"event": event} if event["inputs"] else {})
+        old_scope = scope.extended(**earlier.contexts | {"github": github})
+        self._then = old_scope.contexts
+        old_env, old_defaults = env_and_defaults(
+            earlier, job.run.env if given is None else given, old_scope
+        )
+        env, defaults = env_and_defaults(job.spec, job.run.env, scope)
         self.variables = sorted({name for name, _ in env.items() ^ old_env.items()})
         self._has_new_defaults = defaults != old_defaults
 
@@ -49,7 +59,7 @@ class JobChanges:
         for reference in (*loaded, *self._used_directly()):
             if await loader.version_of(reference, origin) != versions.get(reference.text, ""):
                 self._actions.add(reference.text)
-                loader.drop_copy(reference)
+                loader.drop_replacement(reference)
         for reference in loaded:
             with contextlib.suppress(HotlapError):  # A step that needs it will say why.
                 await loader.load(reference, origin)
@@ -58,10 +68,10 @@ class JobChanges:
         return done.outdated or next(self._reasons(step, done, edited), "")
 
     def _reasons(self, step: Step, done: DoneStep, edited: Collection[str]) -> Iterator[str]:
-        old, new = self._earlier.contexts, self._job.spec.contexts
         for path in named_contexts(step):
-            if path.startswith(_COMPARED) and value_at(old, path) != value_at(new, path):
+            if value_at(self._then, path) != value_at(self._now, path):
                 yield f"{path} has changed"
+        yield from (f"it hashes {one}, which you have edited" for one in self._hashed(step, edited))
         words = set(re.findall(r"\w+", ascii(msgspec.to_builtins(step)).replace("\\n", " ")))
         yield from (f"the variable {name} has changed" for name in self.variables if name in words)
         if done.outcome == "skipped":
@@ -74,6 +84,14 @@ class JobChanges:
         elif isinstance(step.work, Use):
             yield from self._changed_actions(self._job.run.overrides.action_for(step.work.action))
 
+    def _hashed(self, step: Step, edited: Collection[str]) -> list[str]:
+        """A file that has been added was not there to be read."""
+        calls = _HASH_FILES.findall("\n".join(expression_sources(step))) if edited else []
+        workspace = str(self._job.folder.workspace)
+        patterns = ("\n".join(call.split("'")[1::2]) for call in calls)
+        files = (file for one in patterns for file in globs.matching_files(one, workspace))
+        return [path for file in files if (path := os.path.relpath(file, workspace)) in edited]
+
     def _changed_actions(self, action: Reference) -> Iterator[str]:
         if action.text in self._actions:
             yield "its action has changed"
@@ -84,8 +102,3 @@ class JobChanges:
     def _used_directly(self) -> list[Reference]:
         uses = (step.work for step in self._job.spec.job.steps if isinstance(step.work, Use))
         return [self._job.run.overrides.action_for(use.action) for use in uses]
-
-    def _settings(self, spec: JobSpec) -> tuple[dict[str, str], dict[str, str]]:
-        job = self._job
-        own = {name: spec.contexts.get(name) for name in _COMPARED}
-        return env_and_defaults(job, spec, contexts.scope_of(job, job.frame).extended(**own))

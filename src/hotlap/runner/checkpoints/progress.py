@@ -1,5 +1,6 @@
 """Follows a job from step to step, and holds on to how things stood before the first failure."""
 
+import time
 from collections.abc import Collection
 
 from msgspec import Struct
@@ -7,13 +8,13 @@ from msgspec import Struct
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Exports, PostStep
-from hotlap.workflow.model import Cancel, Step, Wait
+from hotlap.workflow.model import Step
 
 
 class StepExports(Struct, frozen=True):
     """What one step changed through GITHUB_ENV and GITHUB_PATH."""
 
-    step: str  # its id; empty for pre steps and background steps
+    step: str  # its id; empty for pre steps
     env: dict[str, str]
     path: list[str]
 
@@ -33,9 +34,11 @@ class ProgressTracker:
         self.files = files
         self.boundary: StepBoundary | None = None
         self.posts: list[tuple[PostStep, dict[str, str]]] = []  # with their states
+        self.seconds: dict[str, float] = {}  # by the ids of the steps before the boundary
         self.has_failed = False
         self.went_on = False  # whether anything ran after the failure
         self._exports = _copy(job.frame.layers[0])  # as they were at the boundary
+        self._began = 0.0  # the boundary's time
 
     def before(self, step: Step | None, count: int, pending: Collection[str]) -> None:
         if not self.has_failed and self.job.status != "success":
@@ -43,15 +46,23 @@ class ProgressTracker:
             self._hold_posts()
         if not self.has_failed:
             self._follow_exports()
+            began, self._began = self._began, time.monotonic()
+            if self.boundary and self.boundary.step:
+                self.seconds[self.boundary.step.id] = self._began - began
             self.boundary = StepBoundary(step, count, pending)
             if step is None:
                 self._hold_posts()
+
+    def add_exports(self, step_id: str, exports: Exports) -> None:
+        """For a background step. They are not those of the step that waited for it."""
+        self.exported.append(StepExports(step_id, exports.env, exports.path))
+        self._exports.add(exports)
 
     def _follow_exports(self) -> None:
         old, new = self._exports, self.job.frame.layers[0]
         if new != old:
             step = self.boundary.step if self.boundary else None
-            owner = step.id if step and not isinstance(step.work, Wait | Cancel) else ""
+            owner = step.id if step else ""
             env = {name: text for name, text in new.env.items() if old.env.get(name) != text}
             self.exported.append(StepExports(owner, env, _put_in_front(old.path, new.path)))
             self._exports = _copy(new)

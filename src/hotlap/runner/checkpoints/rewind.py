@@ -55,8 +55,11 @@ def written_by_others(history: FileHistory, kept: Collection[str]) -> set[str]:
 def _edits_seen(
     step: str, history: FileHistory, edited: set[str], removed: Collection[str]
 ) -> Iterator[str]:
-    if removed and step in history.checkouts:  # It cleans the workspace.
-        yield f"you removed {min(removed)}, and what was made from it may remain"
+    if step in history.checkouts:  # It empties the folder.
+        if removed:
+            yield f"you removed {min(removed)}, and what was made from it may remain"
+        if any(os.path.basename(path) == ".gitmodules" for path in edited):
+            yield "you changed the submodules"
     parts = {"wrote": history.writes, "read": history.reads, "may have read": history.hidden_reads}
     found = {verb: edited.intersection(part.get(step, ())) for verb, part in parts.items()}
     if (sightings := history.sightings.get(step)) is not None:

@@ -55,6 +55,11 @@ class FileHistory(Struct, frozen=True):
         of_clones = _renamed(self.checkouts, kept), _renamed(self.moved_head, kept)
         return FileHistory(reads, writes, self.versions, *others, *of_clones)
 
+    def pass_on_reads(self, dropped: str, following: str) -> None:
+        """Only a file's first reader is known, so the step after it may have read the same."""
+        paths = (*self.reads.get(dropped, ()), *self.hidden_reads.get(dropped, ()))
+        self.hidden_reads[following] = [*self.hidden_reads.get(following, ()), *paths]
+
 
 def _renamed(by_step: dict[str, T], new_ids: Mapping[str, str]) -> dict[str, T]:
     return {new_ids[step]: paths for step, paths in by_step.items() if step in new_ids}

@@ -1,7 +1,7 @@
 """A job's background steps. What each does becomes visible only when it is waited for."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec import structs
@@ -22,8 +22,10 @@ class _Running(NamedTuple):
 
 
 class BackgroundSteps:
-    def __init__(self, job: RunningJob) -> None:
+    def __init__(self, job: RunningJob, on_exports: Callable[[str, Exports], None]) -> None:
+        """`on_exports` gets a step's id and what it has exported, once that is visible."""
         self._job = job
+        self._on_exports = on_exports
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
         self._running: dict[str, _Running] = {}
         self._failed: set[str] = set()
@@ -77,6 +79,7 @@ class BackgroundSteps:
                 result = await asyncio.shield(task)
                 del self._running[step_id]
                 self._job.frame.layers[-1].add(ready.run.frame.layers[-1])
+                self._on_exports(step_id, ready.run.frame.layers[-1])
                 lifecycle.record(self._job.frame, ready.run.step, result)
                 if result.conclusion == "failure":
                     self._failed.add(step_id)

@@ -87,6 +87,7 @@ async def perform(ready: ReadyStep, work: Work) -> StepResult:
     except HotlapError as error:
         run.log.error(str(error))
         outcome = "failure"
+    run.job.has_failed_step |= outcome == "failure"
     tolerated = outcome == "failure" and _may_fail(run)
     if outcome == "failure" and not (tolerated and run.frame.log):
         run.log.failed_script = run.log.failed_script or run.script
@@ -106,6 +107,11 @@ def step_name(step: Step, scope: Scope) -> str:
     if isinstance(step.work, Script | Use):
         return f"Run {step.work.action.text if isinstance(step.work, Use) else first_line}"
     return f"Cancel {step.work.step_id}" if isinstance(step.work, Cancel) else "Wait"
+
+
+def name_in_job(job: RunningJob, step: Step) -> str:
+    """Of one of the job's own steps, as things stand."""
+    return step_name(step, contexts.scope_of(job, job.frame))
 
 
 def _skipped_on_request(job: RunningJob, step: Step, name: str) -> bool:

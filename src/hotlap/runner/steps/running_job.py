@@ -39,7 +39,7 @@ class RunningJob:
         self.folder = environment.folder
         self.log = environment.log
         self.actions = ActionLoader(environment, run.overrides, run.snapshot)
-        self.caches = JobCaches(run.storage, self.log.masker, spec.cache_access)
+        self.caches = JobCaches(run.storage, self.log.masker, spec, run.id)
         limit = environment.machine.max_artifacts_size
         self.artifacts = JobArtifacts(run.storage, self.log, run.merging_artifact, limit)
         self._services: JobServices | None = None
@@ -62,6 +62,7 @@ class RunningJob:
         self.checkouts: dict[str, CheckoutRecord] = {}  # by their paths
         # By the address of a composite action's step, the step in it that failed it.
         self.failed_inside: dict[Address, tuple[Step, Frame]] = {}
+        self.has_failed_step = False  # under continue-on-error too, and inside an action
         self.declared: dict[str, dict[str, str]] = {}  # in GITHUB_ARTIFACTS, by name
 
     @property

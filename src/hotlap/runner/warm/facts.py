@@ -16,15 +16,17 @@ from hotlap.devices.visible import LISTS
 from hotlap.runner.checkpoints.checkpoint import fingerprint
 from hotlap.runner.github_api.tokens import is_job_token
 from hotlap.runner.steps import contexts
-from hotlap.runner.steps.lifecycle import step_name
+from hotlap.runner.steps.lifecycle import name_in_job
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.storage import CacheLookup, EventLoopBridge
 from hotlap.runner.warm.layer import digest
 from hotlap.runner.warm.machine import machine_facts
+from hotlap.sandbox.downloads import kept_models
 from hotlap.sandbox.layers.contents import entries_of, status_digest
 from hotlap.workflow.action import Action
-from hotlap.workflow.model import Step, Use
+from hotlap.workflow.model import Origin, Step, Use
 from hotlap.workflow.named_contexts import named_contexts, value_at
+from hotlap.workflow.step_names import written_name
 
 MAX_SHARED_FILES = 20_000
 
@@ -44,6 +46,7 @@ class JobFacts:
         assert sandbox
         self._env_nodes: tuple[object, ...] = (job.spec.workflow_env, job.spec.job.env)
         self.shares = sandbox.shares
+        self._downloads = sandbox.downloads
         self.variables = {**sandbox.env, **own, **job.frame.layers[0].env}
         self._per_job = job.target.env.keys() - self.variables.keys()  # such as its devices
         self._per_job |= {name for name in LISTS if name in job.target.env}
@@ -70,12 +73,14 @@ class JobFacts:
         named = (f"context {path}" for path in named_contexts(*parts))
         return self.values(step, ["step", "overrides", *named]), given | variables
 
-    def of_caches(self, lookups: Iterable[CacheLookup]) -> dict[str, str]:
+    def of_fetched(
+        self, lookups: Iterable[CacheLookup], actions: Iterable[Origin]
+    ) -> dict[str, str]:
         """As a step found them. To find their values again takes a thread."""
-        return {
-            f"cache {json.dumps([one.version, one.keys])}": self._digest(one.found)
-            for one in lookups
-        }
+        found = {f"cache {json.dumps(one[:2])}": self._in_scope(one.found) for one in lookups}
+        found |= {f"action {one.repository}@{one.ref}": one.sha for one in actions}
+        found |= {f"download {name}": name for name in kept_models(self._downloads)}
+        return {name: self._digest(value) for name, value in found.items()}
 
     def named_in(self, text: bytes) -> Iterator[str]:
         """Nothing shows which variables a process reads, so those count that its texts name."""
@@ -101,6 +106,10 @@ class JobFacts:
                 return self._job.target.env.get(subject)
             case "cache":
                 return self._cache_entry(*json.loads(subject))
+            case "action":
+                return self._action_commit(*subject.split("@", 1))
+            case "download":
+                return subject if os.path.exists(f"{self._downloads}/{subject}") else None
             case "history":
                 files = sorted((self._job.folder.job_dir / INPUTS).glob("*"))
                 return [(file.name, digest(file.read_bytes())) for file in files]
@@ -116,23 +125,36 @@ class JobFacts:
 
     def _cache_entry(self, version: str, keys: list[str]) -> object:
         try:
-            return self._bridge.wait(self._job.run.storage.find_cache(version, keys, None))
+            found = self._bridge.wait(self._job.caches.find_stored(version, keys, None))
+        except HotlapError as error:
+            return error
+        return self._in_scope(found)
+
+    def _in_scope(self, key: str | None) -> str | None:
+        """Another branch may have another entry under the same key."""
+        return key and f"{key} for {self._job.github['ref']}"
+
+    def _action_commit(self, repository: str, ref: str) -> object:
+        try:
+            return self._job.environment.machine.remotes.fetch(repository, ref).origin.sha
         except HotlapError as error:
             return error
 
     def _overrides(self, step: Step) -> object:
         job, overrides = self._job, self._job.run.overrides
-        name = step_name(step, contexts.scope_of(job, job.frame))
+        name = name_in_job(job, step)
         is_skipped = overrides.skips_step(step.id, name)
+        # Its name may need what the steps before it have yet to leave.
+        computed = overrides.skip_steps if "${{" in written_name(step) else ()
         if not isinstance(step.work, Use):
-            return is_skipped
+            return is_skipped, computed
         # An action has steps of its own.
         action = step.work.action
         is_skipped |= overrides.skips(action)
         other = overrides.action_for(action).text, overrides.replacement(action)
         is_built_in = action.name.startswith("actions/") and not other[1]
         inner = (overrides.skip_steps, overrides.skip_actions, overrides.replace_actions)
-        return is_skipped, other, is_built_in or inner
+        return is_skipped, computed, other, is_built_in or inner
 
     def _digest(self, value: object) -> str:
         """The job's token and the port of its API are new in each job, and mean the same."""
@@ -150,15 +172,17 @@ def changed(name: str) -> str:
         "overrides": "the steps or actions to skip or replace changed",
         "context": f"{subject} changed",
         "variable": f"the variable {subject} changed",
-        "cache": "a cache that it looks for has been saved or dropped since",
+        "cache": "a cache that it looks for has been saved or dropped since, or is another ref's",
+        "action": f"{subject} has moved",
+        "download": f"{subject} is not among this run's downloads",
         "history": "it may read the history of tests or benchmarks, which changed",
     }.get(kind, f"the shared path {subject} changed")
 
 
 def _names_folder(text: bytes, path: str) -> bool:
-    """By its last name, since what comes before may be `~`, a variable or a relative path."""
+    """By its last name, since what comes before may be `~`, a variable or code."""
     name = re.escape(os.fsencode(os.path.basename(path)))
-    return bool(re.search(rb"/%b(?![\w.-])" % name, text))
+    return bool(re.search(rb"""[/'"]%b(?![\w.-])""" % name, text))
 
 
 def _shared(folder: str, *, only_names: bool) -> object:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,12 @@ from hotlap.config import Runner
 from hotlap.devices.matching import find_runner
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.resources import WarmOptions
-from hotlap.runner.steps import contexts, lifecycle
+from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.last_script import last_script
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.warm import obstacles
 from hotlap.runner.warm.facts import JobFacts
+from hotlap.runner.warm.file_times import FileTimes
 from hotlap.runner.warm.finder import FoundLayer, LayerFinder, LayerMiss
 from hotlap.runner.warm.job_state import mark_saved_caches, restore_state, take_state
 from hotlap.runner.warm.layer import KeptStep, digest
@@ -28,8 +29,8 @@ from hotlap.runner.warm.source import SourceFolder, reads_history
 from hotlap.runner.warm.summary import WarmSummary
 from hotlap.runner.warm.turns import take_turn
 from hotlap.sandbox.layers.stack import LayerStack
-from hotlap.source.git import git
 from hotlap.workflow.model import Step
+from hotlap.workflow.named_contexts import expression_sources
 
 RunStep = Callable[[Step], Awaitable[None]]
 
@@ -43,6 +44,7 @@ class _StepStart(NamedTuple):
     actions: int
     notes: int
     cache_lookups: int
+    fetched: int
 
 
 def open_warm_job(
@@ -50,9 +52,13 @@ def open_warm_job(
     options: WarmOptions,
     stack: LayerStack,
     files: TrackedFiles,
+    count_time: Callable[[float], None],
     has_pre_steps: bool,
 ) -> "WarmJob | None":
-    """After the job's set-up. None if it is to run as any other job does."""
+    """After the job's set-up. None if it is to run as any other job does.
+
+    `count_time` takes the seconds of reused steps off the job's time limit.
+    """
     runs_on, runners = job.spec.runs_on, job.environment.machine.runners
     runner = find_runner(runners, runs_on.labels, runs_on.group) or Runner()
     if options.only_by_runner and not runner.warm:
@@ -67,14 +73,19 @@ def open_warm_job(
     if why:
         job.log.note(f"ran without layers: {why}")
         return None
-    return WarmJob(job, options, stack, files)
+    return WarmJob(job, options, stack, files, count_time)
 
 
 class WarmJob:
     """Checkouts always run, and go beneath the layers. No layer reaches across one."""
 
     def __init__(
-        self, job: RunningJob, options: WarmOptions, stack: LayerStack, files: TrackedFiles
+        self,
+        job: RunningJob,
+        options: WarmOptions,
+        stack: LayerStack,
+        files: TrackedFiles,
+        count_time: Callable[[float], None],
     ) -> None:
         self._job = job
         self._options = options
@@ -93,6 +104,8 @@ class WarmJob:
         self._maker = LayerMaker(job, options, self._facts, self._source)
         self._summary = WarmSummary(job.log)
         self._files = files
+        self._count_time = count_time
+        self._times = FileTimes(job, self._source, stack, files)
         files.new_status = partial(stack.quiet_status, job.folder.workspace)
         self._is_layering = True  # until the first step that no layer can hold
         self._chain: list[str] = []  # the names of the stored layers that the job stands on
@@ -108,8 +121,11 @@ class WarmJob:
             return
         async with AsyncExitStack() as turn:
             if self._is_layering and not self._ahead:
+                began = time.monotonic()
                 await turn.enter_async_context(self._turn(step))
                 await self._look_for_layer(index)
+                spared = sum(kept.seconds for kept, _ in self._ahead) - (time.monotonic() - began)
+                self._count_time(max(spared, 0))
             if self._ahead:
                 await self._pass_over(step)
             else:
@@ -152,7 +168,7 @@ class WarmJob:
             self._summary.add_miss(found)
             return
         later = self._steps[index - done + len(found.record.steps) : self._last]
-        await asyncio.to_thread(self._restore_times, found, later)
+        await asyncio.to_thread(self._times.allow_for, found.record, later)
         self._sandbox.start_from(found.folder, found.hold)
         self._chain.append(found.folder.name)
         self._summary.add_reused(found.record)
@@ -162,17 +178,6 @@ class WarmJob:
             restore_state(self._job, step, kept.state, self._first_env)
         self._unkept = []
         self._ahead = [(one, found.record.run) for one in found.record.steps[done:]]
-
-    def _restore_times(self, found: FoundLayer, later: Sequence[Step]) -> None:
-        """Git's index must know of them, or `git diff-index` would take those files for edited."""
-        seen = [one for step in found.record.steps for one in step.seen]
-        oldest = min((one.modified for one in seen if one.modified), default=0) / 1e9
-        if not oldest or obstacles.may_meet_other_builds(self._job, later, oldest):
-            return  # Beside files with old times, those would look up to date.
-        if paths := self._source.restore_times(seen):
-            self._files.accept(paths)
-            for path in self._job.checkouts:
-                git(self._source.workspace / path, "update-index", "-q", "--refresh", check=False)
 
     async def _pass_over(self, step: Step) -> None:
         job, (kept, run) = self._job, self._ahead.pop(0)
@@ -189,7 +194,10 @@ class WarmJob:
     async def _check_out(self, step: Step, run_step: RunStep) -> None:
         sandbox = self._sandbox
         with self._unless_killed():
-            if sandbox.has_layers and sandbox.covers_checkout(step):
+            if sandbox.has_layers and "hashfiles(" in "".join(expression_sources(step)).lower():
+                self._stop(step, "it hashes files, which earlier steps may have written")
+                await sandbox.show("stacked")
+            elif sandbox.has_layers and sandbox.covers_checkout(step):
                 self._stop(step, "it checks out into a folder that earlier steps have changed")
                 await sandbox.show("stacked")
             elif sandbox.has_layers:
@@ -205,11 +213,12 @@ class WarmJob:
         with self._unless_killed():
             if self._is_layering or sandbox.has_layers:
                 await sandbox.show("observed" if index < self._last else "stacked")
+            self._times.before_step()
         if why := sandbox.unobservable:
             self._stop(step, f"what it reads cannot be seen without FUSE ({why})")
         sandbox.has_writes, sandbox.is_pinned = True, sandbox.is_pinned or step.background
         lengths = len(job.actions.loaded), len(job.log.notes), len(job.caches.lookups)
-        start = _StepStart(time.time(), *lengths)
+        start = _StepStart(time.time(), *lengths, len(job.actions.fetched))
         await run_step(step)
         self._refuse_docker()
         if self._stack.view == "observed":
@@ -237,12 +246,15 @@ class WarmJob:
             self._stop(step, why)
             return
         facts |= self._facts.values(step, (f"share {path}" for path in leftovers.shares))
-        if obstacles.counts_caches(job, step):
-            facts |= self._facts.of_caches(job.caches.lookups[start.cache_lookups :])
+        lookups = job.caches.lookups[start.cache_lookups :]
+        lookups = lookups if obstacles.counts_caches(job, step) else []
+        facts |= self._facts.of_fetched(lookups, job.actions.fetched[start.fetched :])
         state = take_state(job, step, job.log.notes[start.notes :], self._first_env)
         has_token = any(job.secrets["GITHUB_TOKEN"] in text for text in given.values())
         self._unkept.append(
-            ObservedStep(step, self._name(step), seconds, facts, accesses, state, has_token)
+            ObservedStep(
+                step, self._name(step), start.time, seconds, facts, accesses, state, has_token
+            )
         )
         is_slow = sum(one.seconds for one in self._unkept) >= self._options.threshold
         if is_slow or self._steps[index + 1] in self._checkouts:
@@ -284,8 +296,7 @@ class WarmJob:
         self._files.history.sightings[step.id] = self._source.sightings(accesses)
 
     def _name(self, step: Step) -> str:
-        job = self._job
-        return job.log.masker.text(lifecycle.step_name(step, contexts.scope_of(job, job.frame)))
+        return self._job.log.masker.text(lifecycle.name_in_job(self._job, step))
 
     @property
     def _may_keep(self) -> bool:

@@ -30,6 +30,7 @@ class LayerRecord(Struct, frozen=True):
 
     job: str  # the one that made it
     run: int
+    began: float  # its first step
     made: float
     facts: dict[str, str]  # of the job as a whole
     steps: list[KeptStep]

@@ -32,6 +32,7 @@ class ObservedStep(NamedTuple):
 
     step: Step
     name: str
+    began: float
     seconds: float
     facts: dict[str, str]
     accesses: dict[bytes, int]
@@ -67,10 +68,8 @@ class LayerMaker:
         if commit in found:
             kept[-1].facts.update(self._facts.values(steps[-1].step, ["context github.sha"]))
         now, run = time.time(), self._job.run.id
-        write_record(
-            stack.top,
-            LayerRecord(label, run, now, self._facts.of_job, kept, status_digest(entries)),
-        )
+        times, contents = (steps[0].began, now), status_digest(entries)
+        write_record(stack.top, LayerRecord(label, run, *times, self._facts.of_job, kept, contents))
         name = new_layer_name(layer_key(options.scopes[0], parent), now + options.lifetime + 1)
         stack.move_top(options.folder / name)
         return name

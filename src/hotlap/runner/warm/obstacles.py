@@ -27,30 +27,12 @@ _CLOCK_TICK, _CLOCK_SKEW = 0.02, 300  # in seconds; the second is a file server'
 
 
 def is_checkout(job: RunningJob, step: Step) -> bool:
-    return _built_in_name(job, step) == "actions/checkout" and not step.background
+    return built_in_name(job, step) == "actions/checkout" and not step.background
 
 
 def counts_caches(job: RunningJob, step: Step) -> bool:
     """A set-up action's cache only spares downloads, unless later steps can ask if it was hit."""
-    return not (step.id.startswith("__") and "/setup-" in _built_in_name(job, step))
-
-
-def may_meet_other_builds(job: RunningJob, later: Iterable[Step], since: float) -> bool:
-    """Whether these steps can come by files that were built from other source since that time."""
-    sandbox = job.environment.machine.sandbox
-    assert sandbox
-    actions = (_built_in_name(job, step) for step in later if isinstance(step.work, Use))
-    return any(not name or name.startswith("actions/cache") for name in actions) or any(
-        _is_written(folder, since) for folder in sandbox.shares.values()
-    )
-
-
-def _is_written(folder: str, since: float) -> bool:
-    entries = itertools.islice(entries_of(folder), MAX_SHARED_FILES)
-    try:
-        return any(found.st_mtime > since for _, found in entries)
-    except OSError:
-        return True
+    return not (step.id.startswith("__") and "/setup-" in built_in_name(job, step))
 
 
 def job_obstacle(job: RunningJob, has_pre_steps: bool) -> str:
@@ -103,17 +85,19 @@ def step_obstacle(
         return "it runs beside other steps"
     if job.frame.results[step.id].outcome != "success":
         return "it failed"
+    if job.has_failed_step:
+        return "a step of its action failed"
     for one in (step, *(inner for action in actions for inner in action.steps)):
-        if (name := _built_in_name(job, one)) and not _HELD_BUILT_INS.fullmatch(name):
+        if (name := built_in_name(job, one)) and not _HELD_BUILT_INS.fullmatch(name):
             return f"it uses {name}"
     real_token = for_other_hosts(job.secrets["GITHUB_TOKEN"])
-    runs_commands = not _built_in_name(job, step) or _built_in_name(job, step).endswith("/retry")
+    runs_commands = not built_in_name(job, step) or built_in_name(job, step).endswith("/retry")
     if real_token and runs_commands and any(real_token in text for text in given.values()):
         return "it is given a token for the real GitHub, where its writes cannot be seen"
     return ""
 
 
-def _built_in_name(job: RunningJob, step: Step) -> str:
+def built_in_name(job: RunningJob, step: Step) -> str:
     if not isinstance(step.work, Use):
         return ""
     action = job.run.overrides.action_for(step.work.action)

@@ -16,7 +16,7 @@ from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.inside.observer.accesses import READ
 from hotlap.sandbox.layers.stack import LayerStack, View
 from hotlap.workflow.model import Step, Use
-from hotlap.workflow.templates import render_texts
+from hotlap.workflow.templates import holds, render_texts
 
 _SCRIPT = re.compile(r"script-\d+(\.\w+)?")
 _SECONDS_TO_END = 1  # for helpers that end just after their command, as that of `sudo` does
@@ -101,12 +101,14 @@ class WarmSandbox:
         return any(self._stack.written_in(actions / name) for name in ("_replaced", "_self"))
 
     def covers_checkout(self, step: Step) -> bool:
-        """Whether steps have changed the folder that this one checks out into."""
+        """Whether steps have changed the folder that this one checks out into, if it runs."""
         job, folder = self._job, self._job.folder
         assert isinstance(step.work, Use)
         with suppress(HotlapError, ValueError):
             scope = contexts.scope_of(job, job.frame)
             env = CaseSensitive(scope.contexts["env"] | render_texts(step.env, scope))
+            if not holds(step.condition, scope.extended(env=env)):
+                return False
             inputs = render_texts(step.work.inputs, scope.extended(env=env))
             path = next(
                 (text.strip() for name, text in inputs.items() if name.lower() == "path"), ""

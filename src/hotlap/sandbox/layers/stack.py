@@ -5,12 +5,14 @@ The folder on the machine keeps only the source: checkouts and actions. It is th
 
 import json
 import os
+import stat
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
 
 from hotlap.common.errors import HotlapError
+from hotlap.common.files import link_status
 from hotlap.common.layer_folders import hold_layer
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.host import HostTarget
@@ -116,6 +118,12 @@ class LayerStack:
         """Whether that path of the source has been written since the last `restack`."""
         uppers = self._uppers([self._folder.layer])
         return any(os.path.lexists(upper / path.relative_to(self.source)) for upper in uppers)
+
+    def has_in_layer(self, path: Path) -> bool:
+        """Whether a layer has a file at that path of the source."""
+        name = path.relative_to(self.source)
+        found = (link_status(f"{upper}/{name}") for upper in self._uppers(self._layers))
+        return any(one and stat.S_ISREG(one.st_mode) for one in found)
 
     def refuse_docker(self, then: str = "run it with --cold") -> None:
         """A container that mounts the job's folder gets only the source, so no result counts."""

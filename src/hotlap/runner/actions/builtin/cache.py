@@ -105,6 +105,8 @@ async def save(step: ActionStep, paths: Sequence[str], key: str) -> None:
         await _zstd(step, "compress", tar, archive)
         if await step.caches.add(_version(_spellings(step, paths)[0], _ZSTD), key, archive):
             step.log.line(f"Cache saved with key: {key}")
+            if step.caches.saves_for_run_only:
+                step.log.line("It has the work of a resumed job, so no later run will find it.")
         else:
             step.log.line(f"The cache {key} exists already, and was left as it is.")
     except (HotlapError, OSError) as error:
@@ -174,7 +176,8 @@ async def _unpack(step: ActionStep, paths: Sequence[str], archive: Path, method:
     try:
         if method == _ZSTD:
             await _zstd(step, "decompress", archive, tar)
-        await step.call_inside(cache_archives.unpack, *_arguments(step, paths, tar))
+        arguments = _arguments(step, paths, tar)
+        await step.call_inside(cache_archives.unpack, *arguments, step.caches.older_by)
     finally:
         archive.unlink()
         tar.unlink(missing_ok=True)

@@ -3,6 +3,8 @@
 It fails by raising HotlapError. `dispatch.BUILT_INS` gives it its name.
 """
 
+import contextlib
+import itertools
 import math
 import os
 import re
@@ -18,6 +20,7 @@ from hotlap.runner.steps.running_step import RunningStep
 from hotlap.runner.steps.state import SaveCache
 from hotlap.runner.steps.workflow_commands import execute
 from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.inside.tasks import globs
 from hotlap.sandbox.target import Command
 from hotlap.workflow.model import Use
 
@@ -78,6 +81,30 @@ class ActionStep:
             return self.has_container
         path = os.path.realpath(os.path.join(sandbox.env["HOME"], in_home))
         return not any(is_within(path, shared) for shared in sandbox.shares)
+
+    def hash_dependencies(self, *alternatives: Sequence[str]) -> str:
+        """For a package cache's key: `hashFiles` of the first list of patterns that matches.
+
+        Where no step can ask about that cache, a warm job looks in its source first, unobserved.
+        Its layers would otherwise depend on the entries of every folder.
+        """
+        is_unseen = self.folder.is_stacked and self.id.startswith("__")
+        digests = itertools.chain(
+            map(self._hash_in_source, alternatives if is_unseen else ()),
+            (str(self.hash_files(*patterns)) for patterns in alternatives),
+        )
+        return next(filter(None, digests), "")
+
+    def _hash_in_source(self, patterns: Sequence[str]) -> str:
+        folder = self.folder
+        source = str(folder.root / "work" / folder.workspace.relative_to(folder.work))
+        with contextlib.suppress(OSError, ValueError):
+            found = globs.matching_files(
+                "\n".join(patterns).replace(self.workspace, source), source
+            )
+            own = (os.path.relpath(file, source) for file in found if is_within(file, source))
+            return globs.hash_of(f"{folder.workspace}/{name}" for name in own)
+        return ""
 
     def save_cache_later(self, save: SaveCache) -> None:
         self._step.defer(save, "success()")

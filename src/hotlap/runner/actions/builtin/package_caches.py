@@ -15,8 +15,7 @@ async def cache_packages(step: ActionStep, inputs: ActionInputs) -> None:
     manager = inputs.choice("cache", *_KEY_FILES)
     pattern = inputs.text("cache-dependency-path", _KEY_FILES[manager])
     patterns = [pattern, "**/pyproject.toml"] if manager == "pip" else [pattern]
-    digest = next(filter(None, map(step.hash_files, patterns)), None)
-    if digest is None:
+    if not (digest := step.hash_dependencies(*([one] for one in patterns))):
         listed = " or ".join(patterns)
         raise HotlapError(f"No file matches {listed}; check out the repository before this step")
     version = step.outputs["python-version"]

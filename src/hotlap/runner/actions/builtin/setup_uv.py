@@ -230,7 +230,7 @@ async def _cache(step: ActionStep, inputs: ActionInputs, project: str) -> None:
     folder = _cache_folder(step, inputs, project)
     patterns = inputs.lines("cache-dependency-glob") or _DEPENDENCY_FILES.split()
     whole = ("!" * p.startswith("!") + step.absolute(p.lstrip("!"), project) for p in patterns)
-    digest = step.hash_files(*whole) or "no-dependency-glob"
+    digest = step.hash_dependencies(list(whole)) or "no-dependency-glob"
     parts = (platforms.OS, platforms.ARCH, step.outputs["python-version"], digest)
     key = "-".join(map(str, filter(None, ("setup-uv", *parts, inputs.text("cache-suffix")))))
     key = key.replace(",", "-")

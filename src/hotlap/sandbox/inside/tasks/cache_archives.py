@@ -35,7 +35,9 @@ def pack(patterns: list[str], workspace: str, job_folder: str, archive: str, dow
     return len(seen)
 
 
-def unpack(patterns: list[str], workspace: str, job_folder: str, archive: str) -> None:
+def unpack(
+    patterns: list[str], workspace: str, job_folder: str, archive: str, older_by: float = 0
+) -> None:
     """Refuses an entry that would land outside the cache's own paths, through a link too."""
     roots = {root: os.path.realpath(root) for root in _globber(patterns, workspace).roots}
 
@@ -64,6 +66,7 @@ def unpack(patterns: list[str], workspace: str, job_folder: str, archive: str) -
             elif entry.islnk():
                 os.link(destination(entry.linkname), path, follow_symlinks=False)
             elif entry.isfile():
+                entry.mtime = max(entry.mtime - older_by, 0)
                 _write_file(tar, entry, path, move)
         for path, entry in reversed(folders):
             os.chmod(path, entry.mode & 0o777)

@@ -134,7 +134,11 @@ def file_checksum(workspace: str, name: str) -> str:
 def hash_files(patterns: list[str], workspace: str, follow_links: bool = False) -> str:
     """The SHA-256 of the SHA-256 digests of the matching files in the workspace."""
     files = Globber(patterns, workspace, os.path.expanduser("~"), follow_links=follow_links).files()
-    digests = [digest_of(file) for file in files if is_within(file, workspace)]
+    return hash_of(file for file in files if is_within(file, workspace))
+
+
+def hash_of(files: Iterable[str]) -> str:
+    digests = [digest_of(file) for file in files]
     return hashlib.sha256(b"".join(digests)).hexdigest() if digests else ""
 
 

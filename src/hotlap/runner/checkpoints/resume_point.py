@@ -1,0 +1,128 @@
+"""Finds the step at which a kept job goes on, and so the steps that it passes over."""
+
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from typing import Any
+
+from msgspec import structs
+
+from hotlap.runner.checkpoints.checkpoint import (
+    Checkpoint,
+    DoneStep,
+    fingerprint,
+)
+from hotlap.runner.checkpoints.outdated import JobChanges
+from hotlap.runner.checkpoints.rewind import (
+    Rewind,
+    far_enough_to_undo,
+    first_affected,
+)
+from hotlap.runner.resources import SavedJob
+from hotlap.runner.steps.lifecycle import name_in_job
+from hotlap.runner.steps.running_job import RunningJob
+from hotlap.workflow.model import Step
+from hotlap.workflow.step_names import find_step
+
+
+class ResumePoint:
+    """It is the first step that has not passed in the form that it has now.
+
+    That is the failed step, unless the user has since changed or added one before it, or has
+    changed what one before it saw.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, saved: SavedJob, now: Sequence[Step]) -> None:
+        self.next: Step | None = None  # None after the last
+        self.done: dict[str, DoneStep] = {}  # by the ids that the steps have now
+        self.still_done = checkpoint.done  # as the checkpoint is to have them
+        self._history = checkpoint.files
+        self._chosen = saved.from_step
+        self._steps = now
+        earlier, forms = iter(checkpoint.done), [fingerprint(step) for step in now]
+        # The failed step must not be taken for a twin that had passed and has been removed.
+        last_of_form = dict(zip(forms, now, strict=True))
+        failed = checkpoint.failed and last_of_form.get(fingerprint(checkpoint.failed))
+        for step, form in zip(now, forms, strict=True):
+            same = next((one for one in earlier if one.fingerprint == form), None)
+            if same is None or step is failed:
+                self.next = step
+                break
+            if not same.is_pending:
+                self.done[step.id] = structs.replace(same, run=same.run or saved.run)
+        # A step that is new or changed may read what only a later one had, and that would not show.
+        self.repeated: dict[str, str] = {}  # the ids of those that run again, by their earlier ones
+        if checkpoint.failed and failed and failed is self.next:
+            self.repeated[checkpoint.failed.id] = failed.id
+        self._ran = [one.id for one in checkpoint.done if one.outcome != "skipped"]
+
+    @property
+    def new_ids(self) -> dict[str, str]:
+        """Of the steps that are passed over, by their earlier ones."""
+        return {done.id: step_id for step_id, done in self.done.items()}
+
+    @property
+    def drops_steps(self) -> bool:
+        """Whether some that had passed are gone, or run again."""
+        return not self.new_ids.keys() >= set(self._ran)
+
+    def checkouts_made_anew(self) -> set[str]:
+        """The folders that no step that is passed over has checked out."""
+        by_step = self._history.checkouts
+        kept = {path for step in self.new_ids for path in by_step.get(step, ())}
+        return {path for paths in by_step.values() for path in paths} - kept
+
+    def go_back(
+        self, job: RunningJob, changes: JobChanges, edited: dict[str, bool], by_hand: set[str]
+    ) -> None:
+        """`edited` says of each file whether it has been removed."""
+        history, new_ids = self._history, self.new_ids
+        for one, following in pairwise(self._ran):
+            if one not in new_ids:
+                history.pass_on_reads(one, following)
+        passed, outdated = list(new_ids), {}
+        for step in (step for step in self._steps if step.id in self.done):
+            done = self.done[step.id]
+            outdated[done.id] = changes.why_outdated(step, done, edited)
+            if changes.variables and done.id not in history.checkouts:
+                self._mark(done.id, unseen=sorted({*done.unseen, *changes.variables}))
+        removed = [path for path, is_removed in edited.items() if is_removed]
+        needed = first_affected(passed, history, edited, removed, outdated)
+        if (count := self._passed_before_chosen(job)) is not None:
+            if len(needed.kept) < count:
+                self._mark(first := passed[len(needed.kept)], outdated=needed.why)
+                name = name_in_job(job, self._step_that_was(first))
+                job.log.note(f'--from passed over "{name}", though {needed.why}')
+            needed = Rewind(passed[:count])
+        needed = far_enough_to_undo(needed, history, by_hand)
+        if again := passed[len(needed.kept) :]:
+            self._repeat(again)
+            if needed.why and self.next:
+                job.log.note(f'went back to "{name_in_job(job, self.next)}", as {needed.why}')
+
+    def _repeat(self, earlier_ids: Sequence[str]) -> None:
+        self.next = self._step_that_was(earlier_ids[0])
+        self.repeated |= {one: self.new_ids[one] for one in earlier_ids}
+        self.done = {step: done for step, done in self.done.items() if done.id not in earlier_ids}
+        self.still_done = list(takewhile(lambda one: one.id != earlier_ids[0], self.still_done))
+
+    def _mark(self, earlier_id: str, **fields: Any) -> None:
+        """For later resumes, which will find nothing changed."""
+        step_id = self.new_ids[earlier_id]
+        marked = self.done[step_id] = structs.replace(self.done[step_id], **fields)
+        self.still_done = [marked if one.id == earlier_id else one for one in self.still_done]
+
+    def _passed_before_chosen(self, job: RunningJob) -> int | None:
+        """How many of the steps that passed come before the one that the user chose, if any."""
+        if not (wanted := self._chosen):
+            return None
+        steps = tuple(self._steps)
+        if (chosen := find_step(steps, wanted)) is None:
+            job.log.note(f'--from had no effect, as the job has no step "{wanted}"')
+            return None
+        if self.next and steps.index(chosen) > steps.index(self.next):
+            job.log.note(f'--from had no effect, as a step before "{wanted}" has not passed')
+            return None
+        return sum(step.id in self.done for step in steps[: steps.index(chosen)])
+
+    def _step_that_was(self, earlier_id: str) -> Step:
+        return next(step for step in self._steps if step.id == self.new_ids[earlier_id])

@@ -1,0 +1,115 @@
+"""What a warm job takes from elsewhere: caches, downloads, other repositories and its limits."""
+
+import sys
+
+import pytest
+import uv
+
+from tests.project import USERS
+
+BUILD_CACHE = '{path: built, key: "b-${{ github.run_id }}", restore-keys: b-}'
+
+
+def test_a_cached_build_is_older_than_what_a_reused_step_made(project):
+    build = 'test built -nt made || cp made built; echo ">$(cat built)"'
+    project.steps("cp code made", f"- {{uses: actions/cache@v4, with: {BUILD_CACHE}}}", build)
+    for text in ("a", "b", "a"):
+        project.write("code", f"{text}\n")
+        outcome = project.warm()
+        assert outcome.said == [text]
+    assert "reused 1 step" in outcome.out
+
+
+@pytest.mark.parametrize("project", USERS, indirect=True)
+def test_uv_builds_again_although_a_reused_step_wrote_the_project_file(project, package_index):
+    project.leave_unmeasured()
+    project.write("pyproject.toml", '[project]\nname = "model"\nversion = "0"\n')
+    project.steps(
+        f"sed -i s/0/1/ pyproject.toml; {sys.executable} -m venv --without-pip ~/venv",
+        f"{uv.find_uv_bin()} pip install -p ~/venv .; cd /; ~/venv/bin/python -m model",
+    )
+    for text in ("first", "second"):
+        project.write("model.py", f'print(">{text}")')
+        outcome = project.warm()
+        assert outcome.said == [text]
+    assert "reused 1 step" in outcome.out
+
+
+def test_an_action_that_a_local_one_uses_must_not_have_moved(project):
+    other = project.on_github("example/other")
+    project.write("local/action.yml", "runs: {using: composite, steps: [uses: example/other@main]}")
+    project.steps("- uses: ./local", "true")
+    for text in ("old", "new"):
+        step = f"{{shell: sh, run: 'echo \">{text}\"'}}"
+        other.write("action.yml", f"runs: {{using: composite, steps: [{step}]}}")
+        other.commit()
+        assert project.warm().said == [text]
+        assert project.warm().said == []
+
+
+def test_a_step_that_failed_inside_an_action_is_not_kept(project):
+    step = "{shell: sh, run: 'false', continue-on-error: true}"
+    project.write("local/action.yml", f"runs: {{using: composite, steps: [{step}]}}")
+    project.steps("- uses: ./local", "true")
+    assert "a step of its action failed" in project.warm().out
+    assert not project.layers
+
+
+def test_a_checkouts_condition_sees_what_steps_wrote(project):
+    checkout = "- {uses: actions/checkout@v4, if: \"hashFiles('made') != ''\", with: {path: lib}}"
+    project.steps("echo 1 > made", checkout, "test -d lib")
+    project.warm()
+    assert "reused 1 step" in project.warm().out
+
+
+def test_a_checkout_that_is_skipped_does_not_end_reuse(project):
+    project.steps("touch made", "- {uses: actions/checkout@v4, if: false}", 'echo ">ran"', "true")
+    project.warm()
+    assert project.warm().said == []
+
+
+def test_a_branch_restores_its_own_entry_under_the_same_key(project):
+    cache = "- {uses: actions/cache@v4, with: {path: data, key: k}}"
+    project.steps(cache, 'test -e data || echo $GITHUB_REF_NAME > data; echo ">$(cat data)"')
+    project.commit()
+    project.run("--ref", "other")
+    project.run()
+    assert project.warm().said == ["main"]
+    assert project.warm("--ref", "other").said == ["other"]
+
+
+def test_a_step_with_a_computed_name_can_be_skipped(project):
+    install = "- {name: 'Install ${{ env.N }}', run: sleep 1; touch made}"
+    project.steps("echo N=12 >> $GITHUB_ENV", install, "test -e made")
+    both = {"HOTLAP_WARM_THRESHOLD": "1s"}
+    assert "kept 2 steps" in project.warm(env=both).out
+    project.warm("--skip-step", "Install 12", env=both, status=1)
+
+
+def test_reused_steps_count_towards_the_time_limit(project):
+    project.steps("sleep 2", "sleep 0.5")
+    project.warm()
+    project.steps("sleep 2", "sleep 0.5", **{"timeout-minutes": 0.035})
+    assert "it ran past its limit" in project.warm(status=1).out
+
+
+def test_a_step_runs_again_where_its_model_was_not_downloaded(project):
+    project.leave_unmeasured()
+    model = "~/.cache/huggingface/hub/model"
+    project.steps(f'echo ">download"; touch {model}', f"test -e {model}")
+    project.commit()
+    assert project.warm().said == ["download"]
+    assert project.warm().said == []
+    assert project.warm("--ref", "other").said == ["download"]
+
+
+def test_a_package_cache_does_not_make_the_install_depend_on_every_folder(project):
+    project.leave_unmeasured()
+    project.write("requirements.txt", "")
+    inputs = f"{{python-version: '3.{sys.version_info.minor}', cache: pip}}"
+    project.steps(f"- {{uses: actions/setup-python@v5, with: {inputs}}}", 'echo ">ran"', "true")
+    project.warm()
+    project.write("tests/test_new.py", "")
+    assert project.warm().said == []
+    project.write("requirements.txt", "numpy")
+    assert "ran again: requirements.txt changed" in project.warm().out

@@ -23,11 +23,10 @@ def test_a_cached_build_is_older_than_what_a_reused_step_made(project):
 @pytest.mark.parametrize("project", USERS, indirect=True)
 def test_uv_builds_again_although_a_reused_step_wrote_the_project_file(project, package_index):
     project.leave_unmeasured()
-    project.write("pyproject.toml", '[project]\nname = "model"\nversion = "0"\n')
-    project.steps(
-        f"sed -i s/0/1/ pyproject.toml; {sys.executable} -m venv --without-pip ~/venv",
-        f"{uv.find_uv_bin()} pip install -p ~/venv .; cd /; ~/venv/bin/python -m model",
-    )
+    settings = '[project]\nname = "model"\nversion = "0"\n[tool.uv]\npackage = true\n'
+    project.write("pyproject.toml", settings)
+    sync = f"{uv.find_uv_bin()} sync -p {sys.executable} --no-editable"
+    project.steps("sed -i s/0/1/ pyproject.toml", f"{sync}; .venv/bin/python -I -m model")
     for text in ("first", "second"):
         project.write("model.py", f'print(">{text}")')
         outcome = project.warm()

@@ -32,6 +32,7 @@ class ProcessSupervisor:
         self._channel = channel
         self._numbers: dict[int, int] = {}  # of the commands that still run, by process id
         self._sessions: dict[int, set[int]] = {}  # by command number
+        self._lease_lock: int | None = None
         self._containers: tuple[Any, ...] = ()  # how to find them, if the job has a lease
         self._oom_score = OomScore()
         # As the machine knows it, whose /proc is still mounted.
@@ -62,9 +63,11 @@ class ProcessSupervisor:
                     break
         finally:
             is_alone = self._kill_all()
-            if self._containers:
+            if self._lease_lock is not None:
                 _remove_containers(*self._containers)
-        return is_alone and not self._containers
+                # At exit the channel may close first, and Hotlap would find the devices still held.
+                os.close(self._lease_lock)
+        return is_alone and self._lease_lock is None
 
     def _handle_message(self, stack: StackedSandbox | None) -> bool:
         message, file = messages.receive(self._channel)
@@ -77,7 +80,7 @@ class ProcessSupervisor:
         elif message[0] == "hold":
             # The lease's lock: commands inherit it, so it also outlasts a killed supervisor.
             os.set_inheritable(file, True)
-            self._containers = message[1:]
+            self._lease_lock, self._containers = file, message[1:]
         elif message[0] == "link":
             if message[1] != message[2]:
                 self._links[message[1]] = message[2]

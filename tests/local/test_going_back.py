@@ -274,7 +274,7 @@ def test_an_edit_outside_a_sparse_checkout_is_no_removal(project):
     assert "went back" not in resume(project, status=1).out
 
 
-def test_a_cache_that_a_resumed_job_saved_serves_only_its_own_attempt(project):
+def test_a_cache_that_a_resumed_job_saved_serves_only_the_attempts_with_that_job(project):
     project.use_sandbox()
     project.workflow("""
         on: push
@@ -290,10 +290,13 @@ def test_a_cache_that_a_resumed_job_saved_serves_only_its_own_attempt(project):
             steps:
               - uses: actions/cache@v4
                 with: {path: ~/tool, key: k2, restore-keys: k, fail-on-cache-miss: true}
+              - run: test -f ~/tool && echo found >> "$TRACE"; test $GITHUB_RUN_ATTEMPT = 4
         """)
     project.run(status=1)
     assert project.hotlap("shell", "-c", "touch ~/tool").status == 0
-    resume(project)
+    assert resume(project, status=1).trace == ["found"]
+    assert resume(project, "--failed", status=1).trace == ["found"]
+    assert resume(project, "--failed").trace == ["found"]
     assert "Cache not found" in project.run(status=1).text
     assert "Cache not found" in project.hotlap("rerun", "2").text
 

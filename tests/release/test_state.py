@@ -5,11 +5,15 @@ import os
 import pty
 import socket
 import subprocess
+import tarfile
 from dataclasses import dataclass
 
 import httpx
 import pytest
+import zstandard
 
+from hotlap.store.database import Database
+from hotlap.store.files.caches import cache_file
 from tests.project import job, needs, processes_with, wait_for
 from tests.release.facts import assert_kept, numbered
 from tests.release.installation import PRESENT, Installation
@@ -92,6 +96,15 @@ def restored(project, keys):
     return project.run("-W", file).trace
 
 
+def stored(project, key):
+    """The file of a cache that no fresh run would find, as a resumed job saved it."""
+    with contextlib.closing(Database(project.home)) as database:
+        archive = cache_file(database, database.value("SELECT id FROM caches WHERE key = ?", key))
+    with zstandard.open(archive) as data, tarfile.open(fileobj=data, mode="r|") as tar:
+        [text] = (tar.extractfile(one).read().decode() for one in tar if one.isfile())
+    return text.strip()
+
+
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_history_gives_the_same_answers(upgraded, question):
     before, after = upgraded.before[question], upgraded.after[question]
@@ -137,7 +150,7 @@ def test_a_kept_job_takes_a_shell_and_then_resumes(project):
     trace = project.succeed("rerun", "1", "--from-step", *WITH_SECRET).trace
     assert trace == [checked("fails", "edited"), "publish 42 made by attempt 1"]
     # The release's two post steps were pending, one of them in a composite action.
-    assert restored(project, {"outer": "fails-1", "inner": "inner-fails-1"}) == ["shell", "inner"]
+    assert [stored(project, key) for key in ("fails-1", "inner-fails-1")] == ["shell", "inner"]
 
 
 @needs("node")

@@ -32,7 +32,7 @@ from hotlap.source.snapshot import (
 )
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.database import Database
-from hotlap.store.history import commit_of, read_run
+from hotlap.store.history import commit_of, kept_from, read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
@@ -83,10 +83,10 @@ def rerun(
 
 
 def _notes_on_unseen(database: Database, run: RunRecord, local: LocalRun) -> Iterator[str]:
-    kept_from = {job.kept_from for job in run.jobs if job.kept_from}
-    if any(commit_of(database, earlier) != run.sha for earlier in kept_from):
+    earlier = kept_from(database, run.id)
+    if any(commit_of(database, one) != run.sha for one in earlier):
         yield "the jobs that were kept have not seen the edits; `hotlap run` runs them"
-    if local.has_late_flags and (kept_from or run.resumed):
+    if local.has_late_flags and (earlier or run.resumed):
         yield "what did not run again has not seen the new flags; `hotlap rerun` runs it all"
 
 
@@ -95,6 +95,7 @@ def _notes_on_same_failures(earlier: RunRecord, run: RunRecord) -> Iterator[str]
     before = {(job.name, _failed_step(job)) for job in earlier.jobs}
     for job in (one for one in run.jobs if one.resumed_at):
         names = [step.name for step in job.steps if step.outcome != "skipped"]
+        names = [name for name in names if name != "Set up job"]
         names = names[: names.index(job.resumed_at)] if job.resumed_at in names else []
         if names and (failed := _failed_step(job)) and (job.name, failed) in before:
             command = f"hotlap rerun {run.id} --from {shlex.quote(names[-1])}"

@@ -71,15 +71,20 @@ class CacheLookup(NamedTuple):
     found: str | None
 
 
+def run_suffix(run: int) -> str:
+    """Ends the version of a cache that serves only that run, and attempts that keep its jobs."""
+    return f"-run-{run}"
+
+
 class JobCaches:
     """Keys are stored with their secrets disguised."""
 
     def __init__(self, storage: Storage, masker: Masker, spec: JobSpec, run: int) -> None:
         self.access = spec.cache_access  # "read", "write", both or neither
-        # A resumed job has files that no fresh one would, so its entries must reach no later run.
+        # A resumed job has files that no fresh one would, so its entries must reach no fresh run.
         self.saves_for_run_only = False
         self._is_rerun = to_text(spec.contexts["github"].get("run_attempt")) != "1"
-        self._run_only = f"-run-{run}"  # ends the version of such an entry
+        self._run_only = run_suffix(run)
         self.stored_key = masker.disguise
         # In seconds. What is restored must be older than the job's files, those in layers too.
         self.older_by = 0.0

@@ -14,6 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact
 from hotlap.planning.plan import RunPlan
+from hotlap.runner.storage import run_suffix
 from hotlap.source.ancestry import Ancestor, ancestors_of
 from hotlap.store.api_writes import add_api_write, list_api_writes
 from hotlap.store.baselines import set_default_ref
@@ -21,7 +22,7 @@ from hotlap.store.connections import errors_reported_as
 from hotlap.store.database import Database, P, T
 from hotlap.store.files import artifacts, caches
 from hotlap.store.files.blobs import is_whole, sha256_of
-from hotlap.store.history import identity_of, read_run
+from hotlap.store.history import identity_of, kept_from, read_run
 from hotlap.store.reports import freeze_inputs, inputs_folder
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
@@ -95,7 +96,15 @@ class LocalStorage(LocalReports):
         return cache.key if cache else None
 
     async def match_cache(self, version: str, keys: Sequence[str]) -> caches.StoredCache | None:
-        return await self._call(caches.find_cache, self._identity, self._scopes, version, keys)
+        versions = [version]
+        if (plain := version.removesuffix(run_suffix(self._run))) != version:
+            versions += [plain + run_suffix(run) for run in await self._call(kept_from, self._run)]
+        for one in versions:
+            if cache := await self._call(
+                caches.find_cache, self._identity, self._scopes, one, keys
+            ):
+                return cache
+        return None
 
     async def reject_cache(self, cache: caches.StoredCache) -> NoReturn:
         await self._call(caches.delete_cache, cache.id)

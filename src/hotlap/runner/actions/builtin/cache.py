@@ -106,7 +106,7 @@ async def save(step: ActionStep, paths: Sequence[str], key: str) -> None:
         if await step.caches.add(_version(_spellings(step, paths)[0], _ZSTD), key, archive):
             step.log.line(f"Cache saved with key: {key}")
             if step.caches.saves_for_run_only:
-                step.log.line("It has the work of a resumed job, so no later run will find it.")
+                step.log.line("It has the work of a resumed job, so no fresh run will find it.")
         else:
             step.log.line(f"The cache {key} exists already, and was left as it is.")
     except (HotlapError, OSError) as error:

@@ -46,7 +46,8 @@ def main():
     scratch, here = Path(sys.argv[1]), os.getcwd()
     for folder, _, files in os.walk(scratch):
         for path in (folder, *(os.path.join(folder, name) for name in files)):
-            if "/state/work/" not in path:  # A job may be running there.
+            # A job may be running there, and a kept one has what its containers wrote as root.
+            if "/state/work/" not in path and "/remains-" not in path:
                 with contextlib.suppress(FileNotFoundError):
                     os.lchown(path, NOBODY, NOBODY)
     wanted = [scratch, sys.prefix, sys.base_prefix, Path(__file__).parent, os.environ["PYENV_ROOT"]]

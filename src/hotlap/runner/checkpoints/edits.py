@@ -17,6 +17,7 @@ from msgspec import structs
 from hotlap.common.errors import HotlapError
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import CheckoutRecord
+from hotlap.sandbox.ownership import reclaim_tree
 from hotlap.sandbox.removal import remove_tree
 from hotlap.sandbox.target import Command
 from hotlap.source.payloads import text_at
@@ -97,6 +98,7 @@ async def drop_clones(job: RunningJob, paths: Collection[str], by_hand: Collecti
     """Without its .git, a checkout empties the folder. What a shell changed there is set aside."""
     for checkout in [job.checkouts[path] for path in paths if path in job.checkouts]:
         top = _Clone(job, checkout.path)
+        await reclaim_tree(job.folder, top.folder)
         async for clone, commit in _with_submodules(top, checkout.commit):
             changed = await clone.differing(commit) if by_hand else []
             if names := [path.removeprefix(clone.prefix) for path in changed if path in by_hand]:

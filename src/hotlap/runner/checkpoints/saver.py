@@ -13,7 +13,8 @@ from hotlap.runner.checkpoints.progress import ProgressTracker
 from hotlap.runner.logs.job_logger import JobLogger
 from hotlap.runner.resources import RunResources
 from hotlap.runner.steps.running_job import RunningJob
-from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.folder import JobFolder, remove_containers
+from hotlap.sandbox.ownership import reclaim_tree
 
 if TYPE_CHECKING:
     from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep
@@ -55,6 +56,9 @@ class JobSaver:
         sandbox = self.job.environment.machine.sandbox if self.job else None
         checkouts = self.job.checkouts.values() if self.job else ()
         try:
+            await asyncio.to_thread(remove_containers, folder)
+            if self.job and self.job.has_container:
+                await reclaim_tree(folder, folder.work)
             for work in (*(stack.save() if stack else ()), folder.root / "work"):
                 folder.reach_through(work)
                 await asyncio.to_thread(scrub, folder, sandbox, checkouts)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hotlap.runner.steps.state import CheckoutRecord
-from hotlap.sandbox.folder import JobFolder, remove_containers
+from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.host_environment import passwords_in
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.mounts import Sandbox, written_folders
@@ -17,7 +17,6 @@ _LOGIN_LINE = re.compile(rb'^\s*extraheader = "?AUTHORIZATION: basic .*\n', re.M
 
 def scrub(folder: JobFolder, sandbox: Sandbox | None, checkouts: Iterable[CheckoutRecord]) -> None:
     """Removes every file of Hotlap's own that may hold a secret. The job's processes are gone."""
-    remove_containers(folder)
     own = (folder.job_dir, folder.transfers, folder.command_files, folder.event_file.parent)
     for path in (*own, *folder.temp.glob("script-[0-9]*"), *_logins(sandbox, folder)):
         if _lies_in(path.parent, folder):

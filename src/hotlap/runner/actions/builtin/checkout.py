@@ -17,6 +17,7 @@ from hotlap.runner.actions.builtin.fork_guard import refuse_fork_code
 from hotlap.runner.actions.builtin.interface import ActionInputs, ActionStep
 from hotlap.runner.github_api.tokens import for_other_hosts
 from hotlap.runner.steps.state import CheckoutRecord
+from hotlap.sandbox.ownership import reclaim_tree
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.snapshot import Snapshot, is_partial
 
@@ -63,6 +64,8 @@ async def checkout(step: ActionStep) -> None:
     if token:
         step.mask(made.login)
     clone = await Clone(step, folder, made.credentials, _depth(inputs)).with_settings_of_steps()
+    if step.has_container:  # On GitHub the action runs there, with the right to what steps wrote.
+        await reclaim_tree(step.folder, folder)
     await _start(clone, inputs, url)
     source = Path(snapshot.origin).as_uri() if is_own else url
     if not is_own and step.machine.offline:
@@ -124,6 +127,11 @@ async def _start(clone: Clone, inputs: ActionInputs, url: str) -> None:
     for entry in list(folder.iterdir()):
         if entry.is_dir() and not entry.is_symlink():
             await asyncio.to_thread(remove_tree, entry)
+            if entry.exists():
+                raise HotlapError(
+                    f"Cannot remove {entry.name} from the checkout's folder. If a container wrote "
+                    "it as root, an earlier step must remove it with `sudo rm -rf`."
+                )
         else:
             entry.unlink()
     is_sha256 = len(clone.step.snapshot.sha) == 64

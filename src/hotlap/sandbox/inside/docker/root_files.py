@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
+from functools import partial
 
 from ..paths import is_within, translate
 from ..wrapped_job import WrappedJob
@@ -19,10 +20,10 @@ def reclaim_files(job: WrappedJob, paths: list[str]) -> None:
     """Paths outside the job's folder are left as they are."""
     if job.facts["docker"] and job.recorded("docker-used"):
         folder = os.path.realpath(job.facts["folder"])
-        trees = {_with_locked_parents(_on_host(job, path), folder) for path in paths}
+        trees = {with_locked_parents(_on_host(job, path), folder) for path in paths}
         own = [tree for tree in trees if is_within(tree, folder) and os.path.lexists(tree)]
         if own:
-            _chown_as_root(job, folder, [os.path.relpath(tree, folder) for tree in own])
+            chown_as_root(partial(_ask, job.facts["docker"]), job.facts["id"], folder, own)
 
 
 def _on_host(job: WrappedJob, path: str) -> str:
@@ -31,23 +32,24 @@ def _on_host(job: WrappedJob, path: str) -> str:
     return translate(path, job.facts["real_paths"]) or path
 
 
-def _with_locked_parents(path: str, folder: str) -> str:
+def with_locked_parents(path: str, folder: str) -> str:
     """To remove a file, one must be able to write to the folder that holds it."""
     while is_within(parent := os.path.dirname(path), folder) and not os.access(parent, os.W_OK):
         path = parent
     return path
 
 
-def _chown_as_root(job: WrappedJob, folder: str, names: list[str]) -> None:
-    def docker(*words: str, data: bytes = b"") -> bool:
-        argv = [job.facts["docker"], *words]
-        return not subprocess.run(argv, input=data, capture_output=True, check=False).returncode
+def _ask(*argv: str, data: bytes = b"") -> bool:
+    return not subprocess.run(argv, input=data, capture_output=True, check=False).returncode
 
+
+def chown_as_root(docker: Callable[..., object], job: str, folder: str, trees: list[str]) -> None:
+    """Gives the trees, which lie in `folder`, to its owner. `job` is the job's id."""
     program = os.path.realpath(shutil.which("chown", path=os.defpath) or "/bin/chown")
+    inside = (f"/job/{os.path.relpath(tree, folder)}" for tree in trees)
     # Not the user's id: a rootless daemon knows the user by another.
-    chown = [program, "-RhP", "--reference=/job", *(f"/job/{name}" for name in names)]
-    id_ = job.facts["id"]
-    run_as_root(docker, f"{id_}-{os.getpid()}", folder, chown, f"--label={LABEL}={id_}")
+    chown = [program, "-RhP", "--reference=/job", *inside]
+    run_as_root(docker, f"{job}-{os.getpid()}", folder, chown, f"--label={LABEL}={job}")
 
 
 def run_as_root(

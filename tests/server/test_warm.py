@@ -6,6 +6,7 @@ import pytest
 
 from hotlap.store.database import Database
 from hotlap.store.server.deliveries import Cursors
+from tests.docker import uses_docker
 from tests.project import job, wait_for
 from tests.server.serving import NAME, Server, pull_request
 
@@ -47,17 +48,43 @@ def test_a_fork_uses_the_default_branch_s_layers_and_keeps_its_own_apart(project
     assert "ran again: requirements.txt changed" in notes(server, server.push())
 
 
-def test_a_runner_may_ask_for_layers_and_a_scheduled_run_starts_cold(project):
+def nightly(steps):
     hour = (time.gmtime().tm_hour + 12) % 24
     on = f"on: {{push: null, schedule: [{{cron: '0 {hour} * * *'}}]}}"
-    project.workflow(job(STEPS).replace("on: push", on))
-    server = Server(project, '[[runners]]\nlabels = ["self-hosted"]\nwarm = true').start()
-    server.ended(server.push()[0])
-    assert "reused 1 step" in notes(server, server.push())
+    return job(steps).replace("on: push", on)
+
+
+def after_the_night(server, project):
     marks = Cursors(Database(project.home), NAME, "schedule")
     [(name, since)] = wait_for(marks.all).items()
     server.kill()
     marks.put(name, since - 3 * 24 * 3600)
     server.start()
     scheduled = wait_for(lambda: [one for one in server.get("runs") if one["event"] == "schedule"])
-    assert "this run makes its layers afresh" in notes(server, [scheduled[0]["id"]])
+    return [scheduled[0]["id"]]
+
+
+def test_a_runner_may_ask_for_layers_and_a_scheduled_run_starts_cold(project):
+    project.workflow(nightly(STEPS))
+    server = Server(project, '[[runners]]\nlabels = ["self-hosted"]\nwarm = true').start()
+    server.ended(server.push()[0])
+    assert "reused 1 step" in notes(server, server.push())
+    assert "this run makes its layers afresh" in notes(server, after_the_night(server, project))
+
+
+@uses_docker
+def test_a_job_that_turned_out_to_use_docker_does_not_fail_again_at_night(project, docker):
+    project.prefix.clear()  # The server must be on the tests' loopback.
+    project.write("in-container.sh", "docker run --rm busybox true")
+    project.workflow(nightly(f"{STEPS}    - run: sh in-container.sh"))
+    server = Server(project, "warm = true\nshare-docker = true").start()
+    assert server.ended(server.push()[0])["conclusion"] == "failure"
+    assert "ran without layers" in notes(server, after_the_night(server, project))
+
+
+def test_a_remote_run_may_be_cold(project):
+    project.workflow(job(STEPS))
+    project.env |= Server(project, "warm = true").start().client_env
+    project.run("--remote")
+    assert "reused 1 step" in project.run("--remote").out
+    assert "reused" not in project.run("--remote", "--cold").out

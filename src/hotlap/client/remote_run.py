@@ -205,6 +205,7 @@ def _submit(
         selection=first.selection,
         options=structs.replace(first.options, skip_actions=skipped),
         secrets=project.values.secrets,
+        is_cold=project.request.warm is False,
     )
     answer = client.send("POST", "remote/runs", msgspec.msgpack.encode(submission))
     return msgspec.json.decode(answer, type=list[int])

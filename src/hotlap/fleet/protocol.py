@@ -13,7 +13,7 @@ from hotlap.worker.capacity import WorkerCapacity
 
 PREFIX = "/api/v1/fleet"
 SESSION_HEADER = "Hotlap-Session"
-CACHE_KEY_HEADER = "Hotlap-Cache-Key"
+CACHE_KEY_HEADER, CACHE_ID_HEADER = "Hotlap-Cache-Key", "Hotlap-Cache-Id"
 # In place of a file that is in a bucket: its signed URL, and its SHA-256.
 LOCATION_HEADER, DIGEST_HEADER = "Hotlap-Location", "Hotlap-Digest"
 CHUNK_BYTES = 1 << 20

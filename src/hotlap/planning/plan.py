@@ -68,6 +68,7 @@ class RunPlan(Struct, frozen=True):
     sealed_secrets: bytes = b""  # those that came with a working tree
     keeps_from: int | None = None  # the run whose successful jobs need not run again
     resumes_at: str | None = None  # the step at which its failed jobs go on; "" is the failed one
+    is_cold: bool = False  # whatever the settings say of layers
     mistakes: str = ""  # why the workflow cannot start
     is_github_runner: bool = False  # Its one job is not its workflow's, but what GitHub sends.
 

@@ -67,6 +67,7 @@ class RunRequest:
     pull_request: int | None = None
     warm: bool | None = None  # by default, as the settings say
     refresh: bool = False
+    layers_since: float = 0  # No layer that was made before that time is used.
 
     def __post_init__(self) -> None:
         """One name or path may stand for a list of one."""

@@ -65,6 +65,7 @@ class WarmOptions(Struct, frozen=True):
     lifetime: float  # in seconds, as is the next
     threshold: float
     not_before: float = 0  # Layers that were made earlier are not used.
+    retries_docker_jobs: bool = False  # whether those that have turned out to use it get layers
     only_by_runner: bool = False  # whether it is only for the jobs of runners that ask for it
 
 

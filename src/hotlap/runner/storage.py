@@ -18,6 +18,11 @@ MAX_RETENTION_DAYS = 90
 T = TypeVar("T")
 
 
+class CacheHit(NamedTuple):
+    key: str
+    id: str  # Another branch or attempt may have another entry under the same key.
+
+
 class ReportStorage(Protocol):
     """What Hotlap's commands in a job need, whatever program runs its steps."""
 
@@ -33,8 +38,10 @@ class ReportStorage(Protocol):
 class Storage(ReportStorage, Protocol):
     """Files that are handed in are complete, and are moved. Those handed out are the caller's."""
 
-    async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
-        """The key that matched. Its archive is put at `into`, if that is given."""
+    async def find_cache(
+        self, version: str, keys: Sequence[str], into: Path | None
+    ) -> CacheHit | None:
+        """Its archive is put at `into`, if that is given."""
 
     async def add_cache(self, version: str, key: str, archive: Path) -> bool:
         """False if the key is taken."""
@@ -67,8 +74,8 @@ class ApiStorage(Protocol):
 
 class CacheLookup(NamedTuple):
     version: str
-    keys: list[str]  # as they are stored, like the next
-    found: str | None
+    keys: list[str]  # as they are stored, like that of the next
+    found: CacheHit | None
 
 
 def run_suffix(run: int) -> str:
@@ -98,9 +105,11 @@ class JobCaches:
             found = await self.find_stored(version, stored, into)
         finally:
             self.lookups.append(CacheLookup(version, stored, found))
-        return None if found is None else self._masker.reveal(found)
+        return None if found is None else self._masker.reveal(found.key)
 
-    async def find_stored(self, version: str, keys: list[str], into: Path | None) -> str | None:
+    async def find_stored(
+        self, version: str, keys: list[str], into: Path | None
+    ) -> CacheHit | None:
         find = self._storage.find_cache
         own = await find(version + self._run_only, keys, into) if self._is_rerun else None
         self.saves_for_run_only |= own is not None

@@ -8,6 +8,7 @@ import operator
 import os
 import re
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import partial
 from pathlib import Path
@@ -248,9 +249,9 @@ class AttemptRunner:
         remotes = Remotes(settings.home, source.server_url, offline=False)
         github = request.spec.contexts["github"]
         owner = downloads_owner(source, request.trust, github)
-        is_scheduled = github["event_name"] == "schedule"
+        since = time.time() if github["event_name"] == "schedule" else 0
         warm = warm_options(
-            settings, source.identity, request.cache_scopes, wanted=request.warm, cold=is_scheduled
+            settings, source.identity, request.cache_scopes, wanted=request.warm, not_before=since
         )
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -150,12 +149,15 @@ def downloads_owner(source: RunSource, trust: Trust, github: Mapping[str, Any]) 
 
 
 def warm_options(
-    settings: Settings, identity: str, refs: Sequence[str], *, wanted: bool | None, cold: bool
+    settings: Settings,
+    identity: str,
+    refs: Sequence[str],
+    *,
+    wanted: bool | None,
+    not_before: float,
+    retries_docker_jobs: bool = False,
 ) -> WarmOptions | None:
-    """`refs` are the run's cache scopes. Where nothing else is `wanted`, the settings decide.
-
-    A run that starts `cold` uses only the layers that it makes itself.
-    """
+    """`refs` are the run's cache scopes. Where nothing else is `wanted`, the settings decide."""
     for_all = settings.warm if wanted is None else wanted
     if (
         wanted is False
@@ -168,7 +170,8 @@ def warm_options(
         scopes=tuple(f"{identity} {ref}" for ref in dict.fromkeys(refs)),
         lifetime=settings.warm_expiry,
         threshold=settings.warm_threshold,
-        not_before=time.time() if cold else 0,
+        not_before=not_before,
+        retries_docker_jobs=retries_docker_jobs,
         only_by_runner=not for_all,
     )
 

@@ -14,7 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact
 from hotlap.planning.plan import RunPlan
-from hotlap.runner.storage import run_suffix
+from hotlap.runner.storage import CacheHit, run_suffix
 from hotlap.source.ancestry import Ancestor, ancestors_of
 from hotlap.store.api_writes import add_api_write, list_api_writes
 from hotlap.store.baselines import set_default_ref
@@ -85,7 +85,9 @@ class LocalStorage(LocalReports):
         super().__init__(database, run, plan.source.identity, ancestry)
         self._scopes = list(dict.fromkeys(scopes))
 
-    async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
+    async def find_cache(
+        self, version: str, keys: Sequence[str], into: Path | None
+    ) -> CacheHit | None:
         """One that is damaged is removed, so that the job can save it again."""
         cache = await self.match_cache(version, keys)
         if cache and into:
@@ -93,7 +95,7 @@ class LocalStorage(LocalReports):
             if not await asyncio.to_thread(is_whole, stored, cache.size, cache.digest):
                 await self.reject_cache(cache)
             await _link_or_copy(stored, into)
-        return cache.key if cache else None
+        return CacheHit(cache.key, str(cache.id)) if cache else None
 
     async def match_cache(self, version: str, keys: Sequence[str]) -> caches.StoredCache | None:
         versions = [version]

@@ -10,13 +10,18 @@ from hotlap.expressions import lookup
 
 _CONTEXTS = "github|vars|matrix|strategy|needs|inputs|secrets|runner|job|steps"
 _PATH = re.compile(rf"(?<![\w.-])(?:{_CONTEXTS})(?![\w-])(?:\.[a-z_][\w-]*)*")
+_FIRST_NAME = re.compile(r"(?<![\w.-])[a-z_][\w-]*")
 _STRING = re.compile(r"'[^']*'")
 
 
 def named_contexts(*parts: object) -> list[str]:
     """Paths such as `matrix.python`, in nodes, steps or actions. One that is indexed ends there."""
-    sources = (_STRING.sub("''", one).lower() for one in expression_sources(*parts))
-    return sorted({path for one in sources for path in _PATH.findall(one)})
+    return sorted(_outside_strings(_PATH, parts))
+
+
+def first_names(*parts: object) -> set[str]:
+    """Those of contexts and functions, and not of properties."""
+    return _outside_strings(_FIRST_NAME, parts)
 
 
 def expression_sources(*parts: object) -> Iterator[str]:
@@ -28,6 +33,11 @@ def value_at(contexts: Mapping[str, Any], path: str) -> Any:
     for name in path.split("."):
         value = lookup(value, name) if isinstance(value, dict) else value
     return value
+
+
+def _outside_strings(pattern: re.Pattern[str], parts: object) -> set[str]:
+    sources = (_STRING.sub("''", one).lower() for one in expression_sources(parts))
+    return {found for one in sources for found in pattern.findall(one)}
 
 
 def _expressions(plain: Any) -> Iterator[str]:

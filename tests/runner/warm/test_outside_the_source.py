@@ -77,6 +77,59 @@ def test_a_branch_restores_its_own_entry_under_the_same_key(project):
     assert project.warm("--ref", "other").said == ["other"]
 
 
+def test_a_branch_shares_the_layer_of_an_entry_until_it_has_its_own(project):
+    project.workflow("""
+        on: push
+        jobs:
+          build:
+            runs-on: self-hosted
+            steps:
+              - run: echo $GITHUB_REF_NAME > data
+              - {if: vars.SAVES, uses: actions/cache/save@v4, with: {path: data, key: k}}
+          test:
+            needs: build
+            runs-on: self-hosted
+            steps:
+              - {uses: actions/cache@v4, with: {path: data, key: k}}
+              - run: echo ">$(cat data)"
+        """)
+    project.commit()
+    project.warm("--var", "SAVES=1")
+    shared = project.warm("--ref", "topic")
+    assert shared.said == ["main"] and "[test] Reused from a layer" in shared.out
+    assert project.warm("--ref", "topic", "--var", "SAVES=1").said == ["topic"]
+
+
+def test_another_jobs_build_is_older_than_the_source(project):
+    project.write("source", "")
+    project.workflow("""
+        on: push
+        jobs:
+          build:
+            runs-on: self-hosted
+            steps:
+              - run: touch built; tar cf built.tar built
+              - {uses: actions/upload-artifact@v4, with: {name: built, path: built.tar}}
+          test:
+            needs: build
+            runs-on: self-hosted
+            steps:
+              - uses: actions/checkout@v4
+              - run: cat source; sleep 1
+              - {uses: actions/download-artifact@v4, with: {name: built}}
+              - run: tar xf built.tar; test source -nt built
+        """)
+    project.warm()
+    assert "[test] Reused from a layer" in project.warm().out
+
+
+@pytest.mark.slow
+def test_a_wait_for_a_layer_that_never_comes_is_not_taken_off_the_time_limit(project):
+    keys = {"strategy": "{matrix: {shard: [1, 2]}}", "timeout-minutes": 0.25}
+    project.steps("sleep 8; sleep 600 > /dev/null 2>&1 &", "true", **keys)
+    assert "waiting for a layer" in project.warm("--concurrent-jobs", "2").text
+
+
 def test_a_step_with_a_computed_name_can_be_skipped(project):
     install = "- {name: 'Install ${{ env.N }}', run: sleep 1; touch made}"
     project.steps("echo N=12 >> $GITHUB_ENV", install, "test -e made")

@@ -313,11 +313,27 @@ def test_the_last_script_is_one_that_runs_in_this_combination(project):
         "- {run: 'echo \">a\"', if: matrix.n == 'a'}",
         "- {run: 'echo \">b\"', if: matrix.n == 'b'}",
         "- {run: 'echo \">w\"', if: runner.os == 'Windows'}",
-        strategy="{matrix: {n: [a, b]}}",
+        "- {run: 'echo \">docs\"', if: matrix.env == 'job' && strategy.job-index == 0}",
+        strategy="{matrix: {n: [a, b], env: [unit]}}",
     )
     project.warm()
     assert sorted(project.warm().said) == ["a", "b"]
     assert project.said(project.hotlap("shell", "-j", "a", "-c", "true")).said == ["install"]
+
+
+def test_legs_of_one_name_each_keep_their_layers(project):
+    keys = {"name": "on ${{ matrix.os }}", "strategy": "{matrix: {os: [a], n: [1, 2, 3, 4, 5, 6]}}"}
+    project.steps('echo ">${{ matrix.n }}"', "true", **keys)
+    assert "ran again" not in project.warm("--concurrent-jobs", "1").out
+    assert project.warm("--concurrent-jobs", "1").said == []
+
+
+def test_a_leg_says_why_the_layer_that_another_made_no_longer_serves(project):
+    project.write("requirements.txt", "1")
+    project.steps("cat requirements.txt", "true", strategy="{matrix: {shard: [1, 2]}}")
+    project.warm("--matrix", "shard:1")
+    project.write("requirements.txt", "2")
+    assert "requirements.txt changed" in project.warm("--matrix", "shard:2").out
 
 
 def test_a_resumed_warm_job_has_the_repositorys_own_action_as_it_is_now(project):
@@ -410,6 +426,17 @@ def test_watching_refreshes_once_and_then_reuses(project):
     project.write("code.py", "second")
     wait_for(lambda: "] >second" in output.read_text(), 200)
     assert output.read_text().count("] >install") == 1
+
+
+def test_watching_still_refreshes_if_its_first_run_did_not(project):
+    project.steps('echo ">install"', 'echo ">test"')
+    project.warm()
+    project.steps("- mistake: 1")
+    output = Path(f"{project.start('run', '--refresh', '--watch').output}.out")
+    wait_for(lambda: "Waiting for a change" in output.read_text(), 200)
+    project.steps('echo ">install"', 'echo ">test"')
+    wait_for(lambda: "] >test" in output.read_text(), 200)
+    assert "] >install" in output.read_text()
 
 
 @uses_docker

@@ -16,6 +16,7 @@ from hotlap.common.tasks import in_daemon_thread
 from hotlap.engine.messages import JobEnded
 from hotlap.fleet.git_packs import pack
 from hotlap.fleet.protocol import (
+    CACHE_ID_HEADER,
     CACHE_KEY_HEADER,
     DIGEST_HEADER,
     LOCATION_HEADER,
@@ -140,10 +141,10 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
         if cache and query.damaged and query.damaged == cache.digest:
             await own.storage.reject_cache(cache)
         if cache and (pointer := cache_pointer(service.database, cache.id)):
-            return await _located(pointer, cache.digest, {CACHE_KEY_HEADER: quote(cache.key)})
+            return await _located(pointer, cache.digest, _cache_headers(cache.key, str(cache.id)))
         into = own.path if query.wants_archive else None
-        key = await own.storage.find_cache(query.version, query.keys, into)
-        headers = {} if key is None else {CACHE_KEY_HEADER: quote(key)}
+        hit = await own.storage.find_cache(query.version, query.keys, into)
+        headers = _cache_headers(*hit) if hit else {}
         return own.send(headers) if headers and into else Response(headers=headers)
 
     @router.put("/caches", dependencies=_TAKES_FILE)
@@ -170,6 +171,10 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
         return reply(None)
 
     return router
+
+
+def _cache_headers(key: str, entry: str) -> dict[str, str]:
+    return {CACHE_KEY_HEADER: quote(key), CACHE_ID_HEADER: entry}
 
 
 async def _located(pointer: Pointer, digest: str, headers: dict[str, str]) -> Response:

@@ -13,6 +13,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.events import Artifact
 from hotlap.fleet.protocol import (
+    CACHE_ID_HEADER,
     CACHE_KEY_HEADER,
     DIGEST_HEADER,
     LOCATION_HEADER,
@@ -21,6 +22,7 @@ from hotlap.fleet.protocol import (
 )
 from hotlap.fleet.worker import signed_urls
 from hotlap.fleet.worker.link import ServerLink
+from hotlap.runner.storage import CacheHit
 from hotlap.store.files.blobs import sha256_of
 from hotlap.worker.reports import KINDS, collect_reports
 
@@ -29,7 +31,9 @@ class RemoteStorage:
     def __init__(self, link: ServerLink) -> None:
         self._link = link
 
-    async def find_cache(self, version: str, keys: Sequence[str], into: Path | None) -> str | None:
+    async def find_cache(
+        self, version: str, keys: Sequence[str], into: Path | None
+    ) -> CacheHit | None:
         query = CacheQuery(version, list(keys), wants_archive=into is not None)
         headers = await self._link.download("POST", "/caches/find", query, into or Path(os.devnull))
         if into and LOCATION_HEADER in headers:
@@ -40,7 +44,9 @@ class RemoteStorage:
                 await self._link.download("POST", "/caches/find", report, Path(os.devnull))
                 raise HotlapError("it was damaged")  # Another job has removed it already.
         if CACHE_KEY_HEADER in headers:
-            return unquote(headers[CACHE_KEY_HEADER])
+            # An older server gives no id, and then the entry must pass for no other.
+            entry = headers.get(CACHE_ID_HEADER) or os.urandom(8).hex()
+            return CacheHit(unquote(headers[CACHE_KEY_HEADER]), entry)
         if into:
             into.unlink()
         return None

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -113,7 +114,8 @@ class Session:
                 tree.identity,
                 local.plan.cache_scopes,
                 wanted=request.refresh or request.warm,
-                cold=request.refresh,
+                not_before=time.time() if request.refresh else request.layers_since,
+                retries_docker_jobs=request.refresh,
             ),
             keep=partial(self._save_job, run),
             pause=partial(pause, run) if pause else None,

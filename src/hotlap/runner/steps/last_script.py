@@ -8,10 +8,11 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.planning import platforms
 from hotlap.workflow.model import Script, Step
+from hotlap.workflow.named_contexts import first_names
 from hotlap.workflow.templates import holds
 
 _FOR_AFTERMATH = re.compile(r"(always|failure|cancelled)\(", re.IGNORECASE)
-_KNOWN_LATER = re.compile(r"\b(steps|env|job|secrets|hashfiles)\b", re.IGNORECASE)
+_KNOWN_LATER = {"steps", "env", "job", "secrets", "hashfiles"}
 
 
 def last_script(steps: Sequence[Step], contexts: Mapping[str, Any]) -> int | None:
@@ -29,6 +30,6 @@ def _may_run(step: Step, contexts: Mapping[str, Any]) -> bool:
     runner = {"os": platforms.OS, "arch": platforms.ARCH}
     scope = Scope({**contexts, "runner": runner}, {"success": lambda: True})
     try:
-        return bool(_KNOWN_LATER.search(step.condition.source)) or holds(step.condition, scope)
+        return bool(_KNOWN_LATER & first_names(step.condition)) or holds(step.condition, scope)
     except HotlapError:
         return True

@@ -77,7 +77,7 @@ class JobFacts:
         self, lookups: Iterable[CacheLookup], actions: Iterable[Origin]
     ) -> dict[str, str]:
         """As a step found them. To find their values again takes a thread."""
-        found = {f"cache {json.dumps(one[:2])}": self._in_scope(one.found) for one in lookups}
+        found: dict[str, object] = {f"cache {json.dumps(one[:2])}": one.found for one in lookups}
         found |= {f"action {one.repository}@{one.ref}": one.sha for one in actions}
         found |= {f"download {name}": name for name in kept_models(self._downloads)}
         return {name: self._digest(value) for name, value in found.items()}
@@ -125,14 +125,9 @@ class JobFacts:
 
     def _cache_entry(self, version: str, keys: list[str]) -> object:
         try:
-            found = self._bridge.wait(self._job.caches.find_stored(version, keys, None))
+            return self._bridge.wait(self._job.caches.find_stored(version, keys, None))
         except HotlapError as error:
             return error
-        return self._in_scope(found)
-
-    def _in_scope(self, key: str | None) -> str | None:
-        """Another branch may have another entry under the same key."""
-        return key and f"{key} for {self._job.github['ref']}"
 
     def _action_commit(self, repository: str, ref: str) -> object:
         try:

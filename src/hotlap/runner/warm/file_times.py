@@ -52,10 +52,11 @@ class FileTimes:
         self._has_new_layer = False
 
     def _may_meet_other_builds(self, later: Iterable[Step], since: float) -> bool:
-        """Built-in actions make what they restore older. Other caches and shared paths do not."""
+        """The built-in caches make what they restore older. Artifacts and shared paths do not."""
         job, sandbox = self._job, self._job.environment.machine.sandbox
         assert sandbox
-        if any(isinstance(step.work, Use) and not built_in_name(job, step) for step in later):
+        actions = {built_in_name(job, step) for step in later if isinstance(step.work, Use)}
+        if actions & {"", "actions/download-artifact"}:
             return True
         return any(_is_written(folder, since) for folder in sandbox.shares.values())
 

@@ -28,6 +28,7 @@ class FoundLayer(NamedTuple):
 class LayerMiss(NamedTuple):
     step: str  # the name of the first that is no longer valid
     why: str
+    is_for_source: bool = False  # All else is as it was for that step.
 
 
 def layer_key(scope: str, parent: str) -> str:
@@ -53,7 +54,7 @@ class LayerFinder:
     def find(self, parent: str, steps: Sequence[Step], least: int) -> FoundLayer | LayerMiss | None:
         """The newest layer of at least `least` of these steps.
 
-        A miss is told against the newest that the same job has made.
+        A miss is told against the newest that the same job has made, or would have shared.
         """
         miss = None
         for folder, record in self._candidates(parent, self._options.scopes):
@@ -62,7 +63,8 @@ class LayerFinder:
             found = self._mismatch(folder, record, steps) or self._held(folder, record)
             if isinstance(found, FoundLayer):
                 return found
-            miss = miss or (found if record.job == self._job else None)
+            if found and (record.job == self._job or found.is_for_source):
+                miss = miss or found
         return miss
 
     def drop_superseded(self, parent: str) -> None:
@@ -88,8 +90,10 @@ class LayerFinder:
         for kept, step in zip(record.steps, steps, strict=False):
             now = self._facts.values(step, kept.facts)
             why = next((changed(name) for name in now if now[name] != kept.facts[name]), "")
-            if why := why or self._source.first_change(kept.seen):
+            if why:
                 return LayerMiss(kept.name, why)
+            if why := self._source.first_change(kept.seen):
+                return LayerMiss(kept.name, why, is_for_source=True)
         if len(record.steps) > len(steps):
             return LayerMiss(record.steps[len(steps)].name, "the job's steps changed")
         return None

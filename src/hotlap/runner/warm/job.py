@@ -57,7 +57,7 @@ def open_warm_job(
 ) -> "WarmJob | None":
     """After the job's set-up. None if it is to run as any other job does.
 
-    `count_time` takes the seconds of reused steps off the job's time limit.
+    `count_time` takes seconds off the job's time limit, or gives them back.
     """
     runs_on, runners = job.spec.runs_on, job.environment.machine.runners
     runner = find_runner(runners, runs_on.labels, runs_on.group) or Runner()
@@ -67,7 +67,7 @@ def open_warm_job(
     if all(obstacles.is_checkout(job, step) for step in steps):
         return None
     mark = _docker_mark(job, options)
-    if options.not_before:
+    if options.retries_docker_jobs:
         mark.unlink(missing_ok=True)
     why = obstacles.job_obstacle(job, has_pre_steps) or ("it uses Docker" if mark.exists() else "")
     if why:
@@ -124,8 +124,8 @@ class WarmJob:
                 began = time.monotonic()
                 await turn.enter_async_context(self._turn(step))
                 await self._look_for_layer(index)
-                spared = sum(kept.seconds for kept, _ in self._ahead) - (time.monotonic() - began)
-                self._count_time(max(spared, 0))
+                waited = time.monotonic() - began
+                self._count_time(sum(kept.seconds for kept, _ in self._ahead) - waited)
             if self._ahead:
                 await self._pass_over(step)
             else:
@@ -317,7 +317,7 @@ class WarmJob:
 
 
 def _label(job: RunningJob) -> str:
-    return job.log.masker.text(f"{job.spec.workflow_path} {job.spec.name}")
+    return digest((job.spec.workflow_path, job.spec.name, job.spec.contexts.get("matrix")))
 
 
 def _docker_mark(job: RunningJob, options: WarmOptions) -> Path:

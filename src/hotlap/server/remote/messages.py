@@ -16,6 +16,7 @@ class Submission(Struct, frozen=True):
     selection: Selection
     options: JobOptions
     secrets: dict[str, str]
+    is_cold: bool = False
 
 
 class Fix(Struct, frozen=True):

@@ -130,6 +130,7 @@ def _plans(service: Service, submission: Submission) -> list[RunPlan]:
             selection=submission.selection,
             options=submission.options,
             sealed_secrets=sealed,
+            is_cold=submission.is_cold,
         )
         for workflow, contexts in submission.workflows
     ]

@@ -25,6 +25,7 @@ def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
     own_vars = repository.environment_vars.get(environment.lower(), {}) if repository else {}
     contexts = spec.contexts | {"vars": _overlaid(spec.contexts["vars"], own_vars)}
     job = structs.replace(spec.job, environment=None)  # The runner would call it unapplied.
+    warm = repository.warm if repository else None
     return JobRequest(
         attempt=attempt.id,
         run=attempt.run,
@@ -39,7 +40,7 @@ def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
         keep_seconds=repository.keep_failed_jobs if repository else runs.settings.keep_remote_jobs,
         resumes=runs.failure_to_resume(attempt.run, spec),
         from_step=plan.resumes_at or "",
-        warm=repository.warm if repository else None,
+        warm=False if plan.is_cold else warm,
         is_github_runner=plan.is_github_runner,
         pushes=_push_handling(repository),
     )

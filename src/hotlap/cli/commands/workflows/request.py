@@ -133,7 +133,8 @@ def given_flags(options: dict[str, Any]) -> dict[str, Any]:
 def refuse_flags(flags: Collection[str], refused: Collection[str], subject: str) -> None:
     for one in click.get_current_context().command.params:
         if one.name in flags and one.name in refused:
-            raise click.UsageError(f"{one.opts[-1]} cannot change {subject}")
+            names = "/".join([one.opts[-1], *one.secondary_opts])
+            raise click.UsageError(f"{names} cannot change {subject}")
 
 
 def make_request(options: dict[str, Any]) -> RunRequest:

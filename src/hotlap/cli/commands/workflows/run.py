@@ -1,6 +1,7 @@
 """`hotlap run`."""
 
 import dataclasses
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,7 @@ def _run_remotely(request: RunRequest, server: str | None, *, as_json: bool, ver
 def _watch(request: RunRequest, *, verbose: bool) -> int:
     from hotlap.local.watch import TreeWatcher
 
+    began = time.time()
     with TreeWatcher(WorkingTree.find(Path(request.directory))).started() as watch:
         while True:
             try:
@@ -98,8 +100,8 @@ def _watch(request: RunRequest, *, verbose: bool) -> int:
                         return 130
             except HotlapError as error:  # The next edit may mend it.
                 click.echo(error, err=True)
-            if request.refresh:  # Once is enough.
-                request = dataclasses.replace(request, refresh=False, warm=True)
+            if request.refresh:  # Once is enough for each layer, but that run may have ended early.
+                request = dataclasses.replace(request, refresh=False, warm=True, layers_since=began)
             click.echo(dim("Waiting for a change. Ctrl-C ends."))
             first, *others = watch.next_change()
             click.echo(plain(f"Changed: {first}") + (f" and {len(others)} more" if others else ""))

@@ -417,3 +417,78 @@ def test_a_resume_from_another_branch_says_which_ref_it_has(project):
     assert (
         "those of other, but github.ref is still refs/heads/main" in resume(project, status=1).out
     )
+
+
+def test_a_later_job_gets_the_newest_cache_of_a_job_that_was_resumed_twice(project):
+    project.workflow("""
+        on: push
+        jobs:
+          a:
+            runs-on: self-hosted
+            steps:
+              - uses: actions/checkout@v4
+              - {uses: actions/cache/save@v4, with: {path: lib, key: '${{ github.run_id }}'}}
+              - run: sh check
+          b:
+            needs: a
+            runs-on: self-hosted
+            steps:
+              - {uses: actions/cache/restore@v4, with: {path: lib, key: '${{ github.run_id }}'}}
+              - run: cat lib >> "$TRACE"
+        """)
+    project.write("lib", "first\n")
+    project.write("check", "false\n")
+    project.run(status=1)
+    project.write("lib", "second\n")
+    resume(project, "--from", "Run actions/cache/save@v4", status=1)
+    project.write("check", "true\n")
+    assert resume(project).trace == ["second"]
+
+
+def test_what_a_job_cached_of_a_kept_jobs_work_reaches_no_fresh_run(project):
+    project.workflow("""
+        on: push
+        jobs:
+          build:
+            runs-on: self-hosted
+            steps:
+              - uses: actions/checkout@v4
+              - {uses: actions/upload-artifact@v4, with: {name: lib, path: lib}}
+          lint:
+            needs: build
+            runs-on: self-hosted
+            steps: [{uses: actions/checkout@v4}, {run: sh check}]
+          test:
+            needs: lint
+            runs-on: self-hosted
+            steps:
+              - uses: actions/checkout@v4
+              - {id: c, uses: actions/cache@v4, with: {path: env, key: "${{ hashFiles('lib') }}"}}
+              - if: steps.c.outputs.cache-hit != 'true'
+                uses: actions/download-artifact@v4
+                with: {name: lib, path: env}
+              - run: cat env/lib >> "$TRACE"
+        """)
+    project.write("lib", "old\n")
+    project.write("check", "false\n")
+    project.run(status=1)
+    project.write("lib", "new\n")
+    project.write("check", "true\n")
+    assert resume(project).trace == ["old"]
+    assert project.run().trace == ["new"]
+
+
+def test_a_submodule_that_came_from_its_url_is_fetched_again_when_it_moves(project):
+    lib = project.on_github("example/lib")
+    lib.write("code", "old\n")
+    lib.commit()
+    project.git("submodule", "add", "https://github.com/example/lib", "lib")
+    project.git("submodule", "deinit", "-f", "lib")
+    project.commit()
+    checkout = "- {uses: actions/checkout@v4, with: {submodules: true}}\n"
+    project.run_steps(f'{checkout}- run: cat lib/code >> "$TRACE"; exit 1', status=1)
+    project.commit()
+    lib.write("code", "new\n")
+    project.git("update-index", "--cacheinfo", f"160000,{lib.commit()},lib")
+    project.commit()
+    assert resume(project, status=1).trace == ["new"]

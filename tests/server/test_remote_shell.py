@@ -52,3 +52,15 @@ def test_a_repositorys_own_job_is_kept_only_if_asked_and_takes_no_fix(project):
     server.config.write_text(server.config.read_text().replace("keep-failed-jobs = 600", ""))
     server.start().ended(*server.push())
     assert "is not kept" in project.hotlap("shell", "--remote", "-c", "true").err
+
+
+def test_a_fix_may_add_an_input_but_not_remove_the_chosen_job(project):
+    project.env |= Server(project).start().client_env
+    project.workflow(job("- run: exit 1").replace("on: push", "on: workflow_dispatch"))
+    project.run("workflow_dispatch", "--remote", "-j", "a", status=1)
+    on = "on: {workflow_dispatch: {inputs: {word: {default: added}}}}"
+    edited = job("- run: echo is ${{ inputs.word }}").replace("on: push", on)
+    project.workflow(edited.replace("  a:", "  b:"))
+    assert "no longer has the job a" in project.hotlap("rerun", "--remote", "--from-step").err
+    project.workflow(edited)
+    assert "is added" in project.hotlap("rerun", "--remote", "--from-step").out

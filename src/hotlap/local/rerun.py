@@ -10,7 +10,6 @@ from msgspec import structs
 
 from hotlap.common.errors import HotlapError, suggest
 from hotlap.common.masking import each_text
-from hotlap.expressions import Scope
 from hotlap.local.added_flags import Flags
 from hotlap.local.driver.session import Extent, Repeat, Session
 from hotlap.local.run import Result, result_of
@@ -32,12 +31,11 @@ from hotlap.source.snapshot import (
 )
 from hotlap.source.workflow_files import WorkflowFiles
 from hotlap.store.database import Database
-from hotlap.store.history import commit_of, kept_from, read_run
+from hotlap.store.history import commit_of, read_run
 from hotlap.store.records import JobRecord, RunRecord
 from hotlap.store.reruns import attempt_with_saved_jobs
 from hotlap.worker.state import resolve_run
-from hotlap.workflow.inputs import typed_inputs
-from hotlap.workflow.model import Job, Trigger, Workflow
+from hotlap.workflow.model import Job, Workflow
 from hotlap.workflow.step_names import find_step, written_name
 
 _INHERITED = "in an earlier attempt, "
@@ -83,7 +81,7 @@ def rerun(
 
 
 def _notes_on_unseen(database: Database, run: RunRecord, local: LocalRun) -> Iterator[str]:
-    earlier = kept_from(database, run.id)
+    earlier = {job.kept_from for job in run.jobs if job.kept_from}
     if any(commit_of(database, one) != run.sha for one in earlier):
         yield "the jobs that were kept have not seen the edits; `hotlap run` runs them"
     if local.has_late_flags and (earlier or run.resumed):
@@ -150,28 +148,17 @@ def _with_edits(local: LocalRun, project: Project, session: Session, user: User)
     tree, plan, old = project.tree, local.plan, local.snapshot
     files, file = WorkflowFiles(tree.root, tree.root), Path(local.file)
     fetch = only_where_needed(session.remotes.load_workflow, files.parse(file), plan.selection)
-    workflow = files.load(file, fetch)
-    if plan.selection.jobs and not plan.selection.job_ids(workflow):
-        named = ", ".join(plan.selection.jobs)
-        raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
-    workflow = _with_local_changes(workflow, plan, project)
+    workflow = _with_local_changes(files.load(file, fetch), plan, project)
     snapshot = merged_into(base_of(old), project.take_snapshot(session.origin, user.warn))
     head, heads = snapshot.head or snapshot.sha, plan.source.more_refs
     publish(tree, snapshot, plan.source.pushed, heads)
     github = each_text(plan.github, lambda text: text.replace(old.sha, snapshot.sha))
     if old.head:
         github = each_text(github, lambda text: text.replace(old.head, head))
-    contexts = plan.contexts | {"github": github}
-    trigger = workflow.triggers.get(github["event_name"]) or workflow.triggers.get("workflow_call")
-    known = contexts["inputs"]
-    added = {name: one for name, one in (trigger or Trigger()).inputs.items() if name not in known}
-    contexts["inputs"] = known | typed_inputs(added, {}, Scope(contexts), project.problems)
     project.problems.raise_errors()
     plan = structs.replace(
-        plan,
+        plan.with_contexts(github=github).with_edited(workflow),
         source=structs.replace(plan.source, sha=snapshot.sha, more_refs=dict.fromkeys(heads, head)),
-        workflow=workflow,
-        contexts=contexts,
         # Jobs that are kept or resumed have not seen all of a new commit, so cannot speak for it.
         trust=plan.trust if snapshot.sha == old.sha else "uncommitted",
     )

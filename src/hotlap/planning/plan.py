@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
-from hotlap.common.errors import Problems
+from hotlap.common.errors import HotlapError, Problems
 from hotlap.common.job_settings import text_digest
 from hotlap.common.masking import Masker
 from hotlap.common.versioned import StoredFormat
@@ -113,6 +113,20 @@ class RunPlan(Struct, frozen=True):
 
     def with_contexts(self, **contexts: Any) -> Self:
         return structs.replace(self, contexts=self.contexts | contexts)
+
+    def with_edited(self, workflow: Workflow) -> Self:
+        """Inputs that the workflow has gained get their defaults."""
+        if self.selection.jobs and not self.selection.job_ids(workflow):
+            named = ", ".join(self.selection.jobs)
+            raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
+        triggers, known = workflow.triggers, self.contexts["inputs"]
+        trigger = triggers.get(self.github["event_name"]) or triggers.get("workflow_call")
+        added = {
+            name: one for name, one in (trigger or Trigger()).inputs.items() if name not in known
+        }
+        inputs = known | typed_inputs(added, {}, Scope(self.contexts), problems := Problems())
+        problems.raise_errors()
+        return structs.replace(self.with_contexts(inputs=inputs), workflow=workflow)
 
     def start_event(self, run: int, masker: Masker) -> RunStarted:
         title = masker.text(run_title(self.workflow, self.contexts))

@@ -174,7 +174,7 @@ class JobRunner:
                 )
             if self._resumer:
                 self._resumer.restore_checkouts(job)
-                job.caches.saves_for_run_only = True
+                job.caches.is_resumed = True
             yield job
 
     @asynccontextmanager

@@ -10,10 +10,11 @@ from hotlap.common.formatting import size
 from hotlap.common.masking import Masker
 from hotlap.engine.spec import JobSpec
 from hotlap.events import ApiWrite, Artifact, Uploaded
-from hotlap.expressions import to_text
 from hotlap.runner.logs.job_logger import JobLogger
 
 MAX_RETENTION_DAYS = 90
+# A resumed job adds it to a cache's version. The storage may not have heard yet that it is resumed.
+BY_RESUMED_JOB = "-resumed"
 
 T = TypeVar("T")
 
@@ -78,20 +79,12 @@ class CacheLookup(NamedTuple):
     found: CacheHit | None
 
 
-def run_suffix(run: int) -> str:
-    """Ends the version of a cache that serves only that run, and attempts that keep its jobs."""
-    return f"-run-{run}"
-
-
 class JobCaches:
     """Keys are stored with their secrets disguised."""
 
-    def __init__(self, storage: Storage, masker: Masker, spec: JobSpec, run: int) -> None:
+    def __init__(self, storage: Storage, masker: Masker, spec: JobSpec) -> None:
         self.access = spec.cache_access  # "read", "write", both or neither
-        # A resumed job has files that no fresh one would, so its entries must reach no fresh run.
-        self.saves_for_run_only = False
-        self._is_rerun = to_text(spec.contexts["github"].get("run_attempt")) != "1"
-        self._run_only = run_suffix(run)
+        self.is_resumed = False
         self.stored_key = masker.disguise
         # In seconds. What is restored must be older than the job's files, those in layers too.
         self.older_by = 0.0
@@ -110,14 +103,13 @@ class JobCaches:
     async def find_stored(
         self, version: str, keys: list[str], into: Path | None
     ) -> CacheHit | None:
-        find = self._storage.find_cache
-        own = await find(version + self._run_only, keys, into) if self._is_rerun else None
-        self.saves_for_run_only |= own is not None
-        return own or await find(version, keys, into)
+        return await self._storage.find_cache(self._marked(version), keys, into)
 
     async def add(self, version: str, key: str, archive: Path) -> bool:
-        version += self._run_only if self.saves_for_run_only else ""
-        return await self._storage.add_cache(version, self.stored_key(key), archive)
+        return await self._storage.add_cache(self._marked(version), self.stored_key(key), archive)
+
+    def _marked(self, version: str) -> str:
+        return version + BY_RESUMED_JOB if self.is_resumed else version
 
 
 class JobArtifacts:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from hotlap.sandbox.devices import JobDevices
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.inside.docker.options import Note
+from hotlap.sandbox.inside.wrapped_job import READ_ONLY_MOUNTS, add_record
 from hotlap.sandbox.limits import JobLimits
 from hotlap.sandbox.mounts import Sandbox
 
@@ -40,7 +41,11 @@ async def serve_docker(
     def tags() -> "JobTags":
         from hotlap.sandbox.docker.tags import JobTags
 
-        return JobTags(note_soon)
+        return JobTags(note_soon, folder.image_tags)
+
+    def mounted_read_only(path: str) -> None:
+        with contextlib.suppress(OSError):
+            add_record(str(folder.job_dir), READ_ONLY_MOUNTS, path)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         from hotlap.sandbox.docker.names import JobNames
@@ -53,9 +58,8 @@ async def serve_docker(
             writer.close()
             return
         names, paths = JobNames(folder.id, daemon), sandbox.real_paths(folder)
-        requests = JobRequests(
-            names, paths, devices.for_containers(), limits.for_containers(), note_soon, tags()
-        )
+        allowed = devices.for_containers(), limits.for_containers()
+        requests = JobRequests(names, paths, *allowed, note_soon, tags(), mounted_read_only)
         task = asyncio.create_task(ProxiedConnection(reader, writer, requests).serve(daemon))
         connections.add(task)
         task.add_done_callback(connections.discard)

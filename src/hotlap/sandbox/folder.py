@@ -36,6 +36,7 @@ class JobFolder:
         self.stack_file = slot / "layers.json"  # names those beneath that, in a kept warm job
         self.transfers = slot / "transfers"
         self.docker_record = slot / leftovers.RECORD
+        self.image_tags = slot / "tags.json"
         self.root = slot / "runner"
         self._repository_name = repository_name
         self.reach_through(self.root / "work")

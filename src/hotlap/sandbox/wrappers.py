@@ -64,11 +64,12 @@ def write_container_wrapper(
     return write_script(folder.job_dir / "container-wrapper", command, '"$0" "$@"')
 
 
-def reported_notes(folder: JobFolder) -> list[str]:
+def read_record(folder: JobFolder, name: str) -> list[str]:
+    """The lines that the wrappers have added under that name."""
     try:
-        file = os.open(folder.job_dir / "notes", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        with open(file, errors="replace") as notes:
-            return notes.read().splitlines()
+        file = os.open(folder.job_dir / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with open(file, errors="replace") as lines:
+            return lines.read().splitlines()
     except OSError:
         return []
 

@@ -34,12 +34,6 @@ def identity_of(database: Database, run: int) -> str | None:
     return identity
 
 
-def kept_from(database: Database, run: int) -> list[int]:
-    """The earlier attempts whose jobs it has kept so far, the newest first."""
-    query = "SELECT DISTINCT kept_from FROM jobs WHERE run = ? AND kept_from ORDER BY 1 DESC"
-    return [earlier for (earlier,) in database.rows(query, run)]
-
-
 def commit_of(database: Database, run: int) -> str | None:
     sha: str | None = database.value("SELECT sha FROM runs WHERE id = ?", run)
     return sha

@@ -63,6 +63,17 @@ def attempt_with_saved_jobs(database: Database, run: int) -> int:
     return run if is_whole else next(later, run)
 
 
+def resumed_attempts(database: Database, run: int, is_resumed: bool) -> list[int]:
+    """The run and those that it went on from, as far back as they are resumed."""
+    query = """
+        WITH RECURSIVE chain AS (
+            SELECT id, repeats FROM runs WHERE id = ? AND (resumed OR ?)
+            UNION SELECT runs.id, runs.repeats FROM runs JOIN chain ON runs.id = chain.repeats
+            WHERE runs.resumed
+        ) SELECT id FROM chain ORDER BY id DESC"""
+    return [attempt for (attempt,) in database.rows(query, run, is_resumed)]
+
+
 class EarlierResults:
     """The jobs of an earlier run, as a run that repeats only its failures sees them."""
 

@@ -14,7 +14,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.masking import Masker
 from hotlap.events import ApiWrite, Artifact
 from hotlap.planning.plan import RunPlan
-from hotlap.runner.storage import CacheHit, run_suffix
+from hotlap.runner.storage import BY_RESUMED_JOB, CacheHit
 from hotlap.source.ancestry import Ancestor, ancestors_of
 from hotlap.store.api_writes import add_api_write, list_api_writes
 from hotlap.store.baselines import set_default_ref
@@ -22,8 +22,9 @@ from hotlap.store.connections import errors_reported_as
 from hotlap.store.database import Database, P, T
 from hotlap.store.files import artifacts, caches
 from hotlap.store.files.blobs import is_whole, sha256_of
-from hotlap.store.history import identity_of, kept_from, read_run
+from hotlap.store.history import identity_of, read_run
 from hotlap.store.reports import freeze_inputs, inputs_folder
+from hotlap.store.reruns import resumed_attempts
 from hotlap.worker.reports import KINDS, collect_reports, frozen_history
 
 
@@ -98,10 +99,7 @@ class LocalStorage(LocalReports):
         return CacheHit(cache.key, str(cache.id)) if cache else None
 
     async def match_cache(self, version: str, keys: Sequence[str]) -> caches.StoredCache | None:
-        versions = [version]
-        if (plain := version.removesuffix(run_suffix(self._run))) != version:
-            versions += [plain + run_suffix(run) for run in await self._call(kept_from, self._run)]
-        for one in versions:
+        for one in await self._versions(version):
             if cache := await self._call(
                 caches.find_cache, self._identity, self._scopes, one, keys
             ):
@@ -115,8 +113,17 @@ class LocalStorage(LocalReports):
     async def add_cache(self, version: str, key: str, archive: Path, digest: str = "") -> bool:
         """A pointer to an object comes with its `digest`, here and for an artifact."""
         digest = digest or await asyncio.to_thread(sha256_of, archive)
-        entry = (self._identity, self._scopes[0], version, key)
+        entry = (self._identity, self._scopes[0], (await self._versions(version))[0], key)
         return bool(await self._call(caches.add_cache, *entry, archive, digest))
+
+    async def _versions(self, version: str) -> list[str]:
+        """Those that are searched, in order. A new entry gets the first.
+
+        A resumed attempt has files that no fresh run would, so its entries must reach none.
+        """
+        plain = version.removesuffix(BY_RESUMED_JOB)
+        runs = await self._call(resumed_attempts, self._run, plain != version)
+        return [*(f"{plain}-run-{run}" for run in runs), plain]
 
     async def artifacts(self, run: int | None = None) -> list[Artifact]:
         if run and await self._call(identity_of, run) != self._identity:

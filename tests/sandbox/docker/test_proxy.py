@@ -230,7 +230,7 @@ def created(host, lease, env=()):
         devices.for_containers(),
         [],
         print,
-        JobTags(print),
+        JobTags(print, Path("/unwritten")),
     )
     request = Request.read("POST", "/v1.50/containers/create?name=x")
     return json.loads(requests.body(request, json.dumps({"HostConfig": host, "Env": env}).encode()))

@@ -104,14 +104,14 @@ def fingerprint(step: Step) -> str:
     """The same for two steps that do the same, wherever they stand and whatever their names."""
     own_id = "" if step.id.startswith("__") else step.id
     essence = msgspec.to_builtins(msgspec.structs.replace(step, id=own_id, name=None))
-    return hashlib.sha256(ascii(_without_positions(essence)).encode()).hexdigest()
+    return hashlib.sha256(ascii(without_positions(essence)).encode()).hexdigest()
 
 
-def _without_positions(plain: Any) -> Any:
+def without_positions(plain: Any) -> Any:
     if isinstance(plain, dict):
-        return {key: _without_positions(item) for key, item in plain.items() if key != "at"}
+        return {key: without_positions(item) for key, item in plain.items() if key != "at"}
     if isinstance(plain, list | tuple):
-        return [_without_positions(item) for item in plain]
+        return [without_positions(item) for item in plain]
     return plain
 
 

@@ -1,6 +1,6 @@
 """Reads and changes tracked files in the checkouts of a kept job, and leaves all else in them.
 
-Git runs where the job's steps do: by now they may have configured the clone. Files go by their
+Git runs in the job's sandbox: by now its steps may have configured the clone. Files go by their
 paths from the workspace.
 """
 
@@ -63,7 +63,10 @@ async def as_patch(job: RunningJob) -> bytes:
 
 
 async def bring_edits(job: RunningJob, earlier: Mapping[str, Any]) -> dict[str, bool]:
-    """Gives the files that the user has edited, and for each whether that has removed it."""
+    """Gives the files that the user has edited, and for each whether that has removed it.
+
+    A submodule whose edits cannot be brought in is among them, with a slash at its end.
+    """
     snapshot = job.run.snapshot
     own = [one for one in job.checkouts.values() if one.commit]
     if {earlier["sha"], *(one.commit for one in own)} <= {snapshot.sha, snapshot.head}:
@@ -183,6 +186,11 @@ class _Clone:
             submodule = self.submodule(path)
             if (head := await submodule.head()) not in ("", inner.sha):
                 edited |= await submodule.move(head, inner)
+        # The others came from their URLs, and only a checkout can fetch them again.
+        at_hand = {*edited, *(self.prefix + path for path in snapshot.submodules)}
+        for path in await self.differing("--ignore-submodules=none", old, snapshot.sha):
+            if path not in at_hand and await _Clone(self.job, path).head():
+                edited[f"{path}/"] = False
         return edited
 
     async def restore(self, commit: str, paths: list[str]) -> None:
@@ -195,7 +203,7 @@ class _Clone:
         file = self.job.environment.scratch_file(".patch")
         plain = ("--binary", "--no-color", "--no-ext-diff", "--no-textconv", "--unified=3")
         places = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
-        output = f"--output={self.job.target.path(file)}"
+        output = f"--output={self.job.environment.host.path(file)}"
         options = (*plain, "--no-renames", "--ignore-submodules", *places, output)
         await self._git("--literal-pathspecs", "diff", *options, commit, "--", *names)
         return self.job.environment.readable(file).read_bytes()
@@ -204,7 +212,9 @@ class _Clone:
         (file := self.job.environment.scratch_file(".patch")).write_bytes(patch)
         # To write the index, git reads other files too, which would count for the checkout.
         index = ["--index"] if b"\nnew file mode " in patch else []
-        await self._git("apply", *index, "--whitespace=nowarn", self.job.target.path(file))
+        await self._git(
+            "apply", *index, "--whitespace=nowarn", self.job.environment.host.path(file)
+        )
 
     async def forget(self) -> None:
         if (self.folder / ".git").exists():
@@ -220,7 +230,7 @@ class _Clone:
         return await self._run("git", *settings, *arguments)
 
     async def _run(self, *argv: str) -> str:
-        target = self.job.target
+        target = self.job.environment.host  # A container's image may have no git.
         # Without the ceiling, git would go on to a repository above a clone that a step removed.
         env = {**target.env, "GIT_CEILING_DIRECTORIES": os.fspath(self.folder.parent)}
         command = Command(argv, str(self.folder), env)

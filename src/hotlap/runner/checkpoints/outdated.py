@@ -3,13 +3,15 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 import msgspec
 
 from hotlap.common.errors import HotlapError
+from hotlap.engine.spec import JobSpec
 from hotlap.runner.actions.dispatch import is_built_in
-from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep
+from hotlap.runner.checkpoints.checkpoint import Checkpoint, DoneStep, without_positions
 from hotlap.runner.job_set_up import env_and_defaults
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.running_job import RunningJob
@@ -19,6 +21,7 @@ from hotlap.workflow.named_contexts import expression_sources, named_contexts, v
 from hotlap.workflow.nodes import text_of
 
 _HASH_FILES = re.compile(r"hashfiles\(((?:\s*'[^']*'\s*,?)+)\)", re.IGNORECASE)
+_OF_CONTAINERS = re.compile(r"job\.(container|services)\b")
 # These take the source from git's objects, which leaves no trace on its files.
 _COPIES_BY_GIT = re.compile(
     r"""git\+file: | \bgit\s(.*\s)?(archive | worktree\s+add
@@ -48,6 +51,7 @@ class JobChanges:
         env, defaults = env_and_defaults(job.spec, job.run.env, scope)
         self.variables = sorted({name for name, _ in env.items() ^ old_env.items()})
         self._has_new_defaults = defaults != old_defaults
+        self._has_new_machine = _machine(earlier, self._then) != _machine(job.spec, self._now)
 
     async def update_actions(self) -> None:
         """Gives the job the user's own actions as they are now. Its post steps may need them."""
@@ -76,6 +80,10 @@ class JobChanges:
         yield from (f"the variable {name} has changed" for name in self.variables if name in words)
         if done.outcome == "skipped":
             return
+        if self._has_new_machine:
+            yield "the job's runs-on, container or services have changed"
+        if used := next(filter(_OF_CONTAINERS.match, named_contexts(step)), None):
+            yield f"it uses {used}, and containers start afresh"
         if isinstance(step.work, Script):
             if self._has_new_defaults:
                 yield "the defaults for scripts have changed"
@@ -102,3 +110,10 @@ class JobChanges:
     def _used_directly(self) -> list[Reference]:
         uses = (step.work for step in self._job.spec.job.steps if isinstance(step.work, Use))
         return [self._job.run.overrides.action_for(use.action) for use in uses]
+
+
+def _machine(spec: JobSpec, values: Mapping[str, Any]) -> object:
+    """All that says where its steps run."""
+    nodes = spec.job.container, spec.job.services
+    named = [value_at(values, path) for path in named_contexts(*nodes)]
+    return spec.runs_on, without_positions(msgspec.to_builtins(nodes)), named

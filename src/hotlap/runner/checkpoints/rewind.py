@@ -58,7 +58,7 @@ def _edits_seen(
     if step in history.checkouts:  # It empties the folder.
         if removed:
             yield f"you removed {min(removed)}, and what was made from it may remain"
-        if any(os.path.basename(path) == ".gitmodules" for path in edited):
+        if any(os.path.basename(path) in (".gitmodules", "") for path in edited):
             yield "you changed the submodules"
     parts = {"wrote": history.writes, "read": history.reads, "may have read": history.hidden_reads}
     found = {verb: edited.intersection(part.get(step, ())) for verb, part in parts.items()}

@@ -41,6 +41,7 @@ class JobSaver:
         elif self._run.keep and progress and progress.boundary:
             from hotlap.runner.checkpoints.checkpoint import take_checkpoint
 
+            await self._reclaim()  # or the last look at the tracked files could not reach them all
             lost = self.checkpoint.lost if self.checkpoint else []
             self.checkpoint = await take_checkpoint(progress, progress.boundary, passed_over, lost)
         elif self.checkpoint:
@@ -57,8 +58,7 @@ class JobSaver:
         checkouts = self.job.checkouts.values() if self.job else ()
         try:
             await asyncio.to_thread(remove_containers, folder)
-            if self.job and self.job.has_container:
-                await reclaim_tree(folder, folder.work)
+            await self._reclaim()
             for work in (*(stack.save() if stack else ()), folder.root / "work"):
                 folder.reach_through(work)
                 await asyncio.to_thread(scrub, folder, sandbox, checkouts)
@@ -67,3 +67,8 @@ class JobSaver:
             folder.slot.rename(saved.folder)
         except OSError as error:
             self._log.note(f"its folder could not be kept: {error.strerror}")
+
+    async def _reclaim(self) -> None:
+        """Root will still have its files in the next container. Another user would not."""
+        if self.job and self.job.has_container:
+            await reclaim_tree(self.job.folder, self.job.folder.work, only_roots=True)

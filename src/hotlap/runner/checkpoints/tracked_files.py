@@ -15,6 +15,9 @@ from msgspec import Struct
 
 from hotlap.common.files import link_status
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.sandbox.inside.paths import is_within
+from hotlap.sandbox.inside.wrapped_job import READ_ONLY_MOUNTS
+from hotlap.sandbox.wrappers import read_record
 from hotlap.source.snapshot import Snapshot, tracked_paths
 
 T = TypeVar("T")
@@ -36,7 +39,7 @@ class FileHistory(Struct, frozen=True):
     reads: dict[str, list[str]] = {}
     writes: dict[str, list[str]] = {}
     versions: dict[str, str] = {}  # of written files, as steps left them
-    # Git or a shell read these before the job was resumed, so a step's read would not show.
+    # A step's read of these would not show, as when git or a shell read them before a resume.
     hidden_reads: dict[str, list[str]] = {}
     sightings: dict[str, Sightings] = {}  # in place of reads
     # These two have the folders of clones.
@@ -85,6 +88,7 @@ class TrackedFiles:
         self._checkouts = dict(job.checkouts)
         self._versions: dict[str, _Version] = {}
         self._read = {path for paths in self.history.reads.values() for path in paths}
+        self._mounts_seen = 0
 
     async def hand_to(self, *steps: str) -> None:
         """Credits what has happened to the steps that were running, and what follows to these."""
@@ -124,11 +128,25 @@ class TrackedFiles:
         self._read.update(read)
         self.history.versions.update((path, _as_text(self._versions[path])) for path in written)
         reads = self.history.hidden_reads if self._is_restored else self.history.reads
-        for part, paths in ((reads, read), (self.history.writes, written)):
+        mounted = (self.history.hidden_reads, self._newly_mounted())
+        for part, paths in ((reads, read), (self.history.writes, written), mounted):
             for step in steps if paths else ():
                 part[step] = [*dict.fromkeys([*part.get(step, ()), *paths])]
         newest = max((one[2] for one in self._versions.values() if one), default=0) / 1e9
         time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
+
+    def _newly_mounted(self) -> list[str]:
+        """A container's reads through a read-only mount set no access time."""
+        mounts = read_record(self._job.folder, READ_ONLY_MOUNTS)
+        new, self._mounts_seen = mounts[self._mounts_seen :], len(mounts)
+        if not (tops := {*map(os.path.realpath, new)}):
+            return []
+        workspace = os.path.realpath(self._job.folder.workspace)
+        return [
+            path
+            for path in self._versions
+            if any(is_within(f"{workspace}/{path}", top) for top in tops)
+        ]
 
     def _look_at_clones(self, steps: Sequence[str], status_of: Status) -> None:
         before, self._checkouts = self._checkouts, dict(self._job.checkouts)

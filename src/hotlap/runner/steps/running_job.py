@@ -39,7 +39,7 @@ class RunningJob:
         self.folder = environment.folder
         self.log = environment.log
         self.actions = ActionLoader(environment, run.overrides, run.snapshot)
-        self.caches = JobCaches(run.storage, self.log.masker, spec, run.id)
+        self.caches = JobCaches(run.storage, self.log.masker, spec)
         limit = environment.machine.max_artifacts_size
         self.artifacts = JobArtifacts(run.storage, self.log, run.merging_artifact, limit)
         self._services: JobServices | None = None

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
@@ -55,6 +56,7 @@ class JobRequests(Struct, frozen=True):
     limits: list[ContainerLimit]
     note: Note
     tags: JobTags
+    mounted_read_only: Callable[[str], None] = lambda _: None  # is told the host's path
 
     def target(self, request: Request) -> str:
         path = references.rename_in_path(self.names, request.path)
@@ -125,7 +127,10 @@ class JobRequests(Struct, frozen=True):
         if not source.startswith("/"):
             return source
         whole = resolve(source, self.real_paths)
-        return mount_source(source, whole, is_read_only, self.real_paths, self.note)
+        on_host = mount_source(source, whole, is_read_only, self.real_paths, self.note)
+        if is_read_only:
+            self.mounted_read_only(on_host)
+        return on_host
 
     def _narrow_devices(self, fields: Fields, host: Fields) -> None:
         """By way of the options that ask for the same, so that one set of rules decides."""

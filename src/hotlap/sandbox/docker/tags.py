@@ -5,7 +5,9 @@ Two jobs that both ran `docker build -t app . && docker run app` could otherwise
 
 import json
 import re
+import threading
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlencode
 
@@ -23,12 +25,17 @@ _ID = re.compile(r"(sha256:)?[0-9a-f]{12,64}")
 class JobTags:
     """One for all of a job's connections. Methods that take `names` wait for the daemon."""
 
-    def __init__(self, note: Note) -> None:
+    def __init__(self, note: Note, file: Path) -> None:
+        """In `file`, they last for a shell in the job, and until it is resumed."""
         self._note = note
-        self._ids: dict[str, str] = {}  # by tag; empty if the image is not known, as after a pull
+        self._file = file
+        self._saving = threading.Lock()
+        # By tag; empty if the image is not known, as after a pull.
+        self._ids: dict[str, str] = json.loads(file.read_bytes()) if file.exists() else {}
 
     def set(self, tag: str, image_id: str) -> None:
         self._ids[short_tag(tag)] = image_id
+        self._save()
 
     def set_as_it_is(self, names: JobNames, tag: str) -> None:
         self.set(tag, _described(names, tag).get("Id", ""))
@@ -45,6 +52,7 @@ class JobTags:
             self._move_back(names)
         if is_removal:
             self._ids.pop(short_tag(unquote(path.removeprefix("/images/"))), None)
+            self._save()
         source = ""
         if found := _ON_IMAGE.fullmatch(path):
             source = self._image(names, tag := unquote(found[1]))
@@ -54,6 +62,11 @@ class JobTags:
         for tag in tags_set_by(path, query):
             self.set(tag, _described(names, source).get("Id", "") if source else "")
         return path
+
+    def _save(self) -> None:
+        with self._saving:
+            (draft := self._file.with_suffix(".draft")).write_text(json.dumps(dict(self._ids)))
+            draft.replace(self._file)
 
     def _image(self, names: JobNames, tag: str) -> str:
         if not (image_id := self._ids.get(short_tag(tag))):

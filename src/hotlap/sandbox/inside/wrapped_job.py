@@ -9,6 +9,7 @@ import sys
 from typing import Any, NoReturn
 
 CONTAINER_FACTS = "container-wrapper.json"
+READ_ONLY_MOUNTS = "read-only-mounts"  # a record of the host's paths that containers got so
 
 
 class WrappedJob:
@@ -25,14 +26,20 @@ class WrappedJob:
         self.record("notes", text)
 
     def record(self, name: str, line: str) -> None:
-        with open(f"{self.folder}/{name}", "a", errors="replace") as file:
-            print(line.replace("\n", " "), file=file)
+        add_record(self.folder, name, line)
 
     def recorded(self, name: str) -> list[str]:
         if not os.path.exists(f"{self.folder}/{name}"):
             return []
         with open(f"{self.folder}/{name}", errors="replace") as file:
             return file.read().splitlines()
+
+
+def add_record(job_dir: str, name: str, line: str) -> None:
+    """The runner calls it too, so it follows no link of the job's."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(f"{job_dir}/{name}", flags, 0o666), "a", errors="replace") as file:
+        print(line.replace("\n", " "), file=file)
 
 
 def exec_program(argv: list[str]) -> NoReturn:

@@ -146,8 +146,8 @@ def _fixed_plan(service: Service, run: int, fix: Fix) -> RunPlan:
     github = each_text(plan.github, lambda text: text.replace(plan.source.sha, fix.sha))
     refs = {name: sha for name, sha in plan.source.more_refs.items() if name != plan.github["ref"]}
     source = structs.replace(plan.source, sha=fix.sha, more_refs=refs)
-    fixed = structs.replace(plan, source=source, workflow=fix.workflow, resumes_at=fix.from_step)
-    return fixed.with_contexts(github=github)
+    fixed = structs.replace(plan, source=source, resumes_at=fix.from_step)
+    return fixed.with_contexts(github=github).with_edited(fix.workflow)
 
 
 def _progress(service: Service, run: int, known: dict[int, LogPosition]) -> RunProgress:

@@ -105,7 +105,7 @@ async def save(step: ActionStep, paths: Sequence[str], key: str) -> None:
         await _zstd(step, "compress", tar, archive)
         if await step.caches.add(_version(_spellings(step, paths)[0], _ZSTD), key, archive):
             step.log.line(f"Cache saved with key: {key}")
-            if step.caches.saves_for_run_only:
+            if step.caches.is_resumed:
                 step.log.line("It has the work of a resumed job, so no fresh run will find it.")
         else:
             step.log.line(f"The cache {key} exists already, and was left as it is.")

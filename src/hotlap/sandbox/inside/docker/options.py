@@ -72,6 +72,18 @@ def place_mounts(
         _change_host_paths(arguments, on_host)
 
 
+def read_only_sources(arguments: Arguments) -> list[str]:
+    found = []
+
+    def collect(path: str, is_read_only: bool) -> str:
+        if is_read_only:
+            found.append(path)
+        return path
+
+    _change_host_paths(arguments, collect)
+    return found
+
+
 def mount_source(
     path: str, whole: str, is_read_only: bool, real_paths: dict[str, str], note: Note
 ) -> str:

@@ -43,12 +43,14 @@ def _ask(*argv: str, data: bytes = b"") -> bool:
     return not subprocess.run(argv, input=data, capture_output=True, check=False).returncode
 
 
-def chown_as_root(docker: Callable[..., object], job: str, folder: str, trees: list[str]) -> None:
+def chown_as_root(
+    docker: Callable[..., object], job: str, folder: str, trees: list[str], *options: str
+) -> None:
     """Gives the trees, which lie in `folder`, to its owner. `job` is the job's id."""
     program = os.path.realpath(shutil.which("chown", path=os.defpath) or "/bin/chown")
     inside = (f"/job/{os.path.relpath(tree, folder)}" for tree in trees)
     # Not the user's id: a rootless daemon knows the user by another.
-    chown = [program, "-RhP", "--reference=/job", *inside]
+    chown = [program, "-RhP", *options, "--reference=/job", *inside]
     run_as_root(docker, f"{job}-{os.getpid()}", folder, chown, f"--label={LABEL}={job}")
 
 

@@ -12,7 +12,7 @@ import sys
 
 from ..arguments import Arguments
 from ..paths import translate
-from ..wrapped_job import CONTAINER_FACTS, WrappedJob, exec_program
+from ..wrapped_job import CONTAINER_FACTS, READ_ONLY_MOUNTS, WrappedJob, exec_program
 from . import options, runner_container
 from .client import call
 from .devices import narrow_devices
@@ -143,6 +143,8 @@ class _Wrapper:
         narrow_devices(arguments, facts["lease"], self._job.note, by_default=is_jobs)
         options.move_mounts(arguments, facts.get("host_paths", {}))
         options.place_mounts(arguments, facts["real_paths"], self._job.note)
+        for path in options.read_only_sources(arguments):
+            self._job.record(READ_ONLY_MOUNTS, os.path.abspath(path))
         if is_jobs:
             runner_container.equip(arguments, facts)
         claim_mounted_volumes(names, arguments, self._job.note)

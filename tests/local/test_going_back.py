@@ -492,3 +492,15 @@ def test_a_submodule_that_came_from_its_url_is_fetched_again_when_it_moves(proje
     project.git("update-index", "--cacheinfo", f"160000,{lib.commit()},lib")
     project.commit()
     assert resume(project, status=1).trace == ["new"]
+
+
+def test_an_input_takes_its_new_default_unless_it_was_given(project):
+    def write(inputs):
+        step = '- run: echo ${{ inputs.a }} ${{ inputs.b }} ${{ github.event.inputs.c }} >> "$TRACE"; false'
+        on = f"on: {{workflow_dispatch: {{inputs: {{{inputs}}}}}}}"
+        project.workflow(job(step).replace("on: push", on))
+
+    write("a: {default: old}, b: {default: old}")
+    project.run("workflow_dispatch", "--input", "b=given", status=1)
+    write("a: {default: new}, b: {default: new}, c: {default: added}")
+    assert resume(project, status=1).trace == ["new given added"]

@@ -13,7 +13,6 @@ from hotlap.engine.selection import Selection
 from hotlap.expressions import to_text
 from hotlap.planning.overrides import read_replacement
 from hotlap.planning.plan import EVENTS_WITH_INPUTS, JobOptions, RunPlan, run_contexts
-from hotlap.workflow.model import Trigger
 
 Flags = Mapping[str, Any]  # by the fields of a RunRequest; paths are from the current folder
 
@@ -70,8 +69,7 @@ def plan_with(plan: RunPlan, flags: Flags) -> RunPlan:
 
 
 def _with_inputs(plan: RunPlan, given: Mapping[str, str]) -> RunPlan:
-    triggers, event = plan.workflow.triggers, plan.github["event_name"]
-    trigger = triggers.get(event) or triggers.get("workflow_call") or Trigger()
+    trigger = plan.trigger
     texts = {name.lower(): to_text(value) for name, value in plan.contexts["inputs"].items()}
     for name, text in given.items():
         if name.lower() not in texts:

@@ -78,6 +78,12 @@ class RunPlan(Struct, frozen=True):
         return github
 
     @property
+    def trigger(self) -> Trigger:
+        """The one that declares the run's inputs."""
+        triggers = self.workflow.triggers
+        return triggers.get(self.github["event_name"]) or triggers.get("workflow_call") or Trigger()
+
+    @property
     def is_altered(self) -> bool:
         """Whether this run's flags or the user's changes make its steps differ from the file's."""
         skips = self.options.skip_steps or self.options.skip_actions
@@ -115,18 +121,27 @@ class RunPlan(Struct, frozen=True):
         return structs.replace(self, contexts=self.contexts | contexts)
 
     def with_edited(self, workflow: Workflow) -> Self:
-        """Inputs that the workflow has gained get their defaults."""
+        """An input gets its new default if it is new, or had the old one."""
         if self.selection.jobs and not self.selection.job_ids(workflow):
             named = ", ".join(self.selection.jobs)
             raise HotlapError(f"{workflow.path} no longer has the job {named}; use `hotlap run`")
-        triggers, known = workflow.triggers, self.contexts["inputs"]
-        trigger = triggers.get(self.github["event_name"]) or triggers.get("workflow_call")
-        added = {
-            name: one for name, one in (trigger or Trigger()).inputs.items() if name not in known
+        edited = structs.replace(self, workflow=workflow)
+        old, new = (
+            typed_inputs(one.trigger.inputs, {}, Scope(self.contexts), Problems())
+            for one in (self, edited)
+        )
+        if old == new:
+            return edited
+        texts = self.github["event"].get("inputs") or {}
+        given = {
+            name: to_text(texts.get(name, value))
+            for name, value in self.contexts["inputs"].items()
+            if value != old.get(name) or value == new.get(name)
         }
-        inputs = known | typed_inputs(added, {}, Scope(self.contexts), problems := Problems())
+        problems = Problems()
+        contexts = run_contexts(self.github, self.contexts["vars"], edited.trigger, given, problems)
         problems.raise_errors()
-        return structs.replace(self.with_contexts(inputs=inputs), workflow=workflow)
+        return edited.with_contexts(**contexts)
 
     def start_event(self, run: int, masker: Masker) -> RunStarted:
         title = masker.text(run_title(self.workflow, self.contexts))

@@ -118,7 +118,7 @@ class JobRunner:
         self._time_limit = self._timers[-1]
 
     def _count_time(self, seconds: float) -> None:
-        """That of steps which do not run, and would in a fresh job."""
+        """That of steps which a fresh job would run. A wait that it would not have is negative."""
         if seconds:
             self._limit(self._lift_limit() - seconds / 60)
 

@@ -64,7 +64,7 @@ def write_container_wrapper(
     return write_script(folder.job_dir / "container-wrapper", command, '"$0" "$@"')
 
 
-def read_record(folder: JobFolder, name: str) -> list[str]:
+def recorded_lines(folder: JobFolder, name: str) -> list[str]:
     """The lines that the wrappers have added under that name."""
     try:
         file = os.open(folder.job_dir / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -37,7 +37,7 @@ from hotlap.sandbox.host import HostTarget
 from hotlap.sandbox.host_environment import passwords_in
 from hotlap.sandbox.limits import JobLimits
 from hotlap.sandbox.network import free_master_port, shared_network_note, wants_own_network
-from hotlap.sandbox.wrappers import read_record, write_wrappers
+from hotlap.sandbox.wrappers import recorded_lines, write_wrappers
 
 
 @asynccontextmanager
@@ -103,7 +103,7 @@ async def open_environment(
             limits.note_containers(is_proxied=bool(folder.proxied_socket))
         await request.storage.collect_reports(log.job, folder.job_dir, log.masker, log.note)
         discarded = await discarded_writes(folder.layer, folder.real_paths())
-        for note in (*read_record(folder, "notes"), *discarded):
+        for note in (*recorded_lines(folder, "notes"), *discarded):
             log.note(note)
     if faults:
         raise faults[0]

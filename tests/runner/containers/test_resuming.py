@@ -53,10 +53,40 @@ def test_it_goes_back_for_an_edit_in_a_read_only_mount(project, script):
     assert "may have read src/lib" in mended(project, status=1).out
 
 
-def test_it_starts_again_in_another_container(project):
+def test_so_it_does_for_one_in_its_own_containers(project):
+    project.write("lib", "true\n")
+    container = "{image: busybox, volumes: ['${{ github.workspace }}:/source:ro']}"
+    project.run_steps(f"{CHECKOUT}- run: sh /source/lib\n{CHECK}", container=container, status=1)
+    project.write("lib", "false\n")
+    assert "✗ Run sh /source/lib" in mended(project, status=1).out
+
+
+@needs("docker-compose")
+def test_compose_builds_again_from_the_edited_source(project):
+    project.write("app/Dockerfile", "FROM busybox\nCOPY lib /lib.sh\n")
+    project.write("app/lib", "echo old code\n")
+    project.write("compose.yml", "services: {a: {build: app, command: sh /lib.sh}}")
+    project.run_steps(f"{CHECKOUT}- run: docker-compose run -T --rm a && sh check", status=1)
+    project.write("app/lib", "echo new code\n")
+    assert "] new code" in mended(project).out
+
+
+def test_a_checkout_that_does_not_clean_leaves_the_containers_user_its_files(project):
+    again = "- {uses: actions/checkout@v4, with: {clean: false}}\n"
+    steps = f"{CHECKOUT}- run: mkdir build\n{again}- run: touch build/file"
+    project.run_steps(steps, container="{image: busybox, options: --user 1001}")
+
+
+@pytest.mark.parametrize("mode", ["%s", "'${{ env.WANTED }}'"])
+def test_it_starts_again_in_another_container(project, mode):
+    def keys(value):
+        container = f"{{image: busybox, env: {{MODE: {mode.replace('%s', value)}}}}}"
+        return {"container": container, "env": f"{{WANTED: {value}}}"}
+
     steps = f'{CHECKOUT}- run: test "$MODE" = a\n{CHECK}'
-    project.run_steps(steps, container="{image: busybox, env: {MODE: a}}", status=1)
-    project.workflow(job(steps, container="{image: busybox, env: {MODE: b}}"))
+    project.workflow(job(steps, **keys("a")))
+    project.run(status=1)
+    project.workflow(job(steps, **keys("b")))
     assert "container or services have changed" in mended(project, status=1).out
 
 

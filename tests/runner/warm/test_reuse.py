@@ -321,6 +321,12 @@ def test_the_last_script_is_one_that_runs_in_this_combination(project):
     assert project.said(project.hotlap("shell", "-j", "a", "-c", "true")).said == ["install"]
 
 
+def test_the_last_script_may_ask_for_what_only_the_runner_knows(project):
+    project.steps('echo ">install"', "- {run: 'echo \">test\"', if: github.job == 'a'}")
+    project.warm()
+    assert project.warm().said == ["test"]
+
+
 def test_legs_of_one_name_each_keep_their_layers(project):
     keys = {"name": "on ${{ matrix.os }}", "strategy": "{matrix: {os: [a], n: [1, 2, 3, 4, 5, 6]}}"}
     project.steps('echo ">${{ matrix.n }}"', "true", **keys)

@@ -17,7 +17,7 @@ from hotlap.runner.steps import contexts
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.inside.tasks import globs
 from hotlap.workflow.model import Reference, Script, Step, Use
-from hotlap.workflow.named_contexts import expression_sources, named_contexts, value_at
+from hotlap.workflow.named_contexts import expression_sources, first_names, named_contexts, value_at
 from hotlap.workflow.nodes import text_of
 
 _HASH_FILES = re.compile(r"hashfiles\(((?:\s*'[^']*'\s*,?)+)\)", re.IGNORECASE)
@@ -51,7 +51,8 @@ class JobChanges:
         env, defaults = env_and_defaults(job.spec, job.run.env, scope)
         self.variables = sorted({name for name, _ in env.items() ^ old_env.items()})
         self._has_new_defaults = defaults != old_defaults
-        self._has_new_machine = _machine(earlier, self._then) != _machine(job.spec, self._now)
+        then = _machine(earlier, self._then, old_env)
+        self._has_new_machine = then != _machine(job.spec, self._now, env)
 
     async def update_actions(self) -> None:
         """Gives the job the user's own actions as they are now. Its post steps may need them."""
@@ -112,8 +113,9 @@ class JobChanges:
         return [self._job.run.overrides.action_for(use.action) for use in uses]
 
 
-def _machine(spec: JobSpec, values: Mapping[str, Any]) -> object:
+def _machine(spec: JobSpec, values: Mapping[str, Any], env: Mapping[str, str]) -> object:
     """All that says where its steps run."""
     nodes = spec.job.container, spec.job.services
     named = [value_at(values, path) for path in named_contexts(*nodes)]
+    named += [env] if "env" in first_names(*nodes) else []
     return spec.runs_on, without_positions(msgspec.to_builtins(nodes)), named

@@ -69,6 +69,6 @@ class JobSaver:
             self._log.note(f"its folder could not be kept: {error.strerror}")
 
     async def _reclaim(self) -> None:
-        """Root will still have its files in the next container. Another user would not."""
+        """Root can still write to these files in the next container. Another user could not."""
         if self.job and self.job.has_container:
             await reclaim_tree(self.job.folder, self.job.folder.work, only_roots=True)

@@ -17,7 +17,7 @@ from hotlap.common.files import link_status
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.inside.wrapped_job import READ_ONLY_MOUNTS
-from hotlap.sandbox.wrappers import read_record
+from hotlap.sandbox.wrappers import recorded_lines
 from hotlap.source.snapshot import Snapshot, tracked_paths
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class TrackedFiles:
 
     def _newly_mounted(self) -> list[str]:
         """A container's reads through a read-only mount set no access time."""
-        mounts = read_record(self._job.folder, READ_ONLY_MOUNTS)
+        mounts = recorded_lines(self._job.folder, READ_ONLY_MOUNTS)
         new, self._mounts_seen = mounts[self._mounts_seen :], len(mounts)
         if not (tops := {*map(os.path.realpath, new)}):
             return []

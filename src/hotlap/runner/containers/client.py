@@ -26,6 +26,7 @@ from hotlap.sandbox.inside.docker.devices import narrow_devices
 from hotlap.sandbox.inside.docker.names import DockerNames, claim_mounted_volumes
 from hotlap.sandbox.inside.docker.objects import ANSWER_SECONDS
 from hotlap.sandbox.inside.paths import resolve
+from hotlap.sandbox.inside.wrapped_job import READ_ONLY_MOUNTS, add_record
 from hotlap.sandbox.target import Command, ExecutionTarget
 from hotlap.source.snapshot import Snapshot
 
@@ -143,6 +144,8 @@ class DockerClient:
         arguments.options += self.environment.limits.container_options(arguments)
         paths = self.real_paths()
         docker_options.place_mounts(arguments, paths, self._log.note, lambda p: resolve(p, paths))
+        for path in docker_options.read_only_sources(arguments):
+            add_record(str(self.folder.job_dir), READ_ONLY_MOUNTS, path)
         return arguments
 
     async def claim_volumes(self, arguments: Arguments) -> None:

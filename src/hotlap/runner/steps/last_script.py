@@ -8,7 +8,7 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import Scope
 from hotlap.planning import platforms
 from hotlap.workflow.model import Script, Step
-from hotlap.workflow.named_contexts import first_names
+from hotlap.workflow.named_contexts import first_names, named_contexts
 from hotlap.workflow.templates import holds
 
 _FOR_AFTERMATH = re.compile(r"(always|failure|cancelled)\(", re.IGNORECASE)
@@ -29,6 +29,12 @@ def last_script(steps: Sequence[Step], contexts: Mapping[str, Any]) -> int | Non
 def _may_run(step: Step, contexts: Mapping[str, Any]) -> bool:
     runner = {"os": platforms.OS, "arch": platforms.ARCH}
     scope = Scope({**contexts, "runner": runner}, {"success": lambda: True})
+    named = (path.split(".")[:2] for path in named_contexts(step.condition) if "." in path)
+    # The runner adds to these two, as it does `github.job`.
+    if any(
+        key not in scope.contexts.get(top, ()) for top, key in named if top in ("github", "runner")
+    ):
+        return True
     try:
         return bool(_KNOWN_LATER & first_names(step.condition)) or holds(step.condition, scope)
     except HotlapError:

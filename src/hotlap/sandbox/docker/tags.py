@@ -32,9 +32,11 @@ class JobTags:
         self._saving = threading.Lock()
         # By tag; empty if the image is not known, as after a pull.
         self._ids: dict[str, str] = json.loads(file.read_bytes()) if file.exists() else {}
+        self._from_before = {*self._ids}  # The source may have been edited since.
 
     def set(self, tag: str, image_id: str) -> None:
         self._ids[short_tag(tag)] = image_id
+        self._from_before.discard(short_tag(tag))
         self._save()
 
     def set_as_it_is(self, names: JobNames, tag: str) -> None:
@@ -79,9 +81,11 @@ class JobTags:
 
     def _is_left_by_compose(self, names: JobNames, tag: str) -> bool:
         """`compose up` builds only what is missing, and would test an earlier run's source."""
-        if short_tag(tag) in self._ids or _ID.fullmatch(tag):
+        if short_tag(tag) in self._ids.keys() - self._from_before or _ID.fullmatch(tag):
             return False
-        labels = (_described(names, tag).get("Config") or {}).get("Labels") or {}
+        labels = (_described(names, self._image(names, tag)).get("Config") or {}).get(
+            "Labels"
+        ) or {}
         return any(one.startswith("com.docker.compose.") for one in labels)
 
     def _move_back(self, names: JobNames) -> None:

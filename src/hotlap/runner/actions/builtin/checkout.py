@@ -65,7 +65,7 @@ async def checkout(step: ActionStep) -> None:
         step.mask(made.login)
     clone = await Clone(step, folder, made.credentials, _depth(inputs)).with_settings_of_steps()
     if step.has_container:  # On GitHub the action runs there, with the right to what steps wrote.
-        await reclaim_tree(step.folder, folder)
+        await reclaim_tree(step.folder, folder, only_roots=not inputs.is_true("clean", True))
     await _start(clone, inputs, url)
     source = Path(snapshot.origin).as_uri() if is_own else url
     if not is_own and step.machine.offline:

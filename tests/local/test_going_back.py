@@ -504,3 +504,30 @@ def test_an_input_takes_its_new_default_unless_it_was_given(project):
     project.run("workflow_dispatch", "--input", "b=given", status=1)
     write("a: {default: new}, b: {default: new}, c: {default: added}")
     assert resume(project, status=1).trace == ["new given added"]
+
+
+@pytest.mark.parametrize(
+    ("step", "keys"),
+    [
+        ("{name: Gated, run: 'test -z \"${{ secrets.HUB }}\"'}", {}),
+        ("{name: Gated, if: env.HUB, run: exit 1}", {"env": "{HUB: '${{ secrets.HUB }}'}"}),
+    ],
+    ids=["in a script", "in a condition"],
+)
+def test_a_step_that_lacked_a_secret_runs_again_once_it_is_given(project, step, keys):
+    project.write("check", "false\n")
+    project.workflow(job(f"{CHECKOUT}- {step}\n- run: sh check", **keys))
+    project.run(status=1)
+    project.write("check", "true\n")
+    assert (
+        'went back to "Gated"' in resume(project, "--from-step", "-s", "HUB=abcdef", status=1).out
+    )
+
+
+def test_a_secret_that_is_given_again_repeats_no_step_and_one_that_is_emptied_does(project):
+    project.workflow(job('- run: echo "login ${{ secrets.HUB }}" >> "$TRACE"\n- run: exit 1'))
+    project.run("-s", "HUB=abcdef", "-s", "OTHER=", status=1)
+    assert resume(project, "--from-step", "-s", "HUB=abcdef", "-s", "OTHER=", status=1).trace == []
+    assert resume(project, "--from-step", "-s", "HUB=", "-s", "OTHER=", status=1).trace == [
+        "login "
+    ]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from hotlap.engine.spec import JobSpec
 from hotlap.expressions import CaseSensitive, Scope
-from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.actions.dispatch import PreStep, pre_steps
 from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.steps import contexts
@@ -39,15 +38,14 @@ def env_and_defaults(
 
 
 async def _start_containers(job: RunningJob, scope: Scope, log: StepLog) -> None:
-    image = mapped_platform(job.spec.runs_on, job.environment.machine.platforms) or THIS_MACHINE
-    if not job.spec.job.container and not job.spec.job.services and image == THIS_MACHINE:
+    if not (job.spec.job.container or job.spec.job.services or job.platform_image):
         return
     from hotlap.runner.containers import startup
     from hotlap.runner.containers.client import DockerClient
 
     own, services = startup.read_definitions(job.spec.job.container, job.spec.job.services, scope)
-    if not own.image and image != THIS_MACHINE:
-        own = startup.ContainerDefinition(image)
+    if not own.image and job.platform_image:
+        own = startup.ContainerDefinition(job.platform_image)
     if own.image or services:
         login = (job.github["actor"], job.secrets["GITHUB_TOKEN"])
         docker = await DockerClient.connect(job.environment, job.run.snapshot)

@@ -90,6 +90,14 @@ def test_it_starts_again_in_another_container(project, mode):
     assert "container or services have changed" in mended(project, status=1).out
 
 
+def test_it_starts_again_in_the_image_that_now_stands_for_its_runner(project):
+    project.write("check", "false\n")
+    project.run_steps(f"{CHECKOUT}- run: command -v git\n- run: sh check", status=1)
+    project.write("check", "true\n")
+    outcome = project.hotlap("rerun", "--from-step", "-P", "self-hosted=busybox")
+    assert outcome.status == 1 and "image, container or services have changed" in outcome.out
+
+
 def test_a_step_that_named_a_service_runs_again(project):
     fill = "- run: docker exec ${{ job.services.db.id }} touch /filled\n"
     use = "- run: sh check && docker exec ${{ job.services.db.id }} test -e /filled"

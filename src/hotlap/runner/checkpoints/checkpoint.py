@@ -87,6 +87,8 @@ class Checkpoint(Struct, frozen=True):
     # These are None from an earlier release.
     own_actions: dict[str, OwnAction] | None = None
     given_env: dict[str, str] | None = None  # by --env
+    given_secrets: list[str] | None = None  # the names of those that were not empty
+    platform_image: str | None = None
 
 
 CHECKPOINT_FORMAT = StoredFormat[Checkpoint]("checkpoint", Checkpoint)
@@ -147,6 +149,8 @@ async def take_checkpoint(
         failed_inside=inner,
         own_actions=job.actions.own,
         given_env=dict(job.run.env),
+        given_secrets=[name for name, secret in job.secrets.items() if secret],
+        platform_image=job.platform_image,
     )
 
 

@@ -43,7 +43,8 @@ class JobChanges:
         # The rest of `github` is new in every attempt.
         event = job.github["event"] | {"inputs": value_at(earlier.contexts, "github.event.inputs")}
         github = self._now["github"] | ({"event": event} if event["inputs"] else {})
-        old_scope = scope.extended(**earlier.contexts | {"github": github})
+        secrets = _earlier_secrets(checkpoint.given_secrets, job.secrets)
+        old_scope = scope.extended(**earlier.contexts | {"github": github, "secrets": secrets})
         self._then = old_scope.contexts
         old_env, old_defaults = env_and_defaults(
             earlier, job.run.env if given is None else given, old_scope
@@ -52,7 +53,8 @@ class JobChanges:
         self.variables = sorted({name for name, _ in env.items() ^ old_env.items()})
         self._has_new_defaults = defaults != old_defaults
         then = _machine(earlier, self._then, old_env)
-        self._has_new_machine = then != _machine(job.spec, self._now, env)
+        has_new_image = checkpoint.platform_image not in (None, job.platform_image)
+        self._has_new_machine = has_new_image or then != _machine(job.spec, self._now, env)
 
     async def update_actions(self) -> None:
         """Gives the job the user's own actions as they are now. Its post steps may need them."""
@@ -82,7 +84,7 @@ class JobChanges:
         if done.outcome == "skipped":
             return
         if self._has_new_machine:
-            yield "the job's runs-on, container or services have changed"
+            yield "the job's runs-on, image, container or services have changed"
         if used := next(filter(_OF_CONTAINERS.match, named_contexts(step)), None):
             yield f"it uses {used}, and containers start afresh"
         if isinstance(step.work, Script):
@@ -111,6 +113,14 @@ class JobChanges:
     def _used_directly(self) -> list[Reference]:
         uses = (step.work for step in self._job.spec.job.steps if isinstance(step.work, Use))
         return [self._job.run.overrides.action_for(use.action) for use in uses]
+
+
+def _earlier_secrets(given: Collection[str] | None, now: dict[str, str]) -> dict[str, str]:
+    """Only their names were stored, so one that had a value is taken to have the same."""
+    if given is None:
+        return now
+    still_empty = {name: "" for name, secret in now.items() if not secret}
+    return still_empty | {name: now.get(name) or "***" for name in given}
 
 
 def _machine(spec: JobSpec, values: Mapping[str, Any], env: Mapping[str, str]) -> object:

@@ -9,6 +9,7 @@ from typing import Any
 
 from hotlap.common.job_settings import job_settings
 from hotlap.engine.spec import JobSpec
+from hotlap.planning.platforms import THIS_MACHINE, mapped_platform
 from hotlap.runner.action_loader import ActionLoader
 from hotlap.runner.environment import JobEnvironment
 from hotlap.runner.github_api.job_api import JobApi
@@ -68,6 +69,12 @@ class RunningJob:
     @property
     def status(self) -> Status:
         return "cancelled" if self.environment.interrupts.cancelled.done() else self.frame.status
+
+    @property
+    def platform_image(self) -> str:
+        """What -P has put in place of its runner. Empty for this machine."""
+        image = mapped_platform(self.spec.runs_on, self.environment.machine.platforms)
+        return image if image and image != THIS_MACHINE else ""
 
     @property
     def has_container(self) -> bool:

@@ -20,6 +20,7 @@ from tests.server.serving import Server
 
 uses_fleet = pytest.mark.xdist_group("fleet")
 TEMPORAL = f"{HUB}:7233"
+WITH_TEMPORAL = f'[temporal]\naddress = "{TEMPORAL}"'
 HISTORY_LIMIT = 60
 _LIMITS = (
     "limit.historyCount.suggestContinueAsNew=12",
@@ -135,7 +136,7 @@ class Worker:
 
 
 class Team:
-    def __init__(self, project, network, temporal, settings=f'[temporal]\naddress = "{TEMPORAL}"'):
+    def __init__(self, project, network, temporal, settings=WITH_TEMPORAL):
         self.project, self.network, self.temporal = project, network, temporal
         project.show_devices()
         self.server = Server(project, settings).start(HUB)

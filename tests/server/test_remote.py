@@ -67,3 +67,18 @@ def test_a_large_untracked_file_is_named_before_anything_is_sent(project):
     refused = server.client_env | {"HOTLAP_TOKEN": "wrong"}
     outcome = project.run_steps("- run: echo", "--remote", env=refused, status=2)
     assert "model.pt (100.0 MiB) is untracked" in outcome.err
+
+
+def test_a_checkout_takes_an_earlier_step_s_git_settings(project):
+    project.use_sandbox()
+    project.write("text", "line\n")
+    project.workflow(
+        job("""
+        - run: git config --global core.autocrlf true
+        - uses: actions/checkout@v4
+        - run: wc -c < text >> "$TRACE"
+        """)
+    )
+    project.commit()
+    os.rename(project.env.pop("GIT_CONFIG_GLOBAL"), project.user_home / ".gitconfig")
+    assert project.run("--remote", env=Server(project).start().client_env).trace == ["6"]

@@ -88,3 +88,82 @@ def test_a_remote_run_may_be_cold(project):
     project.run("--remote")
     assert "reused 1 step" in project.run("--remote").out
     assert "reused" not in project.run("--remote", "--cold").out
+    assert "reused 1 step" in project.hotlap("rerun", "2", "--remote").out
+    again = project.hotlap("rerun", "2", "--remote", "--cold")
+    assert again.status == 0 and "reused" not in again.out
+    for flags in (["--warm"], ["--cold", "--from-step"]):
+        assert "cannot change a remote run" in project.hotlap("rerun", "--remote", *flags).err
+
+
+def test_a_repository_s_refusal_holds_for_its_remote_runs(project):
+    project.workflow(job(STEPS))
+    project.env |= Server(project, "warm = true", f"{REPOSITORY}\nwarm = false").start().client_env
+    project.run("--remote")
+    assert not any(project.home.glob("layers/*-*-*"))
+
+
+def test_working_trees_branches_and_tags_add_nothing_to_the_default_branch(project):
+    project.workflow(job(STEPS))
+    server = Server(project, "warm = true").start()
+    project.commit()
+    assert "kept 1 step" in project.run("--remote", env=server.client_env).out
+    project.git("switch", "-qc", "topic")
+    assert "had no layer" in notes(server, server.push())
+    project.git("tag", "main")
+    sha = project.git("rev-parse", "HEAD")
+    tag = {"ref": "refs/tags/main", "before": "0" * 40, "after": sha}
+    assert "had no layer" in notes(server, server.deliver("push", tag))
+    project.git("switch", "-q", "main")
+    assert "had no layer" in notes(server, server.push())
+    project.git("switch", "-qc", "other")
+    assert "reused 1 step" in notes(server, server.push())
+
+
+def test_a_job_on_behalf_of_others_makes_no_layer(project):
+    project.workflow(job(STEPS).replace("on: push", "on: pull_request_target"))
+    project.commit()
+    server = Server(project, "warm = true").start()
+    project.git("switch", "-qc", "topic")
+    project.git("update-ref", "refs/pull/7/head", head := project.commit())
+    notes(server, server.deliver("pull_request", pull_request(head)))
+    assert not any(project.home.glob("layers/*-*-*"))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cp .git/config ~",
+        "git config --get-regexp extraheader | cut -d' ' -f4 | base64 -d > ~/login",
+    ],
+    ids=["copied", "decoded"],
+)
+def test_a_secret_that_a_checkout_was_given_gets_into_no_layer(project, script):
+    checkout = "{uses: actions/checkout@v4, with: {token: '${{ secrets.PAT }}'}}"
+    project.workflow(job(f"- {checkout}\n- run: {script}\n- run: 'true'"))
+    server = Server(project, "warm = true").start()
+    server.set_secret("PAT", "made-up-token-0123456789")
+    assert "it leaves a secret" in notes(server, server.push())
+    assert not any(project.home.glob("layers/*-*-*"))
+
+
+@uses_docker
+@pytest.mark.parametrize("sender", ["fork", "working tree"])
+def test_others_use_of_docker_leaves_the_repository_its_layers(project, docker, sender):
+    project.prefix.clear()
+    project.write("test.sh", "true")
+    steps = f"{STEPS}    - run: sh test.sh"
+    project.workflow(job(steps).replace("on: push", "on: [push, pull_request]"))
+    server = Server(project, "warm = true\nshare-docker = true").start()
+    notes(server, server.push())
+    project.git("switch", "-qc", "topic")
+    project.write("test.sh", "docker run --rm busybox true")
+    project.git("update-ref", "refs/pull/7/head", head := project.commit())
+    if sender == "fork":
+        [run] = server.deliver("pull_request", pull_request(head, "other/widgets"))
+        server.waiting(run, "comes from a fork")
+        server.post(f"runs/{run}/approve")
+        assert server.ended(run)["conclusion"] == "failure"
+    else:
+        project.run("--remote", env=server.client_env, status=1)
+    project.git("switch", "-q", "main")
+    assert "reused 2 steps" in notes(server, server.push())

@@ -146,6 +146,8 @@ def rerun_remotely(
     client: ApiClient,
     show: events.Emit,
     scratch: Path,
+    *,
+    cold: bool = False,
 ) -> Result:
     notes = []
     if extent == "from-step":
@@ -155,7 +157,9 @@ def rerun_remotely(
                 "the jobs that were kept have not seen the edits; `run --remote` runs them"
             )
     else:
-        again = client.call("POST", f"runs/{run.id}/rerun", {"failed": extent == "failed"})["id"]
+        # An older server refuses a key that it does not know.
+        body = {"failed": extent == "failed"} | ({"cold": True} if cold else {})
+        again = client.call("POST", f"runs/{run.id}/rerun", body)["id"]
     with _interrupts() as interrupts:
         runs = _follow(client, {again: RunFollower(again, show, scratch)}, interrupts, show)
     return result_of(run.event, runs, [], notes, interrupted=bool(interrupts))

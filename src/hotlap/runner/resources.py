@@ -62,9 +62,10 @@ class WarmOptions(Struct, frozen=True):
 
     folder: Path
     scopes: tuple[str, ...]  # as for caches: all are read, and the first is written
+    docker_scope: str  # Its runs learn from each other which jobs use Docker.
     lifetime: float  # in seconds, as is the next
     threshold: float
-    not_before: float = 0  # Layers that were made earlier are not used.
+    not_before: float = 0  # Layers that were begun earlier are not used.
     retries_docker_jobs: bool = False  # whether those that have turned out to use it get layers
     only_by_runner: bool = False  # whether it is only for the jobs of runners that ask for it
 

@@ -52,7 +52,15 @@ class Runs:
             self._open(run, plan, numbers, needs_approval=plan.trust == "fork")
         return run
 
-    def rerun(self, earlier: int, by: str, *, failed: bool, fixed: RunPlan | None = None) -> int:
+    def rerun(
+        self,
+        earlier: int,
+        by: str,
+        *,
+        failed: bool,
+        cold: bool = False,
+        fixed: RunPlan | None = None,
+    ) -> int:
         """`fixed` takes the place of the earlier plan."""
         if not self.journal.has_plan(earlier):
             raise HotlapError(f"run {earlier} was not made by the server; use `hotlap rerun`")
@@ -61,7 +69,8 @@ class Runs:
         if going := self.journal.unfinished_attempt(earlier):
             raise HotlapError(f"run {going} is still going; cancel it, or wait for it")
         plan = fixed or structs.replace(self.journal.plan(earlier), resumes_at=None)
-        plan = structs.replace(plan, keeps_from=earlier if failed else None)
+        keeps_from = earlier if failed else None
+        plan = structs.replace(plan, keeps_from=keeps_from, is_cold=plan.is_cold or cold)
         if repository := self.settings.repository_at(plan.source.identity):
             plan = plan.with_contexts(vars=repository.vars)
         elif plan.trust != "remote":

@@ -249,9 +249,13 @@ class AttemptRunner:
         remotes = Remotes(settings.home, source.server_url, offline=False)
         github = request.spec.contexts["github"]
         owner = downloads_owner(source, request.trust, github)
-        since = time.time() if github["event_name"] == "schedule" else 0
         warm = warm_options(
-            settings, source.identity, request.cache_scopes, wanted=request.warm, not_before=since
+            settings,
+            f"{source.identity} on server {request.fleet}",  # This machine may have local runs too.
+            request.cache_scopes,
+            wanted=request.warm,
+            not_before=time.time() if github["event_name"] == "schedule" else 0,
+            is_fork=request.trust == "fork",
         )
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(remove_tree, folder)

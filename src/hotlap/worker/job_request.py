@@ -22,7 +22,8 @@ class JobRequest(Struct, frozen=True):
     secrets: dict[str, str]
     note: str = ""  # how the machine differs from what the job asked for
     cache_scopes: list[str] = []  # which are also those of its layers
-    warm: bool | None = None  # as its repository's settings say
+    warm: bool | None = None  # None leaves it to the machine's settings
+    fleet: str = ""  # its server's id
     pushes: PushHandling = "record"
     keep_seconds: int = 0  # for how long it is kept if it fails
     resumes: tuple[int, int] | None = None  # a kept job to go on from, by run and number

@@ -155,6 +155,7 @@ def warm_options(
     *,
     wanted: bool | None,
     not_before: float,
+    is_fork: bool,
     retries_docker_jobs: bool = False,
 ) -> WarmOptions | None:
     """`refs` are the run's cache scopes. Where nothing else is `wanted`, the settings decide."""
@@ -168,6 +169,7 @@ def warm_options(
     return WarmOptions(
         folder=layers_folder(settings.home),
         scopes=tuple(f"{identity} {ref}" for ref in dict.fromkeys(refs)),
+        docker_scope=f"{identity} forks" if is_fork else identity,
         lifetime=settings.warm_expiry,
         threshold=settings.warm_threshold,
         not_before=not_before,

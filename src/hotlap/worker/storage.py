@@ -96,7 +96,7 @@ class LocalStorage(LocalReports):
             if not await asyncio.to_thread(is_whole, stored, cache.size, cache.digest):
                 await self.reject_cache(cache)
             await _link_or_copy(stored, into)
-        return CacheHit(cache.key, str(cache.id)) if cache else None
+        return CacheHit(cache.key, cache.content_id) if cache else None
 
     async def match_cache(self, version: str, keys: Sequence[str]) -> caches.StoredCache | None:
         for one in await self._versions(version):

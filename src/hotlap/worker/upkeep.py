@@ -13,7 +13,9 @@ from hotlap.common.errors import HotlapError
 from hotlap.common.tasks import in_daemon_thread
 from hotlap.config import Settings
 from hotlap.store.database import Database, DatabaseError
+from hotlap.store.files.folders import drop_oldest_layer
 from hotlap.store.retention import collect
+from hotlap.store.space import why_short
 from hotlap.worker.state import remove_dropped
 
 _log = logging.getLogger(__name__)
@@ -50,7 +52,11 @@ def _keep_memory_level() -> None:
 
 
 def _tidy(settings: Settings, mirrors: Collection[Path]) -> int:
-    with closing(Database(settings.home)) as database:
+    home = settings.home
+    with closing(Database(home)) as database:
         done = collect(database, settings.max_state_size, (0,), mirrors, _MEASURE_SECONDS)
-    remove_dropped(settings.home)
+        remove_dropped(home)
+        # Layers are to save time, and must not keep jobs from starting.
+        while why_short(home, settings.min_free_space) and drop_oldest_layer(database):
+            remove_dropped(home)
     return done.freed_bytes

@@ -424,6 +424,18 @@ def test_a_shell_in_a_job_starts_from_its_layers(project):
     assert project.warm().said == project.hotlap(*shell).out.splitlines()
 
 
+def test_a_refresh_takes_no_layer_that_was_begun_before_it(project):
+    """The file in home stands for a download, as no change to it is noticed either."""
+    (upstream := project.user_home / "upstream").write_text("good")
+    project.steps("cp ~/upstream ~/lib; echo '>fetched'; sleep 3", "grep good ~/lib")
+    project.commit()
+    earlier = project.start("run", "--warm")
+    wait_for(lambda: "] >fetched" in Path(f"{earlier.output}.out").read_text())
+    upstream.write_text("broken")
+    project.warm("--refresh", status=1)
+    assert project.finish(earlier).status == 0
+
+
 def test_watching_refreshes_once_and_then_reuses(project):
     project.steps('echo ">install"', 'echo ">$(cat code.py)"')
     project.write("code.py", "first")

@@ -141,7 +141,9 @@ def storage_routes(auth: WorkerAuth, service: Service, scratch: Path) -> APIRout
         if cache and query.damaged and query.damaged == cache.digest:
             await own.storage.reject_cache(cache)
         if cache and (pointer := cache_pointer(service.database, cache.id)):
-            return await _located(pointer, cache.digest, _cache_headers(cache.key, str(cache.id)))
+            return await _located(
+                pointer, cache.digest, _cache_headers(cache.key, cache.content_id)
+            )
         into = own.path if query.wants_archive else None
         hit = await own.storage.find_cache(query.version, query.keys, into)
         headers = _cache_headers(*hit) if hit else {}

@@ -115,6 +115,7 @@ class Session:
                 local.plan.cache_scopes,
                 wanted=request.refresh or request.warm,
                 not_before=time.time() if request.refresh else request.layers_since,
+                is_fork=local.plan.trust == "fork",
                 retries_docker_jobs=request.refresh,
             ),
             keep=partial(self._save_job, run),

@@ -40,12 +40,14 @@ class LayerFinder:
     def __init__(
         self,
         options: WarmOptions,
+        run: int,
         job: str,
         facts: JobFacts,
         source: SourceFolder,
         stack: LayerStack,
     ) -> None:
         self._options = options
+        self._run = run
         self._job = job
         self._facts = facts
         self._source = source
@@ -100,7 +102,8 @@ class LayerFinder:
 
     def _unfit_for_job(self, folder: Path, record: LayerRecord) -> str:
         options, now = self._options, self._facts.of_job
-        if record.made < options.not_before:
+        # The jobs of one run start a moment apart, and share a layer all the same.
+        if (record.made if record.run == self._run else record.began) < options.not_before:
             return "this run makes its layers afresh"
         if not record.made <= time.time() < min(expiry_of(folder), record.made + options.lifetime):
             return "its layer has expired"

@@ -100,7 +100,8 @@ class WarmJob:
         self._facts = JobFacts(job, (step.id for step in self._checkouts))
         self._source = SourceFolder(stack.source, job.folder.workspace)
         self._sandbox = WarmSandbox(job, stack, list(self._facts.shares))
-        self._finder = LayerFinder(options, _label(job), self._facts, self._source, stack)
+        parts = (self._facts, self._source, stack)
+        self._finder = LayerFinder(options, job.run.id, _label(job), *parts)
         self._maker = LayerMaker(job, options, self._facts, self._source)
         self._summary = WarmSummary(job.log)
         self._files = files
@@ -153,7 +154,9 @@ class WarmJob:
         if not self._may_keep or obstacles.secret_among(job, given):
             return nullcontext()
         facts = [*(one.facts for one in self._unkept), own]
-        key = digest((options.scopes[0], job.github["sha"], self._chain, self._facts.of_job, facts))
+        # A run that makes its layers afresh has no use for one that another has begun.
+        peers = job.run.id if options.not_before else (options.scopes[0], job.github["sha"])
+        key = digest((peers, self._chain, self._facts.of_job, facts))
         event = events.JobWaiting(*job.log.key, "waiting for a layer that another job is making")
         lock = options.folder / "turns" / key
         return take_turn(lock, job.environment.interrupts, lambda: job.log.emit(event))
@@ -321,5 +324,5 @@ def _label(job: RunningJob) -> str:
 
 
 def _docker_mark(job: RunningJob, options: WarmOptions) -> Path:
-    name = digest((job.github["repository"], job.spec.workflow_path, job.spec.job.id))
+    name = digest((options.docker_scope, job.spec.workflow_path, job.spec.job.id))
     return options.folder / "docker" / name

@@ -11,7 +11,6 @@ import msgspec
 from hotlap.common.errors import HotlapError
 from hotlap.common.layer_folders import new_layer_name
 from hotlap.common.masking import Masker, encode, for_names
-from hotlap.runner.github_api.tokens import for_other_hosts
 from hotlap.runner.resources import WarmOptions
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.warm.facts import JobFacts
@@ -75,18 +74,22 @@ class LayerMaker:
         return name
 
     def _secrets(self) -> set[bytes]:
-        """Those that steps can have come by. They were given no other secret of the run's."""
+        """Those that steps can have come by: of the run's, only its token and the checkouts'."""
         job = self._job
-        others = Masker(text for name, text in job.run.secrets.items() if name != "GITHUB_TOKEN")
+        given = (text for name, text in job.run.secrets.items() if name != "GITHUB_TOKEN")
+        others = Masker(text for text in given if text.strip() not in self._checkout_tokens())
         masked = Masker([*job.log.masker.secrets, *credentials_in(job.environment.machine.env)])
         return {encode(one) for one in for_names(masked).secrets - others.secrets if one.isascii()}
+
+    def _checkout_tokens(self) -> set[str]:
+        return {one.token for one in self._job.checkouts.values() if one.token}
 
     def _may_hold_secrets(self, steps: Sequence[ObservedStep]) -> bool:
         variables = self._job.environment.machine.env
         has_config = any(path.endswith(b".git/config") for one in steps for path in one.accesses)
         return bool(
             any(one.has_token for one in steps)
-            or (has_config and for_other_hosts(self._job.secrets["GITHUB_TOKEN"]))
+            or (has_config and self._checkout_tokens())
             or passwords_in(variables)
             or credentials_in(variables)
         )

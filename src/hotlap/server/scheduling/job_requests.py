@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
+from hotlap.planning.plan import RunPlan
 from hotlap.runner.steps.contexts import granted_secrets
 from hotlap.server.runs import Runs
-from hotlap.server.settings import Repository
+from hotlap.server.settings import Repository, ServerSettings
 from hotlap.source.pushes import PushHandling
 from hotlap.source.working_tree import Address
+from hotlap.store.records import REMOTE_SUFFIX
 from hotlap.store.server.attempts import Attempt
+from hotlap.store.server.workers import WorkerTable
 from hotlap.worker.job_request import JobRequest
 
 
@@ -25,7 +28,6 @@ def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
     own_vars = repository.environment_vars.get(environment.lower(), {}) if repository else {}
     contexts = spec.contexts | {"vars": _overlaid(spec.contexts["vars"], own_vars)}
     job = structs.replace(spec.job, environment=None)  # The runner would call it unapplied.
-    warm = repository.warm if repository else None
     return JobRequest(
         attempt=attempt.id,
         run=attempt.run,
@@ -40,10 +42,20 @@ def job_request(runs: Runs, attempt: Attempt) -> JobRequest:
         keep_seconds=repository.keep_failed_jobs if repository else runs.settings.keep_remote_jobs,
         resumes=runs.failure_to_resume(attempt.run, spec),
         from_step=plan.resumes_at or "",
-        warm=False if plan.is_cold else warm,
+        warm=_wants_layers(runs.settings, plan),
+        fleet=WorkerTable(runs.database).fleet_id(),
         is_github_runner=plan.is_github_runner,
         pushes=_push_handling(repository),
     )
+
+
+def _wants_layers(settings: ServerSettings, plan: RunPlan) -> bool | None:
+    if plan.is_cold:
+        return False
+    repository = settings.repository_at(plan.source.identity.removesuffix(REMOTE_SUFFIX))
+    if repository and repository.warm is not None:
+        return repository.warm
+    return settings.machine.warm or None
 
 
 def _push_handling(repository: Repository | None) -> PushHandling:

@@ -16,6 +16,11 @@ class StoredCache(NamedTuple):
     size: int
     digest: str  # SHA-256; empty for those of earlier releases
 
+    @property
+    def content_id(self) -> str:
+        """Its `id` may come again, in another state folder or after a restore."""
+        return self.digest or str(self.id)
+
 
 def cache_file(database: Database, cache: int) -> Path:
     """To be read, and never changed."""

@@ -90,6 +90,12 @@ def drop_expired_layers(database: Database) -> int:
     return sum(drop_folder(database, str(layer.relative_to(database.home))) for layer in expired)
 
 
+def drop_oldest_layer(database: Database) -> bool:
+    """The one that was used longest ago. False if none can go."""
+    paths = database.column("SELECT path FROM folders WHERE path LIKE 'layers/%' ORDER BY used")
+    return any(drop_folder(database, path) for path in paths)
+
+
 def measure_folders(database: Database, max_age: float) -> None:
     """A size stands for `max_age` seconds, since a download cache has too many files to count."""
     now = time.time()

@@ -50,10 +50,12 @@ def command(
     extent: Extent = "from-step" if from_step or step else "failed" if failed else "all"
     flags = given_flags(options)
     if remote or server:
-        refuse_flags(
-            given_flags(options | {"pauses": pauses}), [*options, "pauses"], "a remote run"
+        cold = flags.get("warm") is False and extent != "from-step"
+        refused = {*options, "pauses"} - ({"warm"} if cold else set())
+        refuse_flags(given_flags(options | {"pauses": pauses}), refused, "a remote run")
+        return _rerun_remotely(
+            run, extent, step or "", server, cold=cold, as_json=as_json, verbose=verbose
         )
-        return _rerun_remotely(run, extent, step or "", server, as_json=as_json, verbose=verbose)
     refuse_flags(flags, EVENT_FIELDS, "a rerun, which keeps its event; use `hotlap run`")
     if extent != "from-step":
         refuse_flags(flags, ["no_changes"], "the workflow that the run had; add --from-step")
@@ -67,7 +69,14 @@ command.params += request_parameters(hidden=EVENT_FIELDS)
 
 
 def _rerun_remotely(
-    name: str, extent: Extent, step: str, server: str | None, *, as_json: bool, verbose: bool
+    name: str,
+    extent: Extent,
+    step: str,
+    server: str | None,
+    *,
+    cold: bool,
+    as_json: bool,
+    verbose: bool,
 ) -> int:
     from hotlap.client.api import ApiClient
     from hotlap.client.remote_run import find_remote_run, rerun_remotely
@@ -76,5 +85,5 @@ def _rerun_remotely(
     run = find_remote_run(client, name)
     with tempfile.TemporaryDirectory(prefix="hotlap-") as scratch:
         with on_screen(as_json=as_json, verbose=verbose, pauses=False) as user:
-            result = rerun_remotely(run, extent, step, client, user.show, Path(scratch))
+            result = rerun_remotely(run, extent, step, client, user.show, Path(scratch), cold=cold)
         return report(result, as_json=as_json, home=Path(scratch), server=client.url)

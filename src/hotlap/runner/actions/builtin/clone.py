@@ -1,5 +1,6 @@
 """The git commands of a checkout. A user's run outside the sandbox, with their credentials."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,14 @@ from typing import ClassVar
 from hotlap.common.errors import HotlapError
 from hotlap.runner.actions.builtin.interface import ActionStep
 from hotlap.sandbox.target import Command
-from hotlap.source.git import QUIET_GIT, config_section, git_environment, null_separated, quoted
+from hotlap.source.git import (
+    QUIET_GIT,
+    config_section,
+    git,
+    git_environment,
+    null_separated,
+    quoted,
+)
 from hotlap.source.snapshot import Snapshot, is_partial, is_shallow
 
 _SETTINGS = {
@@ -67,14 +75,13 @@ class Clone:
     async def with_settings_of_steps(self) -> "Clone":
         """Those that earlier steps gave `git config --global`, and that shape the files."""
         query, listed = ("config", "--global", "-lz"), ""
-        with contextlib.suppress(
-            HotlapError
-        ):  # There may be no such file, or in a container no git.
+        # There may be no such file, or in a container no git.
+        with contextlib.suppress(HotlapError):
             listed = await self.step.capture(["git", *query]) if self.step.follows_others else ""
         entries = [one for one in null_separated(listed) if one.partition("\n")[0] in _FROM_STEPS]
         if not entries:
             return self
-        users = null_separated(await replace(self, folder=Path("/")).try_git(*query) or "")
+        users = null_separated(await asyncio.to_thread(git, Path("/"), *query, check=False))
         added = (one.partition("\n") for one in entries if one not in users)
         return replace(self, from_steps={key: value for key, _, value in added})
 

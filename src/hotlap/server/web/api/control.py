@@ -28,6 +28,7 @@ class Dispatch(BaseModel, extra="forbid", str_max_length=65_535):
 
 class Rerun(BaseModel, extra="forbid"):
     failed: bool = False
+    cold: bool = False
 
 
 class Decision(BaseModel, extra="forbid"):
@@ -52,9 +53,9 @@ async def dispatch(app: ThisApp, by: AdminName, body: Dispatch) -> Response:
 
 @router.post("/runs/{run}/rerun", status_code=201, responses=returning(NewRun, 201))
 async def rerun(app: ThisApp, by: AdminName, run: RunId, body: Rerun | None = None) -> Response:
-    """With `failed`, the jobs that succeeded are kept."""
-    failed = bool(body and body.failed)
-    again = await app.service.call(app.service.runs.rerun, run, by, failed=failed)
+    """With `failed`, the jobs that succeeded are kept. With `cold`, no job starts from layers."""
+    failed, cold = (body.failed, body.cold) if body else (False, False)
+    again = await app.service.call(app.service.runs.rerun, run, by, failed=failed, cold=cold)
     return reply(NewRun(again), 201)
 
 

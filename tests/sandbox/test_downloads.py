@@ -4,6 +4,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
+import uv
 
 from hotlap.worker.machine import downloads_owner
 from tests.project import USERS, job, needs
@@ -91,3 +92,27 @@ def test_each_kind_of_run_has_downloads_of_its_own():
         downloads_owner(source, t, {"event_name": event, "ref": ref}) for t, event, ref in runs
     }
     assert len(owners) == len(runs)
+
+
+@pytest.mark.parametrize(
+    ("user", "flag"), [("root", "--cold"), ("plain", "--cold"), ("plain", "--refresh")]
+)
+def test_pip_keeps_a_wheel_of_a_download_but_not_of_the_workspace(
+    project, package_index, user, flag
+):
+    project.use_sandbox(user)
+    project.env["HOTLAP_WARM_THRESHOLD"] = "0s"
+    project.write("pyproject.toml", '[project]\nname = "own"\nversion = "1"')
+    steps = f"""
+        - uses: actions/checkout@v4
+        - {{uses: actions/setup-python@v5, with: {{python-version: '3.11'}}}}
+        - run: {uv.find_uv_bin()} build --sdist
+        - run: pip install --use-pep517 --no-binary six six "own @ file://$PWD/dist/own-1.tar.gz"
+        - run: cd /; python -c 'import own' >> "$TRACE"
+        """
+    project.workflow(job(steps))
+    for text in ("first", "second", "third"):
+        project.write("own.py", f"print('{text}')")
+        outcome = project.run(flag)
+        assert outcome.trace == [text]
+        assert ("Building wheel for six" in outcome.out) == (text == "first")

@@ -30,6 +30,10 @@ class CancelledBeforeStart(Exception):
     """The job was cancelled while it waited for its folder."""
 
 
+class CannotResume(Exception):
+    """Only a fresh start gives the job a fresh job's verdict. Its text says why."""
+
+
 class Interrupts:
     """A cancelled job's program decides how to end. A killed job's processes end at once."""
 

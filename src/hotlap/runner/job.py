@@ -19,8 +19,10 @@ from hotlap.runner.actions.dispatch import PreStep
 from hotlap.runner.checkpoints.progress import ProgressTracker
 from hotlap.runner.checkpoints.saver import JobSaver
 from hotlap.runner.checkpoints.tracked_files import SHELL, TrackedFiles
+from hotlap.runner.checkpoints.untracked_files import UntrackedFiles
 from hotlap.runner.environment import (
     CancelledBeforeStart,
+    CannotResume,
     EnvironmentRequest,
     Interrupts,
     OpenEnvironment,
@@ -74,8 +76,7 @@ class JobRunner:
         self._log.emit(events.JobStarted(*self._log.key))
         self._limit(self._spec.timeout_minutes)
         try:
-            async with self._open(is_recorded=not self._run.breakpoint) as job:
-                return await self._run_steps(job)
+            return await self._resume_or_start()
         except CancelledBeforeStart:
             return JobEnded(number, "cancelled", reason=self._reason)
         except (HotlapError, OSError) as error:
@@ -111,6 +112,15 @@ class JobRunner:
     def kill(self, reason: str = "") -> None:
         self.cancel(reason)
         self._interrupts.kill()
+
+    async def _resume_or_start(self) -> JobEnded:
+        try:
+            async with self._open(is_recorded=not self._run.breakpoint) as job:
+                return await self._run_steps(job)
+        except CannotResume as why:
+            self._log.note(f"not resumed: {why}")
+            self._saved = self._resumer = self._stack = None
+            return await self._resume_or_start()
 
     def _limit(self, minutes: float) -> None:
         reason = f"it ran past its limit of {self._spec.timeout_minutes:g} minutes"
@@ -191,6 +201,9 @@ class JobRunner:
                 self._log.note(f"not resumed: {self._why_gone}")
         try:
             yield
+        except CannotResume:
+            self._saver.checkpoint = None
+            raise
         finally:
             await self._saver.save(folder, self._stack)
             if self._stack:
@@ -233,7 +246,8 @@ class JobRunner:
                 resumer.restore(job)
                 self._count_time(sum(done.seconds for done in resumer.done.values()))
             files = TrackedFiles(job, resumer.files if resumer else None)
-            progress = ProgressTracker(job, resumer.exported if resumer else [], files)
+            untracked = UntrackedFiles(job, resumer.untracked if resumer else None)
+            progress = ProgressTracker(job, resumer.exported if resumer else [], files, untracked)
             hooks = (partial(self._break, job), partial(self._pause, job, files))
             warm = self._warm_job(files, job, pres)
             await StepSequence(progress, *hooks).run(pres, resumer, warm)

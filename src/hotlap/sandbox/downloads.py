@@ -3,10 +3,12 @@
 import contextlib
 import glob
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.removal import remove_tree
 
 # Where jobs see them. It is always the same, as pre-commit stores real paths in what gets cached.
 DOWNLOADS = "/hotlap-downloads"
@@ -32,6 +34,7 @@ CACHE_VARIABLES = {
 _CARGO = ("registry/index", "registry/cache", "git/db", ".package-cache")
 # Built-in actions make these afresh, and jobs install packages into them.
 _BUILT_IN_TOOLS = ("Python", "pypy", "graalpy", "uv")
+_LOCAL_WHEEL_SECONDS = 24 * 60 * 60
 
 
 def cache_paths(env: Mapping[str, str], moved: set[str]) -> dict[str, str]:
@@ -53,6 +56,26 @@ def kept_models(downloads: str) -> list[str]:
     """The names of models and data sets, which later steps may use without fetching them."""
     patterns = ("huggingface/*/*", "torch/hub/checkpoints/*")
     return [name for one in patterns for name in glob.glob(one, root_dir=downloads)]
+
+
+def local_wheels(downloads: str) -> Iterator[str]:
+    """Where jobs would see the wheels that pip has built from files, as from the project's sdist.
+
+    pip knows them only by the file's path, which is the same in every run. They are to be hidden,
+    since a running job may be about to install one. Old ones are removed.
+    """
+    if not os.path.isdir(f"{downloads}/pip/wheels"):
+        return
+    for origin in Path(downloads).glob("pip/wheels/*/*/*/*/origin.json"):
+        with contextlib.suppress(OSError):
+            if origin.is_file() and b'"url": "file:' in origin.read_bytes():
+                is_own = origin.resolve().is_relative_to(
+                    os.path.realpath(downloads)
+                )  # no job's link
+                if is_own and origin.stat().st_mtime < time.time() - _LOCAL_WHEEL_SECONDS:
+                    remove_tree(origin.parent)
+                else:
+                    yield f"{DOWNLOADS}/{origin.parent.relative_to(downloads)}"
 
 
 def make_cache(path: Path) -> None:

@@ -24,6 +24,7 @@ from hotlap.sandbox.downloads import (
     TOOLS_VIEW,
     cache_paths,
     link_kept_tools,
+    local_wheels,
     make_cache,
 )
 from hotlap.sandbox.folder import JobFolder
@@ -100,7 +101,7 @@ class Sandbox(Struct, frozen=True):
         if link_kept_tools(downloads, folder):
             mounts.append(Mount("copy", TOOLS_VIEW, f"{downloads}/{KEPT_TOOLS}"))
         mounts.sort(key=lambda mount: mount.path.count("/"))
-        hidden = [*self.hidden, *also_hidden]
+        hidden = [*self.hidden, *also_hidden, *local_wheels(downloads)]
         uppers = {path: upper for path, upper in earlier.items() if os.path.exists(upper)}
         return str(folder.layer), [tuple(mount) for mount in mounts], hidden, uppers
 

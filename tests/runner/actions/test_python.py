@@ -234,6 +234,20 @@ def test_the_systems_python_allows_user_installs_and_brings_none_of_its_packages
     assert all(folder.startswith(str(tmp_path)) for folder in packages)
 
 
+@pytest.mark.skipif(not os.path.exists("/usr/bin/python3"), reason="needs the system's Python")
+@pytest.mark.parametrize(("flag", "env"), [("--system", "{}"), ("", "{UV_SYSTEM_PYTHON: 1}")])
+def test_uv_takes_the_systems_python_that_was_set_up_for_the_system(project, flag, env):
+    project.use_sandbox()
+    version = pythons.find(["/usr/bin"])[0]["version"]
+    steps = f"""
+        - {{uses: actions/setup-python@v5, with: {{python-version: "{version}"}}}}
+        - uses: astral-sh/setup-uv@v7
+        - run: uv pip uninstall {flag} pip && ! python -c 'import pip'
+    """
+    project.workflow(job(steps, env=env))
+    assert "- pip==" in project.run("--offline").out
+
+
 def test_setup_uv_needs_no_network_and_activates_an_environment(project):
     steps = f"""
         - {{uses: actions/setup-python@v5, with: {{python-version: "{HERE}"}}}}

@@ -165,3 +165,34 @@ def test_a_package_cache_does_not_make_the_install_depend_on_every_folder(projec
     assert project.warm().said == []
     project.write("requirements.txt", "numpy")
     assert "ran again: requirements.txt changed" in project.warm().out
+
+
+@pytest.mark.parametrize(
+    "keys", ["", 'cache-keys = [{file = "pyproject.toml"}, {file = "*.{c,h}"}]']
+)
+def test_uv_run_keeps_the_build_that_uv_sync_made(project, package_index, keys):
+    project.leave_unmeasured()
+    settings = f'[project]\nname = "model"\nversion = "0"\n[tool.uv]\npackage = true\n{keys}\n'
+    project.write("pyproject.toml", settings)
+    extension = 'Extension("model.core", ["core.c"])'
+    project.write("setup.py", f"from setuptools import *; setup(ext_modules=[{extension}])")
+    project.write("src/model/__init__.py", "")
+    project.write("core.c", "#ifndef LEVEL\n#define LEVEL 0\n#endif\nint level() { return LEVEL; }")
+    library = "ctypes.CDLL(*glob.glob('src/model/core.*.so'))"
+    project.write("check.py", f"import ctypes, glob, model; print('>%d' % {library}.level())")
+    sync = f"- {{run: {uv.find_uv_bin()} sync -p {sys.executable}, env: {{CFLAGS: -DLEVEL=7}}}}"
+    check = f"{uv.find_uv_bin()} run python check.py"
+    project.steps(sync, check, f"{check} && {check}")
+    assert project.warm().said == ["7"] * 3
+    project.write("check.py", f"{(project.root / 'check.py').read_text()}  # an edit")
+    again = project.warm()
+    assert again.said == ["7"] * 3 and "reused 1 step" in again.out and "Built" not in again.out
+    project.write("core.c", "int level() { return LEVEL + 1; }")
+    assert project.warm().said == ["8"] * 3
+
+
+def test_the_summary_names_a_changed_step_as_it_is_now(project):
+    project.steps("echo old", "true")
+    project.warm()
+    project.steps("echo new", "true")
+    assert '"Run echo new" ran again: the step changed' in project.warm().out

@@ -16,6 +16,7 @@ from hotlap.events import Conclusion
 from hotlap.runner.action_loader import OwnAction
 from hotlap.runner.checkpoints.progress import ProgressTracker, StepBoundary, StepExports
 from hotlap.runner.checkpoints.tracked_files import FileHistory
+from hotlap.runner.checkpoints.untracked_files import UntrackedHistory
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import (
@@ -83,6 +84,7 @@ class Checkpoint(Struct, frozen=True):
     lost: list[str]  # what cannot be restored
     paths: JobPaths | None = None  # where it saw its folder, if not in its slot
     files: FileHistory = msgspec.field(default_factory=FileHistory)
+    untracked: UntrackedHistory = msgspec.field(default_factory=UntrackedHistory)
     failed_inside: SavedInnerStep | None = None  # if `failed` uses a composite action
     # These are None from an earlier release.
     own_actions: dict[str, OwnAction] | None = None
@@ -133,6 +135,7 @@ async def take_checkpoint(
     posts = [saved_post(post, state) for post, state in progress.posts]
     inner = _failed_inside(job, boundary.step, public) if boundary.step else None
     await progress.files.hand_to()
+    await progress.untracked.mark()
     other_losses = _other_losses(progress, has_processes)
     return Checkpoint(
         spec=job.spec,
@@ -146,6 +149,7 @@ async def take_checkpoint(
         lost=[*dict.fromkeys([*lost_before, *public.lost, *other_losses])],
         paths=job.folder.seen if job.folder.seen != JobPaths.under(job.folder.root) else None,
         files=progress.files.history,
+        untracked=progress.untracked.history,
         failed_inside=inner,
         own_actions=job.actions.own,
         given_env=dict(job.run.env),

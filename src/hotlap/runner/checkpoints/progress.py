@@ -6,6 +6,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
+from hotlap.runner.checkpoints.untracked_files import UntrackedFiles
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Exports, PostStep
 from hotlap.workflow.model import Step
@@ -28,10 +29,17 @@ class StepBoundary(Struct, frozen=True):
 
 
 class ProgressTracker:
-    def __init__(self, job: RunningJob, exported: list[StepExports], files: TrackedFiles) -> None:
+    def __init__(
+        self,
+        job: RunningJob,
+        exported: list[StepExports],
+        files: TrackedFiles,
+        untracked: UntrackedFiles,
+    ) -> None:
         self.job = job
         self.exported = exported  # in order
         self.files = files
+        self.untracked = untracked
         self.boundary: StepBoundary | None = None
         self.posts: list[tuple[PostStep, dict[str, str]]] = []  # with their states
         self.seconds: dict[str, float] = {}  # by the ids of the steps before the boundary

@@ -1,5 +1,7 @@
 """Puts a job back as its checkpoint has it, with the user's edits."""
 
+import asyncio
+import os
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -17,13 +19,15 @@ from hotlap.runner.checkpoints.checkpoint import (
 )
 from hotlap.runner.checkpoints.outdated import JobChanges
 from hotlap.runner.checkpoints.progress import StepExports
+from hotlap.runner.checkpoints.restored_files import RestoredFiles
 from hotlap.runner.checkpoints.resume_point import ResumePoint
 from hotlap.runner.checkpoints.rewind import (
     leaves_commits,
     written_by_others,
 )
-from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, version_of
-from hotlap.runner.environment import EarlierPlace
+from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, checked_out, version_of
+from hotlap.runner.checkpoints.untracked_files import UntrackedHistory
+from hotlap.runner.environment import CannotResume, EarlierPlace
 from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.job_logger import StepLog
 from hotlap.runner.logs.matchers import Matcher, pattern
@@ -32,7 +36,9 @@ from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.lifecycle import name_in_job
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Address, Exports, Frame, PostStep, StepResult
+from hotlap.runner.uv_builds import renew_project_files
 from hotlap.sandbox.folder import JobFolder
+from hotlap.sandbox.inside.tasks.uv_records import RECORD
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.git import config_section
 from hotlap.workflow.model import Step
@@ -41,7 +47,8 @@ from hotlap.workflow.model import Step
 class JobResumer:
     def __init__(self, saved: SavedJob, secrets: Mapping[str, str], now: Sequence[Step]) -> None:
         self.checkpoint = read_checkpoint(saved, secrets)
-        self.files = FileHistory()  # once the job is set up
+        self.files = FileHistory()  # once the job is set up, as is the next
+        self.untracked = UntrackedHistory()
         self._saved = saved
         self._point = ResumePoint(self.checkpoint, saved, now)
 
@@ -106,9 +113,6 @@ class JobResumer:
             job.log.note(f"not restored: its path in {saved.paths.work}, which needs a sandbox")
         for loss in saved.lost:
             job.log.note(f"not restored: {loss}")
-        if self._point.drops_steps:
-            loss = "untracked files that removed or repeated steps had changed, which stay so"
-            job.log.note(f"not restored: {loss}")
         self._announce(job)
 
     def pass_over(self, job: RunningJob, step: Step) -> None:
@@ -148,9 +152,13 @@ class JobResumer:
             )
         by_hand -= set(edited)
         await (changes := JobChanges(job, self.checkpoint)).update_actions()
-        point.go_back(job, changes, edited, by_hand)
+        untracked = await asyncio.to_thread(RestoredFiles, job, self.checkpoint.untracked, by_hand)
+        point.go_back(job, changes, edited, by_hand, untracked)
         # Should the job fail before its first step, its next resume finds no edits to go back for.
         self.checkpoint = structs.replace(self.checkpoint, done=point.still_done)
+        await self._clear_untracked(job, untracked, has_shell_changes=bool(by_hand))
+        if edited and not untracked.may_have(list(point.new_ids), RECORD):
+            renew_project_files(job.folder.workspace, checked_out(job))
         if has_source:  # Otherwise a shell's changes may have been set aside.
             history.writes[SHELL] = sorted(by_hand)
         undone = written_by_others(history, point.new_ids).intersection(changed) - by_hand
@@ -177,11 +185,49 @@ class JobResumer:
             if paths:
                 job.log.note(f"{text} {listed(paths)}")
 
+    async def _clear_untracked(
+        self, job: RunningJob, untracked: RestoredFiles, *, has_shell_changes: bool
+    ) -> None:
+        """Raises CannotResume where it cannot, unless a fresh start would lose a shell's work."""
+        point, history = self._point, untracked.history
+        name, obstacle = name_in_job(job, point.next) if point.next else "", ""
+        if point.clears_files:
+            obstacle = await _remove(job, untracked, list(point.new_ids))
+        elif point.drops_steps and job.folder.is_stacked and not point.is_chosen:
+            obstacle = "their files are in layers"
+        if obstacle and not has_shell_changes:
+            why = f'"{name}" must run again, as {point.why}' if point.why else "its steps changed"
+            raise CannotResume(f"{why}; the steps cannot be undone, since {obstacle}")
+        if point.why:
+            job.log.note(f'went back to "{name}", as {point.why}')
+        if point.clears_files and not obstacle:
+            job.log.note("removed the untracked files of the steps that run again")
+        if point.drops_steps and (obstacle or point.is_chosen or not _sees_all(job, history)):
+            loss = "untracked files that removed or repeated steps had changed"
+            job.log.note(f"not restored: {loss}, so a build or install may skip its work")
+        self.untracked = history.carried_over(point.new_ids, point.next.id if point.next else "")
+
     def _announce(self, job: RunningJob) -> None:
         name = name_in_job(job, step) if (step := self._point.next) else "the end of its steps"
         artifacts = [artifact for done in self.done.values() for artifact in done.artifacts]
         shown = job.log.masker.text(name)
         job.log.emit(events.JobResumed(*job.log.key, shown, self._saved.run, artifacts))
+
+
+async def _remove(job: RunningJob, untracked: RestoredFiles, kept: list[str]) -> str:
+    """Gives what keeps the other steps' files from being removed."""
+    if path := untracked.obstacle(kept):
+        return f"they changed the machine's {path}"
+    sandbox_root = f"/proc/{await job.environment.host.supervisor_pid()}/root"
+    try:
+        await asyncio.to_thread(untracked.remove, kept, sandbox_root)
+    except OSError as error:
+        return f"{os.path.basename(error.filename)} cannot be removed ({error.strerror})"
+    return ""
+
+
+def _sees_all(job: RunningJob, history: UntrackedHistory) -> bool:
+    return bool(history.marks and job.environment.machine.sandbox)
 
 
 def _changed_by_hand(job: RunningJob, history: FileHistory, changed: list[str]) -> set[str]:

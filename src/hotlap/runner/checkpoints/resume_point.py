@@ -12,8 +12,10 @@ from hotlap.runner.checkpoints.checkpoint import (
     fingerprint,
 )
 from hotlap.runner.checkpoints.outdated import JobChanges
+from hotlap.runner.checkpoints.restored_files import RestoredFiles
 from hotlap.runner.checkpoints.rewind import (
     Rewind,
+    far_enough_to_clear,
     far_enough_to_undo,
     first_affected,
 )
@@ -35,6 +37,8 @@ class ResumePoint:
         self.next: Step | None = None  # None after the last
         self.done: dict[str, DoneStep] = {}  # by the ids that the steps have now
         self.still_done = checkpoint.done  # as the checkpoint is to have them
+        self.why = ""  # if it has gone back; "it" is the next step
+        self.clears_files = False  # whether the untracked ones of later steps are to be removed
         self._history = checkpoint.files
         self._chosen = saved.from_step
         self._steps = now
@@ -65,6 +69,10 @@ class ResumePoint:
         """Whether some that had passed are gone, or run again."""
         return not self.new_ids.keys() >= set(self._ran)
 
+    @property
+    def is_chosen(self) -> bool:
+        return bool(self._chosen)
+
     def checkouts_made_anew(self) -> set[str]:
         """The folders that no step that is passed over has checked out."""
         by_step = self._history.checkouts
@@ -72,7 +80,12 @@ class ResumePoint:
         return {path for paths in by_step.values() for path in paths} - kept
 
     def go_back(
-        self, job: RunningJob, changes: JobChanges, edited: dict[str, bool], by_hand: set[str]
+        self,
+        job: RunningJob,
+        changes: JobChanges,
+        edited: dict[str, bool],
+        by_hand: set[str],
+        untracked: RestoredFiles,
     ) -> None:
         """`edited` says of each file whether it has been removed."""
         history, new_ids = self._history, self.new_ids
@@ -94,10 +107,17 @@ class ResumePoint:
                 job.log.note(f'--from passed over "{name}", though {needed.why}')
             needed = Rewind(passed[:count])
         needed = far_enough_to_undo(needed, history, by_hand)
+        dropped = [one for one in self._ran if one not in needed.kept]
+        if count is None and untracked.are_left_by(dropped):
+            self.clears_files = True
+            self.still_done = list(takewhile(lambda one: one.id != dropped[0], self.still_done))
+            before = [one.id for one in self.still_done if one.id in needed.kept]
+            if len(before) < len(needed.kept):
+                needed = Rewind(before, "a step before it that left files is gone")
+            needed = far_enough_to_clear(needed, history, by_hand, untracked)
         if again := passed[len(needed.kept) :]:
             self._repeat(again)
-            if needed.why and self.next:
-                job.log.note(f'went back to "{name_in_job(job, self.next)}", as {needed.why}')
+            self.why = needed.why
 
     def _repeat(self, earlier_ids: Sequence[str]) -> None:
         self.next = self._step_that_was(earlier_ids[0])

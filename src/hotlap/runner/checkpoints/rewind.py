@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from hotlap.runner.checkpoints.restored_files import RestoredFiles
 from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, Sightings
 
 
@@ -40,6 +41,17 @@ def far_enough_to_undo(found: Rewind, history: FileHistory, by_hand: Collection[
         else:
             continue
         return far_enough_to_undo(Rewind(found.kept[:count], why), history, by_hand)
+    return found
+
+
+def far_enough_to_clear(
+    found: Rewind, history: FileHistory, by_hand: Collection[str], untracked: RestoredFiles
+) -> Rewind:
+    """Goes further back, until the other steps have only added untracked files."""
+    found = far_enough_to_undo(found, history, by_hand)
+    if found.kept and untracked.has_lost_files(found.kept):
+        earlier = Rewind(found.kept[:-1], "a later step changed files that it had made")
+        return far_enough_to_clear(earlier, history, by_hand, untracked)
     return found
 
 

@@ -9,6 +9,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec import Struct
@@ -73,15 +74,38 @@ def version_of(path: str) -> str:
     return _as_text(_version(link_status(path)))
 
 
+def status_in(workspace: Path) -> Status:
+    top = str(workspace)
+    return lambda path: link_status(f"{top}/{path}")
+
+
+def own_clones(job: RunningJob, status_of: Status) -> list[str]:
+    """The folders of those that have the run's own commit."""
+    if not job.checkouts and status_of(".git"):  # A script made it.
+        return ["."]
+    return [one.path for one in job.checkouts.values() if one.commit]
+
+
+def checked_out(job: RunningJob) -> Iterator[str]:
+    """The tracked files of the job's own clones, and git's folders in all."""
+    yield from (f"{path}/.git" for path in job.checkouts)
+    for path in own_clones(job, status_in(job.folder.workspace)):
+        yield from _in_clone(path, job.run.snapshot)
+
+
+def _in_clone(path: str, snapshot: Snapshot) -> Iterator[str]:
+    yield from (f"{path}/{name}" for name in (".git", *tracked_paths(snapshot)))
+    for name, submodule in snapshot.submodules.items():
+        yield from _in_clone(f"{path}/{name}", submodule)
+
+
 class TrackedFiles:
     def __init__(self, job: RunningJob, earlier: FileHistory | None) -> None:
         self.history = earlier or FileHistory()
         self._job = job
-        workspace = str(job.folder.workspace)
         # It gives a new one for each look. A warm job has one that its observer does not notice.
-        self.new_status: Callable[[], Status] = lambda: (
-            lambda path: link_status(f"{workspace}/{path}")
-        )
+        plain = status_in(job.folder.workspace)
+        self.new_status: Callable[[], Status] = lambda: plain
         self._is_restored = earlier is not None
         self._steps: Sequence[str] = ()
         self._clones: dict[str, _Version] = {}  # with that of the log of each one's HEAD
@@ -96,7 +120,7 @@ class TrackedFiles:
         if self._job.folder.is_stacked and not self._is_restored:
             for step in running:  # An overlay leaves no times, so it may have seen anything.
                 self.history.sightings.setdefault(step, {"": True})
-        if self._job.run.keep and (self._clones or any(self._own_clones())):
+        if self._job.run.keep and (self._clones or own_clones(self._job, self.new_status())):
             await asyncio.to_thread(self._look, running)
         self._is_restored = False
 
@@ -105,17 +129,11 @@ class TrackedFiles:
         status = self.new_status()
         self._versions |= {one: _version(status(one)) for one in paths if one in self._versions}
 
-    def _own_clones(self) -> Iterator[str]:
-        checkouts = self._job.checkouts.values()
-        yield from (one.path for one in checkouts if one.commit)
-        if not checkouts and self.new_status()(".git"):  # A script made it.
-            yield "."
-
     def _look(self, steps: Sequence[str]) -> None:
         """It comes between any two steps, and its loop runs for each tracked file."""
         written: list[str] = []
         read, status_of = [], self.new_status()
-        for folder in self._own_clones():
+        for folder in own_clones(self._job, status_of):
             written += self._add_clone(folder, self._job.run.snapshot, status_of)
         self._look_at_clones(steps, status_of)
         for path, version in self._versions.items():

@@ -82,6 +82,9 @@ class JobFacts:
         found |= {f"download {name}": name for name in kept_models(self._downloads)}
         return {name: self._digest(value) for name, value in found.items()}
 
+    def name_of(self, step: Step) -> str:
+        return self._job.log.masker.text(name_in_job(self._job, step))
+
     def named_in(self, text: bytes) -> Iterator[str]:
         """Nothing shows which variables a process reads, so those count that its texts name."""
         yield from (f"context {b'.'.join(one).lower().decode()}" for one in _VARIABLE.findall(text))

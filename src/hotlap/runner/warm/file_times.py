@@ -1,18 +1,22 @@
 """Sets times so that tools find a reused step's builds up to date, and no build of other source."""
 
+import asyncio
 import itertools
+import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.runner.uv_builds import renew_project_files
 from hotlap.runner.warm.facts import MAX_SHARED_FILES
-from hotlap.runner.warm.layer import LayerRecord
+from hotlap.runner.warm.layer import LayerRecord, SeenPath
 from hotlap.runner.warm.obstacles import built_in_name
 from hotlap.runner.warm.source import SourceFolder
+from hotlap.sandbox.inside.tasks.uv_records import PROJECT_FILES, RECORD
 from hotlap.sandbox.layers.contents import entries_of
 from hotlap.sandbox.layers.stack import LayerStack
+from hotlap.sandbox.target import SANDBOX_PACKAGE, Command, inside_arguments, own_python
 from hotlap.source.git import git
 from hotlap.workflow.model import Step, Use
 
@@ -25,31 +29,48 @@ class FileTimes:
         self._source = source
         self._stack = stack
         self._files = files
-        self._project_files: set[str] = set()  # that reused steps came to
-        self._has_new_layer = False
+        self._newly_seen: set[str] = set()  # by the steps of layers that are yet to be mounted
+        self._renewed = 0.0  # when the last of those was found
 
     def allow_for(self, layer: LayerRecord, later: Iterable[Step]) -> None:
         """Before it is mounted. `later` are the steps between it and the job's last script."""
         job, seen = self._job, [one for step in layer.steps for one in step.seen]
         oldest = min([layer.began, *(one.modified / 1e9 for one in seen if one.modified)])
         job.caches.older_by = max(job.caches.older_by, time.time() - oldest)
-        self._project_files |= self._source.project_files(seen)
-        self._has_new_layer = True
-        if self._may_meet_other_builds(later, oldest):
-            return
+        if not self._may_meet_other_builds(later, oldest):
+            self._restore(seen)
+        self._newly_seen |= self._source.in_workspace(seen)
+        self._renewed = time.time()
+        renew_project_files(self._source.workspace, self._newly_seen)
+
+    def _restore(self, seen: list[SeenPath]) -> None:
+        job = self._job
         if paths := self._source.restore_times(seen):
             self._files.accept(paths)
             for path in job.checkouts:  # or `git diff-index` would take those files for edited
                 git(self._source.workspace / path, "update-index", "-q", "--refresh", check=False)
 
-    def before_step(self) -> None:
-        """uv knows a package's build only by the change times of the files that describe it."""
-        for path in self._project_files if self._has_new_layer else ():
-            if self._stack.has_in_layer(self._source.workspace / path):
-                with suppress(OSError):
-                    file = self._job.folder.workspace / path
-                    file.chmod(file.stat().st_mode)
-        self._has_new_layer = False
+    async def before_step(self) -> None:
+        """Has uv keep what the job has installed, and take no other build of the source."""
+        job, source = self._job, self._source.workspace
+        project_files = (one for one in self._newly_seen if os.path.basename(one) in PROJECT_FILES)
+        rewritten = [one for one in project_files if self._stack.has_in_layer(source / one)]
+        renew_project_files(job.folder.workspace, rewritten)
+        self._newly_seen.clear()
+        # If steps have changed the source, uv may be right to build again.
+        written = (path for paths in self._files.history.writes.values() for path in paths)
+        if self._stack.view and all(path.endswith("uv.lock") for path in written):
+            await self._update_uv_records()
+
+    async def _update_uv_records(self) -> None:
+        environment, host = self._job.environment, self._job.environment.host
+        if records := await asyncio.to_thread(self._stack.package_files, RECORD):
+            start = inside_arguments("tasks.uv_records", host.path(SANDBOX_PACKAGE))
+            arguments = (host.path(environment.folder.workspace), str(self._renewed), *records)
+            command = Command(
+                [*await host.program(own_python()), *start, *arguments], "/", host.env
+            )
+            await environment.commands.output_of(host, command)
 
     def _may_meet_other_builds(self, later: Iterable[Step], since: float) -> bool:
         """The built-in caches make what they restore older. Artifacts and shared paths do not."""

@@ -88,12 +88,12 @@ class LayerFinder:
         self, folder: Path, record: LayerRecord, steps: Sequence[Step]
     ) -> LayerMiss | None:
         if why := self._unfit_for_job(folder, record):
-            return LayerMiss(record.steps[0].name, why)
+            return LayerMiss(self._facts.name_of(steps[0]), why)
         for kept, step in zip(record.steps, steps, strict=False):
             now = self._facts.values(step, kept.facts)
             why = next((changed(name) for name in now if now[name] != kept.facts[name]), "")
             if why:
-                return LayerMiss(kept.name, why)
+                return LayerMiss(self._facts.name_of(step), why)
             if why := self._source.first_change(kept.seen):
                 return LayerMiss(kept.name, why, is_for_source=True)
         if len(record.steps) > len(steps):

@@ -14,7 +14,6 @@ from hotlap.config import Runner
 from hotlap.devices.matching import find_runner
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.resources import WarmOptions
-from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.last_script import last_script
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.warm import obstacles
@@ -184,7 +183,7 @@ class WarmJob:
 
     async def _pass_over(self, step: Step) -> None:
         job, (kept, run) = self._job, self._ahead.pop(0)
-        log = job.log.new_step(self._name(step))
+        log = job.log.new_step(self._facts.name_of(step))
         result = restore_state(job, step, kept.state, self._first_env)
         if result.outcome != "skipped":
             log.line(f"Reused from a layer; see run {run}.")
@@ -216,7 +215,7 @@ class WarmJob:
         with self._unless_killed():
             if self._is_layering or sandbox.has_layers:
                 await sandbox.show("observed" if index < self._last else "stacked")
-            self._times.before_step()
+            await self._times.before_step()
         if why := sandbox.unobservable:
             self._stop(step, f"what it reads cannot be seen without FUSE ({why})")
         sandbox.has_writes, sandbox.is_pinned = True, sandbox.is_pinned or step.background
@@ -256,7 +255,14 @@ class WarmJob:
         has_token = any(job.secrets["GITHUB_TOKEN"] in text for text in given.values())
         self._unkept.append(
             ObservedStep(
-                step, self._name(step), start.time, seconds, facts, accesses, state, has_token
+                step,
+                self._facts.name_of(step),
+                start.time,
+                seconds,
+                facts,
+                accesses,
+                state,
+                has_token,
             )
         )
         is_slow = sum(one.seconds for one in self._unkept) >= self._options.threshold
@@ -285,7 +291,7 @@ class WarmJob:
         """From here on every step runs."""
         if self._is_layering:
             self._is_layering = False
-            self._summary.write(LayerMiss(self._name(step), why) if step else None)
+            self._summary.write(LayerMiss(self._facts.name_of(step), why) if step else None)
 
     def _refuse_docker(self) -> None:
         try:
@@ -297,9 +303,6 @@ class WarmJob:
 
     def _note_sightings(self, step: Step, accesses: dict[bytes, int]) -> None:
         self._files.history.sightings[step.id] = self._source.sightings(accesses)
-
-    def _name(self, step: Step) -> str:
-        return self._job.log.masker.text(lifecycle.name_in_job(self._job, step))
 
     @property
     def _may_keep(self) -> bool:

@@ -17,7 +17,6 @@ _HISTORY = re.compile(
     rb"(.*/\.git(?:/modules/.+)?)/(?:objects|index|logs|FETCH_HEAD)(?:/.*)?", re.S
 )
 _READ_HISTORY = READ + 1
-_PROJECT_FILES = (b"pyproject.toml", b"setup.py", b"setup.cfg")
 _MAX_TEXT = 16 << 20
 
 
@@ -68,10 +67,8 @@ class SourceFolder:
             os.utime(self._top + one.path, ns=(one.modified, one.modified))
         return [name for one in files if (name := self._in_workspace(one.path))]
 
-    def project_files(self, seen: Iterable[SeenPath]) -> set[str]:
-        """Those in the workspace that describe a Python package."""
-        paths = (one.path for one in seen if os.path.basename(one.path) in _PROJECT_FILES)
-        return {name for path in paths if (name := self._in_workspace(path))}
+    def in_workspace(self, seen: Iterable[SeenPath]) -> set[str]:
+        return {name for one in seen if (name := self._in_workspace(one.path))}
 
     def sightings(self, accesses: Mapping[bytes, int]) -> Sightings:
         """Those in the workspace, as a resumed job needs them."""

@@ -17,6 +17,7 @@ _PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # and so are these
 _CLONE_TREE, _FROM_DESCRIPTOR = 1, 4
 _AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
 _MNT_DETACH = 2
+_STATX_BTIME = 0x800
 _PR_SET_CHILD_SUBREAPER = 36
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -107,6 +108,17 @@ def copy_file(thread: int, number: int) -> int:
         return check(libc.syscall(_PIDFD_GETFD, process, number, 0), "pidfd_getfd")
     finally:
         os.close(process)
+
+
+def birth_time(path: str) -> int | None:
+    """In nanoseconds, if the file system tells it."""
+    status = ctypes.create_string_buffer(256)
+    check(libc.statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status), f"statx {path}")
+    (known,), (seconds, rest) = (
+        struct.unpack_from("I", status),
+        struct.unpack_from("qI", status, 80),
+    )
+    return seconds * 10**9 + rest if known & _STATX_BTIME else None
 
 
 def check(result: int, what: str) -> int:

@@ -1,5 +1,6 @@
 """Walks a layer or a shared folder, to tell whether it has changed, or holds some text."""
 
+import glob
 import hashlib
 import mmap
 import os
@@ -25,6 +26,18 @@ def entries_of(*tops: str) -> Iterator[Entry]:
 
 def layer_entries(layer: Path) -> list[Entry]:
     return list(entries_of(*written_folders(layer).values()))
+
+
+def package_files(layer: Path, name: str) -> Iterator[str]:
+    """Those of that name in the metadata of installed Python packages, as the job sees them."""
+    for seen, upper in written_folders(layer).items():
+        for folder, inner, _ in os.walk(upper):
+            if folder.endswith("-packages"):
+                inner.clear()
+                found = glob.glob(f"*.dist-info/{name}", root_dir=folder)
+                yield from (
+                    os.path.join(seen, os.path.relpath(folder, upper), one) for one in found
+                )
 
 
 def status_digest(entries: Iterable[Entry]) -> str:

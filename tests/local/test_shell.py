@@ -124,6 +124,21 @@ def test_a_pause_comes_before_any_other_step_with_the_jobs_processes_alive(proje
     assert project.trace == ["later"]
 
 
+def test_a_file_made_in_a_pause_outlasts_going_back(project):
+    def write(text):
+        steps = f"- uses: actions/checkout@v4\n- run: echo {text} > made\n"
+        project.workflow(job(f"{steps}- run: grep new made && cat notes"))
+
+    write("old")
+    with on_terminal(project, "run", "--pause-on-failure") as terminal:
+        terminal.expect(PROMPT)
+        terminal.type("echo mine > notes; exit\n")
+        assert terminal.status() == 1
+    write("new")
+    resumed = project.hotlap("rerun", "--from-step")
+    assert resumed.status == 0 and "kept a shell's notes" in resumed.out, resumed.text
+
+
 @uses_docker
 def test_in_a_container_a_pause_has_the_services_and_a_resume_names_their_loss(project, docker):
     serve = "sh -c 'echo served > /tmp/index.html; httpd -f -h /tmp'"

@@ -2,12 +2,15 @@
 
 import os
 import random
+import signal
+import tempfile
 
 import pytest
 import uv
 
 from tests.local.test_going_back import CHECKOUT, access_times, resume  # noqa: F401
-from tests.project import USERS, job
+from tests.project import USERS, job, wait_for
+from tests.runner.actions.test_python import HERE
 
 pytestmark = pytest.mark.usefixtures("access_times")
 
@@ -64,7 +67,7 @@ def test_it_goes_back_to_the_step_whose_files_a_later_one_changed(project, chang
     edit(project, "true")
     again = resume(project)
     assert again.trace == ["slow", "new", "1"]
-    assert 'went back to "Slow", as a later step changed files that it had made' in again.out
+    assert 'went back to "Slow", as files that it had made have changed since' in again.out
 
 
 def test_what_earlier_steps_made_and_removed_takes_it_no_further_back(project):
@@ -102,23 +105,108 @@ def test_from_goes_on_with_the_files_and_says_so(project):
     assert resume(project, status=1).trace == ["newer"]
 
 
-def test_a_shell_s_files_stay(project):
+def same_as_fresh(project):
+    resumed = project.hotlap("rerun", "--from-step")
+    assert resumed.status == project.finish(project.start_run()).status, resumed.text
+    return resumed.out
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "check"),
+    [
+        ("echo 1 > out/a", "mv out previous; mkdir out", "test -d previous/out"),
+        ("touch /opt/hotlap-flag", "rm /opt/hotlap-flag", "true"),
+        ("mkdir -p locked/a; chmod 444 locked", "mkdir new", "true"),
+    ],
+    ids=["a folder made again", "in a top folder", "beside a locked folder"],
+)
+def test_a_plain_user_s_job_finds_its_files_as_they_were(project, first, second, check):
+    fail(project, first, f"cat lib; {second}", user="plain")
+    edit(project, check)
+    same_as_fresh(project)
+
+
+def test_a_folder_in_tmp_is_the_job_s_though_the_machine_has_one_of_that_name(project):
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        fail(project, f"test -d {name} || {{ mkdir {name}; cp lib {name}; }}")
+        edit(project, f"grep new {name}/lib")
+        assert "resumed at" in resume(project).out
+
+
+def test_a_folder_of_the_machine_s_that_was_emptied_comes_back(project):
+    project.use_sandbox()
+    (project.user_home / "settings").mkdir()
+    (project.user_home / "settings/own").touch()
+    fail(project, "rm -r ~/settings; mkdir ~/settings", user=None)
+    project.workflow(job(steps("true")))
+    project.write("check", "test -e ~/settings/own\n")
+    resume(project)
+
+
+def test_a_background_step_that_was_running_runs_again(project):
+    def write(copy):
+        waits = "until test -e copy; do sleep 0.02; done; touch data"
+        own = f"- {{id: a, background: true, run: '{waits}'}}\n- run: {copy}\n- wait: a\n"
+        project.workflow(job(f"{CHECKOUT}{own}- run: test -e data && test -s copy"))
+
+    write("touch copy")
+    project.run(status=1)
+    write("echo 1 > copy")
+    resume(project)
+
+
+def test_a_job_that_must_repeat_the_script_that_cloned_it_starts_afresh(project):
+    clone = "git clone -q https://github.com/example/widgets . && echo 1 > made"
+    project.write("lib", "old\n")
+    project.run_steps(f"- run: {clone}\n- run: cat lib >> made\n- run: grep new made", status=1)
+    project.write("lib", "new\n")
+    assert "not resumed" in resume(project).out
+
+
+def test_a_resume_that_was_cut_off_while_it_removed_files_is_not_trusted(project):
+    many = "mkdir ~/site/many; cd ~/site/many; seq 20000 | xargs touch"
+    fail(project, f"test -e ~/site || {{ mkdir ~/site; cp lib ~/site; {many}; }}")
+    edit(project, "grep new ~/site/lib")
+    process = project.start("rerun", "--from-step")
+
+    def has_begun():
+        tops = project.home.glob("work/*/layer/upper-*/site")
+        return process.poll() is not None or any(not (one / "lib").exists() for one in tops)
+
+    wait_for(has_begun)
+    process.send_signal(signal.SIGINT)
+    if project.finish(process).status:
+        resume(project)
+
+
+def test_what_a_shell_did_in_a_step_s_folder_goes_with_it(project):
+    fail(project, "test -e site || { mkdir site; cp lib site; }")
+    assert project.hotlap("shell", "-c", "rm -r site; mkdir site; cp lib site").status == 0
+    edit(project, "grep new site/lib")
+    resume(project)
+
+
+def test_a_shell_s_other_files_stay(project):
     fail(project, "mkdir build; cp lib build")
     assert project.hotlap("shell", "-c", "echo mine | tee notes ~/own/notes").status == 0
     for text in ("new", "newer"):
         edit(project, 'cat notes ~/own/notes build/lib >> "$TRACE"; false')
         project.write("lib", f"{text}\n")
-        assert resume(project, status=1).trace == ["mine", "mine", text]
+        again = resume(project, status=1)
+        assert again.trace == ["mine", "mine", text]
+        assert "kept a shell's" in again.out and "notes, so a build" in again.out
 
 
-def test_a_path_that_is_shared_now_loses_nothing(project):
-    fail(project, "mkdir -p /opt/results/empty; cp lib /opt/results")
+@pytest.mark.parametrize("user", USERS)
+@pytest.mark.parametrize("path", ["/opt/results", "/mnt"])
+def test_a_path_that_is_shared_now_loses_nothing(project, path, user):
+    fail(project, f"mkdir -p {path}/empty; cp lib {path}", user=user)
     (shared := project.scratch / "results").mkdir()
     (shared / "empty").mkdir()
     (shared / "lib").write_text("yours")
     project.workflow(job(steps("touch other")))
     project.write("check", "true\n")
-    resume(project, "--from-step", "--share", f"/opt/results={shared}")
+    resume(project, "--from-step", "--share", f"{path}={shared}")
     assert (shared / "lib").read_text() == "yours" and (shared / "empty").exists()
 
 
@@ -218,7 +306,7 @@ def package(project, package_index):
 )
 def test_real_installers_install_the_edit(project, package, scripts):
     project.write("check.py", "assert False")
-    python = "- {uses: actions/setup-python@v5, with: {python-version: '3.11'}}\n"
+    python = f"- {{uses: actions/setup-python@v5, with: {{python-version: '{HERE}'}}}}\n"
     project.run_steps(CHECKOUT + python + "".join(f"- run: {one}\n" for one in scripts), status=1)
     project.write("check.py", "import pkg; assert pkg.VALUE == 22")
     project.write("src/pkg/__init__.py", "VALUE = 22")

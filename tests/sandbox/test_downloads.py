@@ -8,6 +8,7 @@ import uv
 
 from hotlap.worker.machine import downloads_owner
 from tests.project import USERS, job, needs
+from tests.runner.actions.test_python import HERE
 
 PLACES = (
     "~/.cache/pre-commit ~/.npm/_cacache $CONDA_PKGS_DIRS ~/.cargo/registry/cache ~/.cargo/git/db"
@@ -105,7 +106,7 @@ def test_pip_keeps_a_wheel_of_a_download_but_not_of_the_workspace(
     project.write("pyproject.toml", '[project]\nname = "own"\nversion = "1"')
     steps = f"""
         - uses: actions/checkout@v4
-        - {{uses: actions/setup-python@v5, with: {{python-version: '3.11'}}}}
+        - {{uses: actions/setup-python@v5, with: {{python-version: '{HERE}'}}}}
         - run: {uv.find_uv_bin()} build --sdist
         - run: pip install --use-pep517 --no-binary six six "own @ file://$PWD/dist/own-1.tar.gz"
         - run: cd /; python -c 'import own' >> "$TRACE"

@@ -248,7 +248,7 @@ class JobRunner:
             files = TrackedFiles(job, resumer.files if resumer else None)
             untracked = UntrackedFiles(job, resumer.untracked if resumer else None)
             progress = ProgressTracker(job, resumer.exported if resumer else [], files, untracked)
-            hooks = (partial(self._break, job), partial(self._pause, job, files))
+            hooks = (partial(self._break, job), partial(self._pause, progress))
             warm = self._warm_job(files, job, pres)
             await StepSequence(progress, *hooks).run(pres, resumer, warm)
             if self._stack:
@@ -271,17 +271,18 @@ class JobRunner:
                 stop.ended(await open_shell(job, step, job.frame, stop.script))
             self._saver.is_wanted = False
 
-    async def _pause(self, job: RunningJob, files: TrackedFiles, step: Step) -> None:
+    async def _pause(self, progress: ProgressTracker, step: Step) -> None:
         """The job's time limit stands still meanwhile."""
         if self._run.pause is None:
             return
         from hotlap.runner.debug_shell import open_shell
 
-        minutes_left = self._lift_limit()
+        job, files, minutes_left = progress.job, progress.files, self._lift_limit()
         async with self._run.pause(self._spec.number):
             if not self._interrupts.cancelled.done():
                 await files.hand_to(SHELL)
-                await open_shell(job, *job.innermost_failure(step), None)
+                async with progress.untracked.paused():
+                    await open_shell(job, *job.innermost_failure(step), None)
                 await files.hand_to(step.id)
         self._limit(minutes_left)
 

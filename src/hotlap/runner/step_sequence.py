@@ -43,7 +43,7 @@ class StepSequence:
             else:
                 self._progress.before(step, count, unsettled())
                 await self._progress.files.hand_to(step.id, *unsettled())
-                await self._progress.untracked.mark(step.id)
+                await self._progress.untracked.mark(step.id, has_background=bool(unsettled()))
                 await (warm.take(count, self._run_step) if warm else self._run_step(step))
                 if resumer:
                     await resumer.after_step(self._job)

@@ -13,6 +13,7 @@ from hotlap.sandbox.inside.tasks.uv_records import PROJECT_FILES
 
 def renew_project_files(workspace: Path, paths: Iterable[str]) -> None:
     """Gives those among the paths a new change time, and pyproject.toml the newest."""
-    for path in sorted(one for one in paths if os.path.basename(one) in PROJECT_FILES)[::-1]:
+    named = [one for one in paths if os.path.basename(one) in PROJECT_FILES]
+    for path in sorted(named, key=lambda one: one.endswith("pyproject.toml")):
         with contextlib.suppress(OSError):
             (file := workspace / path).chmod(file.stat().st_mode)

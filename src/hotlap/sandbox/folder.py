@@ -21,6 +21,7 @@ from hotlap.sandbox.job_paths import JobPaths
 from hotlap.sandbox.removal import BackgroundRemover, remove_tree
 
 JOB_DIR_VARIABLE = "HOTLAP_JOB_DIR"
+SCRIPT_NAME = r"script-\d+(\.\w+)?"  # of a step's, in `temp`
 
 _AMPLE_ROOM = 20 << 30  # With less, the next job may need the space that this one took.
 _BRIEF_SECONDS = 1  # No job writes much in that time.

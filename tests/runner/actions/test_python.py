@@ -243,6 +243,7 @@ def test_uv_takes_the_systems_python_that_was_set_up_for_the_system(project, fla
         - {{uses: actions/setup-python@v5, with: {{python-version: "{version}"}}}}
         - uses: astral-sh/setup-uv@v7
         - run: uv pip uninstall {flag} pip && ! python -c 'import pip'
+        - run: test -z "$UV_PYTHON"
     """
     project.workflow(job(steps, env=env))
     assert "- pip==" in project.run("--offline").out

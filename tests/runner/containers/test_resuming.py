@@ -129,3 +129,12 @@ def test_a_formatter_that_locked_its_folder_fails_again(project):
         "undid what the steps that run again had changed in src/code"
         in resume(project, status=1).out
     )
+
+
+def test_a_plain_user_s_job_starts_afresh_rather_than_go_back_among_root_s_files(project):
+    project.write("lib", "old\n")
+    steps = f"{CHECKOUT}- run: echo 1 > made\n- run: cat lib >> made\n{CHECK}"
+    project.run_steps(steps, container="busybox", status=1)
+    project.write("lib", "new\n")
+    project.write("check", "grep new made && ! grep old made\n")
+    assert "not resumed" in resume(project).out

@@ -191,6 +191,17 @@ def test_uv_run_keeps_the_build_that_uv_sync_made(project, package_index, keys):
     assert project.warm().said == ["8"] * 3
 
 
+def test_uv_still_finds_an_environment_from_a_cache_out_of_date(project, package_index):
+    settings = '[project]\nname = "model"\nversion = "0"\n[tool.uv]\npackage = true\n'
+    project.write("pyproject.toml", settings)
+    cache = "- {uses: actions/cache@v4, with: {path: .venv, key: venv}}"
+    sync = f"{uv.find_uv_bin()} sync -p {sys.executable} --no-editable"
+    project.steps("mkdir ~/tools", cache, sync, ".venv/bin/python -c 'import model'")
+    for text in ("1", "22", "333"):
+        project.write("src/model/__init__.py", f"print('>{text}')")
+        assert project.warm().said == [text]
+
+
 def test_the_summary_names_a_changed_step_as_it_is_now(project):
     project.steps("echo old", "true")
     project.warm()

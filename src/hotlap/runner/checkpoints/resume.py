@@ -1,7 +1,6 @@
 """Puts a job back as its checkpoint has it, with the user's edits."""
 
 import asyncio
-import os
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -19,7 +18,6 @@ from hotlap.runner.checkpoints.checkpoint import (
 )
 from hotlap.runner.checkpoints.outdated import JobChanges
 from hotlap.runner.checkpoints.progress import StepExports
-from hotlap.runner.checkpoints.restored_files import RestoredFiles
 from hotlap.runner.checkpoints.resume_point import ResumePoint
 from hotlap.runner.checkpoints.rewind import (
     leaves_commits,
@@ -27,6 +25,7 @@ from hotlap.runner.checkpoints.rewind import (
 )
 from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, checked_out, version_of
 from hotlap.runner.checkpoints.untracked_files import UntrackedHistory
+from hotlap.runner.checkpoints.untracked_undo import UntrackedUndo
 from hotlap.runner.environment import CannotResume, EarlierPlace
 from hotlap.runner.job_set_up import set_up
 from hotlap.runner.logs.job_logger import StepLog
@@ -42,6 +41,8 @@ from hotlap.sandbox.inside.tasks.uv_records import RECORD
 from hotlap.sandbox.removal import remove_tree
 from hotlap.source.git import config_section
 from hotlap.workflow.model import Step
+
+_MAY_SKIP = "so a build or install may skip its work"
 
 
 class JobResumer:
@@ -141,6 +142,8 @@ class JobResumer:
         """Brings in the user's edits, and undoes what the steps that run again had changed."""
         history, github = self.checkpoint.files, self.checkpoint.spec.contexts["github"]
         point = self._point
+        if self.checkpoint.untracked.is_half_removed:
+            raise CannotResume("an earlier resume was cut off while it removed files")
         await edits.adopt_clone(job, github)
         changed = await edits.own_changes(job)
         by_hand = _changed_by_hand(job, history, changed)
@@ -152,13 +155,15 @@ class JobResumer:
             )
         by_hand -= set(edited)
         await (changes := JobChanges(job, self.checkpoint)).update_actions()
-        untracked = await asyncio.to_thread(RestoredFiles, job, self.checkpoint.untracked, by_hand)
+        untracked = await asyncio.to_thread(UntrackedUndo, job, self.checkpoint.untracked, by_hand)
         point.go_back(job, changes, edited, by_hand, untracked)
         # Should the job fail before its first step, its next resume finds no edits to go back for.
         self.checkpoint = structs.replace(self.checkpoint, done=point.still_done)
-        await self._clear_untracked(job, untracked, has_shell_changes=bool(by_hand))
-        if edited and not untracked.may_have(list(point.new_ids), RECORD):
+        await self._undo_untracked(job, untracked, has_shell_changes=bool(by_hand))
+        if edited and not untracked.may_keep(RECORD, point.new_ids):
             renew_project_files(job.folder.workspace, checked_out(job))
+        next_step = point.next.id if point.next else ""
+        self.untracked = self.checkpoint.untracked.carried_over(point.new_ids, next_step)
         if has_source:  # Otherwise a shell's changes may have been set aside.
             history.writes[SHELL] = sorted(by_hand)
         undone = written_by_others(history, point.new_ids).intersection(changed) - by_hand
@@ -185,49 +190,38 @@ class JobResumer:
             if paths:
                 job.log.note(f"{text} {listed(paths)}")
 
-    async def _clear_untracked(
-        self, job: RunningJob, untracked: RestoredFiles, *, has_shell_changes: bool
+    async def _undo_untracked(
+        self, job: RunningJob, untracked: UntrackedUndo, *, has_shell_changes: bool
     ) -> None:
         """Raises CannotResume where it cannot, unless a fresh start would lose a shell's work."""
-        point, history = self._point, untracked.history
-        name, obstacle = name_in_job(job, point.next) if point.next else "", ""
-        if point.clears_files:
-            obstacle = await _remove(job, untracked, list(point.new_ids))
-        elif point.drops_steps and job.folder.is_stacked and not point.is_chosen:
-            obstacle = "their files are in layers"
-        if obstacle and not has_shell_changes:
-            why = f'"{name}" must run again, as {point.why}' if point.why else "its steps changed"
-            raise CannotResume(f"{why}; the steps cannot be undone, since {obstacle}")
+        point, history, notes = self._point, self.checkpoint.untracked, []
+        name = name_in_job(job, point.next) if point.next else ""
+        is_exact = bool(history.marks and job.environment.machine.sandbox) and not point.is_chosen
+        try:
+            if point.clears_files:
+                spared = await untracked.remove(point.dropped, point.new_ids)
+                notes.append("removed the untracked files of the steps that run again")
+                notes += [f"kept a shell's {listed(spared)}, {_MAY_SKIP}"] if spared else []
+        except CannotResume as obstacle:
+            if not has_shell_changes:
+                why = (
+                    f'"{name}" must run again, as {point.why}' if point.why else "its steps changed"
+                )
+                raise CannotResume(f"{why}; the steps cannot be undone, since {obstacle}") from None
+            is_exact = history.is_half_removed = False
+        if point.dropped and not is_exact:
+            loss = "untracked files that removed or repeated steps had changed"
+            notes.append(f"not restored: {loss}, {_MAY_SKIP}")
         if point.why:
             job.log.note(f'went back to "{name}", as {point.why}')
-        if point.clears_files and not obstacle:
-            job.log.note("removed the untracked files of the steps that run again")
-        if point.drops_steps and (obstacle or point.is_chosen or not _sees_all(job, history)):
-            loss = "untracked files that removed or repeated steps had changed"
-            job.log.note(f"not restored: {loss}, so a build or install may skip its work")
-        self.untracked = history.carried_over(point.new_ids, point.next.id if point.next else "")
+        for note in notes:
+            job.log.note(note)
 
     def _announce(self, job: RunningJob) -> None:
         name = name_in_job(job, step) if (step := self._point.next) else "the end of its steps"
         artifacts = [artifact for done in self.done.values() for artifact in done.artifacts]
         shown = job.log.masker.text(name)
         job.log.emit(events.JobResumed(*job.log.key, shown, self._saved.run, artifacts))
-
-
-async def _remove(job: RunningJob, untracked: RestoredFiles, kept: list[str]) -> str:
-    """Gives what keeps the other steps' files from being removed."""
-    if path := untracked.obstacle(kept):
-        return f"they changed the machine's {path}"
-    sandbox_root = f"/proc/{await job.environment.host.supervisor_pid()}/root"
-    try:
-        await asyncio.to_thread(untracked.remove, kept, sandbox_root)
-    except OSError as error:
-        return f"{os.path.basename(error.filename)} cannot be removed ({error.strerror})"
-    return ""
-
-
-def _sees_all(job: RunningJob, history: UntrackedHistory) -> bool:
-    return bool(history.marks and job.environment.machine.sandbox)
 
 
 def _changed_by_hand(job: RunningJob, history: FileHistory, changed: list[str]) -> set[str]:

@@ -12,13 +12,13 @@ from hotlap.runner.checkpoints.checkpoint import (
     fingerprint,
 )
 from hotlap.runner.checkpoints.outdated import JobChanges
-from hotlap.runner.checkpoints.restored_files import RestoredFiles
 from hotlap.runner.checkpoints.rewind import (
     Rewind,
     far_enough_to_clear,
     far_enough_to_undo,
     first_affected,
 )
+from hotlap.runner.checkpoints.untracked_undo import UntrackedUndo
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps.lifecycle import name_in_job
 from hotlap.runner.steps.running_job import RunningJob
@@ -65,9 +65,9 @@ class ResumePoint:
         return {done.id: step_id for step_id, done in self.done.items()}
 
     @property
-    def drops_steps(self) -> bool:
-        """Whether some that had passed are gone, or run again."""
-        return not self.new_ids.keys() >= set(self._ran)
+    def dropped(self) -> list[str]:
+        """The earlier ids of those that had passed, and are gone or run again."""
+        return [one for one in self._ran if one not in self.new_ids]
 
     @property
     def is_chosen(self) -> bool:
@@ -85,7 +85,7 @@ class ResumePoint:
         changes: JobChanges,
         edited: dict[str, bool],
         by_hand: set[str],
-        untracked: RestoredFiles,
+        untracked: UntrackedUndo,
     ) -> None:
         """`edited` says of each file whether it has been removed."""
         history, new_ids = self._history, self.new_ids
@@ -108,7 +108,7 @@ class ResumePoint:
             needed = Rewind(passed[:count])
         needed = far_enough_to_undo(needed, history, by_hand)
         dropped = [one for one in self._ran if one not in needed.kept]
-        if count is None and untracked.are_left_by(dropped):
+        if count is None and untracked.is_needed_for(dropped):
             self.clears_files = True
             self.still_done = list(takewhile(lambda one: one.id != dropped[0], self.still_done))
             before = [one.id for one in self.still_done if one.id in needed.kept]

@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hotlap.runner.checkpoints.restored_files import RestoredFiles
 from hotlap.runner.checkpoints.tracked_files import SHELL, FileHistory, Sightings
+from hotlap.runner.checkpoints.untracked_undo import UntrackedUndo
 
 
 class Rewind(NamedTuple):
@@ -45,12 +45,12 @@ def far_enough_to_undo(found: Rewind, history: FileHistory, by_hand: Collection[
 
 
 def far_enough_to_clear(
-    found: Rewind, history: FileHistory, by_hand: Collection[str], untracked: RestoredFiles
+    found: Rewind, history: FileHistory, by_hand: Collection[str], untracked: UntrackedUndo
 ) -> Rewind:
     """Goes further back, until the other steps have only added untracked files."""
     found = far_enough_to_undo(found, history, by_hand)
-    if found.kept and untracked.has_lost_files(found.kept):
-        earlier = Rewind(found.kept[:-1], "a later step changed files that it had made")
+    if found.kept and not untracked.can_return_to(found.kept):
+        earlier = Rewind(found.kept[:-1], "files that it had made have changed since")
         return far_enough_to_clear(earlier, history, by_hand, untracked)
     return found
 

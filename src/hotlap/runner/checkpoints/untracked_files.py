@@ -5,114 +5,72 @@ others still make up the count, those steps only added files, and removing these
 """
 
 import asyncio
+import contextlib
 import os
-import re
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hotlap.common.files import link_status
-from hotlap.runner.checkpoints.tracked_files import checked_out, own_clones, status_in
+from hotlap.runner.checkpoints.tracked_files import own_clones, status_in
+from hotlap.runner.checkpoints.untracked_tree import UntrackedPath, UntrackedTree
 from hotlap.runner.steps.running_job import RunningJob
-from hotlap.sandbox.mounts import written_folders
 from hotlap.workflow.model import Use
-
-_OWN_FILE = re.compile(r"work/_temp/script-\d+(\.\w+)?|/tmp/hotlap-\w+\.sock")
 
 
 class StepMark(Struct, frozen=True):
     time: int  # in nanoseconds, by the file system's clock
     count: int
+    has_background: bool = False  # whether an earlier step was still running
     # From then until the next mark. Only the topmost are named.
     made_folders: list[str] = []
     removed_folders: list[str] = []
 
+    def is_in_made_folder(self, name: str) -> bool:
+        return any(f"{name}/".startswith(f"{one}/") for one in self.made_folders)
+
+    def joined(self, later: "StepMark") -> "StepMark":
+        """As if their steps had been one."""
+        removed = (name for name in later.removed_folders if not self.is_in_made_folder(name))
+        return structs.replace(
+            self,
+            made_folders=[*self.made_folders, *later.made_folders],
+            removed_folders=[*self.removed_folders, *removed],
+        )
+
 
 class UntrackedHistory(Struct):
     marks: dict[str, StepMark] = {}  # by the ids of steps, in their order
-    # When the job failed, and when it was resumed. What changed in between is a shell's work.
-    pauses: list[tuple[int, int]] = []
-    ended: int = 0
+    pauses: list[tuple[int, int]] = []  # when no step ran, so that any change is a shell's
+    ended: int = 0  # the time of the last look
+    obstacle: str = ""  # why the marks do not tell which step changed a file
+    is_half_removed: bool = False  # A resume was cut off while it removed files.
 
-    def after(self, kept: Collection[str]) -> list[StepMark]:
-        """Those of the steps that follow all these."""
+    def following(self, kept: Collection[str]) -> StepMark | None:
+        """One for all the steps after these."""
         ends = (count for count, step in enumerate(self.marks, 1) if step in kept)
-        return list(self.marks.values())[max(ends, default=0) :]
+        joined = None
+        for mark in list(self.marks.values())[max(ends, default=0) :]:
+            joined = joined.joined(mark) if joined else mark
+        return joined
 
-    def carried_over(self, kept: Mapping[str, str], following: str) -> "UntrackedHistory":
-        """With the steps' present ids. What the others have left counts for the `following` one."""
+    def carried_over(self, kept: Mapping[str, str], next_step: str) -> "UntrackedHistory":
+        """With the steps' present ids. What the others have left counts for the next step."""
         marks = {kept[step]: mark for step, mark in self.marks.items() if step in kept}
-        if following and (later := self.after(kept)):
-            made = [name for mark in later for name in mark.made_folders]
-            removed = [name for mark in later for name in mark.removed_folders]
-            marks[following] = StepMark(later[0].time, later[0].count, made, removed)
-        return UntrackedHistory(marks, self.pauses)
-
-
-class UntrackedPath(NamedTuple):
-    name: str  # from the job's folder, or else the absolute path at which the job sees it
-    path: str  # on the machine
-    is_folder: bool
-    covers_machine: bool  # whether it is the sandbox's version of one of the machine's
-
-
-class UntrackedTree:
-    """A job's folder and what its sandbox has written, less tracked files and Hotlap's own."""
-
-    def __init__(self, job: RunningJob) -> None:
-        folder, sandbox = job.folder, job.environment.machine.sandbox
-        own = (folder.job_dir, folder.actions, folder.command_files, folder.event_file.parent)
-        paths = [*map(str, own), *(f"{folder.workspace}/{one}" for one in checked_out(job))]
-        self._left_out = {os.path.normpath(one).removeprefix(f"{folder.root}/") for one in paths}
-        if sandbox:
-            mounts = (one.path for one in sandbox.mounts if one.kind in ("link", "share", "show"))
-            self._left_out |= {*mounts, *sandbox.shares, folder.seen.tools}
-        self.tops = [UntrackedPath("", str(folder.root), True, False)]
-        self.tops += (
-            UntrackedPath(*one, True, True) for one in written_folders(folder.layer).items()
-        )
-
-    def inside(self, folder: UntrackedPath) -> Iterator[UntrackedPath]:
-        """A folder that cannot be listed counts as a file."""
-        try:
-            found = list(os.scandir(folder.path))
-        except OSError:
-            yield folder._replace(is_folder=False)
-            return
-        for one in found:
-            name = os.path.join(folder.name, one.name)
-            if name not in self._left_out and not _OWN_FILE.fullmatch(name):
-                covers_machine = folder.covers_machine and os.path.lexists(name)
-                yield UntrackedPath(
-                    name, one.path, one.is_dir(follow_symlinks=False), covers_machine
-                )
-
-    def entries(self) -> list[UntrackedPath]:
-        """Each folder comes before what is in it."""
-        found = list(self.tops)
-        for one in found:
-            found += self.inside(one) if one.is_folder else ()
-        return found
-
-
-def new_file_time(folder: Path) -> int:
-    """Later than any file's so far, and no later than any to come. That clock moves in ticks."""
-    (clock := folder / "clock").touch()
-    before = clock.stat().st_ctime_ns
-    while (now := clock.stat().st_ctime_ns) == before:
-        time.sleep(0.001)
-        clock.touch()
-    return now
+        if next_step and (mark := self.following(kept)):
+            marks[next_step] = mark
+        return structs.replace(self, marks=marks)
 
 
 class _Listing(NamedTuple):
+    folder: UntrackedPath
+    inode: int
     changed: int
-    covers_machine: bool
     files: int
-    folders: Sequence[UntrackedPath]
+    folders: list[UntrackedPath]
 
 
 class UntrackedFiles:
@@ -123,55 +81,73 @@ class UntrackedFiles:
         self._job = job
         uses = (step.work for step in job.spec.job.steps if isinstance(step.work, Use))
         self._has_checkout = any(one.action.name == "actions/checkout" for one in uses)
-        self._tree: UntrackedTree | None = None
-        self._clones: list[str] = []  # those that it leaves out
-        self._listings: dict[str, _Listing] = {}
         self._status_of = status_in(job.folder.workspace)
+        self._tree: UntrackedTree | None = None
+        self._clones: list[str] = []  # those whose files it leaves out
+        self._listings: dict[str, _Listing] = {}
         self._step = ""
 
-    async def mark(self, step: str = "") -> None:
+    async def mark(self, step: str = "", *, has_background: bool = False) -> None:
         """Before that step, or after the last. A warm job's layers take the place of marks."""
         job = self._job
         is_wanted = job.run.keep and not job.folder.is_stacked
         if is_wanted and (self._has_checkout or own_clones(job, self._status_of)):
-            await asyncio.to_thread(self._mark, step)
+            await asyncio.to_thread(self._mark, step, has_background)
 
-    def _mark(self, step: str) -> None:
-        before, self._listings = self._listings, self._list()
-        if mark := self.history.marks.get(self._step):
+    @contextlib.asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """For a shell between two steps."""
+        start = await asyncio.to_thread(_new_file_time, self._job.folder.slot)
+        yield
+        end = await asyncio.to_thread(_new_file_time, self._job.folder.slot)
+        self.history.pauses.append((start, end))
+
+    def _mark(self, step: str, has_background: bool) -> None:
+        history, before = self.history, self._listings
+        self._listings = self._list()
+        now = _new_file_time(self._job.folder.slot)
+        if mark := history.marks.get(self._step):
             mark.made_folders.extend(_topmost_added(before, self._listings))
             mark.removed_folders.extend(_topmost_added(self._listings, before))
-        count = sum(one.files for one in self._listings.values())
-        self.history.ended, self._step = new_file_time(self._job.folder.slot), step
+        elif history.ended:  # The job has been resumed.
+            history.pauses.append((history.ended, now))
+        if self._job.has_container and os.geteuid():
+            history.obstacle = "root's files in a kept job become yours, and so all look new"
+        history.ended, self._step = now, step
         if step:
-            self.history.marks.setdefault(step, StepMark(self.history.ended, count))
+            count = sum(one.files for one in self._listings.values())
+            history.marks.setdefault(step, StepMark(now, count, has_background))
 
     def _list(self) -> dict[str, _Listing]:
         """By the folders' names. Only those whose entries have changed are read again."""
-        known, clones = (
-            self._listings,
-            [*self._job.checkouts, *own_clones(self._job, self._status_of)],
-        )
+        known = self._listings
+        clones = [*self._job.checkouts, *own_clones(self._job, self._status_of)]
         if self._tree is None or self._clones != clones:
             known, self._clones, self._tree = {}, clones, UntrackedTree(self._job)
         listings, folders = {}, list(self._tree.tops)
         for folder in folders:
             if status := link_status(folder.path):
-                listing = known.get(folder.name)
-                if listing is None or listing.changed != status.st_ctime_ns:
-                    listing = _listing(folder, status.st_ctime_ns, [*self._tree.inside(folder)])
+                listing, now = known.get(folder.name), (status.st_ino, status.st_ctime_ns)
+                if listing is None or (listing.inode, listing.changed) != now:
+                    found = list(self._tree.inside(folder))
+                    files = sum(not (one.is_folder or one.original) for one in found)
+                    listing = _Listing(folder, *now, files, [one for one in found if one.is_folder])
                 listings[folder.name] = listing
                 folders += listing.folders
         return listings
 
 
-def _listing(folder: UntrackedPath, changed: int, entries: Sequence[UntrackedPath]) -> _Listing:
-    files = sum(not (one.is_folder or one.covers_machine) for one in entries)
-    return _Listing(
-        changed, folder.covers_machine, files, [one for one in entries if one.is_folder]
-    )
-
-
 def _topmost_added(old: Mapping[str, _Listing], new: Mapping[str, _Listing]) -> list[str]:
-    added = {name for name in new.keys() - old.keys() if not new[name].covers_machine}
+    own = ((name, one.inode) for name, one in new.items() if not one.folder.original)
+    added = {name for name, inode in own if name not in old or old[name].inode != inode}
     return sorted(name for name in added if os.path.dirname(name) not in added)
+
+
+def _new_file_time(folder: Path) -> int:
+    """Later than any file's so far, and no later than any to come. That clock moves in ticks."""
+    (clock := folder / "clock").touch()
+    before = clock.stat().st_ctime_ns
+    while (now := clock.stat().st_ctime_ns) == before:
+        time.sleep(0.001)
+        clock.touch()
+    return now

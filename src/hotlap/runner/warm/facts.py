@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ class JobFacts:
     def __init__(self, job: RunningJob, checkouts: Iterable[str]) -> None:
         """Before the job's first step. `checkouts` are the ids of the steps that always run."""
         self._job = job
+        self.job_began = time.time()
         self._checkouts = list(checkouts)
         self._bridge = EventLoopBridge()
         own = {name: text for name, text in job.environment.env.items() if name not in _PER_RUN}

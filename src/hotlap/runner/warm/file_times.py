@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import time
 from collections.abc import Iterable
@@ -23,14 +24,20 @@ from hotlap.workflow.model import Step, Use
 
 class FileTimes:
     def __init__(
-        self, job: RunningJob, source: SourceFolder, stack: LayerStack, files: TrackedFiles
+        self,
+        job: RunningJob,
+        source: SourceFolder,
+        stack: LayerStack,
+        files: TrackedFiles,
+        job_began: float,
     ) -> None:
         self._job = job
         self._source = source
         self._stack = stack
         self._files = files
         self._newly_seen: set[str] = set()  # by the steps of layers that are yet to be mounted
-        self._renewed = 0.0  # when the last of those was found
+        self._job_began = job_began
+        self._uv_builds: list[int] = []  # those of all its reused layers
 
     def allow_for(self, layer: LayerRecord, later: Iterable[Step]) -> None:
         """Before it is mounted. `later` are the steps between it and the job's last script."""
@@ -40,7 +47,7 @@ class FileTimes:
         if not self._may_meet_other_builds(later, oldest):
             self._restore(seen)
         self._newly_seen |= self._source.in_workspace(seen)
-        self._renewed = time.time()
+        self._uv_builds += layer.uv_builds
         renew_project_files(self._source.workspace, self._newly_seen)
 
     def _restore(self, seen: list[SeenPath]) -> None:
@@ -66,7 +73,8 @@ class FileTimes:
         environment, host = self._job.environment, self._job.environment.host
         if records := await asyncio.to_thread(self._stack.package_files, RECORD):
             start = inside_arguments("tasks.uv_records", host.path(SANDBOX_PACKAGE))
-            arguments = (host.path(environment.folder.workspace), str(self._renewed), *records)
+            workspace = host.path(environment.folder.workspace)
+            arguments = [json.dumps([workspace, self._job_began, self._uv_builds, [*records]])]
             command = Command(
                 [*await host.program(own_python()), *start, *arguments], "/", host.env
             )

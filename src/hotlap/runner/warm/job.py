@@ -105,7 +105,7 @@ class WarmJob:
         self._summary = WarmSummary(job.log)
         self._files = files
         self._count_time = count_time
-        self._times = FileTimes(job, self._source, stack, files)
+        self._times = FileTimes(job, self._source, stack, files, self._facts.job_began)
         files.new_status = partial(stack.quiet_status, job.folder.workspace)
         self._is_layering = True  # until the first step that no layer can hold
         self._chain: list[str] = []  # the names of the stored layers that the job stands on

@@ -35,6 +35,7 @@ class LayerRecord(Struct, frozen=True):
     facts: dict[str, str]  # of the job as a whole
     steps: list[KeptStep]
     contents: str  # a digest of the status of its files
+    uv_builds: list[int]  # the files' times of uv's records of what its steps built
 
 
 def write_record(layer: Path, record: LayerRecord) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import stat
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -18,7 +19,8 @@ from hotlap.runner.warm.finder import layer_key
 from hotlap.runner.warm.layer import KeptStep, LayerRecord, write_record
 from hotlap.runner.warm.source import SourceFolder, counting_sizes
 from hotlap.sandbox.host_environment import credentials_in, passwords_in
-from hotlap.sandbox.layers.contents import layer_entries, status_digest, texts_found
+from hotlap.sandbox.inside.tasks.uv_records import RECORD, is_from_job
+from hotlap.sandbox.layers.contents import Entry, layer_entries, status_digest, texts_found
 from hotlap.sandbox.layers.stack import LayerStack
 from hotlap.workflow.model import Step
 
@@ -68,10 +70,19 @@ class LayerMaker:
             kept[-1].facts.update(self._facts.values(steps[-1].step, ["context github.sha"]))
         now, run = time.time(), self._job.run.id
         times, contents = (steps[0].began, now), status_digest(entries)
-        write_record(stack.top, LayerRecord(label, run, *times, self._facts.of_job, kept, contents))
+        facts, builds = self._facts.of_job, self._uv_builds(entries)
+        write_record(stack.top, LayerRecord(label, run, *times, facts, kept, contents, builds))
         name = new_layer_name(layer_key(options.scopes[0], parent), now + options.lifetime + 1)
         stack.move_top(options.folder / name)
         return name
+
+    def _uv_builds(self, entries: Sequence[Entry]) -> list[int]:
+        return [
+            status.st_mtime_ns
+            for path, status in entries
+            if path.endswith(f"/{RECORD}") and stat.S_ISREG(status.st_mode)
+            if is_from_job(path, self._facts.job_began)
+        ]
 
     def _secrets(self) -> set[bytes]:
         """Those that steps can have come by: of the run's, only its token and the checkouts'."""

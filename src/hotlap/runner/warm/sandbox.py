@@ -13,12 +13,12 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.sandbox.folder import SCRIPT_NAME
 from hotlap.sandbox.inside.observer.accesses import READ
 from hotlap.sandbox.layers.stack import LayerStack, View
 from hotlap.workflow.model import Step, Use
 from hotlap.workflow.templates import holds, render_texts
 
-_SCRIPT = re.compile(r"script-\d+(\.\w+)?")
 _SECONDS_TO_END = 1  # for helpers that end just after their command, as that of `sudo` does
 
 
@@ -120,6 +120,6 @@ class WarmSandbox:
     def remove_own_files(self) -> None:
         """A script may hold a secret, and the next job numbers these files from the start."""
         folder = self._job.folder
-        scripts = (path for path in folder.temp.glob("*") if _SCRIPT.fullmatch(path.name))
+        scripts = (path for path in folder.temp.glob("*") if re.fullmatch(SCRIPT_NAME, path.name))
         for path in (*scripts, *folder.command_files.glob("*")):
             path.unlink()

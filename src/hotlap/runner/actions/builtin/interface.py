@@ -45,7 +45,6 @@ class ActionStep:
         # What it belongs to:
         self.id = step.address[0]  # of the job's own step, if this one is in a composite action
         self.follows_others = bool(job.frame.results or step.frame.results)
-        self.job_steps = job.spec.job.steps
         self.run_id = job.run.id
         self.github = step.scope.contexts["github"]
         self.snapshot = job.run.snapshot

@@ -1,7 +1,6 @@
 """actions/setup-python: a throwaway Python with pip, made from one that is installed."""
 
 import os
-import re
 
 from hotlap.common.errors import HotlapError
 from hotlap.planning import platforms
@@ -18,8 +17,6 @@ from hotlap.runner.programs import interpreter_folders, own_uv, python_search_pa
 from hotlap.sandbox.inside.tasks import pythons
 from hotlap.sandbox.inside.tasks.pythons import Interpreter
 from hotlap.sandbox.target import Command
-from hotlap.workflow.model import Script
-from hotlap.workflow.nodes import text_of
 
 # The token only lifts the rate limit on GitHub's own downloads.
 _INPUTS = """python-version python-version-file architecture cache cache-dependency-path token
@@ -31,7 +28,6 @@ _FILE_FORMATS: dict[str, tuple[int, ...]] = {
     ".tool-versions": (5, 5),
     "Pipfile": (6,),
 }
-_UV_SYSTEM = re.compile(r"\buv pip (.|\\\n)*--system(?![\w-])|UV_SYSTEM_PYTHON")
 TRACEBACKS = Matcher(
     "python",
     [
@@ -144,8 +140,6 @@ async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpre
     if inputs.flag("update-environment", True):
         await _set_user_base(step, prefix)
         _activate(step, prefix)
-        if (folder / "pyvenv.cfg").exists() and _wants_system_for_uv(step):
-            step.export("UV_PYTHON", python)
         # A conda environment's libraries would take the place of the system's in every program.
         if platforms.OS == "Linux" and not os.path.isdir(f"{interpreter['base']}/conda-meta"):
             folders = step.variables().get("LD_LIBRARY_PATH", "").split(os.pathsep)
@@ -161,12 +155,6 @@ async def _set_user_base(step: ActionStep, prefix: str) -> None:
         user_base = await step.call_inside(pythons.make_user_base, prefix, home)
         step.add_path(f"{user_base}/bin")
     step.export("PYTHONUSERBASE", user_base)
-
-
-def _wants_system_for_uv(step: ActionStep) -> bool:
-    """uv then passes over a virtual environment, unless it is named."""
-    scripts = (text_of(one.work.text) for one in step.job_steps if isinstance(one.work, Script))
-    return "UV_SYSTEM_PYTHON" in step.variables() or any(map(_UV_SYSTEM.search, scripts))
 
 
 def _activate(step: ActionStep, prefix: str) -> None:

@@ -40,3 +40,9 @@ def package_index():
     env = os.environ | {"UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "15"}
     if subprocess.run(command, input=b"six", env=env, capture_output=True, check=False).returncode:
         pytest.skip("the package index cannot be reached")
+
+
+@pytest.fixture
+def access_times(tmp_path):
+    if os.statvfs(tmp_path).f_flag & os.ST_NOATIME:
+        pytest.skip("needs a file system that keeps access times")

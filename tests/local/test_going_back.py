@@ -1,6 +1,5 @@
 """A resumed job gives the verdict that a fresh one would."""
 
-import os
 import shutil
 
 import pytest
@@ -18,12 +17,6 @@ def resume(project, *arguments, status=0):
     outcome = project.hotlap("rerun", *(arguments or ["--from-step"]))
     assert outcome.status == status, outcome.text
     return outcome
-
-
-@pytest.fixture
-def access_times(tmp_path):
-    if os.statvfs(tmp_path).f_flag & os.ST_NOATIME:
-        pytest.skip("needs a file system that keeps access times")
 
 
 @pytest.mark.parametrize("user", USERS)

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 import uv
 
-from tests.local.test_going_back import CHECKOUT, access_times, resume  # noqa: F401
+from tests.local.test_going_back import CHECKOUT, resume
 from tests.project import USERS, job, wait_for
 from tests.runner.actions.test_python import HERE
 

@@ -1,5 +1,7 @@
 """A shell in a failed job of the server's, and a fix sent to it."""
 
+import pytest
+
 from tests.project import job
 from tests.server.serving import Server
 
@@ -64,3 +66,15 @@ def test_a_fix_may_add_an_input_but_not_remove_the_chosen_job(project):
     assert "no longer has the job a" in project.hotlap("rerun", "--remote", "--from-step").err
     project.workflow(edited)
     assert "is added" in project.hotlap("rerun", "--remote", "--from-step").out
+
+
+@pytest.mark.usefixtures("access_times")
+def test_a_fix_that_takes_a_job_back_removes_what_the_step_had_installed(project):
+    project.use_sandbox()
+    project.write("lib", "old\n")
+    project.workflow(job("- uses: actions/checkout@v4\n- run: cp -n lib ~\n- run: grep new ~/lib"))
+    project.env |= Server(project).start().client_env
+    project.run("--remote", status=1)
+    project.write("lib", "new\n")
+    fixed = project.hotlap("rerun", "--remote", "--from-step")
+    assert fixed.status == 0 and "removed the untracked files" in fixed.out, fixed.text

@@ -11,9 +11,12 @@ from pathlib import Path
 from hotlap.sandbox.inside.tasks.uv_records import PROJECT_FILES
 
 
+def project_files(paths: Iterable[str]) -> set[str]:
+    return {one for one in paths if os.path.basename(one) in PROJECT_FILES}
+
+
 def renew_project_files(workspace: Path, paths: Iterable[str]) -> None:
-    """Gives those among the paths a new change time, and pyproject.toml the newest."""
-    named = [one for one in paths if os.path.basename(one) in PROJECT_FILES]
-    for path in sorted(named, key=lambda one: one.endswith("pyproject.toml")):
+    """Gives them a new change time, and pyproject.toml the newest."""
+    for path in sorted(paths, key=lambda one: one.endswith("pyproject.toml")):
         with contextlib.suppress(OSError):
             (file := workspace / path).chmod(file.stat().st_mode)

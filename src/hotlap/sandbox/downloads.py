@@ -69,9 +69,8 @@ def local_wheels(downloads: str) -> Iterator[str]:
     for origin in Path(downloads).glob("pip/wheels/*/*/*/*/origin.json"):
         with contextlib.suppress(OSError):
             if origin.is_file() and b'"url": "file:' in origin.read_bytes():
-                is_own = origin.resolve().is_relative_to(
-                    os.path.realpath(downloads)
-                )  # no job's link
+                # A job may have left a link that leads elsewhere.
+                is_own = origin.resolve().is_relative_to(os.path.realpath(downloads))
                 if is_own and origin.stat().st_mtime < time.time() - _LOCAL_WHEEL_SECONDS:
                     remove_tree(origin.parent)
                 else:

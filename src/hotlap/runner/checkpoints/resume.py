@@ -35,7 +35,7 @@ from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.lifecycle import name_in_job
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.steps.state import Address, Exports, Frame, PostStep, StepResult
-from hotlap.runner.uv_builds import renew_project_files
+from hotlap.runner.uv_builds import project_files, renew_project_files
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.inside.tasks.uv_records import RECORD
 from hotlap.sandbox.removal import remove_tree
@@ -161,7 +161,7 @@ class JobResumer:
         self.checkpoint = structs.replace(self.checkpoint, done=point.still_done)
         await self._undo_untracked(job, untracked, has_shell_changes=bool(by_hand))
         if edited and not untracked.may_keep(RECORD, point.new_ids):
-            renew_project_files(job.folder.workspace, checked_out(job))
+            renew_project_files(job.folder.workspace, project_files(checked_out(job)))
         next_step = point.next.id if point.next else ""
         self.untracked = self.checkpoint.untracked.carried_over(point.new_ids, next_step)
         if has_source:  # Otherwise a shell's changes may have been set aside.

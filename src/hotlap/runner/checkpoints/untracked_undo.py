@@ -62,19 +62,11 @@ class UntrackedUndo:
             if one.hides_original and not (self._is_shells(one) or _is_bytecode(one)):
                 raise CannotResume(f"they changed the machine's {one.name}")
         files = [one for one in changed if not (one.is_folder or one.original)]
-        spared = {
-            one
-            for one in files
-            if one.path in self._by_hand
-            or (
-                self._is_shells(one) and not (_is_bytecode(one) or mark.is_in_made_folder(one.name))
-            )
-        }
+        spared = {one for one in files if self._is_spared(one, mark)}
+        unwanted = [one for one in files if one not in spared]
         root = f"/proc/{await self._job.environment.host.supervisor_pid()}/root"
         self._history.is_half_removed = True
-        await asyncio.to_thread(
-            self._remove, [one for one in files if one not in spared], mark, root
-        )
+        await asyncio.to_thread(self._remove, unwanted, mark, root)
         self._history.is_half_removed = False
         return sorted(self._shown(one) for one in spared if one.path not in self._by_hand)
 
@@ -95,6 +87,11 @@ class UntrackedUndo:
             if folder.is_folder and mark.is_in_made_folder(folder.name):
                 with contextlib.suppress(OSError):  # It has a tracked file.
                     os.rmdir(reached(folder))
+
+    def _is_spared(self, one: UntrackedPath, mark: StepMark) -> bool:
+        return one.path in self._by_hand or (
+            self._is_shells(one) and not (_is_bytecode(one) or mark.is_in_made_folder(one.name))
+        )
 
     def _obstacle(self, steps: Collection[str]) -> str:
         if self._job.folder.is_stacked:

@@ -3,21 +3,19 @@
 import asyncio
 import itertools
 import json
-import os
 import time
 from collections.abc import Iterable
 
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.steps.running_job import RunningJob
-from hotlap.runner.uv_builds import renew_project_files
+from hotlap.runner.uv_builds import project_files, renew_project_files
 from hotlap.runner.warm.facts import MAX_SHARED_FILES
 from hotlap.runner.warm.layer import LayerRecord, SeenPath
 from hotlap.runner.warm.obstacles import built_in_name
 from hotlap.runner.warm.source import SourceFolder
-from hotlap.sandbox.inside.tasks.uv_records import PROJECT_FILES, RECORD
 from hotlap.sandbox.layers.contents import entries_of
 from hotlap.sandbox.layers.stack import LayerStack
-from hotlap.sandbox.target import SANDBOX_PACKAGE, Command, inside_arguments, own_python
+from hotlap.sandbox.target import Command, inside_arguments, own_python
 from hotlap.source.git import git
 from hotlap.workflow.model import Step, Use
 
@@ -35,7 +33,7 @@ class FileTimes:
         self._source = source
         self._stack = stack
         self._files = files
-        self._newly_seen: set[str] = set()  # by the steps of layers that are yet to be mounted
+        self._project_files: set[str] = set()  # the project files of layers yet to be mounted
         self._job_began = job_began
         self._uv_builds: list[int] = []  # those of all its reused layers
 
@@ -46,9 +44,9 @@ class FileTimes:
         job.caches.older_by = max(job.caches.older_by, time.time() - oldest)
         if not self._may_meet_other_builds(later, oldest):
             self._restore(seen)
-        self._newly_seen |= self._source.in_workspace(seen)
+        self._project_files |= project_files(self._source.in_workspace(seen))
         self._uv_builds += layer.uv_builds
-        renew_project_files(self._source.workspace, self._newly_seen)
+        renew_project_files(self._source.workspace, self._project_files)
 
     def _restore(self, seen: list[SeenPath]) -> None:
         job = self._job
@@ -59,11 +57,10 @@ class FileTimes:
 
     async def before_step(self) -> None:
         """Has uv keep what the job has installed, and take no other build of the source."""
-        job, source = self._job, self._source.workspace
-        project_files = (one for one in self._newly_seen if os.path.basename(one) in PROJECT_FILES)
-        rewritten = [one for one in project_files if self._stack.has_in_layer(source / one)]
-        renew_project_files(job.folder.workspace, rewritten)
-        self._newly_seen.clear()
+        source = self._source.workspace
+        rewritten = [one for one in self._project_files if self._stack.has_in_layer(source / one)]
+        renew_project_files(self._job.folder.workspace, rewritten)
+        self._project_files.clear()
         # If steps have changed the source, uv may be right to build again.
         written = (path for paths in self._files.history.writes.values() for path in paths)
         if self._stack.view and all(path.endswith("uv.lock") for path in written):
@@ -71,14 +68,11 @@ class FileTimes:
 
     async def _update_uv_records(self) -> None:
         environment, host = self._job.environment, self._job.environment.host
-        if records := await asyncio.to_thread(self._stack.package_files, RECORD):
-            start = inside_arguments("tasks.uv_records", host.path(SANDBOX_PACKAGE))
+        if records := await asyncio.to_thread(self._stack.uv_records):
             workspace = host.path(environment.folder.workspace)
-            arguments = [json.dumps([workspace, self._job_began, self._uv_builds, [*records]])]
-            command = Command(
-                [*await host.program(own_python()), *start, *arguments], "/", host.env
-            )
-            await environment.commands.output_of(host, command)
+            call = json.dumps([workspace, self._job_began, self._uv_builds, [*records]])
+            argv = [own_python(), *inside_arguments("tasks.uv_records"), call]
+            await environment.commands.output_of(host, Command(argv, "/", host.env))
 
     def _may_meet_other_builds(self, later: Iterable[Step], since: float) -> bool:
         """The built-in caches make what they restore older. Artifacts and shared paths do not."""

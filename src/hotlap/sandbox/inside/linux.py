@@ -114,10 +114,8 @@ def birth_time(path: str) -> int | None:
     """In nanoseconds, if the file system tells it."""
     status = ctypes.create_string_buffer(256)
     check(libc.statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status), f"statx {path}")
-    (known,), (seconds, rest) = (
-        struct.unpack_from("I", status),
-        struct.unpack_from("qI", status, 80),
-    )
+    (known,) = struct.unpack_from("I", status)
+    seconds, rest = struct.unpack_from("qI", status, 80)
     return seconds * 10**9 + rest if known & _STATX_BTIME else None
 
 

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from hotlap.sandbox.inside.tasks.uv_records import RECORD
 from hotlap.sandbox.mounts import written_folders
 
 Entry = tuple[str, os.stat_result]
@@ -28,16 +29,14 @@ def layer_entries(layer: Path) -> list[Entry]:
     return list(entries_of(*written_folders(layer).values()))
 
 
-def package_files(layer: Path, name: str) -> Iterator[str]:
-    """Those of that name in the metadata of installed Python packages, as the job sees them."""
+def uv_records_in(layer: Path) -> Iterator[str]:
+    """Those of the installed packages, as the job sees them."""
     for seen, upper in written_folders(layer).items():
         for folder, inner, _ in os.walk(upper):
             if folder.endswith("-packages"):
                 inner.clear()
-                found = glob.glob(f"*.dist-info/{name}", root_dir=folder)
-                yield from (
-                    os.path.join(seen, os.path.relpath(folder, upper), one) for one in found
-                )
+                for name in glob.glob(f"*.dist-info/{RECORD}", root_dir=folder):
+                    yield os.path.join(seen, os.path.relpath(folder, upper), name)
 
 
 def status_digest(entries: Iterable[Entry]) -> str:

@@ -16,7 +16,7 @@ from hotlap.common.files import link_status
 from hotlap.common.layer_folders import hold_layer
 from hotlap.sandbox.folder import JobFolder
 from hotlap.sandbox.host import HostTarget
-from hotlap.sandbox.layers.contents import package_files
+from hotlap.sandbox.layers.contents import uv_records_in
 from hotlap.sandbox.layers.merged import MergedFolder
 from hotlap.sandbox.layers.observer import SourceObserver
 from hotlap.sandbox.mounts import Mount, written_folders
@@ -35,7 +35,7 @@ class LayerStack:
         self._base: Path | None = None  # what the first sandbox wrote, which no other job gets
         self._layers: list[Path] = []  # from the bottom up
         self._held = ExitStack()
-        self._package_files: dict[tuple[Path, str], list[str]] = {}
+        self._uv_records: dict[Path, list[str]] = {}  # by layer
 
     @property
     def source(self) -> Path:
@@ -127,13 +127,11 @@ class LayerStack:
         found = (link_status(f"{upper}/{name}") for upper in self._uppers(self._layers))
         return any(one and stat.S_ISREG(one.st_mode) for one in found)
 
-    def package_files(self, name: str) -> set[str]:
-        """Those of that name that steps have installed. A later one may have removed some."""
-        for layer in {*self._layers, *filter(None, [self._base])}:
-            if (layer, name) not in self._package_files:
-                self._package_files[layer, name] = [*package_files(layer, name)]
-        earlier = (paths for key, paths in self._package_files.items() if key[1] == name)
-        return set(package_files(self._folder.layer, name)).union(*earlier)
+    def uv_records(self) -> set[str]:
+        """Those that steps have written. A later one may have removed some."""
+        for layer in {*self._layers, *filter(None, [self._base])} - self._uv_records.keys():
+            self._uv_records[layer] = [*uv_records_in(layer)]
+        return set(uv_records_in(self._folder.layer)).union(*self._uv_records.values())
 
     def refuse_docker(self, then: str = "run it with --cold") -> None:
         """A container that mounts the job's folder gets only the source, so no result counts."""

@@ -105,6 +105,14 @@ def test_from_goes_on_with_the_files_and_says_so(project):
     assert resume(project, status=1).trace == ["newer"]
 
 
+def test_a_from_without_effect_clears_the_files_and_gives_no_warning(project):
+    fail(project, "cp -n lib out/copy")
+    edit(project, "grep new out/copy")
+    project.workflow(job(steps("cp -n lib out/copy") + "- {name: Later, run: 'true'}\n"))
+    again = resume(project, "--from", "Later")
+    assert "--from had no effect" in again.out and "not restored" not in again.out
+
+
 def same_as_fresh(project):
     resumed = project.hotlap("rerun", "--from-step")
     assert resumed.status == project.finish(project.start_run()).status, resumed.text

@@ -259,8 +259,8 @@ def test_debians_python_is_a_full_installation_with_the_usual_folders(tmp_path):
     python = prefix / "bin/python"
     install = [own_uv(), "pip", "install", "--no-cache", "--no-index", "-f", tmp_path, "greet"]
     env = {"PATH": str(python.parent)}
-    refusal = subprocess.run(install, env=env, cwd=tmp_path, capture_output=True, text=True)
-    assert "No virtual environment found" in refusal.stderr
+    refusal = subprocess.run(install, env=env, cwd=tmp_path, capture_output=True, check=False)
+    assert b"No virtual environment found" in refusal.stderr
     subprocess.run([*install, "--system"], env=env, check=True)
     script = "import greet, sys; print(greet.__file__, *(p for p in sys.path if 'packages' in p))"
     file, folder = subprocess.check_output([python, "-s", "-c", script], text=True).split()

@@ -38,6 +38,7 @@ class ResumePoint:
         self.done: dict[str, DoneStep] = {}  # by the ids that the steps have now
         self.still_done = checkpoint.done  # as the checkpoint is to have them
         self.why = ""  # if it has gone back; "it" is the next step
+        self.is_chosen = False  # whether --from has set it
         self.clears_files = False  # whether the untracked ones of later steps are to be removed
         self._history = checkpoint.files
         self._chosen = saved.from_step
@@ -69,10 +70,6 @@ class ResumePoint:
         """The earlier ids of those that had passed, and are gone or run again."""
         return [one for one in self._ran if one not in self.new_ids]
 
-    @property
-    def is_chosen(self) -> bool:
-        return bool(self._chosen)
-
     def checkouts_made_anew(self) -> set[str]:
         """The folders that no step that is passed over has checked out."""
         by_step = self._history.checkouts
@@ -101,6 +98,7 @@ class ResumePoint:
         removed = [path for path, is_removed in edited.items() if is_removed]
         needed = first_affected(passed, history, edited, removed, outdated)
         if (count := self._passed_before_chosen(job)) is not None:
+            self.is_chosen = True
             if len(needed.kept) < count:
                 self._mark(first := passed[len(needed.kept)], outdated=needed.why)
                 name = name_in_job(job, self._step_that_was(first))
@@ -108,7 +106,7 @@ class ResumePoint:
             needed = Rewind(passed[:count])
         needed = far_enough_to_undo(needed, history, by_hand)
         dropped = [one for one in self._ran if one not in needed.kept]
-        if count is None and untracked.is_needed_for(dropped):
+        if not self.is_chosen and untracked.is_needed_for(dropped):
             self.clears_files = True
             self.still_done = list(takewhile(lambda one: one.id != dropped[0], self.still_done))
             before = [one.id for one in self.still_done if one.id in needed.kept]

@@ -4,9 +4,10 @@ import os
 import sys
 
 import pytest
+import uv
 
 from tests.github.stand_in import APP_ID, PERSONAL_TOKEN, app_pem
-from tests.project import wait_for
+from tests.project import USERS, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -89,6 +90,21 @@ def test_a_pull_request_reaches_neither_the_credentials_nor_the_default_branchs_
 
     assert project.trace == ["", "", "from-main"]
     assert [run["event"] for run in box.runs()] == ["push", "pull_request", "push"]
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_a_job_does_not_get_the_wheel_of_an_earlier_jobs_sdist(box, project, github, package_index):
+    script = f"""
+        printf '[project]\\nname = "own"\\nversion = "1"' > pyproject.toml
+        {uv.find_uv_bin()} build --sdist
+        {sys.executable} -m pip install --target ~/site "own @ file://$PWD/dist/own-1.tar.gz"
+        cd ~/site; python3 -c 'import own' >> $TRACE
+    """
+    box.start()
+    for text in ("first", "second"):
+        github.finished(box.queue(f"""echo 'print("{text}")' > own.py{script}"""))
+    box.stop()
+    assert project.trace == ["first", "second"]
 
 
 def test_a_red_job_is_red_here_and_its_tests_enter_the_history(box, project, github):

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from hotlap.common.deadlines import QUESTION_SECONDS, errors_within
 from hotlap.common.errors import HotlapError
-from hotlap.sandbox.downloads import DOWNLOADS
+from hotlap.sandbox.downloads import DOWNLOADS, local_wheels
 from hotlap.sandbox.inside.paths import is_within, translate
 from hotlap.sandbox.mounts import Sandbox
 from hotlap.sandbox.target import inside_arguments, own_python
@@ -25,7 +25,8 @@ def with_read_only_downloads(sandbox: Sandbox) -> Sandbox:
 
 async def share_downloads(planned: Sandbox, supervisor: int) -> None:
     """Gives that supervisor's sandbox the download caches that are planned for another."""
-    paths = itertools.chain.from_iterable(_caches(planned).items())
+    hidden = dict.fromkeys(local_wheels(planned.downloads), "")
+    paths = itertools.chain.from_iterable((_caches(planned) | hidden).items())
     process = await asyncio.create_subprocess_exec(
         *(own_python(), *inside_arguments("late_shares"), str(supervisor), *paths),
         stderr=asyncio.subprocess.PIPE,
@@ -38,6 +39,6 @@ async def share_downloads(planned: Sandbox, supervisor: int) -> None:
 
 def _caches(sandbox: Sandbox) -> dict[str, str]:
     """Where the machine has each, by the path at which jobs see it. The outermost is first."""
-    top = {DOWNLOADS: next(one.source for one in sandbox.mounts if one.path == DOWNLOADS)}
+    top = {DOWNLOADS: sandbox.downloads}
     sources = {one.path: translate(one.source, top) or one.source for one in sandbox.mounts}
     return top | {path: real for path, real in sources.items() if is_within(real, top[DOWNLOADS])}

@@ -1,11 +1,12 @@
 """Mentions `--warm` after a run whose jobs spent long on their set-up."""
 
+import os
 from collections.abc import Iterable
 
 from hotlap.common.formatting import duration
 from hotlap.config import Settings
 from hotlap.store.records import JobRecord, RunRecord, StepRecord
-from hotlap.workflow.model import Step, Workflow
+from hotlap.workflow.model import Job, Workflow
 
 _THRESHOLDS = 10  # how many times longer than a layer's least the set-up must have taken
 
@@ -14,25 +15,30 @@ def warm_hint(runs: Iterable[tuple[Workflow, RunRecord]], settings: Settings) ->
     least = _THRESHOLDS * settings.warm_threshold
     slow = ((workflow, job) for workflow, run in runs for job in run.jobs if _took(job) > least)
     seconds = max((_set_up_seconds(*one) for one in slow), default=0)
-    if seconds <= least or settings.warm or any(runner.warm for runner in settings.runners):
+    is_on = settings.warm or any(runner.warm for runner in settings.runners)
+    if seconds <= least or is_on or not os.access("/dev/fuse", os.R_OK | os.W_OK):
         return []
     return [f"setting up took {duration(seconds)}; with --warm, later runs reuse that work"]
 
 
 def _set_up_seconds(workflow: Workflow, job: JobRecord) -> float:
+    """0 for a job that can have no layers."""
     from hotlap.runner.steps.last_script import last_script
+    from hotlap.runner.warm.docker_commands import docker_command
 
+    written = _written_job(workflow, job.id)
+    if written is None or written.container or written.services or docker_command(written.steps):
+        return 0
     own = [one for one in job.steps if one.name != "Set up job"]
-    before = own[: last_script(_steps_of(workflow, job.id), {"matrix": job.matrix}) or 0]
+    before = own[: last_script(written.steps, {"matrix": job.matrix}) or 0]
     return sum(_took(step) for step in before if step.outcome == "success")
 
 
-def _steps_of(workflow: Workflow, job_id: str) -> tuple[Step, ...]:
+def _written_job(workflow: Workflow, job_id: str) -> Job | None:
     """The id of a called workflow's job follows its caller's."""
     own_id, _, inner = job_id.partition("/")
-    if (job := workflow.jobs.get(own_id)) is None:
-        return ()
-    return _steps_of(job.call.workflow, inner) if job.call and job.call.workflow else job.steps
+    job = workflow.jobs.get(own_id)
+    return _written_job(job.call.workflow, inner) if job and job.call and job.call.workflow else job
 
 
 def _took(record: JobRecord | StepRecord) -> float:

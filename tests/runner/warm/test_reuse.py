@@ -390,6 +390,25 @@ def test_a_slow_set_up_without_the_flag_mentions_it(project):
     assert project.layers
 
 
+def test_the_flag_is_not_mentioned_for_a_job_that_can_have_no_layers(project):
+    project.steps("sleep 0.2", "false && docker build . || true")
+    assert "--warm" not in project.hotlap("run", env={"HOTLAP_WARM_THRESHOLD": "0.01s"}).out
+    assert "ran without layers: it uses Docker, in `docker build`" in project.warm().out
+
+
+def test_the_word_docker_and_a_step_that_cannot_run_leave_layers_on(project):
+    release = "- {if: \"startsWith(github.ref, 'refs/tags/')\", run: docker push image}"
+    project.steps("# as in the docker image\n    echo pip install docker pytest", release, "true")
+    assert "kept 2 steps" in project.warm().out
+
+
+@pytest.mark.parametrize("quick", [[], ["true"]])
+def test_it_says_why_if_only_the_last_run_step_is_slow(project, quick):
+    project.steps(*quick, "- {name: Install and test, run: 'true'}")
+    outcome = project.warm(env={"HOTLAP_WARM_THRESHOLD": "1h"})
+    assert """from "Install and test" on: it is the job's last run step""" in outcome.out
+
+
 @pytest.mark.parametrize("project", ["root"], indirect=True)
 def test_without_fuse_every_step_runs(project):
     hide = 'mount --bind /dev/null /dev/fuse && exec "$@"'

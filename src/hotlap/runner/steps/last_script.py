@@ -21,12 +21,13 @@ def last_script(steps: Sequence[Step], contexts: Mapping[str, Any]) -> int | Non
     usual = [
         at
         for at, step in scripts.items()
-        if not _FOR_AFTERMATH.search(step.condition.source) and _may_run(step, contexts)
+        if not _FOR_AFTERMATH.search(step.condition.source) and may_run(step, contexts)
     ]
     return max(usual or scripts, default=None)
 
 
-def _may_run(step: Step, contexts: Mapping[str, Any]) -> bool:
+def may_run(step: Step, contexts: Mapping[str, Any]) -> bool:
+    """False only if its condition is known to fail in a job that passes."""
     runner = {"os": platforms.OS, "arch": platforms.ARCH}
     scope = Scope({**contexts, "runner": runner}, {"success": lambda: True})
     named = (path.split(".")[:2] for path in named_contexts(step.condition) if "." in path)

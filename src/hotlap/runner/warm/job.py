@@ -15,6 +15,7 @@ from hotlap.devices.matching import find_runner
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.resources import WarmOptions
 from hotlap.runner.steps.last_script import last_script
+from hotlap.runner.steps.lifecycle import name_in_job
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.warm import obstacles
 from hotlap.runner.warm.facts import JobFacts
@@ -62,8 +63,11 @@ def open_warm_job(
     runner = find_runner(runners, runs_on.labels, runs_on.group) or Runner()
     if options.only_by_runner and not runner.warm:
         return None
-    steps = job.spec.job.steps[: last_script(job.spec.job.steps, job.spec.contexts) or 0]
-    if all(obstacles.is_checkout(job, step) for step in steps):
+    steps, last = job.spec.job.steps, last_script(job.spec.job.steps, job.spec.contexts)
+    if last is None:
+        return None
+    if all(obstacles.is_checkout(job, step) for step in steps[:last]):
+        WarmSummary(job.log).explain_no_layers(name_in_job(job, steps[last]))
         return None
     mark = _docker_mark(job, options)
     if options.retries_docker_jobs:
@@ -114,7 +118,11 @@ class WarmJob:
 
     async def take(self, index: int, run_step: RunStep) -> None:
         step = self._steps[index]
-        if index >= self._last or self._job.status != "success":
+        if self._job.status != "success":
+            self._stop()
+        if self._is_layering and index >= self._last:
+            if not self._job.run.breakpoint:
+                self._summary.explain_no_layers(self._facts.name_of(step))
             self._stop()
         if step in self._checkouts:
             await self._check_out(step, run_step)

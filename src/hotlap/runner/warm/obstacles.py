@@ -10,16 +10,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from hotlap.common.masking import for_names
 from hotlap.runner.actions.dispatch import is_built_in
 from hotlap.runner.github_api.tokens import for_other_hosts
+from hotlap.runner.steps.last_script import may_run
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.runner.warm.docker_commands import docker_command
 from hotlap.runner.warm.facts import MAX_SHARED_FILES
 from hotlap.sandbox.layers.contents import entries_of
 from hotlap.workflow.action import Action
 from hotlap.workflow.model import Script, Step, Use
-from hotlap.workflow.nodes import text_of
 
 # The other built-in actions pass files between jobs, or check out from inside another action.
 _HELD_BUILT_INS = re.compile(r"actions/cache|.*/(setup-.*|retry)")
-_DOCKER = re.compile(r"(?<![\w./-])docker(-compose)?\s")
 _CACHE_READ = re.compile(r"GET /(_apis/artifactcache/cache|hotlap/blobs/)|.*/GetCacheEntry")
 _REPORT = re.compile(r"(?!wrappers\.)[a-z].*\.json")
 _LEAST_ROOM = 64 << 20
@@ -38,14 +38,16 @@ def counts_caches(job: RunningJob, step: Step) -> bool:
 def job_obstacle(job: RunningJob, has_pre_steps: bool) -> str:
     """After its set-up, which has loaded its actions."""
     layer, actions = job.folder.layer, job.actions.loaded
-    steps = (*job.spec.job.steps, *(step for action in actions for step in action.steps))
-    scripts = (text_of(step.work.text) for step in steps if isinstance(step.work, Script))
+    steps = [step for step in job.spec.job.steps if may_run(step, job.spec.contexts)]
+    steps += (step for action in actions for step in action.steps)
     if job.environment.machine.sandbox is None:
         return "it has no sandbox"
     if job.has_container or job.context.get("services"):
         return "it has a container or services"
-    if any(action.using == "docker" for action in actions) or any(map(_DOCKER.search, scripts)):
+    if any(action.using == "docker" for action in actions):
         return "it uses Docker"
+    if command := docker_command(steps):
+        return f"it uses Docker, in `{command}`"
     if "read" not in job.spec.cache_access:
         return "its cache-mode does not allow reading"
     if has_pre_steps:

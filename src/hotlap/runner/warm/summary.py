@@ -28,6 +28,12 @@ class WarmSummary:
     def add_kept(self, names: Iterable[str]) -> None:
         self._kept += names
 
+    def explain_no_layers(self, last_script: str) -> None:
+        """Says why `--warm` did nothing, unless there is something else to say."""
+        if not (self._reused or self._kept or self._miss):
+            why = "it is the job's last run step, and none before it is slow"
+            self.write(LayerMiss(last_script, why))
+
     def write(self, obstacle: LayerMiss | None) -> None:
         if steps := [step for record in self._reused for step in record.steps]:
             age = duration(time.time() - min(record.made for record in self._reused))

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,3 +36,13 @@ def locked_folder(folder: Path, how: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def new_file_time(folder: Path) -> int:
+    """Later than any file's so far, and no later than any to come. That clock moves in ticks."""
+    (clock := folder / "clock").touch()
+    before = clock.stat().st_ctime_ns
+    while (now := clock.stat().st_ctime_ns) == before:
+        time.sleep(0.001)
+        clock.touch()
+    return now

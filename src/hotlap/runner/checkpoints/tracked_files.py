@@ -15,6 +15,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from hotlap.common.files import link_status
+from hotlap.runner.checkpoints.racy_index import RacyIndex
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.inside.wrapped_job import READ_ONLY_MOUNTS
@@ -113,6 +114,7 @@ class TrackedFiles:
         self._versions: dict[str, _Version] = {}
         self._read = {path for paths in self.history.reads.values() for path in paths}
         self._mounts_seen = 0
+        self._racy: list[RacyIndex] = []
 
     async def hand_to(self, *steps: str) -> None:
         """Credits what has happened to the steps that were running, and what follows to these."""
@@ -133,6 +135,7 @@ class TrackedFiles:
         """It comes between any two steps, and its loop runs for each tracked file."""
         written: list[str] = []
         read, status_of = [], self.new_status()
+        index_times = {one: one.later_time(self._job.folder.slot) for one in self._racy}
         for folder in own_clones(self._job, status_of):
             written += self._add_clone(folder, self._job.run.snapshot, status_of)
         self._look_at_clones(steps, status_of)
@@ -143,6 +146,7 @@ class TrackedFiles:
                 written.append(path)
             if status and status.st_atime_ns > status.st_mtime_ns and path not in self._read:
                 read.append(path)
+        self._confirm_indexes(index_times, has_writes=bool(written))
         self._read.update(read)
         self.history.versions.update((path, _as_text(self._versions[path])) for path in written)
         reads = self.history.hidden_reads if self._is_restored else self.history.reads
@@ -152,6 +156,14 @@ class TrackedFiles:
                 part[step] = [*dict.fromkeys([*part.get(step, ()), *paths])]
         newest = max((one[2] for one in self._versions.values() if one), default=0) / 1e9
         time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
+
+    def _confirm_indexes(self, times: Mapping[RacyIndex, int], *, has_writes: bool) -> None:
+        """The times are from before the files were looked at. An overlay would copy the index."""
+        if has_writes or self._job.folder.is_stacked:
+            self._racy = []
+        for index in [one for one in self._racy if times.get(one)]:
+            index.confirm(times[index])
+            self._racy.remove(index)
 
     def _newly_mounted(self) -> list[str]:
         """A container's reads through a read-only mount set no access time."""
@@ -183,6 +195,9 @@ class TrackedFiles:
         if folder not in self._clones and status_of(git_dir):
             self._clones[folder] = _head_log(folder, status_of)
             index = None if self._is_restored else status_of(f"{git_dir}/index")
+            if index and folder in self._job.checkouts:
+                file = self._job.folder.workspace / git_dir / "index"
+                self._racy.append(RacyIndex(file, index.st_mtime_ns))
             for name in tracked_paths(snapshot):
                 path = name if folder == "." else f"{folder}/{name}"
                 status = status_of(path)

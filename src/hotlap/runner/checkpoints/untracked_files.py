@@ -7,14 +7,12 @@ others still make up the count, those steps only added files, and removing these
 import asyncio
 import contextlib
 import os
-import time
 from collections.abc import AsyncIterator, Collection, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from hotlap.common.files import link_status
+from hotlap.common.files import link_status, new_file_time
 from hotlap.runner.checkpoints.tracked_files import own_clones, status_in
 from hotlap.runner.checkpoints.untracked_tree import UntrackedPath, UntrackedTree
 from hotlap.runner.steps.running_job import RunningJob
@@ -97,15 +95,15 @@ class UntrackedFiles:
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """For a shell between two steps."""
-        start = await asyncio.to_thread(_new_file_time, self._job.folder.slot)
+        start = await asyncio.to_thread(new_file_time, self._job.folder.slot)
         yield
-        end = await asyncio.to_thread(_new_file_time, self._job.folder.slot)
+        end = await asyncio.to_thread(new_file_time, self._job.folder.slot)
         self.history.pauses.append((start, end))
 
     def _mark(self, step: str, has_background: bool) -> None:
         history, before = self.history, self._listings
         self._listings = self._list()
-        now = _new_file_time(self._job.folder.slot)
+        now = new_file_time(self._job.folder.slot)
         if mark := history.marks.get(self._step):
             mark.made_folders.extend(_topmost_added(before, self._listings))
             mark.removed_folders.extend(_topmost_added(self._listings, before))
@@ -141,13 +139,3 @@ def _topmost_added(old: Mapping[str, _Listing], new: Mapping[str, _Listing]) -> 
     own = ((name, one.inode) for name, one in new.items() if not one.folder.original)
     added = {name for name, inode in own if name not in old or old[name].inode != inode}
     return sorted(name for name in added if os.path.dirname(name) not in added)
-
-
-def _new_file_time(folder: Path) -> int:
-    """Later than any file's so far, and no later than any to come. That clock moves in ticks."""
-    (clock := folder / "clock").touch()
-    before = clock.stat().st_ctime_ns
-    while (now := clock.stat().st_ctime_ns) == before:
-        time.sleep(0.001)
-        clock.touch()
-    return now

@@ -524,3 +524,27 @@ def test_a_secret_that_is_given_again_repeats_no_step_and_one_that_is_emptied_do
     assert resume(project, "--from-step", "-s", "HUB=", "-s", "OTHER=", status=1).trace == [
         "login "
     ]
+
+
+@pytest.mark.usefixtures("access_times")
+def test_git_reads_no_file_of_the_checkout_again_once_its_second_has_passed(project):
+    for name in ("lib", "check", "model"):
+        project.write(name, "false\n")
+    project.run_steps(f"{CHECKOUT}- run: sleep 1\n- run: git status\n{INSTALL}{TEST}", status=1)
+    project.write("lib", "true\n")
+    assert resume(project, status=1).trace == ["install", "test"]
+    project.write("model", "edited\n")
+    assert 'resumed at "Test"' in resume(project, status=1).out
+
+
+def test_git_still_notices_a_change_in_the_second_of_the_checkout(project):
+    project.write("code", "ugly\n")
+    steps = "- run: echo neat > code\n- run: sleep 1\n- run: git diff --exit-code"
+    assert "+neat" in project.run_steps(CHECKOUT + steps, status=1).out
+
+
+def test_an_upload_after_the_failure_is_not_said_to_have_changed_files(project):
+    upload = "- {if: always(), uses: actions/upload-artifact@v4, with: {path: lib}}"
+    project.write("lib", "")
+    project.run_steps(f"{CHECKOUT}- run: exit 1\n{upload}", status=1)
+    assert "not restored" not in resume(project, status=1).out

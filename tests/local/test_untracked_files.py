@@ -96,6 +96,58 @@ def test_the_failed_step_keeps_its_files_unless_one_that_left_some_runs_again(pr
     assert again.trace == ["2"] and 'went back to "Step 1"' in again.out
 
 
+@pytest.mark.parametrize("user", USERS)
+def test_the_summary_names_what_the_failed_step_and_a_shell_have_left(project, user):
+    fail(project, "true", user=user)
+    litter = "mkdir -p __pycache__ .pytest_cache; touch __pycache__/a .pytest_cache/b .coverage"
+    project.write("check", f"{litter}; false")
+    assert "kept" not in resume(project, status=1).out
+    project.write("check", "mkdir -p build/deep empty; touch build/deep/a out/b out/c; false")
+    assert "kept" not in resume(project, status=1).out
+    script = "mkdir -p site/deep; touch site/a site/deep/b"
+    assert project.hotlap("shell", "-c", script).status == 0
+    project.write("check", "true")
+    summary = resume(project).out
+    assert "kept the earlier attempt's build, empty, out, so a build" in summary
+    assert "kept a shell's site, which a fresh job" in summary
+
+
+@pytest.mark.parametrize("flag", ["--cold", "--warm"])
+def test_a_failed_step_that_had_installed_a_wheel_installs_the_edit(project, package_index, flag):
+    project.use_sandbox()
+    project.env["HOTLAP_WARM_THRESHOLD"] = "0s"
+    project.write("pyproject.toml", '[project]\nname = "own"\nversion = "1"')
+    project.write("own.py", "print('old')")
+    script = (
+        f"""{UV} build --wheel; pip install dist/*.whl; cd /; python -m own >> "$TRACE"; false"""
+    )
+    python = f"- {{uses: actions/setup-python@v5, with: {{python-version: '{HERE}'}}}}\n"
+    project.run_steps(f"{CHECKOUT}{python}- run: {script}", flag, status=1)
+    assert "removed the untracked" not in resume(project, status=1).out
+    project.write("own.py", "print('new')")
+    assert resume(project, status=1).trace == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "record", "is_cleared"),
+    [
+        (".venv", '{"dir_info": {}, "url": "file://$PWD"}', True),
+        (".venv", '{"dir_info": {"editable": true}, "url": "file://$PWD"}', False),
+        (".tox", '{"archive_info": {}, "url": "file://$PWD/.tox/own-1.tar.gz"}', False),
+        ("conda", '{"dir_info": {}, "url": "file:///home/conda/feedstock_root/work"}', False),
+    ],
+)
+def test_only_a_copy_of_its_source_costs_the_failed_step_its_files(
+    project, folder, record, is_cleared
+):
+    info = f"{folder}/own-1.dist-info"
+    fail(project, "true")
+    project.write("check", f"mkdir -p {info}; cat > {info}/direct_url.json <<E\n{record}\nE\nfalse")
+    resume(project, status=1)
+    project.write("check", f"test {'!' * is_cleared} -e {folder}")
+    resume(project)
+
+
 def test_from_goes_on_with_the_files_and_says_so(project):
     fail(project, "cat lib >> out/log")
     edit(project, 'cat out/log >> "$TRACE"; false')
@@ -202,7 +254,7 @@ def test_a_shell_s_other_files_stay(project):
         project.write("lib", f"{text}\n")
         again = resume(project, status=1)
         assert again.trace == ["mine", "mine", text]
-        assert "kept a shell's" in again.out and "notes, so a build" in again.out
+        assert "kept a shell's" in again.out and "notes, which a fresh" in again.out
 
 
 @pytest.mark.parametrize("user", USERS)

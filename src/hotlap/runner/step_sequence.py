@@ -10,13 +10,14 @@ from hotlap.runner.steps import lifecycle
 from hotlap.runner.steps.background import BackgroundSteps
 from hotlap.runner.steps.running_step import Work
 from hotlap.runner.steps.state import Frame, StepResult
-from hotlap.workflow.model import Cancel, Step, Wait
+from hotlap.workflow.model import Cancel, Step, Use, Wait
 
 if TYPE_CHECKING:
     from hotlap.runner.checkpoints.resume import JobResumer
     from hotlap.runner.warm.job import WarmJob
 
 _StepHook = Callable[[Step], Awaitable[None]]
+_UPLOAD = "actions/upload-artifact"
 
 
 class StepSequence:
@@ -75,7 +76,9 @@ class StepSequence:
         await self._ended(step, await lifecycle.run_step(self._job, frame, step, work, prefix))
 
     async def _ended(self, step: Step, result: StepResult) -> None:
-        self._progress.went_on |= self._progress.has_failed and result.outcome != "skipped"
+        only_reads = isinstance(step.work, Use) and step.work.action.name == _UPLOAD
+        may_have_written = result.outcome != "skipped" and not only_reads
+        self._progress.went_on |= self._progress.has_failed and may_have_written
         was_passing = self._job.status == "success"
         lifecycle.merge_status(self._job.frame, result.conclusion)
         if was_passing and self._job.status == "failure":

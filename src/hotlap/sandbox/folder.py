@@ -34,7 +34,8 @@ class JobFolder:
         self.slot = slot
         self.id = os.urandom(4).hex()
         self.layer = slot / "layer"  # what the sandbox has written
-        self.stack_file = slot / "layers.json"  # names those beneath that, in a kept warm job
+        self.own_layers = slot / "layers"  # a warm job's, of the steps that are not for reuse
+        self.stack_file = slot / "layers.json"  # names all its layers, once it is kept
         self.transfers = slot / "transfers"
         self.docker_record = slot / leftovers.RECORD
         self.image_tags = slot / "tags.json"

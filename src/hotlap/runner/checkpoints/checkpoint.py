@@ -249,4 +249,4 @@ def _other_losses(progress: ProgressTracker, has_processes: bool) -> Iterator[st
     if job.log.has_added_masks:
         yield "the masks of add-mask, so files that hold such values can now be printed"
     if progress.went_on:
-        yield "untracked files that steps changed after the failure, which keep those changes"
+        yield "untracked files as they were at the failure, since later steps may have changed them"

@@ -44,7 +44,7 @@ class ProgressTracker:
         self.posts: list[tuple[PostStep, dict[str, str]]] = []  # with their states
         self.seconds: dict[str, float] = {}  # by the ids of the steps before the boundary
         self.has_failed = False
-        self.went_on = False  # whether anything ran after the failure
+        self.went_on = False  # whether anything that may write files ran after the failure
         self._exports = _copy(job.frame.layers[0])  # as they were at the boundary
         self._began = 0.0  # the boundary's time
 

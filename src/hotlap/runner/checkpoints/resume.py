@@ -194,28 +194,34 @@ class JobResumer:
         self, job: RunningJob, untracked: UntrackedUndo, *, has_shell_changes: bool
     ) -> None:
         """Raises CannotResume where it cannot, unless a fresh start would lose a shell's work."""
-        point, history, notes = self._point, self.checkpoint.untracked, []
+        point, history, note = self._point, self.checkpoint.untracked, job.log.note
         name = name_in_job(job, point.next) if point.next else ""
         is_exact = bool(history.marks and job.environment.machine.sandbox) and not point.is_chosen
+        is_cleared = point.clears_files
         try:
             if point.clears_files:
-                spared = await untracked.remove(point.dropped, point.new_ids)
-                notes.append("removed the untracked files of the steps that run again")
-                notes += [f"kept a shell's {listed(spared)}, {_MAY_SKIP}"] if spared else []
+                await untracked.remove(point.dropped, point.new_ids)
         except CannotResume as obstacle:
             if not has_shell_changes:
-                why = (
-                    f'"{name}" must run again, as {point.why}' if point.why else "its steps changed"
-                )
+                why = self._why_undone(name)
                 raise CannotResume(f"{why}; the steps cannot be undone, since {obstacle}") from None
-            is_exact = history.is_half_removed = False
-        if point.dropped and not is_exact:
-            loss = "untracked files that removed or repeated steps had changed"
-            notes.append(f"not restored: {loss}, {_MAY_SKIP}")
+            is_exact = is_cleared = history.is_half_removed = False
         if point.why:
-            job.log.note(f'went back to "{name}", as {point.why}')
-        for note in notes:
-            job.log.note(note)
+            note(f'went back to "{name}", as {point.why}')
+        if is_cleared:
+            note("removed the untracked files of the steps that run again")
+        if (point.dropped or point.clears_files) and not is_exact:
+            loss = "untracked files that removed or repeated steps had changed"
+            note(f"not restored: {loss}, {_MAY_SKIP}")
+        elif not is_cleared and (left := untracked.leftovers(point.new_ids)):
+            note(f"kept the earlier attempt's {listed(left)}, {_MAY_SKIP}")
+        if by_shell := untracked.shell_files():
+            note(f"kept a shell's {listed(by_shell)}, which a fresh job would not have")
+
+    def _why_undone(self, name: str) -> str:
+        if self._point.why:
+            return f'"{name}" must run again, as {self._point.why}'
+        return "its steps changed" if self._point.dropped else "it had installed your old source"
 
     def _announce(self, job: RunningJob) -> None:
         name = name_in_job(job, step) if (step := self._point.next) else "the end of its steps"

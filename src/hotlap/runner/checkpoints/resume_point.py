@@ -106,9 +106,13 @@ class ResumePoint:
             needed = Rewind(passed[:count])
         needed = far_enough_to_undo(needed, history, by_hand)
         dropped = [one for one in self._ran if one not in needed.kept]
-        if not self.is_chosen and untracked.is_needed_for(dropped):
-            self.clears_files = True
-            self.still_done = list(takewhile(lambda one: one.id != dropped[0], self.still_done))
+        # The failed step may have got past an install, which is then as good as a step that passed.
+        self.clears_files = not self.is_chosen and (
+            untracked.is_needed_for(dropped)
+            or (bool(edited) and untracked.has_own_package(needed.kept))
+        )
+        if self.clears_files:
+            self.still_done = list(takewhile(lambda one: one.id not in dropped, self.still_done))
             before = [one.id for one in self.still_done if one.id in needed.kept]
             if len(before) < len(needed.kept):
                 needed = Rewind(before, "a step before it that left files is gone")

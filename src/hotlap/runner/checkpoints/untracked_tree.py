@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hotlap.runner.checkpoints.tracked_files import checked_out
@@ -37,6 +37,7 @@ class UntrackedTree:
         own = (folder.job_dir, folder.actions, folder.command_files, folder.event_file.parent)
         paths = [*map(str, own), *(f"{folder.workspace}/{one}" for one in checked_out(job))]
         self._left_out = {os.path.normpath(one).removeprefix(f"{folder.root}/") for one in paths}
+        self._workspace = f"{folder.workspace}/".removeprefix(f"{folder.root}/")
         self.tops = [UntrackedPath("", str(folder.root), is_folder=True)]
         if not sandbox:
             return
@@ -71,3 +72,18 @@ class UntrackedTree:
         for one in found:
             found += self.inside(one) if one.is_folder else ()
         return found
+
+    def shown(self, name: str) -> str:
+        return name.removeprefix(self._workspace)
+
+    def summarise(self, names: Iterable[str], others: Iterable[str]) -> list[str]:
+        """For a message. A folder stands for the names in it, unless it holds one of the others."""
+        mixed = {"", "/", *(one.name for one in self.tops)}
+        for name in (*others, *self._left_out):
+            while (name := os.path.dirname(name)) not in mixed:
+                mixed.add(name)
+
+        def outermost(name: str) -> str:
+            return name if (above := os.path.dirname(name)) in mixed else outermost(above)
+
+        return sorted({self.shown(outermost(name)) for name in names})

@@ -7,13 +7,21 @@ import asyncio
 import contextlib
 import math
 import os
+import re
 from collections.abc import Collection, Iterable
 
 from hotlap.common.files import link_status
+from hotlap.runner.checkpoints.own_packages import is_own_package
 from hotlap.runner.checkpoints.untracked_files import StepMark, UntrackedHistory
 from hotlap.runner.checkpoints.untracked_tree import UntrackedPath, UntrackedTree
 from hotlap.runner.environment import CannotResume
 from hotlap.runner.steps.running_job import RunningJob
+
+# What Python and its test tools write by merely running, which is not worth a warning.
+_BY_PRODUCT = re.compile(
+    r"/(__pycache__|\.\w*cache|\.coverage[^/]*|\.hypothesis|htmlcov|pytest-of-[^/]*)(/|$)"
+    r"|\.(xml|log)$"
+)
 
 
 class UntrackedUndo:
@@ -25,7 +33,8 @@ class UntrackedUndo:
         self._history = history
         self._by_hand = {f"{job.folder.workspace}/{path}" for path in by_hand}
         is_marked = history.marks and not job.folder.is_stacked
-        paths = UntrackedTree(job).everything() if is_marked else []
+        self._tree = UntrackedTree(job) if is_marked else None
+        paths = self._tree.everything() if self._tree else []
         self._found = {one: status for one in paths if (status := link_status(one.path))}
         self._files = [one for one in self._found if not one.is_folder]
 
@@ -34,6 +43,27 @@ class UntrackedUndo:
         if not steps or not (self._found or self._job.folder.is_stacked):
             return False
         return bool(self._obstacle(steps)) or any(map(self._has_changed_files, steps))
+
+    def has_own_package(self, kept: Collection[str]) -> bool:
+        """Whether the steps after these may have built or installed a package from the source."""
+        folder = self._job.folder
+        if folder.is_stacked:  # Its own layers hold those steps, and any others that none kept.
+            top = folder.own_layers
+            files = [(f"/{one.relative_to(top)}", str(one)) for one in top.rglob("*")]
+        else:
+            files = [(one.name, one.path) for one in self._left_after(kept)]
+        return any(is_own_package(*one, folder.seen.work) for one in files)
+
+    def leftovers(self, kept: Collection[str]) -> list[str]:
+        """What the steps after these have left, for a message."""
+        made = mark.made_folders if (mark := self._history.following(kept)) else []
+        folders = (one for one in self._found if one.is_folder and one.name in made)
+        return self._summarise([*folders, *self._left_after(kept)])
+
+    def shell_files(self) -> list[str]:
+        """For a message."""
+        own = (one for one in self._files if one.path not in self._by_hand)
+        return self._summarise(list(filter(self._is_shells, own)))
 
     def can_return_to(self, kept: Collection[str]) -> bool:
         """Whether the steps after these left alone all that was there before them."""
@@ -48,10 +78,10 @@ class UntrackedUndo:
         names = (os.path.basename(one.name) for one in self._files if self._time(one) < end)
         return not self._found or file_name in names
 
-    async def remove(self, steps: Collection[str], kept: Collection[str]) -> list[str]:
+    async def remove(self, steps: Collection[str], kept: Collection[str]) -> None:
         """Undoes all the steps after the `kept` ones, of which these had passed.
 
-        Gives a shell's files that stay. Raises CannotResume if it cannot be done.
+        Raises CannotResume if it cannot be done.
         """
         if obstacle := self._obstacle(steps):
             raise CannotResume(obstacle)
@@ -62,13 +92,24 @@ class UntrackedUndo:
             if one.hides_original and not (self._is_shells(one) or _is_bytecode(one)):
                 raise CannotResume(f"they changed the machine's {one.name}")
         files = [one for one in changed if not (one.is_folder or one.original)]
-        spared = {one for one in files if self._is_spared(one, mark)}
-        unwanted = [one for one in files if one not in spared]
+        unwanted = [one for one in files if not self._is_spared(one, mark)]
         root = f"/proc/{await self._job.environment.host.supervisor_pid()}/root"
         self._history.is_half_removed = True
         await asyncio.to_thread(self._remove, unwanted, mark, root)
         self._history.is_half_removed = False
-        return sorted(self._shown(one) for one in spared if one.path not in self._by_hand)
+        self._files = list(set(self._files).difference(unwanted))
+
+    def _left_after(self, kept: Collection[str]) -> list[UntrackedPath]:
+        start = mark.time if (mark := self._history.following(kept)) else math.inf
+        return [one for one in self._files if self._time(one) >= start and not self._is_shells(one)]
+
+    def _summarise(self, paths: Collection[UntrackedPath]) -> list[str]:
+        names = {one.name for one in paths if not _BY_PRODUCT.search(one.name)}
+        if not (names and self._tree):
+            return []
+        others = {one.name for one in self._files if not _BY_PRODUCT.search(one.name)} - names
+        on_machine = (f"{one.name}/" for one in self._found if one.original)
+        return self._tree.summarise(names, [*others, *on_machine])
 
     def _remove(self, files: list[UntrackedPath], mark: StepMark, sandbox_root: str) -> None:
         def reached(one: UntrackedPath) -> str:  # An overlay must not be changed from beneath.
@@ -81,7 +122,8 @@ class UntrackedUndo:
             try:
                 os.unlink(reached(file))
             except OSError as error:
-                why = f"{self._shown(file)} cannot be removed ({error.strerror})"
+                assert self._tree
+                why = f"{self._tree.shown(file.name)} cannot be removed ({error.strerror})"
                 raise CannotResume(why) from None
         for folder in reversed(self._found):
             if folder.is_folder and mark.is_in_made_folder(folder.name):
@@ -115,10 +157,6 @@ class UntrackedUndo:
     def _is_shells(self, one: UntrackedPath) -> bool:
         pauses = (*self._history.pauses, (self._history.ended, math.inf))
         return any(start <= self._time(one) < end for start, end in pauses)
-
-    def _shown(self, one: UntrackedPath) -> str:
-        workspace = f"{self._job.folder.workspace}/"
-        return one.path.removeprefix(workspace) if one.path.startswith(workspace) else one.name
 
 
 def _is_bytecode(one: UntrackedPath) -> bool:

@@ -31,7 +31,7 @@ class LayerStack:
         self.view: View | None = None  # None until the first sandbox has been replaced
         self.observer: SourceObserver | None = None
         self._folder = folder
-        self._own = folder.slot / "layers"
+        self._own = folder.own_layers
         self._base: Path | None = None  # what the first sandbox wrote, which no other job gets
         self._layers: list[Path] = []  # from the bottom up
         self._held = ExitStack()

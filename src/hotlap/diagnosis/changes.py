@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +46,7 @@ _ONE_PACKAGE = [
     re.compile(r"\+ ([\w.-]+)==(\d\S*)(?: \(from .*)?$"),  # uv
     re.compile(r"Successfully set up C?(Python|PyPy) \(?(\d[\w.]*)"),
 ]
+_NOT_RUN = re.compile(rb"(Reused from a layer|Not run again); see run \d+\.\n")
 _NVIDIA_SMI = re.compile(r"\| NVIDIA-SMI .* Driver Version: ([\d.]+)")
 
 
@@ -79,6 +80,7 @@ class _Environment(NamedTuple):
     devices: str | None
     driver: str | None
     logged: dict[str, tuple[str, str]]  # each package's version, and the step that showed it
+    not_run: set[str]  # the steps that were reused, or that a resumed job passed over
     report: EnvironmentReport | None
 
 
@@ -131,12 +133,14 @@ def _distance_from(
 
 def _environment(database: Database, run: int, job: JobRecord) -> _Environment:
     names = {step.number: step.name for step in job.steps}
-    blocks = JobLog(database.home, run, job.number).read_steps()
-    logged = {
-        name: (version, names.get(step, ""))
-        for step, own in groupby(blocks, itemgetter(0))
-        for name, version in logged_versions(block for _, block in own)
-    }
+    logged: dict[str, tuple[str, str]] = {}
+    not_run = set()
+    for number, own in groupby(JobLog(database.home, run, job.number).read_steps(), itemgetter(0)):
+        step, blocks = names.get(number, ""), (block for _, block in own)
+        if _NOT_RUN.fullmatch(first := next(blocks)):
+            not_run.add(step)
+        versions = logged_versions(chain([first], blocks))
+        logged |= {name: (version, step) for name, version in versions}
     logged_driver, _ = logged.pop(DRIVER, (None, ""))
     driver = next((use.driver for use in job.devices if use.driver), logged_driver)
     report = None
@@ -144,7 +148,7 @@ def _environment(database: Database, run: int, job: JobRecord) -> _Environment:
         report = read_report(environment_file(database.home, run, job.number))
     models = Counter(use.model or use.kind for use in job.devices)
     devices = ", ".join(f"{count} x {model}" for model, count in sorted(models.items()))
-    return _Environment(devices or None, driver, logged, report)
+    return _Environment(devices or None, driver, logged, not_run, report)
 
 
 def _differences(before: _Environment, now: _Environment, job: JobRecord) -> list[Difference]:
@@ -162,16 +166,20 @@ def _differences(before: _Environment, now: _Environment, job: JobRecord) -> lis
 def _logged_differences(
     before: _Environment, now: _Environment, job: JobRecord
 ) -> list[Difference]:
-    """A package is gone only if the step that installed it then has passed now."""
+    """A package is gone only if the step that installed it then has run and passed now."""
     if not (before.logged and now.logged):
         return []
-    passed = {step.name for step in job.steps if step.outcome == "success"}
+    passed = {step.name for step in job.steps if step.outcome == "success"} - now.not_run
     old = {
         name: version
         for name, (version, step) in before.logged.items()
         if name in now.logged or step in passed
     }
-    new = {name: version for name, (version, _) in now.logged.items()}
+    new = {
+        name: version
+        for name, (version, step) in now.logged.items()
+        if name in before.logged or step not in before.not_run
+    }
     return [
         Difference(name, old.get(name), new.get(name))
         for name in old | new

@@ -117,3 +117,4 @@ def test_pip_keeps_a_wheel_of_a_download_but_not_of_the_workspace(
         outcome = project.run(flag)
         assert outcome.trace == [text]
         assert ("Building wheel for six" in outcome.out) == (text == "first")
+        assert "nothing is reused" not in outcome.out

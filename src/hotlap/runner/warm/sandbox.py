@@ -13,8 +13,10 @@ from hotlap.common.errors import HotlapError
 from hotlap.expressions import CaseSensitive
 from hotlap.runner.steps import contexts
 from hotlap.runner.steps.running_job import RunningJob
+from hotlap.sandbox.downloads import DOWNLOADS
 from hotlap.sandbox.folder import SCRIPT_NAME
 from hotlap.sandbox.inside.observer.accesses import READ
+from hotlap.sandbox.inside.paths import is_within
 from hotlap.sandbox.layers.stack import LayerStack, View
 from hotlap.workflow.model import Step, Use
 from hotlap.workflow.templates import holds, render_texts
@@ -93,7 +95,9 @@ class WarmSandbox:
         changed, shares = await host.ask("inspect")
         if self._has_copied_own_actions():
             return Leftovers("it loads an action from your own files", shares)
-        return Leftovers(f"it changes {changed[0]}" if changed else "", shares)
+        # A wheel that pip has cached in place of a hidden one may be lost.
+        lost = (f"it changes {one}" for one in changed if not is_within(one, DOWNLOADS))
+        return Leftovers(next(lost, ""), shares)
 
     def _has_copied_own_actions(self) -> bool:
         """From the user's folders or the repository, past the observer."""

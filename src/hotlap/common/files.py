@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+CLOCK_TICK = 0.011  # The times of files move in steps, and so lag behind by up to this.
+
 
 def link_status(path: str) -> os.stat_result | None:
     """`os.lstat`, or None where that fails. Between two steps it runs for every tracked file."""

@@ -225,6 +225,45 @@ def test_what_was_built_stays_newer_than_its_source(project):
     assert "reused 1 step" in project.warm().out
 
 
+def test_a_committed_file_stays_as_new_as_what_it_is_made_from(project):
+    project.write("requirements.txt", "six")
+    check = "test ! requirements.in -nt requirements.txt; test ! requirements.in -nt installed"
+    project.steps("sleep 0.05; cp requirements.txt installed", check)
+    for wanted in ("six", "six", "six idna"):
+        project.write("requirements.in", wanted)
+        outcome = project.warm()
+    assert "reused 1 step" in outcome.out
+
+
+def test_beside_a_cache_of_an_earlier_run_the_source_has_its_new_times(project):
+    """mypy takes a file of the same size and second for the one that it has checked."""
+    cache = '- {uses: actions/cache@v4, with: {path: seen, key: "${{ github.run_id }}"}}'
+    project.write("code", "")
+    project.steps("true", cache, 'test code -nt "$TRACE"')
+    for _ in range(2):
+        project.trace_file.write_text("")
+        outcome = project.warm()
+    assert "reused 1 step" in outcome.out
+
+
+def test_the_packages_of_a_reused_step_are_neither_gone_nor_new(project):
+    installs = [f"echo Successfully installed {one}" for one in ("torch-2.0", "own-$(cat version)")]
+    project.steps(*installs, "test ! -e broken")
+    for version in ("1", "2"):
+        project.write("version", version)
+        project.warm()
+    project.write("broken", "")
+    project.write("version", "3")
+    assert "; own 2 → 3\n" in project.warm(status=1).out
+    assert "; own 2 → 3\n" in project.warm("--refresh", status=1).out
+    project.write("version", "4")
+    (project.root / "broken").unlink()
+    project.warm("--refresh")
+    project.write("broken", "")
+    project.write("version", "5")
+    assert "; own 4 → 5\n" in project.warm(status=1).out
+
+
 def test_a_post_step_of_a_reused_step_runs(project):
     cache = "- {uses: actions/cache@v4, with: {path: data, key: k}}"
     project.steps(cache, "echo 1 > data", "test ! -e fail")

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from hotlap.common.files import link_status
+from hotlap.common.files import CLOCK_TICK, link_status
 from hotlap.runner.checkpoints.racy_index import RacyIndex
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.sandbox.inside.paths import is_within
@@ -26,7 +26,6 @@ T = TypeVar("T")
 
 SHELL = "(shell)"  # in place of a step's id
 _KIND = stat.S_IFMT(0o177777) | stat.S_IXUSR  # the bits of a mode that git keeps
-_CLOCK_TICK = 0.011  # Within this, two changes to a file may get the same time.
 
 # What a step of a warm job saw: for each path that it came to, whether more than its name counts.
 # That is a file's content or size, all of a folder's entries, or that nothing is there.
@@ -155,7 +154,7 @@ class TrackedFiles:
             for step in steps if paths else ():
                 part[step] = [*dict.fromkeys([*part.get(step, ()), *paths])]
         newest = max((one[2] for one in self._versions.values() if one), default=0) / 1e9
-        time.sleep(min(max(newest + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
+        time.sleep(min(max(newest + CLOCK_TICK - time.time(), 0), CLOCK_TICK))
 
     def _confirm_indexes(self, times: Mapping[RacyIndex, int], *, has_writes: bool) -> None:
         """The times are from before the files were looked at. An overlay would copy the index."""

@@ -20,7 +20,7 @@ from hotlap.runner.steps.running_job import RunningJob
 # What Python and its test tools write by merely running, which is not worth a warning.
 _BY_PRODUCT = re.compile(
     r"/(__pycache__|\.\w*cache|\.coverage[^/]*|\.hypothesis|htmlcov|pytest-of-[^/]*)(/|$)"
-    r"|\.(xml|log)$"
+    r"|\.(xml|log)$|^/dev/"
 )
 
 

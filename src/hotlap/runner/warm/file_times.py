@@ -3,14 +3,17 @@
 import asyncio
 import itertools
 import json
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from hotlap.common.files import CLOCK_TICK
 from hotlap.runner.checkpoints.tracked_files import TrackedFiles
 from hotlap.runner.steps.running_job import RunningJob
 from hotlap.runner.uv_builds import project_files, renew_project_files
 from hotlap.runner.warm.facts import MAX_SHARED_FILES
-from hotlap.runner.warm.layer import LayerRecord, SeenPath
+from hotlap.runner.warm.layer import LayerRecord
 from hotlap.runner.warm.obstacles import built_in_name
 from hotlap.runner.warm.source import SourceFolder
 from hotlap.sandbox.layers.contents import entries_of
@@ -40,20 +43,20 @@ class FileTimes:
     def allow_for(self, layer: LayerRecord, later: Iterable[Step]) -> None:
         """Before it is mounted. `later` are the steps between it and the job's last script."""
         job, seen = self._job, [one for step in layer.steps for one in step.seen]
-        oldest = min([layer.began, *(one.modified / 1e9 for one in seen if one.modified)])
-        job.caches.older_by = max(job.caches.older_by, time.time() - oldest)
-        if not self._may_meet_other_builds(later, oldest):
-            self._restore(seen)
+        job.caches.older_by = max(job.caches.older_by, time.time() - layer.began)
+        if not self._may_meet_other_builds(later, layer.began):
+            self._backdate_source(layer.began)
         self._project_files |= project_files(self._source.in_workspace(seen))
         self._uv_builds += layer.uv_builds
         renew_project_files(self._source.workspace, self._project_files)
 
-    def _restore(self, seen: list[SeenPath]) -> None:
-        job = self._job
-        if paths := self._source.restore_times(seen):
+    def _backdate_source(self, before: float) -> None:
+        """As in a cold job, all of it is older than what the steps made."""
+        job, workspace = self._job, self._source.workspace
+        if paths := _backdate(workspace, self._job_began - CLOCK_TICK, before - CLOCK_TICK):
             self._files.accept(paths)
-            for path in job.checkouts:  # or `git diff-index` would take those files for edited
-                git(self._source.workspace / path, "update-index", "-q", "--refresh", check=False)
+            for path in job.checkouts:  # or `git diff-index` would take the files for edited
+                git(workspace / path, "update-index", "-q", "--refresh", check=False)
 
     async def before_step(self) -> None:
         """Has uv keep what the job has installed, and take no other build of the source."""
@@ -75,13 +78,34 @@ class FileTimes:
             await environment.commands.output_of(host, Command(argv, "/", host.env))
 
     def _may_meet_other_builds(self, later: Iterable[Step], since: float) -> bool:
-        """The built-in caches make what they restore older. Artifacts and shared paths do not."""
+        """Those of other source, beside which an edited file must have a new time."""
         job, sandbox = self._job, self._job.environment.machine.sandbox
         assert sandbox
         actions = {built_in_name(job, step) for step in later if isinstance(step.work, Use)}
-        if actions & {"", "actions/download-artifact"}:
+        if actions & {"", "actions/download-artifact", "actions/cache", "actions/cache/restore"}:
             return True
         return any(_is_written(folder, since) for folder in sandbox.shares.values())
+
+
+def _backdate(top: Path, since: float, before: float) -> list[str]:
+    """Moves the files that were written since then, and gives their paths from the top.
+
+    All go back equally far, or make would find one that is committed to be out of date.
+    """
+    times = {path: modified for path, modified in _file_times(top) if modified >= since * 1e9}
+    shift = max(times.values(), default=0) - int(before * 1e9)
+    if shift <= 0:
+        return []
+    for path, modified in times.items():
+        os.utime(path, ns=(modified - shift, modified - shift), follow_symlinks=False)
+    return [path.removeprefix(f"{top}/") for path in times]
+
+
+def _file_times(top: Path) -> Iterator[tuple[str, int]]:
+    for folder, inner, names in os.walk(top):
+        inner[:] = (name for name in inner if name != ".git")
+        for path in (f"{folder}/{name}" for name in names):
+            yield path, os.lstat(path).st_mtime_ns
 
 
 def _is_written(folder: str, since: float) -> bool:

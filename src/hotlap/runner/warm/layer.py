@@ -14,7 +14,6 @@ class SeenPath(Struct, frozen=True, array_like=True):
     path: bytes  # in the job's source
     access: int  # how much of it was seen
     state: bytes  # that much of it
-    modified: int  # in nanoseconds, for a file
 
 
 class KeptStep(Struct, frozen=True):

@@ -37,7 +37,7 @@ class SourceFolder:
                 counted[history[1] + b"/objects"] = _READ_HISTORY
         # A file is named before its folder, since that says more.
         ordered = sorted(counted.items(), key=lambda one: os.path.isdir(self._top + one[0]))
-        return [SeenPath(*one, *self._state(*one)) for one in ordered]
+        return [SeenPath(*one, self._state(*one)) for one in ordered]
 
     def texts(self, accesses: Mapping[bytes, int]) -> Iterator[bytes]:
         """Of the files that were read, and of the links that were found."""
@@ -56,16 +56,9 @@ class SourceFolder:
     def first_change(self, seen: Iterable[SeenPath]) -> str:
         """Nothing if all is as it was seen."""
         for one in seen:
-            if (now := self._state(one.path, one.access)[0]) != one.state:
+            if (now := self._state(one.path, one.access)) != one.state:
                 return self._change(one, now)
         return ""
-
-    def restore_times(self, seen: Iterable[SeenPath]) -> list[str]:
-        """What was built from these files stays newer than they are. Gives the workspace's."""
-        files = [one for one in seen if one.modified and one.access == READ]
-        for one in files:
-            os.utime(self._top + one.path, ns=(one.modified, one.modified))
-        return [name for one in files if (name := self._in_workspace(one.path))]
 
     def in_workspace(self, seen: Iterable[SeenPath]) -> set[str]:
         return {name for one in seen if (name := self._in_workspace(one.path))}
@@ -90,13 +83,13 @@ class SourceFolder:
             os.fsdecode(path[len(self._workspace) :]) if whole.startswith(self._workspace) else None
         )
 
-    def _state(self, path: bytes, access: int) -> tuple[bytes, int]:
-        """With a file's time. A folder's entries are the last of its parts."""
+    def _state(self, path: bytes, access: int) -> bytes:
+        """A folder's entries are the last of its parts."""
         whole = self._top + path
         if access == _READ_HISTORY:
-            return _history(os.path.dirname(whole)), 0
+            return _history(os.path.dirname(whole))
         if (found := _status(whole)) is None:
-            return b"", 0
+            return b""
         parts = [b"%o" % found.st_mode]
         if stat.S_ISLNK(found.st_mode):
             parts.append(os.readlink(whole))
@@ -104,7 +97,7 @@ class SourceFolder:
             parts += sorted(map(_with_type, os.scandir(whole))) if access == READ else []
         elif access >= MEASURED:
             parts.append(_content(whole) if access == READ else b"%d" % found.st_size)
-        return b"\0".join(parts), found.st_mtime_ns if stat.S_ISREG(found.st_mode) else 0
+        return b"\0".join(parts)
 
     def _change(self, seen: SeenPath, now: bytes) -> str:
         if seen.access == _READ_HISTORY or b"/.git/" in seen.path:

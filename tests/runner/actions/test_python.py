@@ -3,12 +3,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from fnmatch import fnmatch
 
 import pytest
 
 from hotlap.runner.actions.builtin.versions import PythonRequest, satisfies, versions_in
-from hotlap.runner.programs import own_uv
 from hotlap.sandbox.inside.tasks import pythons
 from tests.project import job
 from tests.reference.stand_ins import wheel
@@ -244,45 +242,11 @@ def test_uv_takes_the_systems_python_that_was_set_up_for_the_system(project, fla
     steps = f"""
         - {{uses: actions/setup-python@v5, with: {{python-version: "{version}"}}}}
         - uses: astral-sh/setup-uv@v7
-        - run: sh -e {project.root}/uninstall.sh
+        - run: uv pip uninstall {flag} pip && ! python -c 'import pip'
+        - run: test -z "$UV_PYTHON"
     """
-    project.write("uninstall.sh", f"uv pip uninstall {flag} pip && ! python -c 'import pip'")
     project.workflow(job(steps, env=env))
     assert "- pip==" in project.run("--offline").out
-
-
-@pytest.mark.skipif(not os.path.exists("/etc/debian_version"), reason="needs Debian's Python")
-def test_debians_python_is_a_full_installation_with_the_usual_folders(tmp_path):
-    prefix = tmp_path / "prefix"
-    pythons.install(pythons.find(["/usr/bin"])[0], str(prefix))
-    wheel(tmp_path, "greet", "1", "")
-    python = prefix / "bin/python"
-    install = [own_uv(), "pip", "install", "--no-cache", "--no-index", "-f", tmp_path, "greet"]
-    env = {"PATH": str(python.parent)}
-    refusal = subprocess.run(install, env=env, cwd=tmp_path, capture_output=True, check=False)
-    assert b"No virtual environment found" in refusal.stderr
-    subprocess.run([*install, "--system"], env=env, check=True)
-    script = "import greet, sys; print(greet.__file__, *(p for p in sys.path if 'packages' in p))"
-    file, folder = subprocess.check_output([python, "-s", "-c", script], text=True).split()
-    assert fnmatch(folder, f"{prefix}/lib/python3.*/site-packages") and file.startswith(folder)
-
-
-def test_a_python_that_cannot_be_moved_gets_a_virtual_environment_and_a_note(project):
-    """A script stands in for such a build: it always starts the Python that is installed here."""
-    real = os.path.realpath(sys.executable)
-    project.write(
-        "bin/python3",
-        f"""
-        #!/bin/sh
-        {real} "$@" | sed 's|"version": "[^"]*"|"version": "3.99.0"|; s|"{real}"|"'"$0"'"|'
-        """,
-    )
-    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
-    outcome = project.run_steps("""
-        - {uses: actions/setup-python@v5, with: {python-version: "3.99"}}
-        - run: python -c 'import sys; print(sys.prefix != sys.base_prefix)' >> "$TRACE"
-    """)
-    assert outcome.trace == ["True"] and "! Python 3.99.0 cannot be moved" in outcome.out
 
 
 def test_setup_uv_needs_no_network_and_activates_an_environment(project):

@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 from hotlap.common.errors import HotlapError
 from hotlap.common.files import write_file
@@ -27,11 +28,14 @@ _SUFFIXES = {"bash": ".sh", "sh": ".sh", "python": ".py", "pwsh": ".ps1", "power
 # The runner splits a template by Windows' rules on every system: only double quotes group.
 _WORD = re.compile(r'(?:\\"|"(?:\\"|[^"])*"?|[^\s"])+')
 _LOGIN_FLAG = re.compile(r"--login|-[a-z]*l[a-z]*")
+_UV_SYSTEM = re.compile(r"\buv pip (.|\\\n)*--system(?![\w-])")
 _POSIX_SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
 
 
 async def run_script(step: RunningStep, script: Script) -> None:
     command = step.command(*script_command(step, script))
+    if python := _system_python_for_uv(step, command.env):
+        command = step.command(command.argv, command.folder, {"UV_PYTHON": python})
     step.target.prepare(command)
     step.create_files()
     if status := await execute(step, command):
@@ -47,6 +51,15 @@ def script_command(step: RunningStep, script: Script) -> tuple[list[str], str]:
     step.script = render_text(script.text, step.scope)
     path = write_script(step, words, step.script)
     return [word.replace("{0}", path) for word in words], folder or ""
+
+
+def _system_python_for_uv(step: RunningStep, env: Mapping[str, str]) -> str:
+    """setup-python makes a virtual environment of Debian's, which uv must be told to use."""
+    if "uv pip" not in step.script or "UV_PYTHON" in env or "pythonLocation" not in env:
+        return ""
+    wants_system = "UV_SYSTEM_PYTHON" in env or _UV_SYSTEM.search(step.script)
+    is_virtual = Path(step.target.host_path(env["pythonLocation"]), "pyvenv.cfg").exists()
+    return f"{env['pythonLocation']}/bin/python" if wants_system and is_virtual else ""
 
 
 @lru_cache

@@ -135,8 +135,6 @@ async def _install(step: ActionStep, inputs: ActionInputs, interpreter: Interpre
     if (pip_version := inputs.text("pip-version")) or not has_pip:
         installer = [*await step.target.program(own_uv()), "pip", "install", "--python", python]
         await step.capture([*installer, f"pip=={pip_version}.*" if pip_version else "pip"])
-    if (folder / "pyvenv.cfg").exists():
-        step.note(f"Python {version} cannot be moved, so it is set up as a virtual environment")
     shown = f"{version}t" if interpreter["freethreaded"] else version
     step.outputs |= {"python-version": shown, "python-path": python}
     if inputs.flag("update-environment", True):

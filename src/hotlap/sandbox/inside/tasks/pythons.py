@@ -14,8 +14,6 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ..paths import is_within
-
 _NAME = re.compile(r"(python|pypy|graalpy)(\d(\.\d+)?t?)?")
 _PROBE = """
 import json, platform, sys, sysconfig
@@ -31,7 +29,6 @@ print(json.dumps({
     "executable": getattr(sys, "_base_executable", sys.executable),
     "base": getattr(sys, "base_prefix", sys.prefix),
     "paths": sysconfig.get_paths(),
-    "search_path": sys.path,
 }))
 """
 _PIP_SCRIPT = """#!/bin/sh
@@ -46,9 +43,6 @@ sys.exit(main())
 _ONLY_OWN_PACKAGES = (
     "import site, sys; site.getsitepackages = "
     "lambda prefixes=None, real=site.getsitepackages, own=sys.prefix: real([own])\n"
-)
-_RENAME_SEARCH_PATH = (
-    "import sys; sys.path[:] = dict.fromkeys(map({renames!a}.get, sys.path, sys.path))\n"
 )
 
 Interpreter = dict[str, Any]
@@ -72,7 +66,7 @@ def install(interpreter: Interpreter, prefix: str) -> bool:
     except OSError:
         made = None
     if not _is_self_contained(made, prefix):
-        # A build that cannot be moved, such as Apple's, gets a virtual environment.
+        # Debian's and Apple's builds cannot be moved, so they get a virtual environment.
         shutil.rmtree(prefix, ignore_errors=True)
         options = ["--without-pip", "--system-site-packages"]
         venv = [interpreter["executable"], "-I", "-m", "venv", *options, prefix]
@@ -113,47 +107,33 @@ def _probe(executable: str) -> Interpreter | None:
 
 
 def _is_self_contained(made: Interpreter | None, prefix: str) -> bool:
-    if made is None:
-        return False
-    own = os.path.realpath(prefix)
-    packages = (os.path.realpath(one) for one in made["search_path"] if one.endswith("-packages"))
-    has_own_scripts = os.path.realpath(made["paths"]["scripts"]) == os.path.join(own, "bin")
-    return has_own_scripts and all(is_within(one, own) for one in packages)
+    scripts = made and os.path.realpath(made["paths"]["scripts"])
+    return scripts == os.path.realpath(os.path.join(prefix, "bin"))
 
 
 def _clone(interpreter: Interpreter, prefix: str) -> None:
     """A real prefix, as on GitHub: `uv pip install --system` and CMake pass over a virtual one."""
     base, stdlib = interpreter["base"], interpreter["paths"]["stdlib"]
-    executable = os.path.realpath(interpreter["executable"])
+    if base in ("/usr", "/"):
+        # Outside a virtual environment, Debian's also refuses ensurepip and adds local/ to a prefix.
+        raise OSError("the system's Python shares its prefix with everything else")
     own_stdlib = os.path.join(prefix, os.path.relpath(stdlib, base))
     os.makedirs(os.path.join(own_stdlib, "site-packages"))
-    os.makedirs(os.path.join(prefix, "bin"))
-    if base in ("/usr", "/"):
-        _redirect_dist_packages(prefix, own_stdlib)
-    else:  # The libraries beside it are its own, and not the whole system's.
-        _link_entries(os.path.dirname(stdlib), os.path.dirname(own_stdlib))
-        for library in glob.glob(os.path.join(glob.escape(os.path.dirname(executable)), "lib*")):
-            os.symlink(library, os.path.join(prefix, "bin", os.path.basename(library)))
     _link_entries(stdlib, own_stdlib)
+    _link_entries(os.path.dirname(stdlib), os.path.dirname(own_stdlib))
     include = interpreter["paths"]["include"]
     _link_entries(include, os.path.join(prefix, os.path.relpath(include, base)))
+    os.makedirs(os.path.join(prefix, "bin"))
     # A copy, because Python looks for its prefix above the real place of its executable.
+    executable = os.path.realpath(interpreter["executable"])
     name = os.path.basename(executable)
     shutil.copy(executable, os.path.join(prefix, "bin", name))
+    for library in glob.glob(os.path.join(glob.escape(os.path.dirname(executable)), "lib*")):
+        os.symlink(library, os.path.join(prefix, "bin", os.path.basename(library)))
     for alias in _names("python", interpreter) - {name}:
         os.symlink(name, os.path.join(prefix, "bin", alias))
     for alias in _names("python", interpreter) if os.path.exists(f"{executable}-config") else ():
         os.symlink(f"{executable}-config", os.path.join(prefix, "bin", f"{alias}-config"))
-
-
-def _redirect_dist_packages(prefix: str, stdlib: str) -> None:
-    """Debian's Python installs in local/bin and dist-packages. Workflows expect the usual names."""
-    os.symlink(".", os.path.join(prefix, "local"))
-    os.symlink("site-packages", os.path.join(stdlib, "dist-packages"))
-    usual, local = f"{stdlib}/site-packages", stdlib.replace(prefix, f"{prefix}/local", 1)
-    renames = {f"{folder}/dist-packages": usual for folder in (local, stdlib)}
-    with open(os.path.join(usual, "_usual_names.pth"), "w") as file:
-        file.write(_RENAME_SEARCH_PATH.format(renames=renames))
 
 
 def _link_entries(source: str, target: str) -> None:

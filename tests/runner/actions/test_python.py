@@ -86,6 +86,17 @@ def test_setup_python_gives_a_throwaway_python_with_pip(project):
     assert outcome.trace == ["none of the user's packages", HERE]
 
 
+def test_coverage_leaves_out_the_standard_library(project, package_index):
+    project.leave_unmeasured()
+    outcome = project.run_steps(f"""
+        - {{uses: actions/setup-python@v5, with: {{python-version: "{HERE}"}}}}
+        - run: |
+            pip install coverage; echo 'import fractions' > own.py; coverage run own.py
+            coverage report | grep -o '^[^ ]*[.]py' >> "$TRACE"
+    """)
+    assert outcome.trace == ["own.py"]
+
+
 def test_a_python_that_cannot_be_had_fails_with_what_is_here(project):
     steps = "- {uses: actions/setup-python@v5, with: {python-version: 3.10}}"
     outcome = project.run_steps(steps, "--offline", status=1)

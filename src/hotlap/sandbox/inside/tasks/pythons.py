@@ -115,11 +115,15 @@ def _clone(interpreter: Interpreter, prefix: str) -> None:
     """A real prefix, as on GitHub: `uv pip install --system` and CMake pass over a virtual one."""
     base, stdlib = interpreter["base"], interpreter["paths"]["stdlib"]
     if base in ("/usr", "/"):
-        # Outside a virtual environment, Debian's also refuses ensurepip and adds local/ to a prefix.
+        # A copy of Debian's would also refuse ensurepip, and add local/ to pip's --prefix.
         raise OSError("the system's Python shares its prefix with everything else")
     own_stdlib = os.path.join(prefix, os.path.relpath(stdlib, base))
     os.makedirs(os.path.join(own_stdlib, "site-packages"))
     _link_entries(stdlib, own_stdlib)
+    # coverage.py follows those links, and leaves a module out only if it is then in the folder
+    # that one of sysconfig's schemes has for the standard library. This is the "home" scheme's.
+    os.makedirs(os.path.join(prefix, "lib"), exist_ok=True)
+    os.symlink(stdlib, os.path.join(prefix, "lib", "python"))
     _link_entries(os.path.dirname(stdlib), os.path.dirname(own_stdlib))
     include = interpreter["paths"]["include"]
     _link_entries(include, os.path.join(prefix, os.path.relpath(include, base)))

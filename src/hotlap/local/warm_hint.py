@@ -23,22 +23,24 @@ def warm_hint(runs: Iterable[tuple[Workflow, RunRecord]], settings: Settings) ->
 
 def _set_up_seconds(workflow: Workflow, job: JobRecord) -> float:
     """0 for a job that can have no layers."""
-    from hotlap.runner.steps.last_script import last_script
+    from hotlap.runner.steps.last_script import last_script, may_run
     from hotlap.runner.warm.docker_commands import docker_command
 
-    written = _written_job(workflow, job.id)
-    if written is None or written.container or written.services or docker_command(written.steps):
+    definition, contexts = _definition(workflow, job.id), {"matrix": job.matrix}
+    if definition is None or definition.container or definition.services:
+        return 0
+    if docker_command(step for step in definition.steps if may_run(step, contexts)):
         return 0
     own = [one for one in job.steps if one.name != "Set up job"]
-    before = own[: last_script(written.steps, {"matrix": job.matrix}) or 0]
+    before = own[: last_script(definition.steps, contexts) or 0]
     return sum(_took(step) for step in before if step.outcome == "success")
 
 
-def _written_job(workflow: Workflow, job_id: str) -> Job | None:
+def _definition(workflow: Workflow, job_id: str) -> Job | None:
     """The id of a called workflow's job follows its caller's."""
     own_id, _, inner = job_id.partition("/")
     job = workflow.jobs.get(own_id)
-    return _written_job(job.call.workflow, inner) if job and job.call and job.call.workflow else job
+    return _definition(job.call.workflow, inner) if job and job.call and job.call.workflow else job
 
 
 def _took(record: JobRecord | StepRecord) -> float:

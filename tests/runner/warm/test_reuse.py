@@ -235,6 +235,20 @@ def test_a_committed_file_stays_as_new_as_what_it_is_made_from(project):
     assert "reused 1 step" in outcome.out
 
 
+def test_folders_and_submodules_go_back_in_time_too_and_each_job_to_a_time_of_its_own(project):
+    project.write("assets/a", "")
+    project.write("index", "a")
+    (library := project.on_github("example/library")).write("file", "")
+    library.commit()
+    project.git("submodule", "add", "-q", "https://github.com/example/library", "vendor")
+    checks = "test ! assets -nt index; git -C vendor diff-index --quiet HEAD"
+    steps = f"- run: sleep 0.05\n- run: {checks}; echo \\>$(stat -c %y vendor/.git)"
+    project.workflow(job("- {uses: actions/checkout@v4, with: {submodules: true}}\n" + steps))
+    outcomes = [project.warm() for _ in range(3)]
+    assert "reused 1 step" in outcomes[-1].out
+    assert len({one.said[0] for one in outcomes}) == len(outcomes)
+
+
 def test_beside_a_cache_of_an_earlier_run_the_source_has_its_new_times(project):
     """mypy takes a file of the same size and second for the one that it has checked."""
     cache = '- {uses: actions/cache@v4, with: {path: seen, key: "${{ github.run_id }}"}}'

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import os
+import random
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -52,11 +53,18 @@ class FileTimes:
 
     def _backdate_source(self, before: float) -> None:
         """As in a cold job, all of it is older than what the steps made."""
-        job, workspace = self._job, self._source.workspace
-        if paths := _backdate(workspace, self._job_began - CLOCK_TICK, before - CLOCK_TICK):
-            self._files.accept(paths)
-            for path in job.checkouts:  # or `git diff-index` would take the files for edited
-                git(workspace / path, "update-index", "-q", "--refresh", check=False)
+        workspace = self._source.workspace
+        times = dict(_times_since(workspace, self._job_began - CLOCK_TICK))
+        # No two jobs get the same, since `datasets`, for one, knows a file by its path and time.
+        newest = int((before - CLOCK_TICK) * 1e9) - random.randrange(int(CLOCK_TICK * 1e9))
+        if (shift := max(times.values(), default=0) - newest) <= 0:
+            return
+        for path, modified in times.items():  # all equally far, so that they keep their order
+            os.utime(path, ns=(modified - shift, modified - shift), follow_symlinks=False)
+        self._files.accept([path.removeprefix(f"{workspace}/") for path in times])
+        for path in times:
+            if os.path.basename(path) == ".git":  # or git would take the clone's files for edited
+                git(Path(path).parent, "update-index", "-q", "--refresh", check=False)
 
     async def before_step(self) -> None:
         """Has uv keep what the job has installed, and take no other build of the source."""
@@ -87,25 +95,13 @@ class FileTimes:
         return any(_is_written(folder, since) for folder in sandbox.shares.values())
 
 
-def _backdate(top: Path, since: float, before: float) -> list[str]:
-    """Moves the files that were written since then, and gives their paths from the top.
-
-    All go back equally far, or make would find one that is committed to be out of date.
-    """
-    times = {path: modified for path, modified in _file_times(top) if modified >= since * 1e9}
-    shift = max(times.values(), default=0) - int(before * 1e9)
-    if shift <= 0:
-        return []
-    for path, modified in times.items():
-        os.utime(path, ns=(modified - shift, modified - shift), follow_symlinks=False)
-    return [path.removeprefix(f"{top}/") for path in times]
-
-
-def _file_times(top: Path) -> Iterator[tuple[str, int]]:
-    for folder, inner, names in os.walk(top):
+def _times_since(top: Path, since: float) -> Iterator[tuple[str, int]]:
+    """The paths that were written since then, with their times. It does not go into `.git`."""
+    for folder, inner, files in os.walk(top):
+        for path in (f"{folder}/{name}" for name in (*inner, *files)):
+            if (modified := os.lstat(path).st_mtime_ns) >= since * 1e9:
+                yield path, modified
         inner[:] = (name for name in inner if name != ".git")
-        for path in (f"{folder}/{name}" for name in names):
-            yield path, os.lstat(path).st_mtime_ns
 
 
 def _is_written(folder: str, since: float) -> bool:

@@ -95,9 +95,9 @@ class WarmSandbox:
         changed, shares = await host.ask("inspect")
         if self._has_copied_own_actions():
             return Leftovers("it loads an action from your own files", shares)
-        # A wheel that pip has cached in place of a hidden one may be lost.
-        lost = (f"it changes {one}" for one in changed if not is_within(one, DOWNLOADS))
-        return Leftovers(next(lost, ""), shares)
+        # No step needs the wheel that pip has cached in place of a hidden one.
+        changed = [one for one in changed if not is_within(one, DOWNLOADS)]
+        return Leftovers(f"it changes {changed[0]}" if changed else "", shares)
 
     def _has_copied_own_actions(self) -> bool:
         """From the user's folders or the repository, past the observer."""

@@ -128,24 +128,69 @@ def test_a_failed_step_that_had_installed_a_wheel_installs_the_edit(project, pac
     assert resume(project, status=1).trace == ["new"]
 
 
+def record(folder, url):
+    info = f"{folder}/own-1.dist-info"
+    return f"""mkdir -p {info}; echo "{{\\"url\\": \\"{url}\\"}}" > {info}/direct_url.json"""
+
+
+OBJECT = "mkdir -p build/temp.linux; touch build/temp.linux/a.o"
+
+
 @pytest.mark.parametrize(
-    ("folder", "record", "is_cleared"),
+    ("script", "edited", "is_cleared"),
     [
-        (".venv", '{"dir_info": {}, "url": "file://$PWD"}', True),
-        (".venv", '{"dir_info": {"editable": true}, "url": "file://$PWD"}', False),
-        (".tox", '{"archive_info": {}, "url": "file://$PWD/.tox/own-1.tar.gz"}', False),
-        ("conda", '{"dir_info": {}, "url": "file:///home/conda/feedstock_root/work"}', False),
+        ("mkdir dist; touch dist/own.whl", "other", True),
+        ("touch /tmp/own.whl $RUNNER_TEMP/other.whl", "other", False),
+        (record(".venv", "file://$RUNNER_TEMP/own.whl"), "other", True),
+        (record(".venv", "file://$PWD"), "other", False),
+        (record(".tox", "file://$PWD/.tox/own.whl"), "other", False),
+        (record("env", "file:///data/torch.whl"), "other", False),
+        (OBJECT, "kernel.h", True),
+        (OBJECT, "kernel.c", False),
+        (f"{OBJECT} build/temp.linux/.ninja_deps", "kernel.h", False),
     ],
 )
-def test_only_a_copy_of_its_source_costs_the_failed_step_its_files(
-    project, folder, record, is_cleared
+def test_the_failed_step_loses_its_files_only_if_they_would_hide_an_edit(
+    project, script, edited, is_cleared
 ):
-    info = f"{folder}/own-1.dist-info"
-    fail(project, "true")
-    project.write("check", f"mkdir -p {info}; cat > {info}/direct_url.json <<E\n{record}\nE\nfalse")
-    resume(project, status=1)
-    project.write("check", f"test {'!' * is_cleared} -e {folder}")
-    resume(project)
+    project.use_sandbox()
+    project.write("check", f"test -e left && exit; {script}; touch left; false")
+    project.run_steps(steps(), status=1)
+    project.write(edited, "")
+    resume(project, status=int(is_cleared))
+
+
+@pytest.mark.parametrize("flag", ["--cold", "--warm"])
+def test_from_warns_of_the_failed_steps_wheel(project, flag):
+    project.use_sandbox()
+    project.write("check", "touch own.whl; false")
+    project.run_steps(steps(), flag, status=1)
+    project.write("check", "true")
+    assert "may skip its work" in resume(project, "--from", "Run sh check").out
+
+
+def test_a_wheel_that_a_shell_built_again_in_the_steps_folder_is_removed(project):
+    project.use_sandbox()
+    project.write("check", "mkdir -p dist; cp -n lib dist/own.whl; touch dist/*; grep new dist/*")
+    project.write("lib", "old")
+    project.run_steps(steps(), status=1)
+    assert project.hotlap("shell", "-c", "$HOTLAP_STEP").status == 1
+    project.write("lib", "new")
+    assert "kept" not in resume(project).out
+
+
+def test_a_plain_users_read_only_folder_is_removed(project):
+    fail(project, "mkdir ~/image; cp lib ~/image; chmod a-w ~/image", user="plain")
+    edit(project, "grep new ~/image/lib")
+    assert 'resumed at "Step 1"' in resume(project).out
+
+
+def test_no_file_is_removed_if_one_cannot_be(project):
+    fail(project, "mkdir -p build; touch build/a; cp lib out || true; chmod a-w out", user="plain")
+    assert project.hotlap("shell", "-c", "echo 'test -e ~/mine' > check; touch ~/mine").status == 0
+    project.write("lib", "new\n")
+    project.workflow(job(steps("test -e build/a")))
+    assert "not restored: untracked files" in resume(project).out
 
 
 def test_from_goes_on_with_the_files_and_says_so(project):

@@ -210,18 +210,19 @@ class JobResumer:
             note(f'went back to "{name}", as {point.why}')
         if is_cleared:
             note("removed the untracked files of the steps that run again")
-        if (point.dropped or point.clears_files) and not is_exact:
+        if (point.dropped or point.stale_build) and not is_exact:
             loss = "untracked files that removed or repeated steps had changed"
             note(f"not restored: {loss}, {_MAY_SKIP}")
         elif not is_cleared and (left := untracked.leftovers(point.new_ids)):
             note(f"kept the earlier attempt's {listed(left)}, {_MAY_SKIP}")
-        if by_shell := untracked.shell_files():
-            note(f"kept a shell's {listed(by_shell)}, which a fresh job would not have")
+        if by_shell := untracked.shell_files(point.new_ids):
+            note(f"kept a shell's {listed(by_shell)}, which a fresh job may not have")
 
     def _why_undone(self, name: str) -> str:
         if self._point.why:
             return f'"{name}" must run again, as {self._point.why}'
-        return "its steps changed" if self._point.dropped else "it had installed your old source"
+        stale = self._point.stale_build
+        return f'"{name}" had left {stale}' if stale else "its steps changed"
 
     def _announce(self, job: RunningJob) -> None:
         name = name_in_job(job, step) if (step := self._point.next) else "the end of its steps"

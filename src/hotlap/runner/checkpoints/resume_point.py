@@ -18,6 +18,7 @@ from hotlap.runner.checkpoints.rewind import (
     far_enough_to_undo,
     first_affected,
 )
+from hotlap.runner.checkpoints.stale_builds import stale_build
 from hotlap.runner.checkpoints.untracked_undo import UntrackedUndo
 from hotlap.runner.resources import SavedJob
 from hotlap.runner.steps.lifecycle import name_in_job
@@ -39,6 +40,7 @@ class ResumePoint:
         self.still_done = checkpoint.done  # as the checkpoint is to have them
         self.why = ""  # if it has gone back; "it" is the next step
         self.is_chosen = False  # whether --from has set it
+        self.stale_build = ""  # what the steps that run again have left, if it hides an edit
         self.clears_files = False  # whether the untracked ones of later steps are to be removed
         self._history = checkpoint.files
         self._chosen = saved.from_step
@@ -106,12 +108,11 @@ class ResumePoint:
             needed = Rewind(passed[:count])
         needed = far_enough_to_undo(needed, history, by_hand)
         dropped = [one for one in self._ran if one not in needed.kept]
-        # The failed step may have got past an install, which is then as good as a step that passed.
-        self.clears_files = not self.is_chosen and (
-            untracked.is_needed_for(dropped)
-            or (bool(edited) and untracked.has_own_package(needed.kept))
+        self.stale_build = stale_build(
+            untracked.files_after(needed.kept), edited, job.folder.seen.work
         )
-        if self.clears_files:
+        if not self.is_chosen and (self.stale_build or untracked.is_needed_for(dropped)):
+            self.clears_files = True
             self.still_done = list(takewhile(lambda one: one.id not in dropped, self.still_done))
             before = [one.id for one in self.still_done if one.id in needed.kept]
             if len(before) < len(needed.kept):

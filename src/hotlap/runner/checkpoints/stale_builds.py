@@ -1,23 +1,38 @@
-"""Tells the files that show a Python package to have been built or installed from a job's source.
-
-pip passes over a wheel whose version is installed, and setuptools over an edited header.
-"""
+"""Finds what a failed step has left that pip or setuptools would take in place of an edit."""
 
 import contextlib
 import os
 import re
 import stat
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-_EDITABLE = re.compile(rb'"editable": ?true')
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".pxd", ".pxi")
+# In the workspace, less the hidden folders and environments in which tools keep theirs.
+_BUILT_WHEEL = re.compile(r"(?!.*(/\.|/site-packages/))work/(?!_).*\.whl")
+_SETUPTOOLS_OBJECT = re.compile(r"(.*/build/temp\.[^/]*)/.*\.o")
 
 
-def is_own_package(name: str, path: str, work: str) -> bool:
-    """`name` is the file's path without the state folder's. `work` is as the job sees it."""
-    if name.endswith(".whl"):  # Tools keep their own in hidden folders and among their modules.
-        return "/." not in name and "/site-packages/" not in name
-    if name.endswith(".dist-info/direct_url.json") and "/.tox/" not in name:  # tox always installs.
+def stale_build(files: Mapping[str, str], edited: Collection[str], work: str) -> str:
+    """What kind it is, if there is any.
+
+    `files` has the machine's path of each, by its name. `work` is as the job sees it.
+    """
+    if not edited:
+        return ""
+    if any(_BUILT_WHEEL.fullmatch(n) or _installs_wheel(n, files[n], work) for n in files):
+        return "a wheel"  # pip passes over one whose version is installed.
+    builds = {found[1] for name in files if (found := _SETUPTOOLS_OBJECT.fullmatch(name))}
+    ignores_headers = any(f"{folder}/.ninja_deps" not in files for folder in builds)
+    if ignores_headers and any(path.endswith(_HEADERS) for path in edited):
+        return "a build of your old headers"
+    return ""
+
+
+def _installs_wheel(name: str, path: str, work: str) -> bool:
+    """Whether it is the record of one from the job's folder. tox installs its own in any case."""
+    if name.endswith(".dist-info/direct_url.json") and "/.tox/" not in name:
         with contextlib.suppress(OSError):
             record = Path(path).read_bytes() if stat.S_ISREG(os.lstat(path).st_mode) else b""
-            return os.fsencode(f'"file://{work}/') in record and not _EDITABLE.search(record)
+            return os.fsencode(f'"file://{work}/') in record and b'.whl"' in record
     return False

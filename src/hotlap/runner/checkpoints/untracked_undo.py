@@ -7,21 +7,15 @@ import asyncio
 import contextlib
 import math
 import os
-import re
+import stat
 from collections.abc import Collection, Iterable
 
 from hotlap.common.files import link_status
-from hotlap.runner.checkpoints.own_packages import is_own_package
 from hotlap.runner.checkpoints.untracked_files import StepMark, UntrackedHistory
-from hotlap.runner.checkpoints.untracked_tree import UntrackedPath, UntrackedTree
+from hotlap.runner.checkpoints.untracked_names import brief_names
+from hotlap.runner.checkpoints.untracked_tree import UntrackedPath, UntrackedTree, in_own_layers
 from hotlap.runner.environment import CannotResume
 from hotlap.runner.steps.running_job import RunningJob
-
-# What Python and its test tools write by merely running, which is not worth a warning.
-_BY_PRODUCT = re.compile(
-    r"/(__pycache__|\.\w*cache|\.coverage[^/]*|\.hypothesis|htmlcov|pytest-of-[^/]*)(/|$)"
-    r"|\.(xml|log)$|^/dev/"
-)
 
 
 class UntrackedUndo:
@@ -44,26 +38,24 @@ class UntrackedUndo:
             return False
         return bool(self._obstacle(steps)) or any(map(self._has_changed_files, steps))
 
-    def has_own_package(self, kept: Collection[str]) -> bool:
-        """Whether the steps after these may have built or installed a package from the source."""
-        folder = self._job.folder
-        if folder.is_stacked:  # Its own layers hold those steps, and any others that none kept.
-            top = folder.own_layers
-            files = [(f"/{one.relative_to(top)}", str(one)) for one in top.rglob("*")]
-        else:
-            files = [(one.name, one.path) for one in self._left_after(kept)]
-        return any(is_own_package(*one, folder.seen.work) for one in files)
+    def files_after(self, kept: Collection[str]) -> dict[str, str]:
+        """The machine's paths, by their names, of what later steps and shells have written."""
+        if not self._job.folder.is_stacked:
+            return {one.name: one.path for one in self._since(kept)}
+        return dict(in_own_layers(self._job.folder))  # These have any step that is not for reuse.
 
     def leftovers(self, kept: Collection[str]) -> list[str]:
-        """What the steps after these have left, for a message."""
+        """For a message: what the steps after these have left."""
         made = mark.made_folders if (mark := self._history.following(kept)) else []
-        folders = (one for one in self._found if one.is_folder and one.name in made)
-        return self._summarise([*folders, *self._left_after(kept)])
+        empty = (one for one in self._found if one.name in made and _is_empty(one))
+        files = (one for one in self._since(kept) if not self._is_shells_own(one, mark))
+        return self._names([*empty, *files])
 
-    def shell_files(self) -> list[str]:
+    def shell_files(self, kept: Collection[str]) -> list[str]:
         """For a message."""
-        own = (one for one in self._files if one.path not in self._by_hand)
-        return self._summarise(list(filter(self._is_shells, own)))
+        mark = self._history.following(kept)
+        files = (one for one in self._files if one.path not in self._by_hand)
+        return self._names([one for one in files if self._is_shells_own(one, mark)])
 
     def can_return_to(self, kept: Collection[str]) -> bool:
         """Whether the steps after these left alone all that was there before them."""
@@ -92,48 +84,62 @@ class UntrackedUndo:
             if one.hides_original and not (self._is_shells(one) or _is_bytecode(one)):
                 raise CannotResume(f"they changed the machine's {one.name}")
         files = [one for one in changed if not (one.is_folder or one.original)]
-        unwanted = [one for one in files if not self._is_spared(one, mark)]
+        unwanted = [
+            one
+            for one in files
+            if not (one.path in self._by_hand or self._is_shells_own(one, mark))
+        ]
         root = f"/proc/{await self._job.environment.host.supervisor_pid()}/root"
+        await asyncio.to_thread(self._check_removable, unwanted, mark, root)
         self._history.is_half_removed = True
         await asyncio.to_thread(self._remove, unwanted, mark, root)
         self._history.is_half_removed = False
         self._files = list(set(self._files).difference(unwanted))
 
-    def _left_after(self, kept: Collection[str]) -> list[UntrackedPath]:
-        start = mark.time if (mark := self._history.following(kept)) else math.inf
-        return [one for one in self._files if self._time(one) >= start and not self._is_shells(one)]
-
-    def _summarise(self, paths: Collection[UntrackedPath]) -> list[str]:
-        names = {one.name for one in paths if not _BY_PRODUCT.search(one.name)}
-        if not (names and self._tree):
-            return []
-        others = {one.name for one in self._files if not _BY_PRODUCT.search(one.name)} - names
-        on_machine = (f"{one.name}/" for one in self._found if one.original)
-        return self._tree.summarise(names, [*others, *on_machine])
-
-    def _remove(self, files: list[UntrackedPath], mark: StepMark, sandbox_root: str) -> None:
-        def reached(one: UntrackedPath) -> str:  # An overlay must not be changed from beneath.
-            return sandbox_root + one.name if os.path.isabs(one.name) else one.path
-
+    def _check_removable(self, files: list[UntrackedPath], mark: StepMark, root: str) -> None:
+        """Before the first goes, since a job that cannot be cleared may go on as it is."""
+        for folder in self._made_folders(mark):  # virtualenv and Go make theirs read-only.
+            if not (mode := self._found[folder].st_mode) & stat.S_IWUSR:
+                with contextlib.suppress(OSError):
+                    os.chmod(folder.reached_from(root), mode | stat.S_IWUSR)
         for file in files:
-            seen, own = link_status(reached(file)), self._found[file]
+            seen, own = link_status(path := file.reached_from(root)), self._found[file]
             if not seen or (seen.st_size, seen.st_mtime_ns) != (own.st_size, own.st_mtime_ns):
                 raise CannotResume(f"the job no longer sees its own {file.name}")
-            try:
-                os.unlink(reached(file))
-            except OSError as error:
-                assert self._tree
-                why = f"{self._tree.shown(file.name)} cannot be removed ({error.strerror})"
-                raise CannotResume(why) from None
-        for folder in reversed(self._found):
-            if folder.is_folder and mark.is_in_made_folder(folder.name):
-                with contextlib.suppress(OSError):  # It has a tracked file.
-                    os.rmdir(reached(folder))
+            if not os.access(os.path.dirname(path), os.W_OK):
+                raise self._cannot_remove(file, "its folder is read-only or another user's")
 
-    def _is_spared(self, one: UntrackedPath, mark: StepMark) -> bool:
-        return one.path in self._by_hand or (
-            self._is_shells(one) and not (_is_bytecode(one) or mark.is_in_made_folder(one.name))
-        )
+    def _remove(self, files: list[UntrackedPath], mark: StepMark, root: str) -> None:
+        for file in files:
+            try:
+                os.unlink(file.reached_from(root))
+            except OSError as error:
+                raise self._cannot_remove(file, error.strerror) from None
+        for folder in reversed(self._made_folders(mark)):
+            with contextlib.suppress(OSError):  # It has a tracked file.
+                os.rmdir(folder.reached_from(root))
+
+    def _cannot_remove(self, file: UntrackedPath, cause: str | None) -> CannotResume:
+        assert self._tree
+        return CannotResume(f"{self._tree.as_seen(file.name)} cannot be removed ({cause})")
+
+    def _made_folders(self, mark: StepMark) -> list[UntrackedPath]:
+        return [one for one in self._found if one.is_folder and mark.is_in_made_folder(one.name)]
+
+    def _since(self, kept: Collection[str]) -> list[UntrackedPath]:
+        start = mark.time if (mark := self._history.following(kept)) else math.inf
+        return [one for one in self._files if self._time(one) >= start]
+
+    def _names(self, chosen: Collection[UntrackedPath]) -> list[str]:
+        if not (chosen and self._tree):
+            return []
+        folders = (one for one in self._found if one.is_folder)
+        return brief_names(chosen, [*self._files, *folders], self._tree)
+
+    def _is_shells_own(self, one: UntrackedPath, mark: StepMark | None) -> bool:
+        """What a shell did in a folder of the steps after the mark counts as theirs."""
+        is_in_theirs = bool(mark and mark.is_in_made_folder(one.name))
+        return self._is_shells(one) and not (_is_bytecode(one) or is_in_theirs)
 
     def _obstacle(self, steps: Collection[str]) -> str:
         if self._job.folder.is_stacked:
@@ -157,6 +163,12 @@ class UntrackedUndo:
     def _is_shells(self, one: UntrackedPath) -> bool:
         pauses = (*self._history.pauses, (self._history.ended, math.inf))
         return any(start <= self._time(one) < end for start, end in pauses)
+
+
+def _is_empty(one: UntrackedPath) -> bool:
+    with contextlib.suppress(OSError):
+        return not os.listdir(one.path)
+    return False
 
 
 def _is_bytecode(one: UntrackedPath) -> bool:

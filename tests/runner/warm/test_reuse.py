@@ -249,9 +249,17 @@ def test_folders_and_submodules_go_back_in_time_too_and_each_job_to_a_time_of_it
     assert len({one.said[0] for one in outcomes}) == len(outcomes)
 
 
+def test_a_build_stays_newer_than_head_and_its_source_beside_another_cache(project):
+    cache = '- {uses: actions/cache@v4, with: {path: data, key: "${{ github.run_id }}"}}'
+    project.write("in", "")
+    project.steps("sleep 0.05; cp in out", cache, "test out -nt in; test out -nt .git/HEAD")
+    project.warm()
+    assert "reused 1 step" in project.warm().out
+
+
 def test_beside_a_cache_of_an_earlier_run_the_source_has_its_new_times(project):
     """mypy takes a file of the same size and second for the one that it has checked."""
-    cache = '- {uses: actions/cache@v4, with: {path: seen, key: "${{ github.run_id }}"}}'
+    cache = '- {uses: actions/cache@v4, with: {path: .mypy_cache, key: "${{ github.run_id }}"}}'
     project.write("code", "")
     project.steps("true", cache, 'test code -nt "$TRACE"')
     for _ in range(2):

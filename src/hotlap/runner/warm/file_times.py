@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,6 +23,9 @@ from hotlap.sandbox.layers.stack import LayerStack
 from hotlap.sandbox.target import Command, inside_arguments, own_python
 from hotlap.source.git import git
 from hotlap.workflow.model import Step, Use
+
+# Caches in which a file of the same size and second counts as the same file.
+_BY_THE_SECOND = re.compile(r"mypy|__pycache__")
 
 
 class FileTimes:
@@ -61,6 +65,7 @@ class FileTimes:
             return
         for path, modified in times.items():  # all equally far, so that they keep their order
             os.utime(path, ns=(modified - shift, modified - shift), follow_symlinks=False)
+        self._job.caches.older_by = max(self._job.caches.older_by, shift / 1e9)
         self._files.accept([path.removeprefix(f"{workspace}/") for path in times])
         for path in times:
             if os.path.basename(path) == ".git":  # or git would take the clone's files for edited
@@ -86,22 +91,31 @@ class FileTimes:
             await environment.commands.output_of(host, Command(argv, "/", host.env))
 
     def _may_meet_other_builds(self, later: Iterable[Step], since: float) -> bool:
-        """Those of other source, beside which an edited file must have a new time."""
+        """Those of other source, beside which an edited file must have a new time.
+
+        The built-in caches make what they restore older, which does not do for every tool.
+        """
         job, sandbox = self._job, self._job.environment.machine.sandbox
         assert sandbox
-        actions = {built_in_name(job, step) for step in later if isinstance(step.work, Use)}
-        if actions & {"", "actions/download-artifact", "actions/cache", "actions/cache/restore"}:
-            return True
+        for step in later:
+            if isinstance(step.work, Use) and (
+                built_in_name(job, step) in ("", "actions/download-artifact")
+                or _BY_THE_SECOND.search(ascii(step.work.inputs))
+            ):
+                return True
         return any(_is_written(folder, since) for folder in sandbox.shares.values())
 
 
 def _times_since(top: Path, since: float) -> Iterator[tuple[str, int]]:
-    """The paths that were written since then, with their times. It does not go into `.git`."""
+    """The paths that were written since then, with their times."""
     for folder, inner, files in os.walk(top):
         for path in (f"{folder}/{name}" for name in (*inner, *files)):
             if (modified := os.lstat(path).st_mtime_ns) >= since * 1e9:
                 yield path, modified
-        inner[:] = (name for name in inner if name != ".git")
+        if (
+            "/.git/" in f"{folder.removeprefix(str(top))}/"
+        ):  # A log's time tells that HEAD has moved.
+            inner[:] = (name for name in inner if name not in ("objects", "logs"))
 
 
 def _is_written(folder: str, since: float) -> bool:

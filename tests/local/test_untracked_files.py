@@ -140,12 +140,14 @@ OBJECT = "mkdir -p build/temp.linux; touch build/temp.linux/a.o"
     ("script", "edited", "is_cleared"),
     [
         ("mkdir dist; touch dist/own.whl", "other", True),
-        ("touch /tmp/own.whl $RUNNER_TEMP/other.whl", "other", False),
+        ("touch $RUNNER_TEMP/own.whl", "other", True),
+        ("touch /tmp/own.whl; mkdir .cache; touch .cache/other.whl", "other", False),
         (record(".venv", "file://$RUNNER_TEMP/own.whl"), "other", True),
         (record(".venv", "file://$PWD"), "other", False),
         (record(".tox", "file://$PWD/.tox/own.whl"), "other", False),
         (record("env", "file:///data/torch.whl"), "other", False),
         (OBJECT, "kernel.h", True),
+        (OBJECT, "kernel.ipp", True),
         (OBJECT, "kernel.c", False),
         (f"{OBJECT} build/temp.linux/.ninja_deps", "kernel.h", False),
     ],
@@ -177,6 +179,24 @@ def test_a_wheel_that_a_shell_built_again_in_the_steps_folder_is_removed(project
     assert project.hotlap("shell", "-c", "$HOTLAP_STEP").status == 1
     project.write("lib", "new")
     assert "kept" not in resume(project).out
+
+
+@pytest.mark.parametrize("flag", ["--cold", "--warm"])
+def test_the_wheels_of_a_shell_and_of_a_passed_step_are_not_the_failed_steps(project, flag):
+    project.use_sandbox()
+    project.write("check", "touch built; false")
+    project.run_steps(steps("touch passed.whl"), flag, status=1)
+    assert project.hotlap("shell", "-c", "touch mine.whl").status == 0
+    project.write("check", "test -e built")
+    resume(project)
+
+
+def test_a_shells_file_that_the_checkout_removes_is_not_said_to_be_kept(project):
+    fail(project, "true")
+    assert project.hotlap("shell", "-c", "touch notes").status == 0
+    (project.root / "lib").unlink()
+    project.write("check", "test ! -e notes")
+    assert "kept a shell's" not in resume(project).out
 
 
 def test_a_plain_users_read_only_folder_is_removed(project):

@@ -215,7 +215,7 @@ class JobResumer:
             note(f"not restored: {loss}, {_MAY_SKIP}")
         elif not is_cleared and (left := untracked.leftovers(point.new_ids)):
             note(f"kept the earlier attempt's {listed(left)}, {_MAY_SKIP}")
-        if by_shell := untracked.shell_files(point.new_ids):
+        if by_shell := untracked.shell_files(point.new_ids, point.checkouts_made_anew()):
             note(f"kept a shell's {listed(by_shell)}, which a fresh job may not have")
 
     def _why_undone(self, name: str) -> str:

@@ -7,9 +7,9 @@ import stat
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".pxd", ".pxi")
-# In the workspace, less the hidden folders and environments in which tools keep theirs.
-_BUILT_WHEEL = re.compile(r"(?!.*(/\.|/site-packages/))work/(?!_).*\.whl")
+_HEADER = re.compile(r".*\.(h|H|hh|hpp|hxx|h\+\+|cuh|def|inc|inl|ipp|tcc|tpp|txx|pxd|pxi)")
+# In the workspace or RUNNER_TEMP, less the folders in which tools keep theirs.
+_BUILT_WHEEL = re.compile(r"(?!.*(/\.|/site-packages/|/setup-uv-cache/))work/(?!_tool/).*\.whl")
 _SETUPTOOLS_OBJECT = re.compile(r"(.*/build/temp\.[^/]*)/.*\.o")
 
 
@@ -24,7 +24,7 @@ def stale_build(files: Mapping[str, str], edited: Collection[str], work: str) ->
         return "a wheel"  # pip passes over one whose version is installed.
     builds = {found[1] for name in files if (found := _SETUPTOOLS_OBJECT.fullmatch(name))}
     ignores_headers = any(f"{folder}/.ninja_deps" not in files for folder in builds)
-    if ignores_headers and any(path.endswith(_HEADERS) for path in edited):
+    if ignores_headers and any(map(_HEADER.fullmatch, edited)):
         return "a build of your old headers"
     return ""
 

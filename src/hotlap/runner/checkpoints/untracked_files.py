@@ -86,10 +86,9 @@ class UntrackedFiles:
         self._step = ""
 
     async def mark(self, step: str = "", *, has_background: bool = False) -> None:
-        """Before that step, or after the last. A warm job's layers take the place of marks."""
+        """Before that step, or after the last. In a warm job's layers, nothing is counted."""
         job = self._job
-        is_wanted = job.run.keep and not job.folder.is_stacked
-        if is_wanted and (self._has_checkout or own_clones(job, self._status_of)):
+        if job.run.keep and (self._has_checkout or self._has_clone()):
             await asyncio.to_thread(self._mark, step, has_background)
 
     @contextlib.asynccontextmanager
@@ -100,9 +99,13 @@ class UntrackedFiles:
         end = await asyncio.to_thread(new_file_time, self._job.folder.slot)
         self.history.pauses.append((start, end))
 
+    def _has_clone(self) -> bool:
+        """One that a script made. In a warm job, to look would count as that step's access."""
+        return not self._job.folder.is_stacked and bool(own_clones(self._job, self._status_of))
+
     def _mark(self, step: str, has_background: bool) -> None:
         history, before = self.history, self._listings
-        self._listings = self._list()
+        self._listings = {} if self._job.folder.is_stacked else self._list()
         now = new_file_time(self._job.folder.slot)
         if mark := history.marks.get(self._step):
             mark.made_folders.extend(_topmost_added(before, self._listings))

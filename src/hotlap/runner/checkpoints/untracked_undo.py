@@ -39,23 +39,28 @@ class UntrackedUndo:
         return bool(self._obstacle(steps)) or any(map(self._has_changed_files, steps))
 
     def files_after(self, kept: Collection[str]) -> dict[str, str]:
-        """The machine's paths, by their names, of what later steps and shells have written."""
-        if not self._job.folder.is_stacked:
-            return {one.name: one.path for one in self._since(kept)}
-        return dict(in_own_layers(self._job.folder))  # These have any step that is not for reuse.
+        """The machine's paths, by their names, of what the steps after these have left."""
+        folder, mark = self._job.folder, self._history.following(kept)
+        if not folder.is_stacked:
+            return {one.name: one.path for one in self._left_after(kept)}
+        times = {file: os.lstat(file[1]).st_ctime_ns for file in in_own_layers(folder)}
+        start = mark.time if mark else 0
+        return dict(file for file, at in times.items() if at >= start and not self._is_in_pause(at))
 
     def leftovers(self, kept: Collection[str]) -> list[str]:
         """For a message: what the steps after these have left."""
         made = mark.made_folders if (mark := self._history.following(kept)) else []
         empty = (one for one in self._found if one.name in made and _is_empty(one))
-        files = (one for one in self._since(kept) if not self._is_shells_own(one, mark))
-        return self._names([*empty, *files])
+        return self._names([*empty, *self._left_after(kept)])
 
-    def shell_files(self, kept: Collection[str]) -> list[str]:
-        """For a message."""
+    def shell_files(self, kept: Collection[str], emptied: Iterable[str]) -> list[str]:
+        """For a message: those that stay. The folders of the `emptied` checkouts keep none."""
         mark = self._history.following(kept)
-        files = (one for one in self._files if one.path not in self._by_hand)
-        return self._names([one for one in files if self._is_shells_own(one, mark)])
+        gone = tuple(f"{self._job.folder.workspace / folder}/" for folder in emptied)
+        files = (one for one in self._files if self._is_shells_own(one, mark))
+        return self._names(
+            [one for one in files if not (one.path in self._by_hand or one.path.startswith(gone))]
+        )
 
     def can_return_to(self, kept: Collection[str]) -> bool:
         """Whether the steps after these left alone all that was there before them."""
@@ -126,9 +131,10 @@ class UntrackedUndo:
     def _made_folders(self, mark: StepMark) -> list[UntrackedPath]:
         return [one for one in self._found if one.is_folder and mark.is_in_made_folder(one.name)]
 
-    def _since(self, kept: Collection[str]) -> list[UntrackedPath]:
+    def _left_after(self, kept: Collection[str]) -> list[UntrackedPath]:
         start = mark.time if (mark := self._history.following(kept)) else math.inf
-        return [one for one in self._files if self._time(one) >= start]
+        later = (one for one in self._files if self._time(one) >= start)
+        return [one for one in later if not self._is_shells_own(one, mark)]
 
     def _names(self, chosen: Collection[UntrackedPath]) -> list[str]:
         if not (chosen and self._tree):
@@ -161,8 +167,11 @@ class UntrackedUndo:
         return self._found[one].st_ctime_ns
 
     def _is_shells(self, one: UntrackedPath) -> bool:
-        pauses = (*self._history.pauses, (self._history.ended, math.inf))
-        return any(start <= self._time(one) < end for start, end in pauses)
+        return self._is_in_pause(self._time(one))
+
+    def _is_in_pause(self, time: int) -> bool:
+        pauses = (*self._history.pauses, (self._history.ended or math.inf, math.inf))
+        return any(start <= time < end for start, end in pauses)
 
 
 def _is_empty(one: UntrackedPath) -> bool:

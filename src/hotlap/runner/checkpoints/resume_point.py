@@ -107,20 +107,28 @@ class ResumePoint:
                 job.log.note(f'--from passed over "{name}", though {needed.why}')
             needed = Rewind(passed[:count])
         needed = far_enough_to_undo(needed, history, by_hand)
-        dropped = [one for one in self._ran if one not in needed.kept]
-        self.stale_build = stale_build(
-            untracked.files_after(needed.kept), edited, job.folder.seen.work
-        )
-        if not self.is_chosen and (self.stale_build or untracked.is_needed_for(dropped)):
-            self.clears_files = True
-            self.still_done = list(takewhile(lambda one: one.id not in dropped, self.still_done))
-            before = [one.id for one in self.still_done if one.id in needed.kept]
-            if len(before) < len(needed.kept):
-                needed = Rewind(before, "a step before it that left files is gone")
-            needed = far_enough_to_clear(needed, history, by_hand, untracked)
+        if edited:
+            left = untracked.files_after(needed.kept)
+            self.stale_build = stale_build(left, edited, job.folder.seen.work)
+        if not self.is_chosen:
+            needed = self._allow_for_files(needed, by_hand, untracked)
         if again := passed[len(needed.kept) :]:
             self._repeat(again)
             self.why = needed.why
+
+    def _allow_for_files(
+        self, needed: Rewind, by_hand: set[str], untracked: UntrackedUndo
+    ) -> Rewind:
+        """Goes further back, if the untracked files of the other steps have to be removed."""
+        dropped = [one for one in self._ran if one not in needed.kept]
+        if not (self.stale_build or untracked.is_needed_for(dropped)):
+            return needed
+        self.clears_files = True
+        self.still_done = list(takewhile(lambda one: one.id not in dropped, self.still_done))
+        before = [one.id for one in self.still_done if one.id in needed.kept]
+        if len(before) < len(needed.kept):
+            needed = Rewind(before, "a step before it that left files is gone")
+        return far_enough_to_clear(needed, self._history, by_hand, untracked)
 
     def _repeat(self, earlier_ids: Sequence[str]) -> None:
         self.next = self._step_that_was(earlier_ids[0])

@@ -14,12 +14,10 @@ _SETUPTOOLS_OBJECT = re.compile(r"(.*/build/temp\.[^/]*)/.*\.o")
 
 
 def stale_build(files: Mapping[str, str], edited: Collection[str], work: str) -> str:
-    """What kind it is, if there is any.
+    """What kind it is, if there is any. Some file has been `edited`.
 
     `files` has the machine's path of each, by its name. `work` is as the job sees it.
     """
-    if not edited:
-        return ""
     if any(_BUILT_WHEEL.fullmatch(n) or _installs_wheel(n, files[n], work) for n in files):
         return "a wheel"  # pip passes over one whose version is installed.
     builds = {found[1] for name in files if (found := _SETUPTOOLS_OBJECT.fullmatch(name))}

@@ -8,7 +8,7 @@ import contextlib
 import math
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from hotlap.common.files import link_status
 from hotlap.runner.checkpoints.untracked_files import StepMark, UntrackedHistory
@@ -30,7 +30,10 @@ class UntrackedUndo:
         self._tree = UntrackedTree(job) if is_marked else None
         paths = self._tree.everything() if self._tree else []
         self._found = {one: status for one in paths if (status := link_status(one.path))}
-        self._files = [one for one in self._found if not one.is_folder]
+
+    @property
+    def _files(self) -> Iterator[UntrackedPath]:
+        return (one for one in self._found if not one.is_folder)
 
     def is_needed_for(self, steps: Collection[str]) -> bool:
         """Whether these may have changed any file. A job without marks is left as it is."""
@@ -99,7 +102,8 @@ class UntrackedUndo:
         self._history.is_half_removed = True
         await asyncio.to_thread(self._remove, unwanted, mark, root)
         self._history.is_half_removed = False
-        self._files = list(set(self._files).difference(unwanted))
+        for one in unwanted:
+            del self._found[one]
 
     def _check_removable(self, files: list[UntrackedPath], mark: StepMark, root: str) -> None:
         """Before the first goes, since a job that cannot be cleared may go on as it is."""
@@ -137,15 +141,13 @@ class UntrackedUndo:
         return [one for one in later if not self._is_shells_own(one, mark)]
 
     def _names(self, chosen: Collection[UntrackedPath]) -> list[str]:
-        if not (chosen and self._tree):
-            return []
-        folders = (one for one in self._found if one.is_folder)
-        return brief_names(chosen, [*self._files, *folders], self._tree)
+        return brief_names(chosen, self._found, self._tree) if chosen and self._tree else []
 
     def _is_shells_own(self, one: UntrackedPath, mark: StepMark | None) -> bool:
         """What a shell did in a folder of the steps after the mark counts as theirs."""
-        is_in_theirs = bool(mark and mark.is_in_made_folder(one.name))
-        return self._is_shells(one) and not (_is_bytecode(one) or is_in_theirs)
+        if not self._is_shells(one) or _is_bytecode(one):
+            return False
+        return not (mark and mark.is_in_made_folder(one.name))
 
     def _obstacle(self, steps: Collection[str]) -> str:
         if self._job.folder.is_stacked:

@@ -112,9 +112,8 @@ def _times_since(top: Path, since: float) -> Iterator[tuple[str, int]]:
         for path in (f"{folder}/{name}" for name in (*inner, *files)):
             if (modified := os.lstat(path).st_mtime_ns) >= since * 1e9:
                 yield path, modified
-        if (
-            "/.git/" in f"{folder.removeprefix(str(top))}/"
-        ):  # A log's time tells that HEAD has moved.
+        # The time of git's log tells a resume that HEAD has moved.
+        if "/.git/" in f"{folder.removeprefix(str(top))}/":
             inner[:] = (name for name in inner if name not in ("objects", "logs"))
 
 

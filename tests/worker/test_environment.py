@@ -62,7 +62,9 @@ class Box:
                 self.folder = environment.folder
                 return await program(environment)
 
-        return asyncio.run(run())
+        # As a command does. While `rm` starts on the job's folder, it has the lease's file open.
+        with closing(self.machine.remover):
+            return asyncio.run(run())
 
 
 @contextmanager
@@ -71,15 +73,11 @@ def open_box(project):
     home.mkdir(exist_ok=True)
     (downloads := project.scratch / "downloads").mkdir()
     hardware = Hardware([DeclaredDevice("GPU-0"), DeclaredDevice("GPU-1")])
-    with (
-        closing(Launcher()) as launcher,
-        closing(BackgroundRemover()) as remover,
-        closing(Pool(hardware, LeaseFolder())) as pool,
-    ):
+    with closing(Launcher()) as launcher, closing(Pool(hardware, LeaseFolder())) as pool:
         machine = Machine(
             home=home,
             launcher=launcher,
-            remover=remover,
+            remover=BackgroundRemover(),
             env=env,
             remotes=Remotes(home, "https://github.com", offline=True),
             sandbox=plan_sandbox(env, {}, home, downloads, visible=[], writable=[]),

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -115,7 +115,7 @@ async def hold_lock(path: Path, waiting: Callable[[], None]) -> AsyncIterator[No
     """Locks the file, if it is still there."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(FileNotFoundError):
-            if not _try_lock(lock := stack.enter_context(path.open("r+b"))):
+            if not _try_lock(lock := stack.enter_context(_unlocking(path.open("r+b")))):
                 waiting()
                 await in_daemon_thread(fcntl.flock, lock, fcntl.LOCK_EX)
         yield
@@ -208,8 +208,18 @@ def _clear(folder: JobFolder) -> None:
         folder.slot.rename(folder.slot.with_name(f"left-{folder.id}"))
 
 
-def _lock_file(slot: Path) -> IO[bytes]:
-    return open(f"{slot}.lock", "ab", buffering=0)
+def _lock_file(slot: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return _unlocking(open(f"{slot}.lock", "ab", buffering=0))
+
+
+@contextlib.contextmanager
+def _unlocking(lock: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Closing is not enough: a program that another thread is starting has a copy of the file."""
+    with lock:
+        try:
+            yield lock
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def _try_lock(lock: IO[bytes]) -> bool:

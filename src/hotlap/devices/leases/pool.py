@@ -29,7 +29,9 @@ SETTLE_SECONDS = 10
 class Lease(Struct, frozen=True):
     devices: tuple[Device, ...]
     slot: int  # unique among the machine's leases
-    lock: int  # The lease lasts while any process has this file open.
+    # The lease lasts while any process has this file open. So does a program that another thread
+    # is starting, for some milliseconds. Unlocking instead would free what a job still uses.
+    lock: int
     need: Need
 
 

@@ -29,6 +29,12 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
+def mounts_over(folder):
+    own = (Path(one).resolve() for one in (__file__, sys.prefix, sys.base_prefix))
+    is_hidden = any(one.is_relative_to(folder) for one in own)
+    return pytest.mark.skipif(is_hidden, reason=f"needs Hotlap and its Python outside {folder}")
+
+
 def wait_for(condition, seconds=180):
     """Well over the minute that a server gives a webhook which may be on its way."""
     deadline = time.monotonic() + seconds

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hotlap.sandbox.inside.paths import resolve
-from tests.project import USERS, job, wait_for
+from tests.project import USERS, job, mounts_over, wait_for
 
 HOSTED = "/home/runner/work/widgets/widgets /home/runner/work/_temp /opt/hostedtoolcache"
 REPORT = 'echo "$(pwd -P) $RUNNER_TEMP ${{ runner.tool_cache }}" >> "$TRACE"'
@@ -61,6 +61,7 @@ def with_home_of_runner(project, user, repository):
     project.prefix[:0] = ["unshare", "-m", "sh", "-ec", script, "sh", project.user_home, repository]
 
 
+@mounts_over("/home")
 @pytest.mark.parametrize("user", USERS)
 @pytest.mark.parametrize(
     ("repository", "work"),

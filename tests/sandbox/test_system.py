@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.project import needs
+from tests.project import mounts_over, needs
 from tests.reference.stand_ins import wheel
 from tests.sandbox.test_sandbox import elsewhere, in_mount_namespace, pytestmark, user
 
@@ -108,6 +108,7 @@ def test_what_sudo_starts_can_use_sudo_and_outlive_its_step(project):
     assert outcome.trace == ["7", "# later"]
 
 
+@mounts_over("/opt")
 def test_a_plain_users_job_can_write_beside_a_mount_and_reach_a_socket(project, elsewhere):
     project.use_sandbox("plain")
     for name in ("top/disk", "top/tools/deep"):

@@ -39,7 +39,8 @@ def test_a_full_disk_loses_no_accepted_push_and_the_server_goes_on_by_itself(pro
     project.workflow(traces("push", "$GITHUB_SHA"))
     project.commit()
     server = Server(project).start()
-    wait_for((project.home / "reserve").exists)
+    reserve = project.home / "reserve"
+    wait_for(lambda: reserve.exists() and reserve.stat().st_size > 1 << 20)
     disk.fill()
     assert [announce(server, f"kept {n}").status_code for n in range(3)] == [202] * 3
     wait_for(lambda: metric(server, "disk_short"))
@@ -55,7 +56,7 @@ def test_a_full_disk_loses_no_accepted_push_and_the_server_goes_on_by_itself(pro
     ] * 3
     assert sorted(project.trace) == sorted(project.git("log", "-3", "--format=%H").split())
     assert server.webhook("issues", {}, "refused").status_code == 202
-    wait_for(lambda: not metric(server, "disk_short") and (project.home / "reserve").exists())
+    wait_for(lambda: not metric(server, "disk_short") and reserve.exists())
     assert "No job starts" not in server.http.get("/").text
 
 

@@ -35,13 +35,11 @@ class ServerDatabase(Database):
 
     async def call(self, function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
         """It is tried again while the disk is full, or another process keeps the write lock."""
+        work = partial(function, *arguments, **named)
         while True:
             try:
-                work = self._writer.submit(partial(function, *arguments, **named))
-                return await asyncio.wrap_future(work)
+                return await asyncio.wrap_future(self._writer.submit(self._with_reserve, work))
             except (OSError, sqlite3.OperationalError) as error:
-                if is_out_of_space(error) and self.reserve.release():
-                    continue
                 if not (waits_for_room.get() and (is_out_of_space(error) or is_locked(error))):
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
@@ -49,6 +47,15 @@ class ServerDatabase(Database):
     def close(self) -> None:
         self._writer.shutdown()
         super().close()
+
+    def _with_reserve(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except (OSError, sqlite3.OperationalError) as error:
+            if not is_out_of_space(error):
+                raise
+        self.reserve.release()
+        return work()  # Even if there was none: another thread may have released it meanwhile.
 
     @property
     def _connection(self) -> sqlite3.Connection:

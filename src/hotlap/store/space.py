@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 from hotlap.common.formatting import size
@@ -38,14 +39,17 @@ class DiskReserve:
 
     def __init__(self, home: Path) -> None:
         self._file = home / "reserve"
+        # Its room is not free while another thread still writes or removes the file.
+        self._changing = threading.RLock()
 
     def take(self) -> None:
-        if not self._file.exists():
-            wanted = min(_MAX_RESERVE, shutil.disk_usage(self._file.parent).total // 40)
-            try:
-                self._file.write_bytes(bytes(wanted))
-            except OSError:
-                self.release()
+        with self._changing:
+            if not self._file.exists():
+                wanted = min(_MAX_RESERVE, shutil.disk_usage(self._file.parent).total // 40)
+                try:
+                    self._file.write_bytes(bytes(wanted))
+                except OSError:
+                    self.release()
 
     def release_if_full(self) -> None:
         if why_unwritable(self._file.parent):
@@ -53,7 +57,7 @@ class DiskReserve:
 
     def release(self) -> bool:
         """False if there was none."""
-        with contextlib.suppress(OSError):
+        with self._changing, contextlib.suppress(OSError):
             self._file.unlink()
             return True
         return False

@@ -55,9 +55,6 @@ class DiskReserve:
         if why_unwritable(self._file.parent):
             self.release()
 
-    def release(self) -> bool:
-        """False if there was none."""
+    def release(self) -> None:
         with self._changing, contextlib.suppress(OSError):
             self._file.unlink()
-            return True
-        return False

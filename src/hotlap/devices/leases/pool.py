@@ -29,8 +29,8 @@ SETTLE_SECONDS = 10
 class Lease(Struct, frozen=True):
     devices: tuple[Device, ...]
     slot: int  # unique among the machine's leases
-    # The lease lasts while any process has this file open. So does a program that another thread
-    # is starting, for some milliseconds. Unlocking instead would free what a job still uses.
+    # The lease lasts while any process has this file open, as a child of any thread has until its
+    # program starts. It is closed and not unlocked, which would free what a job still uses.
     lock: int
     need: Need
 
